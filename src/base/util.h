@@ -1,0 +1,35 @@
+/* Arithmetic and clock helpers too small for a file each. */
+#ifndef ZS_BASE_UTIL_H
+#define ZS_BASE_UTIL_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define ZS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define ZS_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define ZS_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* -1, 0 or 1, for qsort. */
+#define ZS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+#define ZS_PAGE_SIZE UINT64_C(4096)
+
+/* `unit` is a power of two. */
+static inline uint64_t zs_align_down(uint64_t value, uint64_t unit)
+{
+    return value & ~(unit - 1);
+}
+
+static inline uint64_t zs_align_up(uint64_t value, uint64_t unit)
+{
+    return zs_align_down(value + unit - 1, unit);
+}
+
+/* The monotonic clock. */
+static inline uint64_t zs_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+#endif

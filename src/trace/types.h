@@ -1,0 +1,66 @@
+/* The vocabulary that writing and reading a trace share.
+ *
+ * A path is a run of up to ZS_PATH_MAX_INSNS instructions of one module, in execution order. It may
+ * pass through branches, taken or not, and repeat an instruction. Every instruction of every path
+ * has an id; those of one path are consecutive. A thread's history is a list of 32-bit words:
+ *   - a record: the id of the last instruction that ran of a path, which ran from its start;
+ *   - or a marker.
+ * In a trace with data addresses, each record is followed by the 64-bit values that its path's plan
+ * (code/access.h) captured for those instructions, as two words each, low word first. */
+#ifndef ZS_TRACE_TYPES_H
+#define ZS_TRACE_TYPES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "code/image.h"
+
+#define ZS_PATH_MAX_INSNS 64
+#define ZS_TRACE_MAX_IDS (UINT32_C(1) << 27)
+
+/* Trace files store these values. */
+enum zs_marker {
+    ZS_MARKER_ENTER = 0,     /* an outermost call of the chosen function or region begins */
+    ZS_MARKER_LEAVE = 1,     /* it has returned or been unwound */
+    ZS_MARKER_SIGNAL = 2,    /* a handler begins; the argument is the signal */
+    ZS_MARKER_SIGRETURN = 3, /* the interrupted code resumes */
+    ZS_MARKER_EXEC = 4,      /* the thread runs a new program */
+    ZS_MARKER_GAP = 5,       /* instructions are missing here */
+};
+
+#define ZS_MARKER_BIT UINT32_C(0x80000000)
+
+static inline uint32_t zs_marker_word(enum zs_marker marker, uint8_t argument)
+{
+    return ZS_MARKER_BIT | (uint32_t)marker << 8 | argument;
+}
+
+struct zs_trace_module {
+    const char *path; /* absolute, or "[vdso]" or "[anon]" */
+    uint64_t bias;    /* a run-time address less this is the one that objdump shows */
+    struct zs_build_id build_id;
+};
+
+struct zs_trace_thread {
+    int32_t pid, tid;
+    uint64_t stack_pointer; /* when tracing of it began */
+    uint64_t heap_start;    /* its process's initial program break, or 0 */
+};
+
+/* The signal that killed a process. */
+struct zs_trace_crash {
+    uint32_t thread;
+    int32_t signal, code;
+    bool has_fault_address, has_registers;
+    uint64_t fault_address;
+    uint64_t gprs[16], rip, rflags; /* by enum zs_gpr; the instruction at rip did not retire */
+    uint32_t module;                /* that of rip, or UINT32_MAX */
+};
+
+/* Lets long work show its progress. `total` is 0 when it is not known. */
+struct zs_progress {
+    void (*update)(void *context, uint64_t done, uint64_t total);
+    void *context;
+};
+
+#endif

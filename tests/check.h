@@ -1,0 +1,44 @@
+/* cmocka, with the headers that it needs first and the assertions that every area shares. */
+#ifndef ZS_TESTS_CHECK_H
+#define ZS_TESTS_CHECK_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/error.h"
+
+/* `call` must pass the address of a struct zs_error named `error`. */
+#define assert_ok(call)                                                                            \
+    do {                                                                                           \
+        if ((call) != ZS_OK)                                                                       \
+            fail_msg("%s: %s", #call, error.message);                                              \
+    } while (0)
+
+#define assert_contains(text, part)                                                                \
+    do {                                                                                           \
+        if (!strstr((text), (part)))                                                               \
+            fail_msg("\"%s\" lacks \"%s\"", (text), (part));                                       \
+    } while (0)
+
+/* scripts/run-tests lists these lines after the run. */
+#define skip_because(reason)                                                                       \
+    do {                                                                                           \
+        print_message("%s ... skipped '%s'\n", __func__, (reason));                                \
+        skip();                                                                                    \
+    } while (0)
+
+/* splitmix64, for seeded property tests. */
+static inline uint64_t test_random(uint64_t *state)
+{
+    uint64_t z = *state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+#endif
