@@ -24,20 +24,78 @@ struct zs_capture {
     bool after;        /* taken after the instruction; at most one, of rsi or rdi, for `rep` */
 };
 
+/* How a recipe yields accesses. Trace files store these values. */
+enum zs_recipe_kind {
+    ZS_RECIPE_PLAIN = 0,
+    ZS_RECIPE_REPEATED = 1,   /* `extra` and the value after it: a pointer before and after `rep` */
+    ZS_RECIPE_MASKED = 2,     /* the elements that the mask in `extra` selects */
+    ZS_RECIPE_COMPRESSED = 3, /* as many elements from the start as that mask selects */
+    ZS_RECIPE_BROADCAST = 4,  /* element n % period, for each lane n that it selects */
+    ZS_RECIPE_GATHER = 5,     /* `index` starts a vector; `extra` is the mask */
+    ZS_RECIPE_BIT = 6,        /* `extra` is a signed offset in bits */
+    ZS_RECIPE_TABLE = 7,      /* the low byte of `index` counts, as in xlat */
+    ZS_RECIPE_LINE = 8,       /* the aligned `size` bytes around the address */
+    ZS_RECIPE_KINDS
+};
+
+enum zs_recipe_flag {
+    ZS_RECIPE_READS = 1 << 0,
+    ZS_RECIPE_WRITES = 1 << 1,
+    ZS_RECIPE_ADDRESS_32 = 1 << 2,   /* the sum wraps at 32 bits, before the segment is added */
+    ZS_RECIPE_SIGN_MASK = 1 << 3,    /* the mask is the top bit of each element of a vector */
+    ZS_RECIPE_WIDE_INDICES = 1 << 4, /* a gather's indices have 64 bits, not 32 */
+};
+
+#define ZS_NO_VALUE UINT16_MAX
+
+/* One memory operand, at segment + base + index * scale + displacement. `base`, `index`, `segment`
+ * and `extra` number the run's captured values from 0, or are ZS_NO_VALUE. */
+struct zs_recipe {
+    uint64_t displacement;
+    uint16_t base, index, segment, extra;
+    uint16_t size; /* of the access, or of each element */
+    uint8_t lanes; /* elements that a mask covers */
+    uint8_t scale;
+    uint8_t insn;   /* index in the run */
+    uint8_t kind;   /* enum zs_recipe_kind */
+    uint8_t flags;  /* enum zs_recipe_flag */
+    uint8_t period; /* of ZS_RECIPE_BROADCAST */
+};
+
 #define ZS_PLAN_MAX_INSNS 64
 #define ZS_PLAN_MAX_CAPTURES (ZS_PLAN_MAX_INSNS * 6)
+#define ZS_INSN_MAX_RECIPES 2
+#define ZS_INSN_MAX_VALUES 16
 
 struct zs_access_plan {
     struct zs_capture captures[ZS_PLAN_MAX_CAPTURES]; /* in the order in which they are taken */
     size_t capture_count;
+    struct zs_recipe recipes[ZS_PLAN_MAX_INSNS * ZS_INSN_MAX_RECIPES]; /* in order of instruction */
+    size_t recipe_count;
+    uint16_t values_through[ZS_PLAN_MAX_INSNS]; /* by index: values captured up to and with it */
+    size_t insn_count;
 };
 
 /* `insns` are in execution order, and may repeat. The plan of a prefix is a prefix of the plan. */
 void zs_access_plan_build(const struct zs_insn *insns, size_t count, struct zs_access_plan *plan);
+/* The plan that captures for each instruction what its own plan alone would. */
+void zs_access_plan_build_unshared(const struct zs_insn *insns, size_t count,
+                                   struct zs_access_plan *plan);
 
+/* Adjacent elements of a masked operand are one access, as is all that a `rep` passes over through
+ * one pointer. Each element of a gather or scatter is an access of its own. */
 struct zs_access {
-    uint64_t address, size;
+    uint64_t address, size; /* `address` is the lowest, also for a `rep` that runs downwards */
     bool reads, writes;
 };
+
+/* For one instruction: every other byte of a zmm register. */
+#define ZS_ACCESS_MAX 32
+
+/* Whether a recipe from a file makes sense, and uses only the first `value_count` values. */
+bool zs_recipe_is_valid(const struct zs_recipe *recipe, size_t value_count);
+/* Returns how many accesses it wrote: at most one, unless the recipe has lanes. */
+size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values,
+                          struct zs_access *accesses);
 
 #endif

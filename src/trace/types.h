@@ -35,6 +35,16 @@ static inline uint32_t zs_marker_word(enum zs_marker marker, uint8_t argument)
     return ZS_MARKER_BIT | (uint32_t)marker << 8 | argument;
 }
 
+static inline bool zs_word_is_marker(uint32_t word)
+{
+    return word & ZS_MARKER_BIT;
+}
+
+static inline enum zs_marker zs_word_marker(uint32_t word)
+{
+    return (enum zs_marker)(uint8_t)(word >> 8);
+}
+
 struct zs_trace_module {
     const char *path; /* absolute, or "[vdso]" or "[anon]" */
     uint64_t bias;    /* a run-time address less this is the one that objdump shows */

@@ -1,0 +1,37 @@
+/* Visits one thread's history in order. Cursors are independent of each other, also across threads,
+ * and each holds one chunk at a time. */
+#ifndef ZS_TRACE_REPLAY_H
+#define ZS_TRACE_REPLAY_H
+
+#include "trace/reader.h"
+
+/* Instructions with the ids first to first + count - 1 ran, in that order. Or, if count is 0, a
+ * marker came. */
+struct zs_run {
+    uint64_t position; /* how many of the thread's instructions came before */
+    uint32_t first, count;
+    uint8_t marker; /* enum zs_marker */
+    uint8_t argument;
+};
+
+struct zs_cursor;
+
+/* Starts at position 0. The reader must outlive the cursor. */
+int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **cursor,
+                   struct zs_error *error);
+void zs_cursor_close(struct zs_cursor *cursor);
+
+/* Returns 1 with the next run, 0 at the end, or a negative status. */
+int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error);
+
+/* Skips exactly `position` instructions from the thread's start, or all if it has fewer. Markers
+ * that follow the last one skipped are still to come, and the next run may start inside a path.
+ * Decodes one chunk, in either direction. */
+int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error *error);
+
+/* The data accesses of instruction `id` of the latest run, reads first. Returns how many, which is
+ * 0 in a trace without `memory`. */
+size_t zs_cursor_accesses(const struct zs_cursor *cursor, uint32_t id,
+                          struct zs_access accesses[ZS_ACCESS_MAX]);
+
+#endif
