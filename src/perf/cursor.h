@@ -1,0 +1,68 @@
+/* Bounded reading of unaligned little-endian fields. Reading past the end gives zeros and sets
+ * `overrun`, so a parser takes all its fields and checks once. */
+#ifndef ZS_PERF_CURSOR_H
+#define ZS_PERF_CURSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct zs_cursor {
+    const uint8_t *at;
+    size_t left;
+    bool overrun;
+};
+
+static inline uint64_t zs_load_u64(const uint8_t *bytes)
+{
+    uint64_t value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+static inline uint32_t zs_load_u32(const uint8_t *bytes)
+{
+    uint32_t value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+/* Steps over `count` items and returns the first, or NULL if they are not all there. */
+static inline const uint8_t *zs_cursor_take(struct zs_cursor *cursor, uint64_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > cursor->left) {
+        cursor->overrun = true;
+        cursor->left = 0;
+        return NULL;
+    }
+    const uint8_t *first = cursor->at;
+    cursor->at += bytes;
+    cursor->left -= bytes;
+    return first;
+}
+
+static inline uint64_t zs_cursor_u64(struct zs_cursor *cursor)
+{
+    const uint8_t *bytes = zs_cursor_take(cursor, 1, sizeof(uint64_t));
+    return bytes ? zs_load_u64(bytes) : 0;
+}
+
+static inline uint32_t zs_cursor_u32(struct zs_cursor *cursor)
+{
+    const uint8_t *bytes = zs_cursor_take(cursor, 1, sizeof(uint32_t));
+    return bytes ? zs_load_u32(bytes) : 0;
+}
+
+/* Takes a field of `size` bytes that holds terminated text. */
+static inline const char *zs_cursor_text(struct zs_cursor *cursor, size_t size)
+{
+    const uint8_t *bytes = zs_cursor_take(cursor, size, 1);
+    if (bytes && memchr(bytes, 0, size))
+        return (const char *)bytes;
+    cursor->overrun = true;
+    return "";
+}
+
+#endif
