@@ -1,0 +1,22 @@
+/* Ctrl-C and its kin. Signals are only ever caught, never ignored or blocked, and exec undoes that,
+ * so a launched program starts with the dispositions and mask that zenscope was given. */
+#ifndef ZS_CLI_SIGNALS_H
+#define ZS_CLI_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* In a command with a target: the last of SIGINT, SIGTERM, SIGHUP and SIGQUIT to arrive, or 0.
+ * System calls fail with EINTR when one does. Other commands die of them. */
+extern volatile sig_atomic_t zs_interrupted;
+
+/* Passes those signals on to a launched program when a process sent them; the terminal's reach it
+ * anyway. Call it once the program has started, and with 0 once it has been reaped. */
+void zs_signals_forward_to(pid_t pid);
+
+/* For the frame. `temporary`, which may be NULL, is removed if a signal ends the command. */
+void zs_signals_install(bool has_target);
+void zs_signals_remove_on_death(const char *temporary);
+
+#endif
