@@ -19,6 +19,12 @@ struct zs_symbol {
     bool is_ifunc; /* `address` is that of the resolver */
 };
 
+/* Room for the hexadecimal digits of a build id and a terminator. */
+#define ZS_BUILD_ID_TEXT 65
+
+void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT]);
+bool zs_build_id_equal(const struct zs_build_id *a, const struct zs_build_id *b);
+
 /* Opening is cheap: symbols and debug information are read on first use. Not thread-safe. */
 struct zs_image;
 
@@ -28,6 +34,11 @@ int zs_image_open(const char *path, struct zs_image **image, struct zs_error *er
 /* For the vdso. Copies the bytes. */
 int zs_image_open_memory(const void *bytes, size_t size, struct zs_image **image,
                          struct zs_error *error);
+/* Opens the file that a recording names, looking first under `symfs` if that is not NULL, and last
+ * among the debug files. ZS_ERR_NOT_FOUND if it is gone. ZS_ERR_FORMAT if `expected` holds a build
+ * id and the file has another. */
+int zs_image_open_recorded(const char *path, const struct zs_build_id *expected, const char *symfs,
+                           struct zs_image **image, struct zs_error *error);
 void zs_image_close(struct zs_image *image);
 
 const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
@@ -35,8 +46,17 @@ const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);
 
-/* The function that covers `address`, under its best alias, or NULL. */
+/* The file's bytes from `address` to the end of their segment, or NULL. */
+const uint8_t *zs_image_bytes_at(const struct zs_image *image, uint64_t address, size_t *size);
+
+/* The function that covers `address`, under its best alias, or NULL. A PLT stub is `name@plt`. A
+ * function that only the unwind tables know, as in a stripped file, is `sub_` and its address. */
 const struct zs_symbol *zs_image_symbol_at(struct zs_image *image, uint64_t address);
+
+/* Visits once each function that zs_image_symbol_at() can return. */
+void zs_image_each_function(struct zs_image *image,
+                            void (*visit)(void *context, const struct zs_symbol *symbol),
+                            void *context);
 
 /* Visits the entry of each function that `pattern` names: mangled, demangled (with or without
  * parameters) or a glob, under any alias, the compiler's clones included. `.cold` parts and PLT

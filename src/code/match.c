@@ -1,0 +1,77 @@
+/* Finding the functions that --function names, and saying why there are none. */
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "code/image_private.h"
+#include "code/names.h"
+#include "code/suggest.h"
+
+static void match_table(const struct zs_symbol_table *table, const char *pattern,
+                        void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
+{
+    const struct zs_symbol *last = NULL;
+    zs_vec_each (entry, &table->entries) {
+        const struct zs_symbol *symbol = &entry->symbol;
+        /* A label inside a function is an entry only for someone who asks for just that. */
+        bool is_inner_label = entry->is_label && !symbol->size;
+        if ((last && last->address == symbol->address) ||
+            (is_inner_label ? strcmp(pattern, symbol->name) != 0
+                            : !zs_name_matches(pattern, symbol->name)) ||
+            zs_name_is_cold_part(symbol->name) || zs_name_is_plt_stub(symbol->name))
+            continue;
+        visit(context, symbol);
+        last = symbol;
+    }
+}
+
+void zs_image_match(struct zs_image *image, const char *pattern,
+                    void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
+{
+    match_table(zs_image_named_symbols(image), pattern, visit, context);
+    if (strncmp(pattern, "sub_", strlen("sub_")) == 0 &&
+        isxdigit((unsigned char)pattern[strlen("sub_")]))
+        match_table(zs_image_inferred_symbols(image), pattern, visit, context);
+}
+
+static bool explain_inlined(struct zs_image *image, const char *pattern, struct zs_error *error)
+{
+    const char *host = zs_source_find_inlined(image, pattern);
+    if (!host)
+        return false;
+    char *name = zs_name_bare(host);
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was only inlined, so it has no entry",
+                 pattern);
+    zs_error_advise(error, "Use its caller '%s', or mark it __attribute__((noinline)).",
+                    name ? name : host);
+    free(name);
+    return true;
+}
+
+void zs_image_explain_no_match(struct zs_image *const *images, size_t count, const char *pattern,
+                               struct zs_error *error)
+{
+    struct zs_suggestions near = {.wanted = pattern};
+    for (size_t i = 0; i < count; i++) {
+        if (!images[i])
+            continue;
+        zs_vec_each (entry, &zs_image_named_symbols(images[i])->entries)
+            zs_suggestions_offer(&near, entry->symbol.name);
+        /* Unpacking the debug files of system libraries would take longer than the run. */
+        if ((i == 0 || !images[i]->debug_file) && explain_inlined(images[i], pattern, error))
+            return;
+    }
+    if (count && images[0] && !images[0]->has_symtab) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "unknown function '%s': %s is stripped of its symbols", pattern,
+                     images[0]->path ? basename(images[0]->path) : "the program");
+        zs_error_advise(error, "Install its debug symbols, or leave out --function.");
+    } else {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "unknown function '%s': no such symbol in the program or its libraries",
+                     pattern);
+        zs_error_advise(error, "If it was inlined, mark it __attribute__((noinline)).");
+    }
+    zs_suggestions_advise(&near, error);
+}

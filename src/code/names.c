@@ -1,0 +1,222 @@
+#include "code/names.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <libiberty/demangle.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_UNFOLDED = 60 };
+
+#define PLT_SUFFIX "@plt"
+#define ELLIPSIS "..."
+#define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_mangled(const char *symbol)
+{
+    return starts_with(symbol, "_Z") || starts_with(symbol, "_R");
+}
+
+bool zs_name_is_plt_stub(const char *symbol)
+{
+    const char *suffix = strrchr(symbol, '@');
+    return suffix && strcmp(suffix, PLT_SUFFIX) == 0;
+}
+
+bool zs_name_is_cold_part(const char *symbol)
+{
+    const char *suffix = strstr(symbol, ".cold");
+    return suffix && strchr(".", suffix[strlen(".cold")]);
+}
+
+static char *demangle(const char *symbol, int options)
+{
+    char *text = is_mangled(symbol) ? cplus_demangle(symbol, options | DMGL_AUTO) : NULL;
+    return text ? text : strdup(symbol);
+}
+
+char *zs_name_demangle(const char *symbol)
+{
+    const int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP;
+    if (!zs_name_is_plt_stub(symbol))
+        return demangle(symbol, options);
+    char *target = strndup(symbol, strlen(symbol) - strlen(PLT_SUFFIX));
+    char *demangled = target ? demangle(target, options) : NULL, *text = NULL;
+    if (demangled && asprintf(&text, "%s" PLT_SUFFIX, demangled) < 0)
+        text = NULL;
+    free(demangled);
+    free(target);
+    return text;
+}
+
+/* The length of the word at `text`, taking in the brackets that are the name of an operator. */
+static size_t token_length(const char *text)
+{
+    static const char *const operators[] = {
+        "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "<", ">", NULL};
+    size_t length = strspn(text, IDENTIFIER);
+    if (length == strlen("operator") && starts_with(text, "operator"))
+        for (const char *const *name = operators; *name; name++)
+            if (starts_with(text + length, *name))
+                return length + strlen(*name);
+    return length ? length : 1;
+}
+
+/* Just past the bracket that closes the one at `text`, or NULL. */
+static const char *skip_group(const char *text, char close)
+{
+    size_t depth = 0;
+    for (const char *at = text; *at; at += token_length(at)) {
+        if (*at == *text)
+            depth++;
+        else if (*at == close && --depth == 0)
+            return at + 1;
+    }
+    return NULL;
+}
+
+/* Replaces, in place, each bracketed group that follows a name, if `with` is shorter. A group that
+ * follows nothing is a name itself: (anonymous namespace), or Rust's <T as Trait>. */
+static void replace_groups(char *name, char open, char close, const char *with)
+{
+    char *out = name;
+    for (const char *at = name; *at;) {
+        bool follows_name = out > name && out[-1] != ':';
+        size_t length = token_length(at);
+        if (*at == open && follows_name) {
+            const char *end = skip_group(at, close);
+            length = end ? (size_t)(end - at) : strlen(at);
+            if (end && length > strlen(with)) {
+                out = mempcpy(out, with, strlen(with));
+                at = end;
+                continue;
+            }
+        }
+        memmove(out, at, length);
+        out += length;
+        at += length;
+    }
+    *out = '\0';
+}
+
+char *zs_name_fold(const char *demangled)
+{
+    char *name = strdup(demangled);
+    if (name && strlen(name) > LONGEST_UNFOLDED)
+        replace_groups(name, '<', '>', "<" ELLIPSIS ">");
+    if (name && strlen(name) > LONGEST_UNFOLDED)
+        replace_groups(name, '(', ')', "(" ELLIPSIS ")");
+    return name;
+}
+
+/* Removes, in place, each stretch that starts with `start` and runs through `end`. */
+static void remove_all(char *name, const char *start, const char *end)
+{
+    for (char *at = name, *stop; (at = strstr(at, start)) && (stop = strstr(at, end));)
+        memmove(at, stop + strlen(end), strlen(stop + strlen(end)) + 1);
+}
+
+/* Leaves out what nobody types. */
+static char *demangle_plainly(const char *symbol, int options)
+{
+    char *name = demangle(symbol, options);
+    if (name && is_mangled(symbol)) {
+        remove_all(name, " [clone ", "]");
+        remove_all(name, "[abi:", "]");
+        remove_all(name, "(anonymous namespace)", "::");
+    }
+    return name;
+}
+
+/* Where a suffix such as .constprop.0 starts, or the end. Go has dots in the names themselves. */
+static size_t length_without_clone_suffix(const char *symbol)
+{
+    static const char *const kinds[] = {
+        "cold",    "part",        "isra",   "constprop", "lto_priv", "localalias",
+        "llvm",    "specialized", "__uniq", "clone",     "argprom",  "_omp_fn",
+        "default", "resolver",    "avx",    "sse",       "arch_",    NULL};
+    for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++) {
+        if (isdigit((unsigned char)dot[1]))
+            return (size_t)(dot - symbol);
+        for (const char *const *kind = kinds; *kind; kind++)
+            if (starts_with(dot + 1, *kind))
+                return (size_t)(dot - symbol);
+    }
+    return strlen(symbol);
+}
+
+char *zs_name_bare(const char *symbol)
+{
+    if (!is_mangled(symbol))
+        return strndup(symbol, length_without_clone_suffix(symbol));
+    char *name = demangle_plainly(symbol, DMGL_NO_OPTS);
+    if (name)
+        replace_groups(name, '<', '>', "");
+    return name;
+}
+
+static bool equal_but_for_spaces(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, " ");
+        b += strspn(b, " ");
+        if (*a != *b || !*a)
+            return *a == *b;
+    }
+}
+
+/* The star of f(char*) or of operator* is part of a name. */
+static bool is_glob(const char *pattern)
+{
+    const char *special = strpbrk(pattern, "*?[(");
+    if (special && *special == '(')
+        return special[1] == '*';
+    const char *operator_name = strstr(pattern, "::operator");
+    return special && (!operator_name || special < operator_name);
+}
+
+/* Frees `name`. */
+static bool matches_spelling(const char *pattern, char *name)
+{
+    bool matches = name && (equal_but_for_spaces(pattern, name) ||
+                            (is_glob(pattern) && fnmatch(pattern, name, FNM_NOESCAPE) == 0));
+    free(name);
+    return matches;
+}
+
+/* Spares demangling a whole library: a mangled name spells out its identifiers, except for those of
+ * the standard library and the operators. */
+static bool might_match(const char *pattern, const char *symbol)
+{
+    const char *word = pattern + strspn(pattern, "*?");
+    size_t length = strspn(word, IDENTIFIER);
+    return pattern != word || starts_with(word, "std") || starts_with(word, "operator") ||
+           memmem(symbol, strlen(symbol), word, length);
+}
+
+bool zs_name_matches(const char *pattern, const char *symbol)
+{
+    if (strcmp(pattern, symbol) == 0)
+        return true;
+    if (!might_match(pattern, symbol))
+        return false;
+    if (!is_mangled(symbol) || is_mangled(pattern))
+        return matches_spelling(pattern, strdup(symbol)) ||
+               matches_spelling(pattern, strndup(symbol, length_without_clone_suffix(symbol)));
+    if (strchr(pattern, '(') &&
+        (matches_spelling(pattern, zs_name_demangle(symbol)) ||
+         matches_spelling(pattern, demangle(symbol, DMGL_PARAMS | DMGL_ANSI)) ||
+         matches_spelling(pattern, demangle(symbol, DMGL_NO_OPTS)) ||
+         matches_spelling(pattern,
+                          demangle_plainly(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP))))
+        return true;
+    return !zs_name_is_plt_stub(symbol) &&
+           (matches_spelling(pattern, demangle_plainly(symbol, DMGL_NO_OPTS)) ||
+            matches_spelling(pattern, zs_name_bare(symbol)));
+}

@@ -1,0 +1,24 @@
+/* Function names as people write and read them. */
+#ifndef ZS_CODE_NAMES_H
+#define ZS_CODE_NAMES_H
+
+#include <stdbool.h>
+
+/* These three return text for the caller to free, or NULL when out of memory. */
+
+/* A C++ or Rust symbol as source code, with its parameters; any other name as it is. */
+char *zs_name_demangle(const char *symbol);
+/* Shortens a long demangled name: its template arguments become <...>, then its parameters. */
+char *zs_name_fold(const char *demangled);
+/* The qualified name alone: no return type, template arguments, parameters or clone suffix. */
+char *zs_name_bare(const char *symbol);
+
+/* Whether `pattern`, as --function takes it, names `symbol` or what `symbol` is a clone or part of.
+ * It may be mangled, demangled with or without parameters and template arguments, or a glob. */
+bool zs_name_matches(const char *pattern, const char *symbol);
+
+/* The part of a function that the compiler moved out of line. */
+bool zs_name_is_cold_part(const char *symbol);
+bool zs_name_is_plt_stub(const char *symbol);
+
+#endif
