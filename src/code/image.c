@@ -172,7 +172,7 @@ int zs_image_open_recorded(const char *path, const struct zs_build_id *expected,
     }
     if (failure == ZS_ERR_NOT_FOUND)
         zs_error_set(error, failure, "%s is missing", path);
-    zs_error_advise(error, "Put a copy in a folder and name that with --symfs.");
+    zs_error_advise(error, "put a copy in a folder and name that with --symfs");
     return failure;
 }
 

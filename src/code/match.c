@@ -3,10 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/util.h"
+#include "base/near.h"
 #include "code/image_private.h"
 #include "code/names.h"
-#include "code/suggest.h"
 
 static void match_table(const struct zs_symbol_table *table, const char *pattern,
                         void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
@@ -43,7 +42,7 @@ static bool explain_inlined(struct zs_image *image, const char *pattern, struct 
     char *name = zs_name_bare(host);
     zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was only inlined, so it has no entry",
                  pattern);
-    zs_error_advise(error, "Use its caller '%s', or mark it __attribute__((noinline)).",
+    zs_error_advise(error, "use its caller '%s', or mark it __attribute__((noinline))",
                     name ? name : host);
     free(name);
     return true;
@@ -52,12 +51,12 @@ static bool explain_inlined(struct zs_image *image, const char *pattern, struct 
 void zs_image_explain_no_match(struct zs_image *const *images, size_t count, const char *pattern,
                                struct zs_error *error)
 {
-    struct zs_suggestions near = {.wanted = pattern};
+    struct zs_near near = {.wanted = pattern};
     for (size_t i = 0; i < count; i++) {
         if (!images[i])
             continue;
         zs_vec_each (entry, &zs_image_named_symbols(images[i])->entries)
-            zs_suggestions_offer(&near, entry->symbol.name);
+            zs_name_offer(&near, entry->symbol.name);
         /* Unpacking the debug files of system libraries would take longer than the run. */
         if ((i == 0 || !images[i]->debug_file) && explain_inlined(images[i], pattern, error))
             return;
@@ -66,12 +65,12 @@ void zs_image_explain_no_match(struct zs_image *const *images, size_t count, con
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "unknown function '%s': %s is stripped of its symbols", pattern,
                      images[0]->path ? basename(images[0]->path) : "the program");
-        zs_error_advise(error, "Install its debug symbols, or leave out --function.");
+        zs_error_advise(error, "install its debug symbols, or leave out --function");
     } else {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "unknown function '%s': no such symbol in the program or its libraries",
                      pattern);
-        zs_error_advise(error, "If it was inlined, mark it __attribute__((noinline)).");
+        zs_error_advise(error, "if it was inlined, mark it __attribute__((noinline))");
     }
-    zs_suggestions_advise(&near, error);
+    zs_near_advise(&near, error);
 }

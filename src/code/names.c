@@ -220,3 +220,11 @@ bool zs_name_matches(const char *pattern, const char *symbol)
            (matches_spelling(pattern, demangle_plainly(symbol, DMGL_NO_OPTS)) ||
             matches_spelling(pattern, zs_name_bare(symbol)));
 }
+
+void zs_name_offer(struct zs_near *near, const char *symbol)
+{
+    char *name = zs_name_bare(symbol);
+    if (name)
+        zs_near_offer(near, name);
+    free(name);
+}

@@ -2,7 +2,7 @@
 #ifndef ZS_CODE_NAMES_H
 #define ZS_CODE_NAMES_H
 
-#include <stdbool.h>
+#include "base/near.h"
 
 /* These three return text for the caller to free, or NULL when out of memory. */
 
@@ -16,6 +16,9 @@ char *zs_name_bare(const char *symbol);
 /* Whether `pattern`, as --function takes it, names `symbol` or what `symbol` is a clone or part of.
  * It may be mangled, demangled with or without parameters and template arguments, or a glob. */
 bool zs_name_matches(const char *pattern, const char *symbol);
+
+/* Offers the bare name of `symbol` as a near match. */
+void zs_name_offer(struct zs_near *near, const char *symbol);
 
 /* The part of a function that the compiler moved out of line. */
 bool zs_name_is_cold_part(const char *symbol);

@@ -1,0 +1,69 @@
+/* What a report is asked to show. */
+#ifndef ZS_REPORT_REQUEST_H
+#define ZS_REPORT_REQUEST_H
+
+#include "report/result.h"
+#include "trace/tally.h"
+
+enum zs_view {
+    ZS_VIEW_SUMMARY,
+    ZS_VIEW_FUNCTIONS,
+    ZS_VIEW_INSNS,
+    ZS_VIEW_BLOCKS,
+    ZS_VIEW_EDGES,
+    ZS_VIEW_CRASH,
+    ZS_VIEW_CALLS,
+    ZS_VIEW_ANNOTATE,
+    ZS_VIEW_LINES,
+    ZS_VIEW_COVERAGE,
+    ZS_VIEW_MEMORY,
+    ZS_VIEW_BRANCHES,
+    ZS_VIEW_COUNT
+};
+
+/* By enum zs_view, and ended by NULL. */
+extern const char *const zs_view_names[];
+
+enum zs_input_kind { ZS_INPUT_TRACE, ZS_INPUT_SURVEY, ZS_INPUT_JSON };
+
+struct zs_input {
+    const char *name; /* for messages */
+    int fd;           /* a regular file, at offset 0; a pipe has been copied to one */
+    enum zs_input_kind kind;
+};
+
+/* `path` may be "-". ZS_ERR_FORMAT if the file is of none of the kinds. */
+int zs_input_open(const char *path, struct zs_input *input, struct zs_error *error);
+void zs_input_close(struct zs_input *input);
+
+struct zs_request {
+    const struct zs_input *inputs; /* all of one kind */
+    size_t input_count;
+    enum zs_view view;
+
+    const char *function; /* keep only code in the functions that this names; or NULL */
+    bool callees;         /* and whatever ran while one of them was on the stack */
+    const char *module;   /* a base name, a path or a glob; or NULL */
+    uint32_t thread;      /* or ZS_ALL_THREADS */
+    const char *event;    /* of a survey that has several; or NULL */
+    uint64_t top, last;   /* 0 when not given */
+
+    bool inlines;    /* give inlined functions rows of their own */
+    bool inclusive;  /* add the cost of callees to the functions view */
+    bool full_names; /* do not fold long names */
+    bool any_source; /* show a source file even if it is newer than the program */
+    const char *symfs;
+
+    bool has_fail_under;
+    double fail_under;
+
+    struct zs_progress progress;
+    struct zs_result *result;
+    char gate_failure[200]; /* why a gate was not met, for the view to fill in; else empty */
+};
+
+/* How many of `available` rows to show: --top, or else `for_people` in text and all for machines.
+ * Notes it when some are left out. */
+size_t zs_request_rows(const struct zs_request *request, size_t available, size_t for_people);
+
+#endif
