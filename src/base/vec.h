@@ -28,7 +28,7 @@ bool zs_vec_grow(void *items, size_t *capacity, size_t needed, size_t element_si
 
 /* Runs the next statement with `item` pointing at each element. */
 #define zs_vec_each(item, vec)                                                                     \
-    for (__typeof__ (&(vec)->items[0])(item) = (vec)->items;                                       \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items;                                         \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define zs_vec_sort(vec, compare)                                                                  \
