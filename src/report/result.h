@@ -57,6 +57,7 @@ struct zs_result_options {
     FILE *file;
     FILE *remarks; /* for what the format has no place for; may be NULL */
     bool colour;
+    void (*before_write)(void); /* may be NULL */
 };
 
 struct zs_result;

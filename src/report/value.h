@@ -3,6 +3,7 @@
 #define ZS_REPORT_VALUE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum zs_value_kind {
@@ -14,7 +15,7 @@ enum zs_value_kind {
     ZS_VALUE_CHANGE,
     ZS_VALUE_ADDRESS,
     ZS_VALUE_BYTES,
-    ZS_VALUE_REAL,
+    ZS_VALUE_REAL, /* this and all that follow hold reals */
     ZS_VALUE_PERCENT,
     ZS_VALUE_PERCENT_CHANGE,
     ZS_VALUE_SECONDS,
@@ -88,5 +89,19 @@ static inline struct zs_value zs_indented(uint64_t levels, struct zs_value value
     value.indent = levels < UINT16_MAX ? (uint16_t)levels : UINT16_MAX;
     return value;
 }
+
+#define ZS_VALUE_TEXT_SIZE 96
+
+/* False for a value that is null or stands for null. */
+bool zs_value_is_known(const struct zs_value *value);
+
+/* Each writes a known value other than text, unterminated, and returns its length. */
+size_t zs_value_for_people(const struct zs_value *value, char text[ZS_VALUE_TEXT_SIZE]);
+size_t zs_value_for_machines(const struct zs_value *value, char text[ZS_VALUE_TEXT_SIZE]);
+
+/* The same for people, terminated, for use inside a sentence: `zs_spell(zs_count(n))`. The text
+ * lasts until the end of the enclosing block. */
+const char *zs_value_spell(struct zs_value value, char text[ZS_VALUE_TEXT_SIZE]);
+#define zs_spell(value) zs_value_spell((value), (char[ZS_VALUE_TEXT_SIZE]){0})
 
 #endif

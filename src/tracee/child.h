@@ -13,6 +13,7 @@
 #define ZS_TRACEE_CHILD_H
 
 #include <stdbool.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -30,6 +31,7 @@ struct zs_child {
     int channel; /* carries the release one way and exec's errno the other */
     const char *program;
     bool sigchld_was_ignored;
+    struct rusage usage; /* once it has been waited for */
 };
 
 /* `argv` must outlive the child, and its first word is looked up on PATH. `streams` may be NULL. */
