@@ -189,21 +189,36 @@ bool zs_record_parse_trailer(const struct perf_event_attr *attr, const struct zs
     return true;
 }
 
-uint64_t zs_record_event_id(const struct perf_event_attr *attr, const struct zs_record *record)
+/* One word, found by the fields that lie `before` it in a sample or `after` it in a trailer. */
+static inline uint64_t peek_field(const struct perf_event_attr *attr,
+                                  const struct zs_record *record, uint64_t before, uint64_t after)
 {
-    uint64_t type = attr->sample_type;
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
-    if (!(type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)) || (!is_sample && !attr->sample_id_all))
-        return 0;
-    uint64_t between = is_sample
-                           ? PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
-                           : PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
-    size_t distance = type & PERF_SAMPLE_IDENTIFIER ? 0 : count_bits(type & between);
+    size_t distance = count_bits(attr->sample_type & (is_sample ? before : after));
     size_t reach = (distance + 1) * sizeof(uint64_t);
     struct zs_cursor body = zs_record_body(record);
-    if (reach > body.left)
+    if (reach > body.left || (!is_sample && !attr->sample_id_all))
         return 0;
     return zs_load_u64(body.at + (is_sample ? reach - sizeof(uint64_t) : body.left - reach));
+}
+
+uint64_t zs_record_event_id(const struct perf_event_attr *attr, const struct zs_record *record)
+{
+    if (attr->sample_type & PERF_SAMPLE_IDENTIFIER)
+        return peek_field(attr, record, 0, 0);
+    if (!(attr->sample_type & PERF_SAMPLE_ID))
+        return 0;
+    return peek_field(attr, record,
+                      PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR,
+                      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
+}
+
+uint64_t zs_record_time(const struct perf_event_attr *attr, const struct zs_record *record)
+{
+    if (!(attr->sample_type & PERF_SAMPLE_TIME))
+        return 0;
+    return peek_field(attr, record, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID,
+                      TRAILER_FIELDS & ~(PERF_SAMPLE_TID | PERF_SAMPLE_TIME));
 }
 
 bool zs_record_parse_mmap(const struct zs_record *record, struct zs_mmap_record *mapping)

@@ -114,6 +114,9 @@ bool zs_record_parse_trailer(const struct perf_event_attr *attr, const struct zs
  * ring or a file keep it in the same place, so the attr of any of them will do. */
 uint64_t zs_record_event_id(const struct perf_event_attr *attr, const struct zs_record *record);
 
+/* The time of a kernel record, or 0 if it carries none. */
+uint64_t zs_record_time(const struct perf_event_attr *attr, const struct zs_record *record);
+
 /* MMAP and MMAP2. */
 struct zs_mmap_record {
     uint32_t pid, tid;
