@@ -3,6 +3,8 @@
  *   list      = item ("," item)*
  *   item      = event | "{" event ("," event)* "}" [":" modifiers]
  *   event     = (name | "r" hex) [":" modifiers]  |  (pmu | name) "/" [terms] "/" [modifiers]
+ *             | system ":" tracepoint [":" modifiers]
+ *             | "mem:" address ["/" length] [":" access] [":" modifiers]
  *   terms     = term ("," term)*
  *   term      = name | name "=" value
  *   modifiers = ("u" | "k" | "h" | "I" | "G" | "H" | "p" | "P" | "D" | "e")+ */
@@ -10,6 +12,7 @@
 #define ZS_PERF_EVENT_H
 
 #include <linux/perf_event.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -59,9 +62,7 @@ bool zs_event_get_term(const struct zs_event *event, const char *term, uint64_t 
  * On failure errno is that of perf_event_open, and `error` is as zs_event_explain() sets it. */
 int zs_event_open(struct zs_event *event, pid_t pid, int cpu, int group_fd, int *fd,
                   struct zs_error *error);
-/* Turns an errno of perf_event_open into the gate that refused and the smallest fix. Returns the
- * status: ZS_ERR_UNAVAILABLE if the machine lacks the event, ZS_ERR_PERMISSION, ZS_ERR_ARGUMENT for
- * attributes that the kernel rejects, ZS_ERR_NOT_FOUND if the target is gone, or ZS_ERR_SYSTEM. */
+/* zs_host_explain_open() for an errno of perf_event_open, with the event's name in the message. */
 int zs_event_explain(const struct zs_event *event, pid_t pid, int number, struct zs_error *error);
 
 #endif
