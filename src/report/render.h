@@ -87,6 +87,8 @@ static inline void zs_render_number(struct zs_sink *sink, const struct zs_value 
         sink->used += zs_value_for_machines(value, room);
 }
 
+/* For an export with comments: the evidence and the reasons so far, a line each after `prefix`. */
+void zs_render_preamble(struct zs_result *result, const char *prefix);
 /* For a format with no place for reasons and notes: writes them to the `remarks` file. */
 void zs_render_remarks_apart(struct zs_result *result);
 

@@ -1,6 +1,14 @@
-/* JSON, a member or a row to a line; and the same without spaces, as the data of a page. */
+/* JSON, a member or a row to a line. As the data of a page it has no spaces, keeps the title and
+ * the sentences for people, and gives a table as {"columns": [...], "rows": [[...], ...]}. */
 #include "report/escape.h"
 #include "report/render.h"
+
+/* From page/assets.S: what comes before the data, and what after. */
+extern const char zs_page_head[], zs_page_tail[];
+
+struct page {
+    struct zs_sink sentences;
+};
 
 static bool in_page(const struct zs_result *result)
 {
@@ -71,7 +79,7 @@ static void row(struct zs_result *result, const struct zs_value *cells)
     zs_sink_byte(&result->sink, '{');
     for (size_t i = 0; i < result->column_count; i++) {
         if (i)
-            zs_sink_write(&result->sink, ", ", in_page(result) ? 1 : 2);
+            zs_sink_text(&result->sink, ", ");
         write_key(result, result->columns[i].name);
         write_value(result, &cells[result->columns[i].index]);
     }
@@ -107,5 +115,81 @@ static void end(struct zs_result *result)
 const struct zs_renderer zs_json_renderer = {
     .begin = begin, .fact = fact, .open = open_part, .row = row, .close = close_part, .end = end};
 
+static void begin_page(struct zs_result *result, const char *title)
+{
+    zs_sink_text(&result->sink, zs_page_head);
+    begin(result, title);
+    zs_result_fact(result, "page_title", NULL, zs_text(title));
+    zs_result_fact(result, "page_version", NULL, zs_text(ZS_VERSION_STRING));
+}
+
+static void page_line(struct zs_result *result, enum zs_tone tone, const char *text)
+{
+    (void)tone;
+    struct page *page = result->state;
+    if (page->sentences.used)
+        zs_sink_byte(&page->sentences, ',');
+    zs_escape_json(&page->sentences, text, true);
+}
+
+static void open_page_part(struct zs_result *result, const char *key)
+{
+    if (!zs_part_is_table(zs_result_part(result))) {
+        open_part(result, key);
+        return;
+    }
+    start_member(result, result->depth - 1, key);
+    zs_sink_text(&result->sink, "{\"columns\":[");
+    for (size_t i = 0; i < result->column_count; i++) {
+        zs_sink_text(&result->sink, i ? "," : "");
+        zs_escape_json(&result->sink, result->columns[i].name, true);
+    }
+    zs_sink_text(&result->sink, "],\"rows\":[");
+}
+
+static void page_row(struct zs_result *result, const struct zs_value *cells)
+{
+    start_member(result, result->depth, NULL);
+    zs_sink_byte(&result->sink, '[');
+    for (size_t i = 0; i < result->column_count; i++) {
+        zs_sink_text(&result->sink, i ? "," : "");
+        write_value(result, &cells[result->columns[i].index]);
+    }
+    zs_sink_byte(&result->sink, ']');
+}
+
+static void close_page_part(struct zs_result *result)
+{
+    close_part(result);
+    if (zs_part_is_table(zs_result_part(result)))
+        zs_sink_byte(&result->sink, '}');
+}
+
+static void end_page(struct zs_result *result)
+{
+    const struct page *page = result->state;
+    zs_result_list(result, "page_sentences", NULL);
+    zs_sink_write(&result->sink, page->sentences.data, page->sentences.used);
+    zs_result_close(result);
+    end(result);
+    zs_sink_text(&result->sink, zs_page_tail);
+    if (page->sentences.failure)
+        result->sink.failure = page->sentences.failure;
+}
+
+static void release_page(struct zs_result *result)
+{
+    zs_sink_free(&((struct page *)result->state)->sentences);
+}
+
 const struct zs_renderer zs_page_renderer = {
-    .begin = begin, .fact = fact, .open = open_part, .row = row, .close = close_part, .end = end};
+    .state_size = sizeof(struct page),
+    .begin = begin_page,
+    .fact = fact,
+    .line = page_line,
+    .open = open_page_part,
+    .row = page_row,
+    .close = close_page_part,
+    .end = end_page,
+    .release = release_page,
+};

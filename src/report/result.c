@@ -130,6 +130,16 @@ static void write_remarks(struct zs_sink *sink, const char *kind, const struct z
     }
 }
 
+void zs_render_preamble(struct zs_result *result, const char *prefix)
+{
+    zs_sink_format(&result->sink, "%sEvidence: %s\n", prefix, zs_evidence_names[result->evidence]);
+    zs_vec_each (reason, &result->reasons) {
+        zs_sink_format(&result->sink, "%sIncomplete (truncated): ", prefix);
+        zs_escape_line(&result->sink, *reason);
+        zs_sink_byte(&result->sink, '\n');
+    }
+}
+
 void zs_render_remarks_apart(struct zs_result *result)
 {
     struct zs_sink sink = {.file = result->options.remarks};
@@ -295,9 +305,4 @@ enum zs_format zs_result_format(const struct zs_result *result)
 bool zs_result_for_people(const struct zs_result *result)
 {
     return result->renderer->for_people;
-}
-
-FILE *zs_result_file(const struct zs_result *result)
-{
-    return result->options.file;
 }

@@ -28,7 +28,7 @@ enum zs_format {
     ZS_FORMAT_CSV,
     ZS_FORMAT_MARKDOWN,
     ZS_FORMAT_HTML, /* the JSON, inside a page that draws it */
-    /* Exports write to zs_result_file() themselves; only notes and reasons pass through here. */
+    /* Exports write to the result's sink themselves; see render.h. */
     ZS_FORMAT_LCOV,
     ZS_FORMAT_CALLGRIND,
     ZS_FORMAT_PERFETTO,
@@ -105,7 +105,6 @@ void zs_result_flush(struct zs_result *result);
 enum zs_format zs_result_format(const struct zs_result *result);
 /* True for text and markdown. */
 bool zs_result_for_people(const struct zs_result *result);
-FILE *zs_result_file(const struct zs_result *result);
 
 /* By enum zs_format and enum zs_evidence, and ended by NULL. */
 extern const char *const zs_format_names[];
