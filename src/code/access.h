@@ -13,6 +13,7 @@ enum zs_capture_kind {
     ZS_CAPTURE_FS_BASE, /* one value */
     ZS_CAPTURE_MASK,    /* k0 to k7: one value, of which the low `mask_bits` count */
     ZS_CAPTURE_VECTOR,  /* xmm, ymm or zmm: 2, 4 or 8 values */
+    ZS_CAPTURE_GS_BASE, /* one value; only for an instruction with ZS_INSN_USES_GS */
 };
 
 struct zs_capture {
@@ -35,8 +36,12 @@ enum zs_recipe_kind {
     ZS_RECIPE_BIT = 6,        /* `extra` is a signed offset in bits */
     ZS_RECIPE_TABLE = 7,      /* the low byte of `index` counts, as in xlat */
     ZS_RECIPE_LINE = 8,       /* the aligned `size` bytes around the address */
+    ZS_RECIPE_STATE = 9,      /* xsave: `extra` requests components, of those enabled in `size` */
     ZS_RECIPE_KINDS
 };
+
+/* Where xsave puts the components after AVX, in the `period` of ZS_RECIPE_STATE. */
+enum zs_state_layout { ZS_STATE_COMPACTED, ZS_STATE_STANDARD, ZS_STATE_STANDARD_WITHOUT_MPX };
 
 enum zs_recipe_flag {
     ZS_RECIPE_READS = 1 << 0,
@@ -59,7 +64,7 @@ struct zs_recipe {
     uint8_t insn;   /* index in the run */
     uint8_t kind;   /* enum zs_recipe_kind */
     uint8_t flags;  /* enum zs_recipe_flag */
-    uint8_t period; /* of ZS_RECIPE_BROADCAST */
+    uint8_t period; /* of ZS_RECIPE_BROADCAST; or an enum zs_state_layout */
 };
 
 #define ZS_PLAN_MAX_INSNS 64

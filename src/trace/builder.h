@@ -17,5 +17,7 @@ void zs_builder_step(struct zs_builder *builder, uint32_t thread, uint32_t modul
                      const struct zs_insn *insn, const uint64_t *values);
 void zs_builder_mark(struct zs_builder *builder, uint32_t thread, enum zs_marker marker,
                      uint8_t argument);
+/* Hands the thread's pending instructions to the writer, ahead of words that go there directly. */
+void zs_builder_flush(struct zs_builder *builder, uint32_t thread);
 
 #endif

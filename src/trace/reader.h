@@ -78,10 +78,10 @@ struct zs_reader;
 #define ZS_TRACE_MAGIC_SIZE 8
 
 /* `path` may be "-" or a pipe, which is first copied to an unnamed temporary file. */
-int zs_reader_open(const char *path, struct zs_reader **reader, struct zs_error *error);
+int zs_reader_open(const char *path, struct zs_reader **result, struct zs_error *error);
 /* The same for a descriptor, which stays the caller's. A regular file is read from its start,
  * wherever its offset is. `name` is for messages. */
-int zs_reader_open_fd(int fd, const char *name, struct zs_reader **reader, struct zs_error *error);
+int zs_reader_open_fd(int fd, const char *name, struct zs_reader **result, struct zs_error *error);
 void zs_reader_close(struct zs_reader *reader);
 
 const struct zs_trace_info *zs_reader_info(const struct zs_reader *reader);

@@ -17,7 +17,7 @@ struct zs_run {
 struct zs_cursor;
 
 /* Starts at position 0. The reader must outlive the cursor. */
-int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **cursor,
+int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **result,
                    struct zs_error *error);
 void zs_cursor_close(struct zs_cursor *cursor);
 

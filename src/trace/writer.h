@@ -20,7 +20,7 @@ struct zs_writer_options {
 
 struct zs_writer;
 
-int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **writer,
+int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **result,
                    struct zs_error *error);
 /* Call once, before any module, thread or path is added. Nothing is written before it. */
 void zs_writer_begin(struct zs_writer *writer, const char *backend);
@@ -55,6 +55,9 @@ void zs_writer_truncate(struct zs_writer *writer, const char *reason, const char
 void zs_writer_add_crash(struct zs_writer *writer, const struct zs_trace_crash *crash);
 /* How the program ended, as waitpid reports it. */
 void zs_writer_set_exit(struct zs_writer *writer, int wait_status);
+/* For a caller that ran out of memory, and so cannot keep the trace right. */
+void zs_writer_fail_memory(struct zs_writer *writer);
+bool zs_writer_has_memory(const struct zs_writer *writer);
 
 struct zs_writer_totals {
     uint64_t instructions, calls, bytes;

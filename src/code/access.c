@@ -1,0 +1,571 @@
+/* Plans: which registers to capture, and how addresses follow from them. */
+#include "code/access.h"
+
+#include <Zydis/Zydis.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "host/door.h"
+
+enum { GPR_COUNT = 16, CACHE_LINE = 64, XMM_BYTES = 16, ENTER_LEVELS = 32 };
+
+/* A register is a captured value (or nothing, for a constant) plus an offset. */
+struct term {
+    bool known;
+    uint16_t value;
+    uint64_t offset;
+};
+
+struct planner {
+    struct zs_access_plan *plan;
+    uint16_t value_count;
+    struct term gprs[GPR_COUNT], fs_base;
+
+    /* The instruction at hand. */
+    uint8_t index;
+    const struct zs_insn *insn;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+/* Returns the number of its first value. */
+static uint16_t capture(struct planner *planner, struct zs_capture wanted)
+{
+    wanted.insn = planner->index;
+    wanted.values = wanted.values ? wanted.values : 1;
+    planner->plan->captures[planner->plan->capture_count++] = wanted;
+    planner->value_count += wanted.values;
+    return planner->value_count - wanted.values;
+}
+
+static uint8_t gpr_of(ZydisRegister reg)
+{
+    return (uint8_t)(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) -
+                     ZYDIS_REGISTER_RAX);
+}
+
+static uint16_t capture_gpr(struct planner *planner, uint8_t gpr)
+{
+    uint16_t value = capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_GPR, .reg = gpr});
+    planner->gprs[gpr] = (struct term){.known = true, .value = value};
+    return value;
+}
+
+static struct term term_of(struct planner *planner, uint8_t gpr)
+{
+    if (!planner->gprs[gpr].known)
+        capture_gpr(planner, gpr);
+    return planner->gprs[gpr];
+}
+
+/* For a use that cannot fold an offset into the displacement. */
+static uint16_t exact_value_of(struct planner *planner, uint8_t gpr)
+{
+    struct term term = term_of(planner, gpr);
+    return term.offset == 0 && term.value != ZS_NO_VALUE ? term.value : capture_gpr(planner, gpr);
+}
+
+static uint16_t capture_vector(struct planner *planner, ZydisRegister reg, size_t bytes)
+{
+    return capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_VECTOR,
+                                                .reg = (uint8_t)ZydisRegisterGetId(reg),
+                                                .values = (uint8_t)(ZS_MAX(bytes, XMM_BYTES) / 8)});
+}
+
+static uint16_t capture_opmask(struct planner *planner, uint8_t lanes)
+{
+    uint8_t reg = (uint8_t)ZydisRegisterGetId(planner->decoded.avx.mask.reg);
+    return capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_MASK,
+                                                .reg = reg,
+                                                .mask_bits = lanes > 16 ? 64 : 16});
+}
+
+static uint16_t segment_value(struct planner *planner, ZydisRegister segment)
+{
+    if (segment == ZYDIS_REGISTER_GS)
+        return capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_GS_BASE});
+    if (segment != ZYDIS_REGISTER_FS)
+        return ZS_NO_VALUE;
+    if (!planner->fs_base.known)
+        planner->fs_base = (struct term){
+            .known = true,
+            .value = capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_FS_BASE})};
+    return planner->fs_base.value;
+}
+
+static struct zs_recipe *add_recipe(struct planner *planner, size_t size, uint8_t flags)
+{
+    struct zs_recipe *recipe = &planner->plan->recipes[planner->plan->recipe_count++];
+    *recipe = (struct zs_recipe){.base = ZS_NO_VALUE,
+                                 .index = ZS_NO_VALUE,
+                                 .segment = ZS_NO_VALUE,
+                                 .extra = ZS_NO_VALUE,
+                                 .size = (uint16_t)size,
+                                 .insn = planner->index,
+                                 .flags = flags};
+    return recipe;
+}
+
+static struct zs_recipe *add_based(struct planner *planner, uint8_t gpr, uint64_t displacement,
+                                   size_t size, uint8_t flags)
+{
+    struct term base = term_of(planner, gpr);
+    struct zs_recipe *recipe = add_recipe(planner, size, flags);
+    recipe->base = base.value;
+    recipe->displacement = base.offset + displacement;
+    return recipe;
+}
+
+static void apply_prefixes(struct planner *planner, ZydisRegister segment, struct zs_recipe *recipe)
+{
+    recipe->segment = segment_value(planner, segment);
+    if (planner->decoded.address_width == 32)
+        recipe->flags |= ZS_RECIPE_ADDRESS_32;
+}
+
+static uint8_t direction_of(const ZydisDecodedOperand *operand)
+{
+    return (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? ZS_RECIPE_READS : 0) |
+           (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? ZS_RECIPE_WRITES : 0);
+}
+
+static struct zs_recipe *add_operand(struct planner *planner, const ZydisDecodedOperand *operand)
+{
+    const ZydisDecodedOperandMem *memory = &operand->mem;
+    struct zs_recipe *recipe;
+    if (memory->base == ZYDIS_REGISTER_NONE || planner->insn->rip_offset) {
+        recipe = add_recipe(planner, operand->size / 8, direction_of(operand));
+        recipe->displacement =
+            planner->insn->rip_offset ? planner->insn->target : (uint64_t)memory->disp.value;
+    } else {
+        recipe = add_based(planner, gpr_of(memory->base), (uint64_t)memory->disp.value,
+                           operand->size / 8, direction_of(operand));
+    }
+    recipe->scale = memory->scale;
+    if (memory->index != ZYDIS_REGISTER_NONE && memory->type != ZYDIS_MEMOP_TYPE_VSIB) {
+        struct term index = term_of(planner, gpr_of(memory->index));
+        recipe->index = index.value;
+        recipe->displacement += index.offset * memory->scale;
+    }
+    apply_prefixes(planner, memory->segment, recipe);
+    return recipe;
+}
+
+static bool has_opmask(const ZydisDecodedInstruction *decoded)
+{
+    return decoded->avx.mask.reg >= ZYDIS_REGISTER_K1 && decoded->avx.mask.reg <= ZYDIS_REGISTER_K7;
+}
+
+static void mask_by_signs(struct planner *planner, const ZydisDecodedOperand *mask, uint16_t size,
+                          struct zs_recipe *recipe)
+{
+    recipe->lanes = recipe->lanes ? recipe->lanes : (uint8_t)(recipe->size / size);
+    recipe->size = size;
+    recipe->flags |= ZS_RECIPE_SIGN_MASK;
+    recipe->extra = capture_vector(planner, mask->reg.value, (size_t)recipe->lanes * size);
+}
+
+static void refine_gather(struct planner *planner, const ZydisDecodedOperand *operand,
+                          struct zs_recipe *recipe)
+{
+    /* The opcode's lowest bit chooses the width of the indices. */
+    size_t index_size = planner->decoded.opcode & 1 ? 8 : 4;
+    recipe->kind = ZS_RECIPE_GATHER;
+    recipe->lanes =
+        (uint8_t)(planner->decoded.avx.vector_length / 8 / ZS_MAX(index_size, recipe->size));
+    recipe->flags |= index_size == 8 ? ZS_RECIPE_WIDE_INDICES : 0;
+    recipe->index = capture_vector(planner, operand->mem.index, recipe->lanes * index_size);
+    if (has_opmask(&planner->decoded))
+        recipe->extra = capture_opmask(planner, recipe->lanes);
+    else
+        mask_by_signs(planner, &planner->operands[2], recipe->size, recipe);
+}
+
+/* Shuffles and the like read all of their operand, whatever the mask. */
+static bool mask_limits_access(const ZydisDecodedInstruction *decoded)
+{
+    switch (decoded->meta.exception_class) {
+    case ZYDIS_EXCEPTION_CLASS_E1:
+    case ZYDIS_EXCEPTION_CLASS_E2:
+    case ZYDIS_EXCEPTION_CLASS_E3:
+    case ZYDIS_EXCEPTION_CLASS_E4:
+    case ZYDIS_EXCEPTION_CLASS_E5:
+    case ZYDIS_EXCEPTION_CLASS_E6:
+    case ZYDIS_EXCEPTION_CLASS_E10:
+    case ZYDIS_EXCEPTION_CLASS_E11:
+        return has_opmask(decoded);
+    default:
+        return false;
+    }
+}
+
+static void refine_opmask(struct planner *planner, const ZydisDecodedOperand *operand,
+                          struct zs_recipe *recipe)
+{
+    const ZydisDecodedInstruction *decoded = &planner->decoded;
+    const ZydisDecodedOperand *target = &planner->operands[0];
+    bool into_vector = target->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                       ZydisRegisterGetClass(target->reg.value) != ZYDIS_REGCLASS_MASK;
+    bool broadcast = decoded->avx.broadcast.mode != ZYDIS_BROADCAST_MODE_INVALID;
+    uint16_t elements = ZS_MAX(operand->element_count, 1);
+    /* A mask bit may stand for several elements, as in a dot product. */
+    if (into_vector && !broadcast)
+        elements = ZS_MIN(elements, target->element_count);
+    if (broadcast && !decoded->avx.broadcast.is_static)
+        elements = 1;
+    recipe->size /= elements;
+    recipe->lanes = (uint8_t)elements;
+    recipe->kind = decoded->meta.category == ZYDIS_CATEGORY_COMPRESS ||
+                           decoded->meta.category == ZYDIS_CATEGORY_EXPAND
+                       ? ZS_RECIPE_COMPRESSED
+                       : ZS_RECIPE_MASKED;
+    if (broadcast) {
+        uint16_t lane_bits = recipe->size * 8;
+        if (into_vector)
+            lane_bits = ZS_MAX(lane_bits, target->element_size);
+        recipe->kind = ZS_RECIPE_BROADCAST;
+        recipe->period = (uint8_t)elements;
+        recipe->lanes = (uint8_t)(decoded->avx.vector_length / lane_bits);
+    }
+    recipe->extra = capture_opmask(planner, recipe->lanes);
+}
+
+static void refine_state(struct planner *planner, bool compacted, struct zs_recipe *recipe)
+{
+    enum { LEAF_STATE = 0xd, COMPONENT_OPMASK = 5, COMPONENT_PKRU = 9 };
+    enum { OPMASK_WITHOUT_MPX = 832, PKRU_WITHOUT_MPX = 2432 };
+    bool without_mpx = zs_door_cpuid(LEAF_STATE, COMPONENT_OPMASK).ebx == OPMASK_WITHOUT_MPX ||
+                       zs_door_cpuid(LEAF_STATE, COMPONENT_PKRU).ebx == PKRU_WITHOUT_MPX;
+    recipe->kind = ZS_RECIPE_STATE;
+    recipe->size = (uint16_t)zs_door_cpuid(LEAF_STATE, 0).eax;
+    recipe->period = compacted     ? ZS_STATE_COMPACTED
+                     : without_mpx ? ZS_STATE_STANDARD_WITHOUT_MPX
+                                   : ZS_STATE_STANDARD;
+    recipe->extra = exact_value_of(planner, ZS_RAX);
+}
+
+static void refine_by_mnemonic(struct planner *planner, struct zs_recipe *recipe)
+{
+    const ZydisDecodedOperand *second = &planner->operands[1];
+    uint16_t masked_size = 0;
+    switch (planner->decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_POP: /* The destination's address sees the stack pointer after the pop. */
+        if (planner->operands[0].mem.base == ZYDIS_REGISTER_RSP ||
+            planner->operands[0].mem.base == ZYDIS_REGISTER_ESP)
+            recipe->displacement += recipe->size;
+        break;
+    case ZYDIS_MNEMONIC_BT:
+    case ZYDIS_MNEMONIC_BTC:
+    case ZYDIS_MNEMONIC_BTR:
+    case ZYDIS_MNEMONIC_BTS:
+        if (second->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+            recipe->kind = ZS_RECIPE_BIT;
+            recipe->extra = exact_value_of(planner, gpr_of(second->reg.value));
+        }
+        break;
+    case ZYDIS_MNEMONIC_MASKMOVDQU:
+    case ZYDIS_MNEMONIC_VMASKMOVDQU:
+        masked_size = 1;
+        break;
+    case ZYDIS_MNEMONIC_VMASKMOVPS:
+    case ZYDIS_MNEMONIC_VPMASKMOVD:
+        masked_size = 4;
+        break;
+    case ZYDIS_MNEMONIC_VMASKMOVPD:
+    case ZYDIS_MNEMONIC_VPMASKMOVQ:
+        masked_size = 8;
+        break;
+    case ZYDIS_MNEMONIC_XSAVEC:
+    case ZYDIS_MNEMONIC_XSAVEC64:
+        refine_state(planner, true, recipe);
+        break;
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64:
+    case ZYDIS_MNEMONIC_XRSTOR:
+    case ZYDIS_MNEMONIC_XRSTOR64:
+        refine_state(planner, false, recipe);
+        break;
+    default:
+        break;
+    }
+    if (masked_size) {
+        recipe->kind = ZS_RECIPE_MASKED;
+        mask_by_signs(planner, second, masked_size, recipe);
+    }
+}
+
+static void plan_operand(struct planner *planner, const ZydisDecodedOperand *operand)
+{
+    bool on_stack = operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
+                    operand->mem.segment == ZYDIS_REGISTER_SS;
+    if (on_stack) {
+        uint8_t direction = direction_of(operand);
+        uint64_t size = operand->size / 8;
+        add_based(planner, ZS_RSP, direction & ZS_RECIPE_WRITES ? -size : 0, size, direction);
+        return;
+    }
+    struct zs_recipe *recipe = add_operand(planner, operand);
+    if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
+        refine_gather(planner, operand, recipe);
+    else if (mask_limits_access(&planner->decoded))
+        refine_opmask(planner, operand, recipe);
+    else
+        refine_by_mnemonic(planner, recipe);
+    /* A store that leaves some elements alone does not read them. */
+    if ((recipe->lanes || has_opmask(&planner->decoded)) && (recipe->flags & ZS_RECIPE_WRITES))
+        recipe->flags &= (uint8_t)~ZS_RECIPE_READS;
+}
+
+static bool is_data(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size >= 8 &&
+           (operand->mem.type == ZYDIS_MEMOP_TYPE_MEM ||
+            operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB) &&
+           direction_of(operand) != 0;
+}
+
+static void plan_operands(struct planner *planner)
+{
+    size_t limit = planner->plan->recipe_count + ZS_INSN_MAX_RECIPES;
+    for (unsigned writes = 0; writes <= 1; writes++)
+        for (size_t i = 0; i < planner->decoded.operand_count; i++) {
+            const ZydisDecodedOperand *operand = &planner->operands[i];
+            if (is_data(operand) && (direction_of(operand) >= ZS_RECIPE_WRITES) == writes &&
+                planner->plan->recipe_count < limit)
+                plan_operand(planner, operand);
+        }
+}
+
+/* How far one pointer has moved gives the count and the direction for both. */
+static void plan_repeated(struct planner *planner)
+{
+    uint8_t pointer = planner->insn->gprs_written >> ZS_RDI & 1 ? ZS_RDI : ZS_RSI;
+    for (size_t i = 0; i < planner->decoded.operand_count; i++) {
+        const ZydisDecodedOperand *operand = &planner->operands[i];
+        if (!is_data(operand))
+            continue;
+        if (gpr_of(operand->mem.base) != pointer)
+            term_of(planner, gpr_of(operand->mem.base));
+        if (operand->mem.segment == ZYDIS_REGISTER_FS)
+            segment_value(planner, ZYDIS_REGISTER_FS);
+    }
+    size_t first = planner->plan->recipe_count;
+    uint16_t before = capture_gpr(planner, pointer);
+    plan_operands(planner);
+    /* A GS base may have come between. */
+    if (planner->value_count != before + 1)
+        before = capture_gpr(planner, pointer);
+    capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_GPR, .reg = pointer, .after = true});
+    for (size_t i = first; i < planner->plan->recipe_count; i++) {
+        planner->plan->recipes[i].kind = ZS_RECIPE_REPEATED;
+        planner->plan->recipes[i].extra = before;
+    }
+}
+
+static void plan_enter(struct planner *planner)
+{
+    uint64_t size = planner->decoded.operand_width / 8;
+    uint64_t level = planner->operands[1].imm.value.u % ENTER_LEVELS;
+    if (level > 1)
+        add_based(planner, ZS_RBP, -(level - 1) * size, (level - 1) * size, ZS_RECIPE_READS);
+    add_based(planner, ZS_RSP, -(level + 1) * size, (level + 1) * size, ZS_RECIPE_WRITES);
+}
+
+static ZydisRegister overriding_segment(const ZydisDecodedInstruction *decoded)
+{
+    return decoded->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS   ? ZYDIS_REGISTER_FS
+           : decoded->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS ? ZYDIS_REGISTER_GS
+                                                               : ZYDIS_REGISTER_DS;
+}
+
+/* Its operand is an address, and no data moves. */
+static bool only_names_memory(const ZydisDecodedInstruction *decoded)
+{
+    enum { OPCODE_GATHER_PREFETCH = 0xc6 };
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_NOP:
+    case ZYDIS_CATEGORY_WIDENOP:
+    case ZYDIS_CATEGORY_PREFETCH:
+    case ZYDIS_CATEGORY_PREFETCHWT1:
+    case ZYDIS_CATEGORY_CLFLUSHOPT:
+    case ZYDIS_CATEGORY_CLWB:
+    case ZYDIS_CATEGORY_CLDEMOTE:
+    case ZYDIS_CATEGORY_MPX:
+    case ZYDIS_CATEGORY_INTERRUPT:
+        return true;
+    case ZYDIS_CATEGORY_GATHER:
+    case ZYDIS_CATEGORY_SCATTER:
+        return (decoded->opcode & ~1) == OPCODE_GATHER_PREFETCH;
+    default:
+        return decoded->mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
+    }
+}
+
+static void plan_accesses(struct planner *planner)
+{
+    const ZydisDecodedInstruction *decoded = &planner->decoded;
+    struct zs_recipe *recipe;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_ENTER:
+        plan_enter(planner);
+        break;
+    case ZYDIS_MNEMONIC_LEAVE:
+        add_based(planner, ZS_RBP, 0, decoded->operand_width / 8, ZS_RECIPE_READS);
+        break;
+    case ZYDIS_MNEMONIC_XLAT:
+        recipe = add_based(planner, ZS_RBX, 0, 1, ZS_RECIPE_READS);
+        recipe->kind = ZS_RECIPE_TABLE;
+        recipe->index = exact_value_of(planner, ZS_RAX);
+        apply_prefixes(planner, overriding_segment(decoded), recipe);
+        break;
+    case ZYDIS_MNEMONIC_CLZERO:
+        recipe = add_based(planner, ZS_RAX, 0, CACHE_LINE, ZS_RECIPE_WRITES);
+        recipe->kind = ZS_RECIPE_LINE;
+        apply_prefixes(planner, overriding_segment(decoded), recipe);
+        break;
+    default:
+        if (planner->insn->traits & ZS_INSN_REPEATS)
+            plan_repeated(planner);
+        else if (!only_names_memory(decoded))
+            plan_operands(planner);
+    }
+}
+
+static bool is_gpr64(ZydisRegister reg)
+{
+    return reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15;
+}
+
+static struct term moved(struct term term, uint64_t distance)
+{
+    term.offset += distance;
+    return term;
+}
+
+/* What the instruction leaves in its first operand, a 64-bit register, if that can be told. */
+static struct term result_of(const struct planner *planner, struct term old)
+{
+    const ZydisDecodedOperand *source = &planner->operands[1];
+    bool immediate = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+    const struct term unknown = {0}, zero = {.known = true, .value = ZS_NO_VALUE};
+    switch (planner->decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+        return immediate ? moved(old, source->imm.value.u) : unknown;
+    case ZYDIS_MNEMONIC_SUB:
+        return immediate ? moved(old, -source->imm.value.u) : unknown;
+    case ZYDIS_MNEMONIC_INC:
+        return moved(old, 1);
+    case ZYDIS_MNEMONIC_DEC:
+        return moved(old, UINT64_MAX);
+    case ZYDIS_MNEMONIC_MOV:
+        if (source->type == ZYDIS_OPERAND_TYPE_REGISTER && is_gpr64(source->reg.value))
+            return planner->gprs[gpr_of(source->reg.value)];
+        return immediate ? moved(zero, source->imm.value.u) : unknown;
+    case ZYDIS_MNEMONIC_LEA:
+        if (source->mem.base == ZYDIS_REGISTER_RIP)
+            return moved(zero, planner->insn->target);
+        if (is_gpr64(source->mem.base) && source->mem.index == ZYDIS_REGISTER_NONE)
+            return moved(planner->gprs[gpr_of(source->mem.base)], (uint64_t)source->mem.disp.value);
+        return unknown;
+    default:
+        return unknown;
+    }
+}
+
+/* The stack pointer afterwards, unless the instruction names it as its destination. */
+static struct term stack_pointer_of(const struct planner *planner)
+{
+    const ZydisDecodedInstruction *decoded = &planner->decoded;
+    struct term rsp = planner->gprs[ZS_RSP];
+    const ZydisDecodedOperand *first = &planner->operands[0];
+    if (decoded->operand_width != 64)
+        return (struct term){0};
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_CALL:
+        return moved(rsp, -sizeof(uint64_t));
+    case ZYDIS_MNEMONIC_POP:
+        return moved(rsp, sizeof(uint64_t));
+    case ZYDIS_MNEMONIC_RET:
+        return moved(rsp,
+                     sizeof(uint64_t) +
+                         (first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? first->imm.value.u : 0));
+    case ZYDIS_MNEMONIC_LEAVE:
+        return moved(planner->gprs[ZS_RBP], sizeof(uint64_t));
+    default:
+        return (struct term){0};
+    }
+}
+
+static void forget_everything(struct planner *planner)
+{
+    memset(planner->gprs, 0, sizeof planner->gprs);
+    planner->fs_base.known = false;
+}
+
+static bool may_change_anything(const struct planner *planner)
+{
+    const ZydisDecodedInstruction *decoded = &planner->decoded;
+    for (size_t i = 0; i < decoded->operand_count; i++)
+        if (planner->operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            planner->operands[i].reg.value == ZYDIS_REGISTER_FS)
+            return true;
+    return planner->insn->flow == ZS_FLOW_SYSCALL || planner->insn->flow == ZS_FLOW_FAR ||
+           decoded->mnemonic == ZYDIS_MNEMONIC_WRFSBASE ||
+           decoded->meta.category == ZYDIS_CATEGORY_STRINGOP;
+}
+
+static void follow_registers(struct planner *planner)
+{
+    if (may_change_anything(planner)) {
+        forget_everything(planner);
+        return;
+    }
+    const ZydisDecodedOperand *target = &planner->operands[0];
+    bool names_target = target->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                        target->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
+                        (target->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
+                        is_gpr64(target->reg.value);
+    uint8_t gpr = names_target ? gpr_of(target->reg.value) : ZS_RSP;
+    struct term rsp = stack_pointer_of(planner);
+    struct term result = names_target ? result_of(planner, planner->gprs[gpr]) : rsp;
+    for (unsigned i = 0; i < GPR_COUNT; i++)
+        if (planner->insn->gprs_written >> i & 1)
+            planner->gprs[i] = i == gpr ? result : i == ZS_RSP ? rsp : (struct term){0};
+}
+
+static void build(const struct zs_insn *insns, size_t count, bool share,
+                  struct zs_access_plan *plan)
+{
+    struct planner planner = {.plan = plan};
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    plan->capture_count = plan->recipe_count = 0;
+    plan->insn_count = count;
+    for (size_t i = 0; i < count; i++) {
+        planner.index = (uint8_t)i;
+        planner.insn = &insns[i];
+        bool decoded = ZYAN_SUCCESS(ZydisDecoderDecodeFull(
+            &decoder, insns[i].bytes, insns[i].length, &planner.decoded, planner.operands));
+        if (decoded)
+            plan_accesses(&planner);
+        if (decoded && share)
+            follow_registers(&planner);
+        else
+            forget_everything(&planner);
+        plan->values_through[i] = planner.value_count;
+    }
+}
+
+void zs_access_plan_build(const struct zs_insn *insns, size_t count, struct zs_access_plan *plan)
+{
+    build(insns, count, true, plan);
+}
+
+void zs_access_plan_build_unshared(const struct zs_insn *insns, size_t count,
+                                   struct zs_access_plan *plan)
+{
+    build(insns, count, false, plan);
+}

@@ -1,0 +1,60 @@
+/* Everything in a trace but its history, to and from the items of a frame of facts. */
+#ifndef ZS_TRACE_FACTS_H
+#define ZS_TRACE_FACTS_H
+
+#include "base/vec.h"
+#include "trace/format.h"
+#include "trace/writer.h"
+
+void zs_facts_put_begin(struct zs_bytes *out, const struct zs_writer_options *options);
+void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *module);
+void zs_facts_put_thread(struct zs_bytes *out, const struct zs_trace_thread *thread);
+void zs_facts_put_symbol(struct zs_bytes *out, uint32_t module, const struct zs_symbol *symbol);
+void zs_facts_put_reason(struct zs_bytes *out, const char *name, const char *text);
+void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash);
+
+struct zs_defined_path {
+    uint32_t stored_first, first; /* as the chunks number its ids, and as the reader does */
+    uint32_t count;
+};
+
+/* With `memory`, for each id and one more. */
+struct zs_insn_plan {
+    uint32_t first_recipe;
+    uint32_t values_through;
+};
+
+struct zs_module_symbol {
+    uint32_t module;
+    struct zs_symbol symbol;
+};
+
+/* A zeroed one is empty. */
+struct zs_facts {
+    struct zs_trace_info info;
+    ZS_VEC(char *) strings;
+    ZS_VEC(const char *) command;
+    ZS_VEC(struct zs_trace_reason) reasons;
+    ZS_VEC(struct zs_trace_crash) crashes;
+    ZS_VEC(struct zs_reader_thread) threads;
+    ZS_VEC(struct zs_reader_module) modules;
+    ZS_VEC(struct zs_module_symbol) unsorted_symbols;
+    struct zs_symbol *symbols;
+    ZS_VEC(struct zs_defined_path) paths;
+    ZS_VEC(struct zs_trace_insn) insns;
+    ZS_VEC(struct zs_insn_plan) plans;
+    ZS_VEC(struct zs_recipe) recipes;
+    struct zs_bytes code;
+};
+
+/* These return ZS_OK, ZS_ERR_FORMAT or ZS_ERR_MEMORY. */
+int zs_facts_read(struct zs_facts *facts, struct zs_span items);
+int zs_facts_add_reason(struct zs_facts *facts, const char *name, const char *text);
+/* Call after the last of those. It completes `info`. */
+int zs_facts_seal(struct zs_facts *facts);
+
+/* The reader's id for one that a chunk stores, or UINT32_MAX. */
+uint32_t zs_facts_id_of(const struct zs_facts *facts, uint32_t stored);
+void zs_facts_free(struct zs_facts *facts);
+
+#endif

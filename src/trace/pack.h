@@ -1,0 +1,25 @@
+/* Packs a thread's words into chunks. A packer belongs to one thread at a time. */
+#ifndef ZS_TRACE_PACK_H
+#define ZS_TRACE_PACK_H
+
+#include "trace/format.h"
+#include "trace/path.h"
+
+struct zs_pack_input {
+    const uint32_t *words; /* may change meanwhile, which spoils the chunk and nothing else */
+    size_t count;
+    uint32_t thread;
+    uint32_t id_count; /* of the store when the words were handed over; never less than before */
+};
+
+struct zs_packer;
+
+/* A chunk takes up to `chunk_words`, at most ZS_CHUNK_WORDS. NULL when out of memory. */
+struct zs_packer *zs_packer_new(const struct zs_path_store *paths, bool memory, size_t chunk_words);
+void zs_packer_delete(struct zs_packer *packer);
+
+/* Appends whole frames, still without checksums, to `out`, to which lack of memory sticks. At a
+ * word that makes no sense it puts ZS_MARKER_GAP in place of the rest and returns false. */
+bool zs_packer_pack(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out);
+
+#endif

@@ -1,0 +1,57 @@
+/* Paths as a file stores them, and the writer's table of them. */
+#ifndef ZS_TRACE_PATH_H
+#define ZS_TRACE_PATH_H
+
+#include "code/access.h"
+#include "trace/bytes.h"
+#include "trace/types.h"
+
+struct zs_path_insn {
+    uint64_t address;
+    const uint8_t *bytes; /* in the span that was decoded */
+    uint16_t values_through;
+    uint8_t length, flow;
+};
+
+struct zs_path {
+    uint32_t first, count, module;
+    uint32_t recipe_count;
+    struct zs_path_insn insns[ZS_PATH_MAX_INSNS];
+    struct zs_recipe recipes[ZS_PATH_MAX_INSNS * ZS_INSN_MAX_RECIPES];
+};
+
+/* False unless the path makes sense, its recipes included. */
+bool zs_path_decode(struct zs_span *span, bool memory, struct zs_path *path);
+
+struct zs_stored_path {
+    struct zs_stored_path *next;
+    uint32_t first;
+    uint16_t size;
+    uint8_t count;
+    bool in_file;
+    uint8_t encoded[]; /* with a plan, it ends with a byte for each instruction: its values */
+};
+
+#define ZS_PATH_IDS_PER_HINT 16
+#define ZS_PATH_HINTS_PER_PAGE 4096
+
+/* One thread adds. Others may look up ids that were added before they last synchronised with it,
+ * since nothing ever moves. A zeroed one is empty. */
+struct zs_path_store {
+    uint32_t id_count;
+    struct zs_stored_path *oldest, *newest;
+    /* The path of every so many ids, from which `next` leads to the rest. */
+    struct zs_stored_path **hints[ZS_TRACE_MAX_IDS / ZS_PATH_IDS_PER_HINT / ZS_PATH_HINTS_PER_PAGE];
+    struct zs_path_slab *slab;
+    size_t slab_used;
+};
+
+/* The ids must stay below ZS_TRACE_MAX_IDS. False when out of memory. */
+bool zs_path_store_add(struct zs_path_store *store, uint32_t module, const struct zs_insn *insns,
+                       size_t count, const struct zs_access_plan *plan);
+struct zs_stored_path *zs_path_store_find(const struct zs_path_store *store, uint32_t id);
+/* How many values follow the record `id`. Only for paths with a plan. */
+uint32_t zs_path_store_values(const struct zs_path_store *store, uint32_t id);
+void zs_path_store_free(struct zs_path_store *store);
+
+#endif

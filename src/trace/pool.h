@@ -1,0 +1,32 @@
+/* Packs words on worker threads, and delivers the frames in the order in which the words came.
+ * One thread calls these functions. */
+#ifndef ZS_TRACE_POOL_H
+#define ZS_TRACE_POOL_H
+
+#include "trace/pack.h"
+
+struct zs_pool_options {
+    const struct zs_path_store *paths;
+    bool memory;
+    size_t chunk_words;
+    /* Called on any thread, one call at a time. `intact` is the result of zs_packer_pack(). */
+    void (*deliver)(void *context, struct zs_bytes *frames, bool intact);
+    void *context;
+};
+
+struct zs_pool;
+
+/* NULL when out of memory. */
+struct zs_pool *zs_pool_new(const struct zs_pool_options *options);
+/* Finishes the work first. */
+void zs_pool_delete(struct zs_pool *pool);
+
+/* `done` is called once the words are packed. False, without that call, when out of memory. */
+bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*done)(void *context),
+                    void *context);
+/* Sets workers to what has been submitted. */
+void zs_pool_dispatch(struct zs_pool *pool);
+/* Helps with the work until at most `most` submissions are undelivered. */
+void zs_pool_wait(struct zs_pool *pool, size_t most);
+
+#endif

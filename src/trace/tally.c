@@ -1,0 +1,293 @@
+#include "trace/tally.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/util.h"
+#include "base/worker.h"
+#include "trace/unpack.h"
+
+/* Starting a thread costs about as much as counting a few chunks. */
+enum { TASKS_PER_WORKER = 8 };
+
+struct task {
+    const struct zs_chunk *chunk;
+    uint32_t skip; /* instructions at its start that do not count */
+    bool starts_thread;
+    /* Found by counting it. Its first word's pair needs the task before, so it is added later. */
+    uint32_t first, first_word, last_word;
+};
+
+struct counting {
+    const struct zs_reader *reader;
+    ZS_VEC(struct task) tasks;
+    uint64_t total;
+    _Atomic size_t next_task;
+    _Atomic uint64_t done;
+    _Atomic bool failed;
+};
+
+struct worker {
+    struct counting *counting;
+    struct zs_progress progress;
+    pthread_t thread;
+    struct zs_map pairs; /* previous word and word, to a count */
+    struct zs_error error;
+};
+
+static uint64_t pair_key(uint32_t previous, uint32_t word)
+{
+    return (uint64_t)previous << 32 | word;
+}
+
+static bool add_pair(struct zs_map *pairs, uint64_t key, uint64_t count)
+{
+    uint64_t *sum = zs_map_insert(pairs, key);
+    if (sum)
+        *sum += count;
+    return sum;
+}
+
+static void count_stretch(const uint32_t *links, size_t length, uint32_t times, uint32_t *counts)
+{
+    for (size_t i = 0; i < length; i++)
+        counts[links[i]] += times;
+}
+
+/* Counts the links of the words from index `at` on. A periodic copy needs only its first period. */
+static void count_links(const struct zs_unpacker *unpacker, uint32_t at, uint32_t *counts)
+{
+    const uint32_t *history = unpacker->history;
+    memset(counts, 0, unpacker->link_count * sizeof *counts);
+    zs_vec_each (copy, &unpacker->copies) {
+        if (copy->at < at || copy->length <= copy->distance)
+            continue;
+        uint32_t periods = copy->length / copy->distance;
+        count_stretch(history + at, copy->at - at, 1, counts);
+        count_stretch(history + copy->at, copy->distance, periods, counts);
+        at = copy->at + periods * copy->distance;
+    }
+    count_stretch(history + at, unpacker->word_count - at, 1, counts);
+}
+
+static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struct task *task,
+                      uint32_t *counts)
+{
+    ZS_TRY(zs_unpacker_load(unpacker, task->chunk, false, &worker->error));
+    uint32_t at = 0;
+    uint64_t instructions = 0;
+    for (; at < unpacker->word_count && instructions < task->skip; at++)
+        instructions += zs_unpacker_node_at(unpacker, at)->instructions;
+    uint32_t left_over = instructions > task->skip ? (uint32_t)(instructions - task->skip) : 0;
+    task->first_word = task->last_word = ZS_WORD_NONE;
+    if (left_over > 0) {
+        task->first_word = zs_unpacker_node_at(unpacker, at - 1)->word;
+    } else if (at < unpacker->word_count) {
+        const struct zs_node *node = zs_unpacker_node_at(unpacker, at++);
+        task->first_word = node->word;
+        instructions += left_over = node->instructions;
+    }
+    task->first = task->first_word - (left_over ? left_over - 1 : 0);
+    if (task->first_word != ZS_WORD_NONE)
+        task->last_word = zs_unpacker_node_at(unpacker, unpacker->word_count - 1)->word;
+
+    count_links(unpacker, at, counts);
+    for (uint32_t i = 0; i < unpacker->link_count; i++) {
+        const struct zs_node *from = &unpacker->nodes[unpacker->links[i].from];
+        const struct zs_node *to = &unpacker->nodes[unpacker->links[i].to];
+        instructions += (uint64_t)counts[i] * to->instructions;
+        if (counts[i] && !add_pair(&worker->pairs, pair_key(from->word, to->word), counts[i]))
+            return zs_fail_memory(&worker->error);
+    }
+    if (instructions != task->chunk->instructions)
+        return zs_unpacker_refuse(unpacker, task->chunk, &worker->error);
+    return ZS_OK;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct counting *counting = worker->counting;
+    struct zs_unpacker *unpacker = zs_unpacker_new(counting->reader);
+    uint32_t *counts = malloc(ZS_CHUNK_WORDS * sizeof *counts);
+    int status = unpacker && counts ? ZS_OK : zs_fail_memory(&worker->error);
+    while (status == ZS_OK && !counting->failed) {
+        size_t index = atomic_fetch_add(&counting->next_task, 1);
+        if (index >= counting->tasks.count)
+            break;
+        struct task *task = &counting->tasks.items[index];
+        status = count_task(worker, unpacker, task, counts);
+        atomic_fetch_add(&counting->done, task->chunk->instructions - task->skip);
+        if (worker->progress.update)
+            worker->progress.update(worker->progress.context, counting->done, counting->total);
+    }
+    if (status != ZS_OK)
+        counting->failed = true;
+    free(counts);
+    zs_unpacker_delete(unpacker);
+    return NULL;
+}
+
+static bool plan_thread(struct counting *counting, uint32_t thread, uint64_t last)
+{
+    const struct zs_chunk_list *list = &counting->reader->chunks.items[thread];
+    uint64_t instructions = counting->reader->facts.threads.items[thread].instructions;
+    uint64_t start = last && last < instructions ? instructions - last : 0;
+    size_t first = zs_chunk_list_find(list, start);
+    counting->total += instructions - start;
+    for (size_t i = first; i < list->count; i++) {
+        struct task task = {.chunk = &list->items[i], .starts_thread = i == first};
+        task.skip = i == first ? (uint32_t)(start - task.chunk->position) : 0;
+        if (!zs_vec_push(&counting->tasks, task))
+            return false;
+    }
+    return true;
+}
+
+/* The first worker is the calling thread, and ends up with every pair inside a chunk. */
+static int run_workers(struct worker *workers, size_t wanted, struct zs_error *error)
+{
+    size_t count = 1;
+    while (count < wanted && zs_worker_start(&workers[count].thread, work, &workers[count]))
+        count++;
+    work(&workers[0]);
+    int status = ZS_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) {
+            pthread_join(workers[i].thread, NULL);
+            zs_map_each (entry, &workers[i].pairs)
+                if (!add_pair(&workers[0].pairs, entry->key, entry->value))
+                    status = zs_fail_memory(error);
+            zs_map_free(&workers[i].pairs);
+        }
+        if (workers[i].error.status != ZS_OK) {
+            status = workers[i].error.status;
+            if (error)
+                *error = workers[i].error;
+        }
+    }
+    return status;
+}
+
+static uint32_t first_of(const struct zs_trace_info *info, uint32_t word)
+{
+    return zs_word_is_marker(word) ? word : info->insns[word].first;
+}
+
+static int compare_pairs(const void *left, const void *right)
+{
+    const struct zs_pair *a = left, *b = right;
+    uint64_t a_key = pair_key(a->previous, a->last), b_key = pair_key(b->previous, b->last);
+    return a_key != b_key ? ZS_COMPARE(a_key, b_key) : ZS_COMPARE(a->first, b->first);
+}
+
+static void sort_and_merge(struct zs_tally *tally)
+{
+    qsort(tally->pairs, tally->pair_count, sizeof *tally->pairs, compare_pairs);
+    size_t kept = 0;
+    for (size_t i = 0; i < tally->pair_count; i++) {
+        if (kept > 0 && compare_pairs(&tally->pairs[kept - 1], &tally->pairs[i]) == 0)
+            tally->pairs[kept - 1].count += tally->pairs[i].count;
+        else
+            tally->pairs[kept++] = tally->pairs[i];
+    }
+    tally->pair_count = kept;
+}
+
+static bool list_pairs(const struct counting *counting, struct zs_map *pairs,
+                       struct zs_tally *tally)
+{
+    const struct zs_trace_info *info = &counting->reader->facts.info;
+    ZS_VEC(struct zs_pair) list = {0};
+    uint32_t previous = ZS_WORD_NONE;
+    bool listed = zs_vec_reserve(&list, 1);
+    zs_vec_each (task, &counting->tasks) {
+        if (task->starts_thread)
+            previous = ZS_WORD_NONE;
+        if (task->first_word == ZS_WORD_NONE)
+            continue;
+        struct zs_pair pair = {
+            .previous = previous, .first = task->first, .last = task->first_word, .count = 1};
+        listed &= task->first == first_of(info, pair.last)
+                      ? add_pair(pairs, pair_key(previous, pair.last), 1)
+                      : zs_vec_push(&list, pair);
+        previous = task->last_word;
+    }
+    zs_map_each (entry, pairs) {
+        uint32_t word = (uint32_t)entry->key;
+        listed &= zs_vec_push(&list, (struct zs_pair){.previous = (uint32_t)(entry->key >> 32),
+                                                      .first = first_of(info, word),
+                                                      .last = word,
+                                                      .count = entry->value});
+    }
+    tally->pairs = list.items;
+    tally->pair_count = list.count;
+    if (listed)
+        sort_and_merge(tally);
+    return listed;
+}
+
+/* Notes where each record starts and ends; a running sum then gives the counts. */
+static bool count_instructions(const struct zs_trace_info *info, struct zs_tally *tally)
+{
+    tally->counts = calloc(info->insn_count + 1, sizeof *tally->counts);
+    tally->stops = calloc(info->insn_count + 1, sizeof *tally->stops);
+    if (!tally->counts || !tally->stops)
+        return false;
+    for (size_t i = 0; i < tally->pair_count; i++) {
+        const struct zs_pair *pair = &tally->pairs[i];
+        if (zs_word_is_marker(pair->last))
+            continue;
+        tally->counts[pair->first] += pair->count;
+        tally->stops[pair->last] += pair->count;
+    }
+    for (uint32_t id = 1; id < info->insn_count; id++)
+        tally->counts[id] += tally->counts[id - 1] - tally->stops[id - 1];
+    return true;
+}
+
+static int count_tasks(struct counting *counting, struct zs_progress progress,
+                       struct zs_tally *tally, struct zs_error *error)
+{
+    struct worker workers[ZS_MAX_WORKERS] = {{.progress = progress}};
+    for (size_t i = 0; i < ZS_COUNT(workers); i++)
+        workers[i].counting = counting;
+    size_t cores = zs_worker_limit(), useful = counting->tasks.count / TASKS_PER_WORKER;
+    int status = run_workers(workers, ZS_MIN(cores, useful), error);
+    if (status == ZS_OK && !(list_pairs(counting, &workers[0].pairs, tally) &&
+                             count_instructions(&counting->reader->facts.info, tally)))
+        status = zs_fail_memory(error);
+    zs_map_free(&workers[0].pairs);
+    tally->instructions = counting->total;
+    return status;
+}
+
+int zs_tally_count(const struct zs_reader *reader, const struct zs_tally_options *options,
+                   struct zs_tally *tally, struct zs_error *error)
+{
+    *tally = (struct zs_tally){0};
+    if (options->thread != ZS_ALL_THREADS && options->thread >= reader->chunks.count)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "%s has no thread %" PRIu32, reader->name,
+                       options->thread);
+    struct counting counting = {.reader = reader};
+    bool planned = true;
+    for (uint32_t thread = 0; thread < reader->chunks.count; thread++)
+        if (options->thread == ZS_ALL_THREADS || options->thread == thread)
+            planned &= plan_thread(&counting, thread, options->last);
+    int status =
+        planned ? count_tasks(&counting, options->progress, tally, error) : zs_fail_memory(error);
+    zs_vec_free(&counting.tasks);
+    if (status != ZS_OK)
+        zs_tally_free(tally);
+    return status;
+}
+
+void zs_tally_free(struct zs_tally *tally)
+{
+    free(tally->pairs);
+    free(tally->counts);
+    free(tally->stops);
+    *tally = (struct zs_tally){0};
+}

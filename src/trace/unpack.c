@@ -1,0 +1,206 @@
+#include "trace/unpack.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "trace/tally.h"
+
+enum { LAYOUT, ESCAPES, SYMBOLS, VALUES };
+
+struct zs_unpacker *zs_unpacker_new(const struct zs_reader *reader)
+{
+    struct zs_unpacker *unpacker = calloc(1, sizeof *unpacker);
+    if (!unpacker)
+        return NULL;
+    unpacker->reader = reader;
+    unpacker->zstd = ZSTD_createDCtx();
+    if (unpacker->zstd)
+        return unpacker;
+    free(unpacker);
+    return NULL;
+}
+
+void zs_unpacker_delete(struct zs_unpacker *unpacker)
+{
+    if (!unpacker)
+        return;
+    ZSTD_freeDCtx(unpacker->zstd);
+    zs_vec_free(&unpacker->copies);
+    zs_bytes_free(&unpacker->payload);
+    for (size_t i = 0; i < ZS_COUNT(unpacker->streams); i++)
+        zs_bytes_free(&unpacker->streams[i]);
+    free(unpacker);
+}
+
+static bool take_nodes(struct zs_unpacker *unpacker, struct zs_span *layout)
+{
+    const struct zs_facts *facts = &unpacker->reader->facts;
+    uint32_t count = (uint32_t)zs_span_number(layout, ZS_CHUNK_MAX_NODES), word = 0;
+    unpacker->node_count = count;
+    unpacker->nodes[0] = (struct zs_node){.word = ZS_WORD_NONE};
+    for (uint32_t node = 1; node <= count; node++) {
+        word += (uint32_t)zs_unzigzag(zs_span_number(layout, UINT64_MAX));
+        if (zs_word_is_known_marker(word)) {
+            unpacker->nodes[node] = (struct zs_node){.word = word};
+            continue;
+        }
+        uint32_t id = zs_facts_id_of(facts, word);
+        if (id == UINT32_MAX)
+            return false;
+        unpacker->nodes[node] = (struct zs_node){
+            .word = id,
+            .instructions = id - facts->insns.items[id].first + 1,
+            .values = facts->info.memory ? facts->plans.items[id].values_through : 0};
+    }
+    memset(unpacker->successors, 0, (count + 1) * sizeof *unpacker->successors);
+    memset(unpacker->victims, 0, count + 1);
+    return !layout->failed;
+}
+
+struct decoding {
+    struct zs_span escapes;
+    const uint8_t *symbols;
+    size_t symbol_at, symbol_count;
+    uint32_t node, announced;
+};
+
+/* The node is 0 if the symbol makes no sense. */
+static struct zs_successor add_link(struct zs_unpacker *unpacker, struct decoding *decoding,
+                                    uint32_t from, unsigned symbol)
+{
+    uint16_t to = 0;
+    if (symbol == ZS_SYMBOL_NEW_NODE && decoding->announced < unpacker->node_count) {
+        to = (uint16_t)++decoding->announced;
+    } else if (symbol == ZS_SYMBOL_KNOWN_NODE) {
+        const uint8_t *escape = zs_span_take(&decoding->escapes, sizeof to);
+        if (escape)
+            memcpy(&to, escape, sizeof to);
+    }
+    if (to == 0 || to > decoding->announced)
+        return (struct zs_successor){0};
+    struct zs_successor successor = {.node = to, .link = unpacker->link_count++};
+    unpacker->links[successor.link] = (struct zs_link){.from = (uint16_t)from, .to = to};
+    unpacker->successors[from][unpacker->victims[from]++ % ZS_NODE_SUCCESSORS] = successor;
+    return successor;
+}
+
+static bool take_literals(struct zs_unpacker *unpacker, struct decoding *decoding, size_t at,
+                          size_t count)
+{
+    if (count > decoding->symbol_count - decoding->symbol_at)
+        return false;
+    const uint8_t *symbols = decoding->symbols;
+    uint32_t node = decoding->node, *out = unpacker->history + at;
+    for (size_t i = decoding->symbol_at, end = i + count; i < end; i++) {
+        unsigned symbol = symbols[i / 2] >> i % 2 * 4 & 0xf;
+        struct zs_successor next = __builtin_expect(symbol < ZS_NODE_SUCCESSORS, 1)
+                                       ? unpacker->successors[node][symbol]
+                                       : add_link(unpacker, decoding, node, symbol);
+        if (next.node == 0)
+            return false;
+        *out++ = next.link;
+        node = next.node;
+    }
+    decoding->node = node;
+    decoding->symbol_at += count;
+    return true;
+}
+
+static bool take_history(struct zs_unpacker *unpacker, struct zs_span *layout,
+                         struct decoding *decoding)
+{
+    uint32_t count = (uint32_t)zs_span_number(layout, ZS_CHUNK_WORDS), at = 0;
+    unpacker->word_count = count;
+    unpacker->link_count = 0;
+    unpacker->copies.count = 0;
+    while (layout->at != layout->end) {
+        struct zs_copy copy = {.at = at + (uint32_t)zs_span_number(layout, count - at)};
+        copy.distance = (uint32_t)zs_span_number(layout, copy.at);
+        copy.length = (uint32_t)zs_span_number(layout, count - copy.at);
+        if (copy.distance == 0 || copy.length == 0 ||
+            !take_literals(unpacker, decoding, at, copy.at - at))
+            return false;
+        if (!zs_vec_push(&unpacker->copies, copy)) {
+            unpacker->payload.failed = true;
+            return false;
+        }
+        zs_repeat_bytes(unpacker->history + copy.at, copy.distance * sizeof(uint32_t),
+                        copy.length * sizeof(uint32_t));
+        at = copy.at + copy.length;
+        decoding->node = unpacker->links[unpacker->history[at - 1]].to;
+    }
+    return count > 0 && !layout->failed && take_literals(unpacker, decoding, at, count - at);
+}
+
+/* May read up to 8 bytes past the value. */
+static inline const uint8_t *take_value(const uint8_t *at, uint64_t *difference)
+{
+    unsigned tag = *at & ((1U << ZS_VALUE_TAG_BITS) - 1);
+    uint64_t number;
+    if (tag == ZS_VALUE_TAG_FULL) {
+        memcpy(&number, at + 1, sizeof number);
+        *difference = zs_unzigzag(number);
+        return at + ZS_VALUE_MAX_SIZE;
+    }
+    memcpy(&number, at, sizeof number);
+    number &= (UINT64_C(1) << (8U << tag)) - 1;
+    *difference = zs_unzigzag(number >> ZS_VALUE_TAG_BITS);
+    return at + ((size_t)1 << tag);
+}
+
+static bool take_values(struct zs_unpacker *unpacker, struct zs_span in)
+{
+    uint32_t used = 0;
+    memset(unpacker->latest_at, 0, (unpacker->node_count + 1) * sizeof *unpacker->latest_at);
+    for (size_t i = 0; i < unpacker->word_count; i++) {
+        uint16_t node = unpacker->links[unpacker->history[i]].to;
+        uint32_t count = unpacker->nodes[node].values, latest = unpacker->latest_at[node];
+        if (count > ZS_COUNT(unpacker->values) - used)
+            return false;
+        unpacker->latest_at[node] = used + 1;
+        for (uint32_t k = 0; k < count; k++) {
+            uint64_t difference;
+            if (in.at >= in.end)
+                return false;
+            in.at = take_value(in.at, &difference);
+            unpacker->values[used++] = (latest ? unpacker->values[latest - 1 + k] : 0) + difference;
+        }
+    }
+    return !in.failed && in.at == in.end;
+}
+
+static bool unpack(struct zs_unpacker *unpacker, bool with_values)
+{
+    struct zs_span payload = zs_span_of(unpacker->payload.items, unpacker->payload.count);
+    struct zs_span streams[ZS_COUNT(unpacker->streams)];
+    for (size_t i = 0; i <= (with_values ? VALUES : SYMBOLS); i++) {
+        streams[i] = zs_stream_decompress(unpacker->zstd, &payload, &unpacker->streams[i]);
+        unpacker->payload.failed |= unpacker->streams[i].failed;
+    }
+    struct decoding decoding = {.escapes = streams[ESCAPES],
+                                .symbols = streams[SYMBOLS].at,
+                                .symbol_count = 2 * unpacker->streams[SYMBOLS].count};
+    return !payload.failed && take_nodes(unpacker, &streams[LAYOUT]) &&
+           take_history(unpacker, &streams[LAYOUT], &decoding) &&
+           (!with_values || take_values(unpacker, streams[VALUES]));
+}
+
+int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, bool with_values,
+                     struct zs_error *error)
+{
+    ZS_TRY(zs_reader_load(unpacker->reader, chunk->offset, chunk->size, &unpacker->payload, error));
+    if (unpack(unpacker, with_values))
+        return ZS_OK;
+    return unpacker->payload.failed ? zs_fail_memory(error)
+                                    : zs_unpacker_refuse(unpacker, chunk, error);
+}
+
+int zs_unpacker_refuse(const struct zs_unpacker *unpacker, const struct zs_chunk *chunk,
+                       struct zs_error *error)
+{
+    zs_error_set(error, ZS_ERR_FORMAT, "%s is damaged: the chunk at byte %" PRIu64 " is malformed",
+                 unpacker->reader->name, chunk->offset - sizeof(struct zs_frame));
+    zs_error_advise(error, "record it again");
+    return ZS_ERR_FORMAT;
+}

@@ -1,0 +1,452 @@
+#include "trace/writer.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/util.h"
+#include "trace/facts.h"
+#include "trace/pool.h"
+#include "trace/ring.h"
+
+enum {
+    STAGED_WORDS = 1 << 16,   /* small additions gather until they make a chunk of this size */
+    MIN_LENT_WORDS = 1 << 14, /* fewer are worth a copy, rather than a chunk of their own */
+    MAX_COPIED_JOBS = 32,
+};
+
+struct thread {
+    uint32_t *items;
+    size_t count, capacity;
+};
+
+struct module {
+    struct zs_image *image;
+    uint64_t bias;
+};
+
+struct reason {
+    char *name, *text;
+};
+
+struct zs_writer {
+    /* The calling thread's. */
+    char *name;
+    bool memory, begun;
+    struct zs_bytes description;
+    ZS_VEC(struct thread) threads;
+    ZS_VEC(struct module) modules;
+    ZS_VEC(struct zs_trace_crash) crashes;
+    struct zs_path_store paths;
+    struct zs_pool *pool;
+
+    /* Whichever thread is delivering has these. */
+    struct zs_trace_output output;
+    struct zs_trace_ring ring;
+
+    pthread_mutex_t lock;
+    struct zs_bytes facts; /* not yet handed to the output */
+    ZS_VEC(struct reason) reasons;
+    struct zs_writer_totals totals;
+    struct zs_error error;
+    _Atomic bool failed;
+};
+
+static void fail(struct zs_writer *writer, const struct zs_error *error)
+{
+    pthread_mutex_lock(&writer->lock);
+    if (!writer->failed)
+        writer->error = *error;
+    writer->failed = true;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void zs_writer_fail_memory(struct zs_writer *writer)
+{
+    struct zs_error error;
+    (void)zs_fail_memory(&error);
+    fail(writer, &error);
+}
+
+bool zs_writer_has_memory(const struct zs_writer *writer)
+{
+    return writer->memory;
+}
+
+static void hand_over_facts(struct zs_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    zs_bytes_put(&writer->output.facts, writer->facts.items, writer->facts.count);
+    writer->output.facts.failed |= writer->facts.failed;
+    writer->facts.count = 0;
+    pthread_mutex_unlock(&writer->lock);
+    zs_trace_output_limit_facts(&writer->output);
+}
+
+static void note_output(struct zs_writer *writer, uint64_t instructions, uint64_t calls)
+{
+    if (writer->output.error.status != ZS_OK)
+        fail(writer, &writer->output.error);
+    pthread_mutex_lock(&writer->lock);
+    writer->totals.instructions += instructions;
+    writer->totals.calls += calls;
+    writer->totals.bytes = writer->output.bytes;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+static void deliver(void *context, struct zs_bytes *frames, bool intact)
+{
+    struct zs_writer *writer = context;
+    if (frames->failed)
+        zs_writer_fail_memory(writer);
+    if (writer->failed)
+        return;
+    if (!intact)
+        zs_writer_truncate(writer, "overwritten",
+                           "the program wrote over a buffer of the trace, and that part is "
+                           "missing; it may have a wild pointer, which --backend ptrace tolerates");
+    hand_over_facts(writer);
+    uint64_t instructions = 0, calls = 0;
+    struct zs_frame frame;
+    for (size_t at = 0; at < frames->count; at += sizeof frame + frame.size) {
+        memcpy(&frame, frames->items + at, sizeof frame);
+        instructions += frame.instructions;
+        calls += frame.calls;
+        if (!writer->ring.size)
+            zs_trace_output_chunk(&writer->output, frames->items + at);
+        else if (!zs_trace_ring_add(&writer->ring, frames->items + at))
+            zs_writer_fail_memory(writer);
+    }
+    zs_trace_output_flush(&writer->output);
+    note_output(writer, instructions, calls);
+}
+
+int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **result,
+                   struct zs_error *error)
+{
+    struct zs_writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return zs_fail_memory(error);
+    writer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    writer->name = strdup(options->name ? options->name : "the trace");
+    writer->memory = options->memory;
+    writer->ring.size = options->ring_bytes;
+    writer->output.fd = options->fd;
+    writer->output.name = writer->name;
+    writer->output.paths = &writer->paths;
+    zs_facts_put_begin(&writer->description, options);
+    writer->pool = zs_pool_new(&(struct zs_pool_options){
+        .paths = &writer->paths,
+        .memory = options->memory,
+        .chunk_words =
+            options->ring_bytes ? zs_trace_ring_chunk_words(options->ring_bytes) : ZS_CHUNK_WORDS,
+        .deliver = deliver,
+        .context = writer});
+    if (!writer->name || writer->description.failed || !writer->pool) {
+        zs_writer_close(writer);
+        return zs_fail_memory(error);
+    }
+    *result = writer;
+    return ZS_OK;
+}
+
+void zs_writer_begin(struct zs_writer *writer, const char *backend)
+{
+    struct zs_trace_output *output = &writer->output;
+    writer->begun = true;
+    zs_trace_output_begin(output);
+    zs_bytes_put_number(&output->facts, ZS_FACT_BEGIN);
+    zs_bytes_put_string(&output->facts, backend);
+    zs_bytes_put(&output->facts, writer->description.items, writer->description.count);
+    zs_trace_output_flush(output);
+    note_output(writer, 0, 0);
+}
+
+uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_module *module,
+                              struct zs_image *image)
+{
+    if (!zs_vec_push(&writer->modules, (struct module){.image = image, .bias = module->bias})) {
+        if (image)
+            zs_image_close(image);
+        zs_writer_fail_memory(writer);
+        return 0;
+    }
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_module(&writer->facts, module);
+    pthread_mutex_unlock(&writer->lock);
+    return (uint32_t)writer->modules.count - 1;
+}
+
+uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_thread *thread)
+{
+    if (!zs_vec_push(&writer->threads, (struct thread){0})) {
+        zs_writer_fail_memory(writer);
+        return 0;
+    }
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_thread(&writer->facts, thread);
+    uint32_t index = writer->totals.threads++;
+    pthread_mutex_unlock(&writer->lock);
+    return index;
+}
+
+uint32_t zs_writer_add_path(struct zs_writer *writer, uint32_t module, const struct zs_insn *insns,
+                            size_t count, const struct zs_access_plan *plan)
+{
+    uint32_t first = writer->paths.id_count;
+    if (count > ZS_TRACE_MAX_IDS - first) {
+        struct zs_error error;
+        zs_error_set(&error, ZS_ERR_LIMIT, "a trace holds up to %" PRIu32 " instructions of code",
+                     ZS_TRACE_MAX_IDS);
+        zs_error_advise(&error, "trace less of the program with --function or --limit");
+        fail(writer, &error);
+        return 0;
+    }
+    if (!zs_path_store_add(&writer->paths, module, insns, count, plan))
+        zs_writer_fail_memory(writer);
+    return first;
+}
+
+static void submit(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
+                   void (*done)(void *context), void *context)
+{
+    struct zs_pack_input input = {
+        .words = words, .count = count, .thread = thread, .id_count = writer->paths.id_count};
+    if (!writer->failed && zs_pool_submit(writer->pool, input, done, context))
+        return;
+    zs_writer_fail_memory(writer);
+    done(context);
+}
+
+static void submit_staged(struct zs_writer *writer, uint32_t thread)
+{
+    struct thread staged = writer->threads.items[thread];
+    if (staged.count == 0)
+        return;
+    writer->threads.items[thread] = (struct thread){0};
+    submit(writer, thread, staged.items, staged.count, free, staged.items);
+}
+
+/* Unlike lent words, copies have nothing else to bound them. */
+static void dispatch_copies(struct zs_writer *writer)
+{
+    zs_pool_dispatch(writer->pool);
+    zs_pool_wait(writer->pool, MAX_COPIED_JOBS);
+}
+
+void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t *words,
+                      size_t count)
+{
+    if (writer->failed || count == 0)
+        return;
+    struct thread *staged = &writer->threads.items[thread];
+    if (!zs_vec_reserve(staged, count)) {
+        zs_writer_fail_memory(writer);
+        return;
+    }
+    memcpy(staged->items + staged->count, words, count * sizeof *words);
+    staged->count += count;
+    if (staged->count >= STAGED_WORDS) {
+        submit_staged(writer, thread);
+        dispatch_copies(writer);
+    }
+}
+
+void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
+                    void (*done)(void *context), void *context)
+{
+    if (writer->failed || count < MIN_LENT_WORDS) {
+        zs_writer_append(writer, thread, words, count);
+        done(context);
+        return;
+    }
+    submit_staged(writer, thread);
+    submit(writer, thread, words, count, done, context);
+    zs_pool_dispatch(writer->pool);
+}
+
+void zs_writer_drain(struct zs_writer *writer)
+{
+    zs_pool_wait(writer->pool, 0);
+}
+
+void zs_writer_end_thread(struct zs_writer *writer, uint32_t thread)
+{
+    if (writer->failed)
+        return;
+    submit_staged(writer, thread);
+    /* A short trace ends without a worker; a long one has them pick this up in passing. */
+    zs_pool_wait(writer->pool, MAX_COPIED_JOBS);
+}
+
+/* False when out of memory. */
+static bool add_reason(struct zs_writer *writer, const char *name, const char *text)
+{
+    zs_vec_each (known, &writer->reasons)
+        if (strcmp(known->name, name) == 0)
+            return true;
+    struct reason reason = {.name = strdup(name), .text = strdup(text)};
+    if (!reason.name || !reason.text || !zs_vec_push(&writer->reasons, reason)) {
+        free(reason.name);
+        free(reason.text);
+        return false;
+    }
+    zs_facts_put_reason(&writer->facts, name, text);
+    writer->totals.truncation = writer->reasons.items[0].text;
+    return true;
+}
+
+void zs_writer_truncate(struct zs_writer *writer, const char *reason, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    pthread_mutex_lock(&writer->lock);
+    bool added = text && add_reason(writer, reason, text);
+    pthread_mutex_unlock(&writer->lock);
+    free(text);
+    if (!added)
+        zs_writer_fail_memory(writer);
+}
+
+void zs_writer_add_crash(struct zs_writer *writer, const struct zs_trace_crash *crash)
+{
+    if (!zs_vec_push(&writer->crashes, *crash))
+        zs_writer_fail_memory(writer);
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_crash(&writer->facts, crash);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void zs_writer_set_exit(struct zs_writer *writer, int wait_status)
+{
+    pthread_mutex_lock(&writer->lock);
+    zs_bytes_put_number(&writer->facts, ZS_FACT_EXIT);
+    zs_bytes_put_number(&writer->facts, (uint32_t)wait_status);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+struct zs_writer_totals zs_writer_totals(struct zs_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct zs_writer_totals totals = writer->totals;
+    pthread_mutex_unlock(&writer->lock);
+    return totals;
+}
+
+int zs_writer_status(struct zs_writer *writer, struct zs_error *error)
+{
+    if (!writer->failed)
+        return ZS_OK;
+    if (error)
+        *error = writer->error;
+    return writer->error.status;
+}
+
+struct naming {
+    struct zs_map stored; /* the symbols in the file */
+    const struct zs_symbol *latest;
+    uint32_t latest_module;
+};
+
+static void name_address(struct zs_writer *writer, struct naming *naming, uint32_t index,
+                         uint64_t address)
+{
+    if (index >= writer->modules.count || !writer->modules.items[index].image)
+        return;
+    const struct module *module = &writer->modules.items[index];
+    address -= module->bias;
+    if (naming->latest && naming->latest_module == index &&
+        address - naming->latest->address < naming->latest->size)
+        return;
+    naming->latest = zs_image_symbol_at(module->image, address);
+    naming->latest_module = index;
+    if (!naming->latest)
+        return;
+    /* Modules may share an image, so the key has the module in the bits that pointers leave. */
+    uint64_t key = (uint64_t)index << 44 | (uintptr_t)naming->latest >> 3;
+    uint64_t *stored = zs_map_insert(&naming->stored, key);
+    if (!stored) {
+        zs_writer_fail_memory(writer);
+    } else if (!*stored) {
+        *stored = true;
+        zs_facts_put_symbol(&writer->output.facts, index, naming->latest);
+        zs_trace_output_limit_facts(&writer->output);
+    }
+}
+
+static void store_symbols(struct zs_writer *writer)
+{
+    struct naming naming = {0};
+    struct zs_path path;
+    for (const struct zs_stored_path *stored = writer->paths.oldest; stored;
+         stored = stored->next) {
+        struct zs_span encoded = zs_span_of(stored->encoded, stored->size);
+        if (!stored->in_file || !zs_path_decode(&encoded, false, &path))
+            continue;
+        for (size_t i = 0; i < path.count; i++)
+            name_address(writer, &naming, path.module, path.insns[i].address);
+    }
+    zs_vec_each (crash, &writer->crashes)
+        name_address(writer, &naming, crash->module, crash->rip);
+    zs_map_free(&naming.stored);
+}
+
+int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
+{
+    if (!writer->begun)
+        return zs_fail(error, ZS_ERR_STATE, "nothing was recorded for %s", writer->name);
+    for (uint32_t thread = 0; thread < writer->threads.count; thread++)
+        zs_writer_end_thread(writer, thread);
+    zs_writer_drain(writer);
+    ZS_TRY(zs_writer_status(writer, error));
+
+    if (writer->ring.dropped)
+        zs_writer_truncate(writer, "ring",
+                           "the ring kept only the newest %" PRIu64 " of %" PRIu64
+                           " instructions; a larger --ring reaches further back",
+                           writer->ring.instructions, writer->totals.instructions);
+    hand_over_facts(writer);
+    if (writer->ring.size) {
+        zs_trace_ring_write(&writer->ring, &writer->output);
+        writer->totals.instructions = writer->ring.instructions;
+    }
+    store_symbols(writer);
+    if (!writer->failed)
+        zs_trace_output_end(&writer->output);
+    note_output(writer, 0, 0);
+    return zs_writer_status(writer, error);
+}
+
+void zs_writer_close(struct zs_writer *writer)
+{
+    if (!writer)
+        return;
+    zs_pool_delete(writer->pool);
+    zs_vec_each (thread, &writer->threads)
+        free(thread->items);
+    zs_vec_each (module, &writer->modules)
+        if (module->image)
+            zs_image_close(module->image);
+    zs_vec_each (reason, &writer->reasons) {
+        free(reason->name);
+        free(reason->text);
+    }
+    zs_vec_free(&writer->threads);
+    zs_vec_free(&writer->modules);
+    zs_vec_free(&writer->reasons);
+    zs_vec_free(&writer->crashes);
+    zs_bytes_free(&writer->description);
+    zs_bytes_free(&writer->facts);
+    zs_trace_ring_free(&writer->ring);
+    zs_trace_output_free(&writer->output);
+    zs_path_store_free(&writer->paths);
+    free(writer->name);
+    free(writer);
+}
