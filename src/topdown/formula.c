@@ -7,7 +7,7 @@
 
 #define CLEAR_PENALTY_SLOTS 5 /* Ice Lake books these to bad speculation at each machine clear */
 
-static enum zs_input divisor_of(enum zs_input input)
+static enum zs_slot_event divisor_of(enum zs_slot_event input)
 {
     switch (input) {
     case ZS_IN_RESYNCS:
@@ -34,7 +34,7 @@ static void means_add(struct means *means, const struct zs_reading *reading)
     means->count[reading->input]++;
 }
 
-static double mean_of(const struct means *means, enum zs_input input)
+static double mean_of(const struct means *means, enum zs_slot_event input)
 {
     return means->count[input] > 0 ? means->sum[input] / means->count[input] : NAN;
 }
@@ -50,7 +50,7 @@ struct choice {
 
 static void offer(struct choice *choices, const struct means *means, enum rank rank)
 {
-    for (enum zs_input input = 0; input < ZS_IN_COUNT; input++) {
+    for (enum zs_slot_event input = 0; input < ZS_IN_COUNT; input++) {
         struct choice choice = {rank, mean_of(means, input), mean_of(means, divisor_of(input))};
         if (rank == RANK_ONE_GROUP && input == ZS_IN_RETIRED_OPS &&
             means->count[ZS_IN_DISPATCHED_OPS] > 0)
@@ -73,7 +73,7 @@ void zs_counts_add(struct zs_counts *counts, const struct zs_reading *readings, 
         }
     }
     offer(choices, &all, RANK_ACROSS_GROUPS);
-    for (enum zs_input input = 0; input < ZS_IN_COUNT; input++) {
+    for (enum zs_slot_event input = 0; input < ZS_IN_COUNT; input++) {
         if (all.count[input] > 0) {
             counts->has[input] = true;
             counts->total[input] += mean_of(&all, input);
@@ -84,14 +84,15 @@ void zs_counts_add(struct zs_counts *counts, const struct zs_reading *readings, 
     }
 }
 
-double zs_counts_ratio(const struct zs_counts *counts, enum zs_input input)
+double zs_counts_ratio(const struct zs_counts *counts, enum zs_slot_event input)
 {
     return counts->below[input] > 0 ? counts->above[input] / counts->below[input] : NAN;
 }
 
-bool zs_counts_have_any(const struct zs_counts *counts, enum zs_input first, enum zs_input last)
+bool zs_counts_have_any(const struct zs_counts *counts, enum zs_slot_event first,
+                        enum zs_slot_event last)
 {
-    for (enum zs_input input = first; input <= last; input++)
+    for (enum zs_slot_event input = first; input <= last; input++)
         if (counts->has[input])
             return true;
     return false;
@@ -199,7 +200,7 @@ static void skylake_slot_shares(const struct zs_counts *counts, struct zs_slots 
 static void metric_shares(const struct zs_counts *counts, struct zs_slots *slots)
 {
     double of[ZS_IN_COUNT], sum = 0, *share = slots->share;
-    for (enum zs_input in = ZS_IN_METRIC_RETIRING; in <= ZS_IN_CLEARS; in++) {
+    for (enum zs_slot_event in = ZS_IN_METRIC_RETIRING; in <= ZS_IN_CLEARS; in++) {
         double total = counts->has[in] ? counts->total[in] : NAN;
         of[in] = counts->has[ZS_IN_SLOTS] ? zs_counts_ratio(counts, in) : total;
         sum += in <= ZS_IN_METRIC_BACKEND ? of[in] : 0;
@@ -209,7 +210,7 @@ static void metric_shares(const struct zs_counts *counts, struct zs_slots *slots
         return;
     if (!counts->has[ZS_IN_SLOTS])
         slots->total = sum;
-    for (enum zs_input in = ZS_IN_METRIC_RETIRING; in <= ZS_IN_METRIC_MEMORY; in++)
+    for (enum zs_slot_event in = ZS_IN_METRIC_RETIRING; in <= ZS_IN_METRIC_MEMORY; in++)
         of[in] /= is_whole ? sum : 1;
 
     double dropped = known_or(of[ZS_IN_DROPPED] / (counts->has[ZS_IN_SLOTS] ? 1 : sum), 0);
@@ -248,7 +249,7 @@ static void list_stalls(const struct zs_counts *counts, struct zs_slots *slots)
         {"retire_queue", "the retire queue was full", 0},
     };
     _Static_assert(ZS_COUNT(stalls) == ZS_IN_COUNT - ZS_IN_STALL_FRONTEND, "one for each input");
-    for (enum zs_input input = ZS_IN_STALL_FRONTEND; input < ZS_IN_COUNT; input++) {
+    for (enum zs_slot_event input = ZS_IN_STALL_FRONTEND; input < ZS_IN_COUNT; input++) {
         struct zs_stall stall = stalls[input - ZS_IN_STALL_FRONTEND];
         stall.percent_of_cycles = 100 * zs_counts_ratio(counts, input);
         if (!isnan(stall.percent_of_cycles))

@@ -6,7 +6,7 @@
 #include "topdown/partition.h"
 
 struct zs_reading {
-    enum zs_input input;
+    enum zs_slot_event input;
     uint32_t group; /* readings that were on the PMU together are adjacent and share this */
     double value;   /* scaled to the whole time */
 };
@@ -23,9 +23,10 @@ struct zs_counts {
 /* Adds the readings of one stretch of time on one set of CPUs. */
 void zs_counts_add(struct zs_counts *counts, const struct zs_reading *readings, size_t count);
 /* NAN if either event is missing or the divisor is zero. */
-double zs_counts_ratio(const struct zs_counts *counts, enum zs_input input);
+double zs_counts_ratio(const struct zs_counts *counts, enum zs_slot_event input);
 /* Whether any input from `first` to `last` was counted. */
-bool zs_counts_have_any(const struct zs_counts *counts, enum zs_input first, enum zs_input last);
+bool zs_counts_have_any(const struct zs_counts *counts, enum zs_slot_event first,
+                        enum zs_slot_event last);
 
 /* Fills in `slots`, which zs_slots_init() has prepared. An unknown CPU will do for Intel's events,
  * which say what they are. False if the counts give neither a bucket nor a stall. */

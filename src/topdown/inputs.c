@@ -65,7 +65,7 @@ static const char *const names[ZS_IN_COUNT][MAX_ALIASES] = {
                                   "de_dis_dispatch_token_stalls0.retire_token_stall"},
 };
 
-const char *zs_input_perf_name(enum zs_input input)
+const char *zs_slot_event_perf_name(enum zs_slot_event input)
 {
     return names[input][0];
 }
@@ -111,7 +111,7 @@ static bool read_terms(char *terms, struct spelling *spelling)
     return true;
 }
 
-static bool find_input(const char *text, enum zs_input *input)
+static bool find_input(const char *text, enum zs_slot_event *input)
 {
     for (*input = 0; *input < ZS_IN_COUNT; ++*input)
         for (size_t i = 0; i < MAX_ALIASES && names[*input][i]; i++)
@@ -120,7 +120,7 @@ static bool find_input(const char *text, enum zs_input *input)
     return false;
 }
 
-static bool identify(struct spelling spelling, struct zs_input_name *name)
+static bool identify(struct spelling spelling, struct zs_slot_event_name *name)
 {
     if (spelling.name && parse_raw(spelling.name, &spelling.config))
         spelling.name = NULL;
@@ -147,14 +147,14 @@ static bool identify(struct spelling spelling, struct zs_input_name *name)
     return spelling.config == 0;
 }
 
-bool zs_input_recognise(const char *text, struct zs_input_name *name)
+bool zs_slot_event_recognise(const char *text, struct zs_slot_event_name *name)
 {
     char copy[ZS_EVENT_NAME_MAX], *rest = copy;
     size_t length = strlen(text);
     if (length >= sizeof copy)
         return false;
     memcpy(copy, text, length + 1);
-    *name = (struct zs_input_name){0};
+    *name = (struct zs_slot_event_name){0};
 
     struct spelling spelling = {0};
     if (strchr(copy, '/')) {
@@ -171,7 +171,7 @@ bool zs_input_recognise(const char *text, struct zs_input_name *name)
         spelling.name = strsep(&rest, ":");
     }
     bool user = rest && strchr(rest, 'u'), kernel = rest && strchr(rest, 'k');
-    name->scope = user == kernel ? ZS_SCOPE_BOTH : user ? ZS_SCOPE_USER : ZS_SCOPE_KERNEL;
+    name->scope = user == kernel ? ZS_MODES_BOTH : user ? ZS_MODES_USER : ZS_MODES_KERNEL;
     return identify(spelling, name);
 }
 
@@ -194,7 +194,7 @@ bool zs_input_recognise(const char *text, struct zs_input_name *name)
     "{cycles,instructions,int_misc.recovery_cycles"
 #define METRICS_PLAN "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound,"
 
-const char *zs_input_plan(enum zs_generation generation, bool smt)
+const char *zs_slot_event_plan(enum zs_generation generation, bool smt)
 {
     static const char *const plans[ZS_CPU_GENERATIONS] = {
         [ZS_CPU_ZEN2] = ZEN_STALL_PLAN,

@@ -4,7 +4,7 @@
 
 #include "host/cpu.h"
 
-enum zs_input {
+enum zs_slot_event {
     ZS_IN_CYCLES,
     ZS_IN_INSTRUCTIONS,
     /* Zen 4 and later. */
@@ -58,22 +58,22 @@ enum zs_input {
     ZS_IN_COUNT,
 };
 
-enum zs_scope { ZS_SCOPE_USER = 1, ZS_SCOPE_KERNEL = 2, ZS_SCOPE_BOTH = 3 };
+enum zs_modes { ZS_MODES_USER = 1, ZS_MODES_KERNEL = 2, ZS_MODES_BOTH = 3 };
 
-struct zs_input_name {
-    enum zs_input input;
-    enum zs_scope scope;
+struct zs_slot_event_name {
+    enum zs_slot_event input;
+    enum zs_modes scope;
     uint8_t cmask;     /* of ZS_IN_EMPTY_CYCLES */
     uint8_t width;     /* slots per cycle, if only CPUs of one width have this name; else 0 */
     bool on_atom_core; /* a hybrid CPU's efficiency core, whose slots are of another kind */
 };
 
 /* Recognises "ex_ret_ops:u", "r1000001a0" or "cpu/event=0xc1/" without asking this machine. */
-bool zs_input_recognise(const char *text, struct zs_input_name *name);
-const char *zs_input_perf_name(enum zs_input input);
+bool zs_slot_event_recognise(const char *text, struct zs_slot_event_name *name);
+const char *zs_slot_event_perf_name(enum zs_slot_event input);
 
 /* What to count on a CPU, in perf's syntax, in groups that fit beside the NMI watchdog and keep
  * each ratio together. NULL if there is no formula for it. */
-const char *zs_input_plan(enum zs_generation generation, bool smt);
+const char *zs_slot_event_plan(enum zs_generation generation, bool smt);
 
 #endif

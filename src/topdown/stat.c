@@ -44,7 +44,7 @@ struct import {
 
     struct zs_counts counts;
     struct width_hints hints;
-    enum zs_scope scope;
+    enum zs_modes scope;
     double least_running;
     bool uncounted[ZS_IN_COUNT];
     bool saw_atom, saw_other_scope, saw_rounded, saw_labels, saw_spread;
@@ -59,7 +59,7 @@ static const struct zs_cpu_facts *zen_of_width(double width, double tolerance)
 }
 
 /* perf does not print its groups, but each of its metrics counts one family of events. */
-static unsigned families_of(enum zs_input input)
+static unsigned families_of(enum zs_slot_event input)
 {
     enum { SPECULATION = 1, RETIRING = 2, FRONTEND = 4, BACKEND = 8, SMT = 16, ANY = 31 };
     switch (input) {
@@ -94,7 +94,7 @@ struct group {
 
 static bool starts_group(const struct group *group, const struct zs_stat_row *row)
 {
-    enum zs_input input = row->name.input;
+    enum zs_slot_event input = row->name.input;
     if (group->number == 0 || group->has[input] || fabs(row->running - group->running) > 0)
         return true;
     return group->has[ZS_IN_CYCLES] && !group->led_by_cycles &&
@@ -103,7 +103,7 @@ static bool starts_group(const struct group *group, const struct zs_stat_row *ro
 
 static void join_group(struct group *group, const struct zs_stat_row *row)
 {
-    enum zs_input input = row->name.input;
+    enum zs_slot_event input = row->name.input;
     if (starts_group(group, row))
         *group = (struct group){.number = group->number + 1,
                                 .led_by_cycles = input == ZS_IN_CYCLES,
@@ -116,7 +116,7 @@ static void join_group(struct group *group, const struct zs_stat_row *row)
 }
 
 /* Slot events decide, since a file may hold cycles for each mode beside them. */
-static enum zs_scope choose_scope(const struct import *import)
+static enum zs_modes choose_scope(const struct import *import)
 {
     zs_vec_each (entry, &import->entries)
         if (entry->row.name.input > ZS_IN_INSTRUCTIONS &&
@@ -128,7 +128,7 @@ static enum zs_scope choose_scope(const struct import *import)
 /* perf's percentages are never results, but they tell which width it divided by. */
 static void read_width_from_comments(struct import *import)
 {
-    static const enum zs_input inputs[ZS_LEVEL1_COUNT] = {
+    static const enum zs_slot_event inputs[ZS_LEVEL1_COUNT] = {
         [ZS_BUCKET_RETIRING] = ZS_IN_RETIRED_OPS,
         [ZS_BUCKET_FRONTEND] = ZS_IN_FRONTEND_SLOTS,
         [ZS_BUCKET_BACKEND] = ZS_IN_BACKEND_SLOTS};
@@ -332,8 +332,8 @@ static bool has_intel_slots(const struct zs_counts *counts)
 /* Every slot is dispatched or lost for one of three reasons, so the four add up to the width. */
 static double slots_per_cycle(const struct zs_counts *counts, bool *is_whole)
 {
-    static const enum zs_input parts[] = {ZS_IN_FRONTEND_SLOTS, ZS_IN_BACKEND_SLOTS,
-                                          ZS_IN_SMT_SLOTS, ZS_IN_DISPATCHED_OPS};
+    static const enum zs_slot_event parts[] = {ZS_IN_FRONTEND_SLOTS, ZS_IN_BACKEND_SLOTS,
+                                               ZS_IN_SMT_SLOTS, ZS_IN_DISPATCHED_OPS};
     double sum =
         counts->has[ZS_IN_DISPATCHED_OPS] ? 0 : fmax(zs_counts_ratio(counts, ZS_IN_RETIRED_OPS), 0);
     *is_whole = true;
@@ -440,10 +440,10 @@ static int refuse_unusable(const struct import *import, const struct zs_cpu_fact
 
 static void add_notes(const struct import *import, struct zs_slots *slots)
 {
-    for (enum zs_input input = 0; input < ZS_IN_COUNT; input++)
+    for (enum zs_slot_event input = 0; input < ZS_IN_COUNT; input++)
         if (import->uncounted[input] && !import->counts.has[input] && input < ZS_IN_STALL_FRONTEND)
             zs_slots_note(slots, "%s was not counted, which is not a count of zero.",
-                          zs_input_perf_name(input));
+                          zs_slot_event_perf_name(input));
     if (import->least_running < 100)
         zs_slots_note(slots,
                       "The events took turns on the counters, some for only %.0f%% of the "
@@ -456,9 +456,9 @@ static void add_notes(const struct import *import, struct zs_slots *slots)
         zs_slots_note(slots, "This is the sum of %zu intervals.", import->intervals);
     if (import->saw_labels)
         zs_slots_note(slots, "The file's CPUs, threads or cgroups are added up.");
-    if (import->scope != ZS_SCOPE_BOTH)
+    if (import->scope != ZS_MODES_BOTH)
         zs_slots_note(slots, "Only %s mode was counted.",
-                      import->scope == ZS_SCOPE_USER ? "user" : "kernel");
+                      import->scope == ZS_MODES_USER ? "user" : "kernel");
     if (import->saw_other_scope)
         zs_slots_note(slots, "Counts with another :u or :k than the slot events were left out.");
     if (import->saw_atom)

@@ -333,7 +333,7 @@ int zs_stat_row_parse_text(char *line, struct zs_stat_row *row, struct zs_error 
         size_t length = event_length(at);
         snprintf(event, sizeof event, "%.*s", (int)length, at);
         if (at > start && is_in(at[-1], FIELD_SEPARATORS) &&
-            zs_input_recognise(event, &row->name)) {
+            zs_slot_event_recognise(event, &row->name)) {
             *at = '\0';
             int found = read_tail(at + length, row) ? read_head(line, event, row, error) : 0;
             ZS_TRY(found);
@@ -364,7 +364,7 @@ static int read_json_field(const char *key, const char *value, struct zs_stat_ro
     static const char *const labels[] = {"cpu",   "core",    "socket", "die",   "node",
                                          "cache", "cluster", "thread", "cgroup"};
     if (strcmp(key, "event") == 0)
-        row->has_event = zs_input_recognise(value, &row->name);
+        row->has_event = zs_slot_event_recognise(value, &row->name);
     else if (strcmp(key, "counter-value") == 0 && !parse_count(value, row))
         return refuse_count(value, "an event", error);
     else if (strcmp(key, "interval") == 0)

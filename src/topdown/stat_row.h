@@ -8,7 +8,7 @@
 /* NAN is a figure that the line does not give. */
 struct zs_stat_row {
     bool has_event; /* it counts an input; other lines may still carry the last two figures */
-    struct zs_input_name name;
+    struct zs_slot_event_name name;
     double value;   /* NAN for <not counted> and <not supported> */
     bool rounded;   /* it was written as 1.23E+11 */
     double time;    /* the end of its interval */

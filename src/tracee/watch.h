@@ -2,7 +2,8 @@
  * function. Calls made inside that call, recursion included, are not reported.
  *
  * The calling thread becomes the tracer and reaps every child of its process. Threads, children
- * and execs are followed. */
+ * and execs are followed; one that starts inside a call is not part of that call. Between calls a
+ * thread stops at each system call, which is how new code is noticed. Inside one it does not. */
 #ifndef ZS_TRACEE_WATCH_H
 #define ZS_TRACEE_WATCH_H
 
@@ -11,7 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "tracee/child.h"
 
 enum zs_watch_end {
     ZS_WATCH_RETURNED,
@@ -33,6 +34,7 @@ struct zs_watch_call {
 struct zs_watch_options {
     /* The target: a command to launch, or else a process to attach to. */
     char *const *command;
+    const struct zs_child_streams *streams; /* of the command; may be NULL */
     pid_t pid;
     const char *function; /* as zs_image_match() takes it */
 
@@ -48,6 +50,9 @@ struct zs_watch_options {
     void (*release)(void *context, void *data);
     /* Called once, when no call can be missed any more. May be NULL. */
     void (*started)(void *context, pid_t pid);
+    /* Called every `tick_ns` if that is not 0, while threads run. */
+    int (*tick)(void *context, struct zs_error *error);
+    uint64_t tick_ns;
     void *context;
 };
 
@@ -57,6 +62,7 @@ struct zs_watch_result {
     uint64_t calls;        /* outermost, on all threads */
     uint64_t unwound, cut; /* of those; a result must say so when either is not 0 */
     uint64_t wall_ns;      /* summed over the calls */
+    uint64_t extra_stops;  /* inside calls, beyond the one that ends each */
 };
 
 /* A function that is unknown or was never called is ZS_ERR_NOT_FOUND, after the program has run. */
