@@ -24,6 +24,11 @@ static inline uint64_t zs_align_up(uint64_t value, uint64_t unit)
     return zs_align_down(value + unit - 1, unit);
 }
 
+static inline double zs_seconds_of(struct timespec time)
+{
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
 /* The monotonic clock. */
 static inline uint64_t zs_now_ns(void)
 {

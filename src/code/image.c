@@ -42,7 +42,7 @@ static struct zs_build_id read_build_id(Elf *elf)
     return id;
 }
 
-static int open_elf(const char *path, Elf **elf, struct zs_error *error)
+static int open_elf(const char *path, Elf **elf, double *modified, struct zs_error *error)
 {
     /* A recording may name what is now a pipe or a device, which opening could block or disturb. */
     struct stat status;
@@ -50,6 +50,7 @@ static int open_elf(const char *path, Elf **elf, struct zs_error *error)
         return zs_fail_errno(error, "cannot open %s", path);
     if (!S_ISREG(status.st_mode))
         return zs_fail(error, ZS_ERR_FORMAT, "%s is not a regular file", path);
+    *modified = zs_seconds_of(status.st_mtim);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return zs_fail_errno(error, "cannot open %s", path);
@@ -92,7 +93,8 @@ int zs_image_open(const char *path, struct zs_image **image, struct zs_error *er
     if (!opened)
         return zs_fail_memory(error);
     opened->path = strdup(path);
-    int status = opened->path ? open_elf(path, &opened->elf, error) : zs_fail_memory(error);
+    int status = opened->path ? open_elf(path, &opened->elf, &opened->modified, error)
+                              : zs_fail_memory(error);
     return finish_opening(opened, status, image, error);
 }
 
@@ -182,9 +184,16 @@ static void free_table(struct zs_symbol_table *table)
     zs_spans_free(&table->spans);
 }
 
+struct zs_image *zs_image_retain(struct zs_image *image)
+{
+    if (image)
+        image->retains++;
+    return image;
+}
+
 void zs_image_close(struct zs_image *image)
 {
-    if (!image)
+    if (!image || image->retains-- > 0)
         return;
     zs_source_index_free(image->source);
     free_table(&image->named);
@@ -202,6 +211,11 @@ void zs_image_close(struct zs_image *image)
 const struct zs_build_id *zs_image_build_id(const struct zs_image *image)
 {
     return &image->build_id;
+}
+
+double zs_image_modified(const struct zs_image *image)
+{
+    return image->modified;
 }
 
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address)
@@ -264,7 +278,8 @@ static uint32_t debuglink_checksum(Elf *elf)
 static bool try_debug_file(struct zs_image *image, const char *path, uint32_t checksum)
 {
     Elf *elf;
-    if (open_elf(path, &elf, NULL) != ZS_OK)
+    double modified;
+    if (open_elf(path, &elf, &modified, NULL) != ZS_OK)
         return false;
     struct zs_build_id id = read_build_id(elf);
     GElf_Shdr header;

@@ -39,9 +39,13 @@ int zs_image_open_memory(const void *bytes, size_t size, struct zs_image **image
  * id and the file has another. */
 int zs_image_open_recorded(const char *path, const struct zs_build_id *expected, const char *symfs,
                            struct zs_image **image, struct zs_error *error);
+/* Each retain is matched by a close; the last close frees the image. Returns `image`. */
+struct zs_image *zs_image_retain(struct zs_image *image);
 void zs_image_close(struct zs_image *image);
 
 const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
+/* When the file was last written, in seconds since 1970; 0 if it has no file. */
+double zs_image_modified(const struct zs_image *image);
 
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);

@@ -21,10 +21,12 @@ struct zs_symbol_table {
 };
 
 struct zs_image {
+    size_t retains;
     Elf *elf;
     void *memory; /* behind `elf`, if it has no file */
     char *path;   /* NULL if it has no file */
     char *symfs;
+    double modified;
     struct zs_build_id build_id;
     ZS_VEC(GElf_Phdr) segments;
     struct zs_intern texts;

@@ -1,5 +1,4 @@
 /* Finding the functions that --function names, and saying why there are none. */
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,8 +28,7 @@ void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
     match_table(zs_image_named_symbols(image), pattern, visit, context);
-    if (strncmp(pattern, "sub_", strlen("sub_")) == 0 &&
-        isxdigit((unsigned char)pattern[strlen("sub_")]))
+    if (zs_name_is_made_up(pattern))
         match_table(zs_image_inferred_symbols(image), pattern, visit, context);
 }
 

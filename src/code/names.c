@@ -29,6 +29,13 @@ bool zs_name_is_plt_stub(const char *symbol)
     return suffix && strcmp(suffix, PLT_SUFFIX) == 0;
 }
 
+bool zs_name_is_made_up(const char *symbol)
+{
+    const size_t prefix = strlen("sub_");
+    return starts_with(symbol, "sub_") && symbol[prefix] &&
+           !symbol[prefix + strspn(symbol + prefix, "0123456789abcdef")];
+}
+
 bool zs_name_is_cold_part(const char *symbol)
 {
     const char *suffix = strstr(symbol, ".cold");

@@ -23,5 +23,7 @@ void zs_name_offer(struct zs_near *near, const char *symbol);
 /* The part of a function that the compiler moved out of line. */
 bool zs_name_is_cold_part(const char *symbol);
 bool zs_name_is_plt_stub(const char *symbol);
+/* The name that code/image.h makes up for a function that has none. */
+bool zs_name_is_made_up(const char *symbol);
 
 #endif

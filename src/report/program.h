@@ -17,7 +17,8 @@
 struct zs_module {
     const char *path, *name; /* `name` is the base name */
     struct zs_build_id build_id;
-    bool selected; /* by --module; true without it */
+    bool is_library; /* a shared object, or not a file at all */
+    bool selected;   /* by --module; true without it */
 };
 
 struct zs_function {
@@ -62,8 +63,15 @@ const char *zs_program_spell(struct zs_program *program, const char *symbol);
 /* Demangled and never folded. */
 const char *zs_program_full_name(struct zs_program *program, uint32_t function);
 
+/* The base name of the function's module. */
+const char *zs_program_module_name(const struct zs_program *program, uint32_t function);
+
 /* Whether the function passes both --function and --module. */
 bool zs_program_selects(const struct zs_program *program, uint32_t function);
+/* Whether the code at `address` of `function` passes those filters that `request` has. With
+ * --inlines, --function also names inlined code. With --callees it is the caller's to apply. */
+bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
+                      uint32_t function, uint64_t address);
 /* Call once all that was recorded has been looked up. Fails, with near matches, if --module names
  * no module, or if --function is unknown, only inlined or never ran. */
 int zs_program_check_module(struct zs_program *program, struct zs_error *error);
@@ -78,6 +86,8 @@ struct zs_source_frame zs_program_line_at(struct zs_program *program, uint32_t m
                                           uint64_t address);
 /* "file.c:12", or NULL if the frame has no line. */
 const char *zs_program_place(struct zs_program *program, const struct zs_source_frame *frame);
+/* Whether the module has source lines for the address. */
+bool zs_program_has_lines(struct zs_program *program, uint32_t module, uint64_t address);
 /* The text of a line, or NULL if the file is missing, too short or newer than the module. `file`
  * comes from a frame. */
 const char *zs_program_source(struct zs_program *program, uint32_t module, const char *file,

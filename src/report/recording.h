@@ -2,6 +2,7 @@
 #ifndef ZS_REPORT_RECORDING_H
 #define ZS_REPORT_RECORDING_H
 
+#include "code/disasm.h"
 #include "report/program.h"
 #include "trace/replay.h"
 
@@ -31,9 +32,21 @@ static inline uint64_t zs_recording_address(const struct zs_recording *recording
     return insn->address - recording->info->modules[insn->module].module.bias;
 }
 
+/* Returns `text`. */
+const char *zs_recording_disassemble(const struct zs_recording *recording, uint32_t id,
+                                     char text[ZS_DISASM_SIZE]);
+
 /* Opens a cursor at the start of the thread's last `last` instructions, or of all if that is 0. */
 int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
                         struct zs_cursor **cursor, struct zs_error *error);
+
+/* The signal that killed the traced program, or 0. */
+int zs_recording_fatal_signal(const struct zs_recording *recording);
+
+static inline bool zs_request_has_thread(const struct zs_request *request, uint32_t thread)
+{
+    return request->thread == ZS_ALL_THREADS || request->thread == thread;
+}
 
 /* The traces of one request, over one program. */
 struct zs_traces {

@@ -27,6 +27,7 @@ extern const char *const zs_view_names[];
 enum zs_input_kind { ZS_INPUT_TRACE, ZS_INPUT_SURVEY, ZS_INPUT_JSON };
 
 struct zs_input {
+    const char *path; /* as it was given */
     const char *name; /* for messages */
     int fd;           /* a regular file, at offset 0; a pipe has been copied to one */
     enum zs_input_kind kind;
@@ -40,6 +41,7 @@ struct zs_request {
     const struct zs_input *inputs; /* all of one kind */
     size_t input_count;
     enum zs_view view;
+    bool view_given;
 
     const char *function; /* keep only code in the functions that this names; or NULL */
     bool callees;         /* and whatever ran while one of them was on the stack */
@@ -61,6 +63,11 @@ struct zs_request {
     struct zs_result *result;
     char gate_failure[200]; /* why a gate was not met, for the view to fill in; else empty */
 };
+
+static inline bool zs_request_is(const struct zs_request *request, enum zs_format format)
+{
+    return request->result && zs_result_format(request->result) == format;
+}
 
 /* How many of `available` rows to show: --top, or else `for_people` in text and all for machines.
  * Notes it when some are left out. */

@@ -1,0 +1,121 @@
+/* --function and --module: what they keep, and why they keep nothing. */
+#include <string.h>
+
+#include "code/names.h"
+#include "report/program_private.h"
+
+enum match { MATCH_UNTRIED, MATCH_NO, MATCH_YES };
+
+bool zs_program_selects(const struct zs_program *program, uint32_t function)
+{
+    const struct zs_function *found = zs_program_function(program, function);
+    return found->named && zs_program_module(program, found->module)->selected;
+}
+
+static bool names_inlined_code(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(program, module, address, frames);
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint64_t *match = zs_map_insert(&program->matches, (uintptr_t)frames[i].function);
+        if (!match) {
+            program->out_of_memory = true;
+            break;
+        }
+        if (*match == MATCH_UNTRIED)
+            *match = zs_name_matches(program->request->function, frames[i].function) ? MATCH_YES
+                                                                                     : MATCH_NO;
+        if (*match == MATCH_YES)
+            return true;
+    }
+    return false;
+}
+
+bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
+                      uint32_t function, uint64_t address)
+{
+    const struct zs_function *found = zs_program_function(program, function);
+    if (request->module && !zs_program_module(program, found->module)->selected)
+        return false;
+    return !request->function || request->callees || found->named ||
+           (request->inlines && names_inlined_code(program, found->module, address));
+}
+
+int zs_program_check_module(struct zs_program *program, struct zs_error *error)
+{
+    struct zs_near near = {.wanted = program->request->module};
+    if (!near.wanted)
+        return ZS_OK;
+    zs_vec_each (state, &program->modules) {
+        if ((*state)->module.selected)
+            return ZS_OK;
+        zs_near_offer(&near, (*state)->module.name);
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "no module in the recording is named '%s'", near.wanted);
+    if (!zs_near_advise(&near, error))
+        zs_error_advise(error, "`--view functions` shows the modules");
+    return ZS_ERR_NOT_FOUND;
+}
+
+static void note_match(void *context, const struct zs_symbol *symbol)
+{
+    (void)symbol;
+    *(bool *)context = true;
+}
+
+/* Fills `images`, programs before libraries, and says whether one of them defines the function. */
+static bool search_images(struct zs_program *program, struct zs_image **images, size_t *count)
+{
+    bool defined = false;
+    for (int libraries = 0; libraries <= 1; libraries++) {
+        for (uint32_t i = 0; i < program->modules.count; i++) {
+            if (zs_program_module(program, i)->is_library != libraries)
+                continue;
+            struct zs_image *image = zs_program_image_quietly(program, i);
+            if (!image)
+                continue;
+            images[(*count)++] = image;
+            zs_image_match(image, program->request->function, note_match, &defined);
+        }
+    }
+    return defined;
+}
+
+static int explain_unknown(struct zs_program *program, struct zs_error *error)
+{
+    const char *pattern = program->request->function;
+    struct zs_image **images = calloc(program->modules.count, sizeof *images);
+    if (!images)
+        return zs_fail_memory(error);
+    size_t count = 0;
+    if (search_images(program, images, &count)) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was never called in the recording",
+                     pattern);
+        zs_error_advise(error, "`--view functions` lists those that were; add --inlines to take in "
+                               "inlined copies");
+    } else {
+        zs_image_explain_no_match(images, count, pattern, error);
+        struct zs_near near = {.wanted = pattern};
+        zs_vec_each (function, &program->functions)
+            zs_name_offer(&near, (*function)->symbol);
+        if (error && strstr(error->message, "only inlined"))
+            zs_error_advise(error, "add --inlines to select its inlined copies");
+        else
+            zs_near_advise(&near, error);
+    }
+    free(images);
+    return ZS_ERR_NOT_FOUND;
+}
+
+int zs_program_check_function(struct zs_program *program, struct zs_error *error)
+{
+    if (!program->request->function)
+        return ZS_OK;
+    zs_vec_each (function, &program->functions)
+        if ((*function)->named)
+            return ZS_OK;
+    zs_map_each (entry, &program->matches)
+        if (entry->value == MATCH_YES)
+            return ZS_OK;
+    return explain_unknown(program, error);
+}

@@ -1,0 +1,43 @@
+/* What the files that implement report/program.h share. */
+#ifndef ZS_REPORT_PROGRAM_PRIVATE_H
+#define ZS_REPORT_PROGRAM_PRIVATE_H
+
+#include "base/intern.h"
+#include "code/spans.h"
+#include "report/program.h"
+
+struct zs_module_state {
+    struct zs_module module;
+    ZS_VEC(struct zs_symbol) symbols; /* those that were added */
+    struct zs_spans spans;
+    bool spans_indexed;
+    struct zs_map functions; /* by address */
+    uint32_t unnamed;        /* the function that stands for the rest, or ZS_UNKNOWN so far */
+
+    bool image_sought;
+    struct zs_image *image;
+    const char *problem; /* why there is no image, until that has been noted */
+};
+
+struct zs_source_file {
+    ZS_VEC(char *) lines; /* none if the file cannot be used */
+};
+
+struct zs_program {
+    const struct zs_request *request;
+    bool out_of_memory;
+    ZS_VEC(struct zs_module_state *) modules;
+    ZS_VEC(struct zs_function *) functions;
+    struct zs_intern texts;
+    /* These are keyed by the address of an interned text. */
+    struct zs_map spellings, matches, source_files;
+    size_t source_notes;
+};
+
+/* Never NULL unless `text` is. */
+const char *zs_program_intern(struct zs_program *program, const char *text);
+/* As zs_program_image(), without a note if there is none. */
+struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t module);
+void zs_program_free_sources(struct zs_program *program);
+
+#endif
