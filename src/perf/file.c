@@ -58,7 +58,7 @@ static int load(const struct zs_perf_file *file, struct zs_perf_section section,
     uint8_t *loaded = malloc(section.size + 1);
     if (!loaded)
         return zs_fail_memory(error);
-    int status = zs_input_read(file->fd, section.offset, loaded, section.size, error);
+    int status = zs_perf_input_read(file->fd, section.offset, loaded, section.size, error);
     if (status == ZS_OK)
         *bytes = loaded;
     else
@@ -161,7 +161,7 @@ static int read_features(struct zs_perf_file *file, const struct zs_perf_header 
             continue;
         bool present = lies_inside(file, slot);
         if (present) {
-            ZS_TRY(zs_input_read(file->fd, slot.offset, &section, sizeof section, error));
+            ZS_TRY(zs_perf_input_read(file->fd, slot.offset, &section, sizeof section, error));
             present = lies_inside(file, section);
         }
         /* Sections are stored in order, so a cut takes all that follow the first that it takes. */
@@ -224,7 +224,7 @@ int zs_perf_file_open(struct zs_perf_file *file, int fd, struct zs_error *error)
         return zs_fail_errno(error, "cannot seek");
     file->size = (uint64_t)size;
     struct zs_perf_header header = {0};
-    ZS_TRY(zs_input_read(fd, 0, &header, ZS_MIN(sizeof header, file->size), error));
+    ZS_TRY(zs_perf_input_read(fd, 0, &header, ZS_MIN(sizeof header, file->size), error));
     ZS_TRY(check_magic(&header, error));
     file->piped = header.size == ZS_PERF_PIPE_HEADER_SIZE;
     if (file->size < (file->piped ? header.size : sizeof header))
@@ -294,13 +294,13 @@ static int absorb(struct zs_perf_file *file, const struct zs_perf_item *item,
     }
 }
 
-static int queue_records(struct zs_perf_file *file, struct zs_input *input, struct zs_order *order,
-                         struct zs_error *error)
+static int queue_records(struct zs_perf_file *file, struct zs_perf_input *input,
+                         struct zs_order *order, struct zs_error *error)
 {
     struct zs_record record;
     uint64_t described = 0;
     int got;
-    while ((got = zs_input_next(input, &record, error)) > 0) {
+    while ((got = zs_perf_input_next(input, &record, error)) > 0) {
         if (record.type == ZS_RECORD_FEATURE || record.type == ZS_RECORD_BUILD_ID)
             described += record.size;
         if (described > MAX_SECTION_SIZE)
@@ -312,7 +312,7 @@ static int queue_records(struct zs_perf_file *file, struct zs_input *input, stru
         ZS_TRY(zs_order_push(order, &record, input->position, error));
     }
     ZS_TRY(got);
-    if (!zs_input_is_torn(input))
+    if (!zs_perf_input_is_torn(input))
         return ZS_OK;
     if (file->data_end < file->size)
         return fail_at(error, input->next < input->end ? input->next : input->position,
@@ -326,15 +326,15 @@ int zs_perf_file_walk(struct zs_perf_file *file, zs_perf_visit *visit, void *con
                       struct zs_error *error)
 {
     struct zs_order order = {.meta = &file->meta, .visit = visit, .context = context};
-    struct zs_input input;
-    int status = zs_input_init(&input, file->fd, file->data_start, file->data_end, error);
+    struct zs_perf_input input;
+    int status = zs_perf_input_init(&input, file->fd, file->data_start, file->data_end, error);
     if (status == ZS_OK)
         status = queue_records(file, &input, &order, error);
     if (status == ZS_OK)
         status = zs_order_finish(&order, error);
     file->compressed = input.compressed;
     file->late = order.late;
-    zs_input_free(&input);
+    zs_perf_input_free(&input);
     zs_order_free(&order);
     return status;
 }

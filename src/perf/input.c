@@ -15,7 +15,7 @@ enum {
     FREE_UNPACKED_BYTES = 64 << 20,
 };
 
-int zs_input_read(int fd, uint64_t position, void *bytes, size_t size, struct zs_error *error)
+int zs_perf_input_read(int fd, uint64_t position, void *bytes, size_t size, struct zs_error *error)
 {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(fd, (char *)bytes + done, size - done, (off_t)(position + done));
@@ -29,28 +29,28 @@ int zs_input_read(int fd, uint64_t position, void *bytes, size_t size, struct zs
     return ZS_OK;
 }
 
-int zs_input_init(struct zs_input *input, int fd, uint64_t start, uint64_t end,
-                  struct zs_error *error)
+int zs_perf_input_init(struct zs_perf_input *input, int fd, uint64_t start, uint64_t end,
+                       struct zs_error *error)
 {
-    *input = (struct zs_input){.fd = fd, .next = start, .end = end};
+    *input = (struct zs_perf_input){.fd = fd, .next = start, .end = end};
     input->stored.bytes = malloc(WINDOW_SIZE);
     input->unpacked.bytes = malloc(WINDOW_SIZE);
     return input->stored.bytes && input->unpacked.bytes ? ZS_OK : zs_fail_memory(error);
 }
 
-void zs_input_free(struct zs_input *input)
+void zs_perf_input_free(struct zs_perf_input *input)
 {
     free(input->stored.bytes);
     free(input->unpacked.bytes);
     ZSTD_freeDCtx(input->zstd);
 }
 
-static size_t waiting(const struct zs_input_window *window)
+static size_t waiting(const struct zs_perf_input_window *window)
 {
     return window->filled - window->at;
 }
 
-static void slide(struct zs_input_window *window)
+static void slide(struct zs_perf_input_window *window)
 {
     memmove(window->bytes, window->bytes + window->at, waiting(window));
     window->filled -= window->at;
@@ -58,8 +58,8 @@ static void slide(struct zs_input_window *window)
 }
 
 /* 1 if a whole record was waiting in the window, 0 if not. */
-static inline int take(struct zs_input_window *window, uint64_t position, struct zs_record *record,
-                       struct zs_error *error)
+static inline int take(struct zs_perf_input_window *window, uint64_t position,
+                       struct zs_record *record, struct zs_error *error)
 {
     if (waiting(window) < ZS_RECORD_HEADER_SIZE)
         return 0;
@@ -75,7 +75,7 @@ static inline int take(struct zs_input_window *window, uint64_t position, struct
 }
 
 /* Some records are followed by a payload that their size leaves out. */
-static void skip_payload(struct zs_input *input, const struct zs_record *record)
+static void skip_payload(struct zs_perf_input *input, const struct zs_record *record)
 {
     struct zs_cursor body = zs_record_body(record);
     uint64_t size =
@@ -84,9 +84,10 @@ static void skip_payload(struct zs_input *input, const struct zs_record *record)
     input->next += ZS_MIN(size, input->end - input->next + 1);
 }
 
-static int next_stored(struct zs_input *input, struct zs_record *record, struct zs_error *error)
+static int next_stored(struct zs_perf_input *input, struct zs_record *record,
+                       struct zs_error *error)
 {
-    struct zs_input_window *window = &input->stored;
+    struct zs_perf_input_window *window = &input->stored;
     int got;
     while ((got = take(window, input->next, record, error)) == 0) {
         uint64_t unread = input->next + waiting(window);
@@ -94,7 +95,7 @@ static int next_stored(struct zs_input *input, struct zs_record *record, struct 
             return 0;
         slide(window);
         size_t size = ZS_MIN(WINDOW_SIZE - window->filled, input->end - unread);
-        ZS_TRY(zs_input_read(input->fd, unread, window->bytes + window->filled, size, error));
+        ZS_TRY(zs_perf_input_read(input->fd, unread, window->bytes + window->filled, size, error));
         window->filled += size;
     }
     if (got < 0)
@@ -106,7 +107,7 @@ static int next_stored(struct zs_input *input, struct zs_record *record, struct 
     return 1;
 }
 
-static int begin_unpacking(struct zs_input *input, const struct zs_record *record,
+static int begin_unpacking(struct zs_perf_input *input, const struct zs_record *record,
                            struct zs_error *error)
 {
     /* All the compressed records of a file continue one stream. */
@@ -127,7 +128,7 @@ static int begin_unpacking(struct zs_input *input, const struct zs_record *recor
     return ZS_OK;
 }
 
-static int unpack_more(struct zs_input *input, struct zs_error *error)
+static int unpack_more(struct zs_perf_input *input, struct zs_error *error)
 {
     slide(&input->unpacked);
     ZSTD_inBuffer in = {input->packed.at, input->packed.left, 0};
@@ -147,7 +148,8 @@ static int unpack_more(struct zs_input *input, struct zs_error *error)
     return ZS_OK;
 }
 
-int zs_input_next(struct zs_input *input, struct zs_record *record, struct zs_error *error)
+int zs_perf_input_next(struct zs_perf_input *input, struct zs_record *record,
+                       struct zs_error *error)
 {
     for (;;) {
         int got = take(&input->unpacked, input->position, record, error);
@@ -165,7 +167,7 @@ int zs_input_next(struct zs_input *input, struct zs_record *record, struct zs_er
     }
 }
 
-bool zs_input_is_torn(const struct zs_input *input)
+bool zs_perf_input_is_torn(const struct zs_perf_input *input)
 {
     return input->next != input->end || waiting(&input->unpacked);
 }

@@ -172,12 +172,18 @@ struct zs_sample_branch zs_sample_branch_at(const struct zs_sample *sample, size
     };
 }
 
+size_t zs_record_trailer_size(const struct perf_event_attr *attr)
+{
+    return attr->sample_id_all ? count_bits(attr->sample_type & TRAILER_FIELDS) * sizeof(uint64_t)
+                               : 0;
+}
+
 bool zs_record_parse_trailer(const struct perf_event_attr *attr, const struct zs_record *record,
                              struct zs_sample *sample)
 {
     struct zs_cursor in = zs_record_body(record);
     uint64_t type = attr->sample_id_all ? attr->sample_type : 0;
-    size_t size = count_bits(type & TRAILER_FIELDS) * sizeof(uint64_t);
+    size_t size = zs_record_trailer_size(attr);
     clear_sample(sample);
     if (size > in.left)
         return false;

@@ -110,6 +110,9 @@ struct zs_sample_branch zs_sample_branch_at(const struct zs_sample *sample, size
 bool zs_record_parse_trailer(const struct perf_event_attr *attr, const struct zs_record *record,
                              struct zs_sample *sample);
 
+/* The size of those words. */
+size_t zs_record_trailer_size(const struct perf_event_attr *attr);
+
 /* The id of the event that made a kernel record, or 0 if it carries none. All events that share a
  * ring or a file keep it in the same place, so the attr of any of them will do. */
 uint64_t zs_record_event_id(const struct perf_event_attr *attr, const struct zs_record *record);

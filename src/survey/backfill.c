@@ -1,0 +1,191 @@
+#include "survey/backfill.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "host/door.h"
+#include "host/sysfs.h"
+#include "survey/machine.h"
+
+#define KERNEL_HALF UINT64_C(0xffff800000000000)
+#define KERNEL_ANCHOR "_text"
+
+enum { MAX_FIXED_SIZE = 64, MAX_TRAILER_SIZE = 48, ANCHOR_WITHIN_LINES = 4096 };
+
+static int emit(const struct zs_backfill *backfill, struct perf_event_header header,
+                const void *fixed, size_t fixed_size, const char *text, struct zs_error *error)
+{
+    uint8_t bytes[sizeof header + MAX_FIXED_SIZE + PATH_MAX + MAX_TRAILER_SIZE] = {0};
+    size_t size = sizeof header + fixed_size;
+    memcpy(bytes + sizeof header, fixed, fixed_size);
+    if (text) {
+        size_t length = ZS_MIN(strlen(text), PATH_MAX - 1);
+        memcpy(bytes + size, text, length);
+        size += zs_align_up(length + 1, sizeof(uint64_t));
+    }
+    header.size = (uint16_t)(size + zs_record_trailer_size(backfill->attr));
+    memcpy(bytes, &header, sizeof header);
+    struct zs_record record = zs_record_at(bytes);
+    return backfill->emit(backfill->context, &record, error);
+}
+
+static int emit_mapping(const struct zs_backfill *backfill, uint16_t mode,
+                        const struct zs_mmap_record *mapping, struct zs_error *error)
+{
+    struct {
+        uint32_t pid, tid;
+        uint64_t address, size, offset;
+        uint8_t id_size, spare[3], id[20];
+        uint32_t protection, flags;
+    } fixed = {mapping->pid,        mapping->pid,    mapping->address,
+               mapping->size,       mapping->offset, .protection = PROT_READ | PROT_EXEC,
+               .flags = MAP_PRIVATE};
+    _Static_assert(sizeof fixed == MAX_FIXED_SIZE, "the layout is the kernel's");
+    fixed.id_size = ZS_MIN(mapping->build_id.size, (uint8_t)sizeof fixed.id);
+    memcpy(fixed.id, mapping->build_id.bytes, fixed.id_size);
+    struct perf_event_header header = {PERF_RECORD_MMAP2, mode, 0};
+    if (fixed.id_size)
+        header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    return emit(backfill, header, &fixed, sizeof fixed, mapping->path, error);
+}
+
+int zs_backfill_loss(const struct zs_backfill *backfill, uint64_t id, uint64_t count,
+                     struct zs_error *error)
+{
+    const uint64_t fixed[] = {id, count};
+    return emit(backfill, (struct perf_event_header){.type = PERF_RECORD_LOST}, fixed, sizeof fixed,
+                NULL, error);
+}
+
+/* 0 if this user may not know. It is among the first symbols, and reading all of them is slow. */
+static uint64_t kernel_anchor_address(void)
+{
+    FILE *file = fopen("/proc/kallsyms", "re");
+    char line[1024];
+    uint64_t found = 0;
+    for (int i = 0; file && i < ANCHOR_WITHIN_LINES && fgets(line, sizeof line, file); i++) {
+        char *end;
+        uint64_t address = strtoull(line, &end, 16);
+        if (strcmp(end, " T " KERNEL_ANCHOR "\n") == 0) {
+            found = address;
+            break;
+        }
+    }
+    if (file)
+        fclose(file);
+    return found;
+}
+
+int zs_backfill_kernel(const struct zs_backfill *backfill, struct zs_error *error)
+{
+    struct zs_mmap_record mapping = {.pid = UINT32_MAX,
+                                     .offset = kernel_anchor_address(),
+                                     .build_id = zs_machine_kernel_build_id(),
+                                     .path = ZS_PERF_KERNEL_NAME KERNEL_ANCHOR};
+    /* It reaches to the top, to take in code that the kernel makes later. */
+    mapping.address = mapping.offset ? mapping.offset : KERNEL_HALF;
+    mapping.size = UINT64_MAX - mapping.address;
+    int status = emit_mapping(backfill, PERF_RECORD_MISC_KERNEL, &mapping, error);
+
+    FILE *file = fopen("/proc/modules", "re");
+    char line[4096], name[64], path[sizeof name + 2];
+    while (file && status == ZS_OK && fgets(line, sizeof line, file)) {
+        mapping = (struct zs_mmap_record){.pid = UINT32_MAX, .path = path};
+        if (sscanf(line, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64, name, &mapping.size,
+                   &mapping.address) != 3 ||
+            !mapping.address)
+            continue;
+        snprintf(path, sizeof path, "[%s]", name);
+        status = emit_mapping(backfill, PERF_RECORD_MISC_KERNEL, &mapping, error);
+    }
+    if (file)
+        fclose(file);
+    return status;
+}
+
+/* Of the file that is mapped, which may have been replaced, or lie in another mount namespace. */
+static struct zs_build_id mapped_build_id(const struct zs_mmap_record *mapping)
+{
+    char paths[2][PATH_MAX + 32];
+    snprintf(paths[0], sizeof paths[0], "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
+             mapping->address, mapping->address + mapping->size);
+    snprintf(paths[1], sizeof paths[1], "/proc/%u/root%s", mapping->pid, mapping->path);
+    struct zs_build_id id = {0};
+    struct zs_image *image = NULL;
+    if (zs_image_open(paths[0], &image, NULL) == ZS_OK ||
+        zs_image_open(paths[1], &image, NULL) == ZS_OK)
+        id = *zs_image_build_id(image);
+    zs_image_close(image);
+    return id;
+}
+
+static int emit_mappings(const struct zs_backfill *backfill, pid_t pid, struct zs_error *error)
+{
+    char line[PATH_MAX + 128], permissions[5];
+    snprintf(line, sizeof line, "/proc/%d/maps", (int)pid);
+    FILE *file = fopen(line, "re");
+    int status = ZS_OK;
+    while (file && status == ZS_OK && fgets(line, sizeof line, file)) {
+        struct zs_mmap_record mapping = {.pid = (uint32_t)pid};
+        uint64_t end;
+        int path_at = 0;
+        line[strcspn(line, "\n")] = '\0';
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping.address,
+                   &end, permissions, &mapping.offset, &path_at) != 4 ||
+            !strchr(permissions, 'x'))
+            continue;
+        mapping.size = end - mapping.address;
+        mapping.path = path_at && line[path_at] ? line + path_at : "//anon";
+        if (path_at && line[path_at] == '/')
+            mapping.build_id = mapped_build_id(&mapping);
+        status = emit_mapping(backfill, PERF_RECORD_MISC_USER, &mapping, error);
+    }
+    if (file)
+        fclose(file);
+    return status;
+}
+
+static int emit_name(const struct zs_backfill *backfill, pid_t pid, pid_t tid,
+                     struct zs_error *error)
+{
+    char name[64];
+    const int32_t ids[] = {pid, tid};
+    if (!zs_sysfs_text(name, sizeof name, "/proc/%d/task/%d/comm", (int)pid, (int)tid))
+        return ZS_OK;
+    return emit(backfill, (struct perf_event_header){.type = PERF_RECORD_COMM}, ids, sizeof ids,
+                name, error);
+}
+
+struct process_walk {
+    const struct zs_backfill *backfill;
+    struct zs_error *error;
+    int status;
+};
+
+static void visit_process(void *context, const char *name)
+{
+    struct process_walk *walk = context;
+    long pid = strtol(name, NULL, 10);
+    if (pid > 0 && walk->status == ZS_OK)
+        walk->status = zs_backfill_process(walk->backfill, (pid_t)pid, walk->error);
+}
+
+int zs_backfill_process(const struct zs_backfill *backfill, pid_t pid, struct zs_error *error)
+{
+    if (pid == -1) {
+        struct process_walk walk = {backfill, error, ZS_OK};
+        zs_door_list("/proc", visit_process, &walk);
+        return walk.status;
+    }
+    struct zs_numbers threads = {0};
+    zs_machine_list_threads(pid, &threads, NULL);
+    int status = emit_name(backfill, pid, pid, error);
+    zs_vec_each (tid, &threads.all)
+        if (status == ZS_OK && *tid != pid)
+            status = emit_name(backfill, pid, *tid, error);
+    zs_vec_free(&threads.all);
+    return status == ZS_OK ? emit_mappings(backfill, pid, error) : status;
+}

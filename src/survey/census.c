@@ -1,0 +1,349 @@
+#include "survey/census.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "perf/event_names.h"
+
+enum {
+    LOST_BY_FILTER = 1 << 15, /* in LOST_SAMPLES' misc: a BPF filter dropped them on purpose */
+    MAX_RUN_BYTES = 1 << 20,  /* of code with no taken branch */
+};
+
+static const char *name_of(struct zs_census *census, const struct zs_meta_event *event,
+                           enum zs_ibs_unit unit)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    struct zs_intern *texts = &census->places.texts;
+    const char *name = event->name;
+    if (name)
+        return zs_intern(texts, name);
+    if (unit != ZS_IBS_NONE)
+        return unit == ZS_IBS_OP ? ZS_IBS_OP_PMU : ZS_IBS_FETCH_PMU;
+    return zs_intern_format(texts, "type=%u,config=%#llx", attr->type, attr->config);
+}
+
+static bool is_named(const char *name, const char *wanted)
+{
+    size_t length = strlen(wanted);
+    return strncmp(name, wanted, length) == 0 && strchr(":/", name[length]);
+}
+
+/* A pipe describes its events piecemeal, so each is looked at only when it has to be. */
+static int find_event(struct zs_census *census, uint32_t index, const struct zs_sample *sample,
+                      struct zs_census_event **found, struct zs_error *error)
+{
+    while (census->events.count <= census->first_event + index)
+        if (!zs_vec_push(&census->events, (struct zs_census_event){0}))
+            return zs_fail_memory(error);
+    struct zs_census_event *event = *found = &census->events.items[census->first_event + index];
+    if (event->name)
+        return ZS_OK;
+    const struct zs_meta_event *described = &census->places.meta->events.items[index];
+    event->attr = described->attr;
+    event->ibs = zs_ibs_describe(census->places.meta, &event->attr, sample);
+    event->discarding_term = zs_ibs_discarding_term(event->ibs.unit, &event->attr);
+    event->name = name_of(census, described, event->ibs.unit);
+    if (!event->name)
+        return zs_fail_memory(error);
+    event->selected = !census->options.event || is_named(event->name, census->options.event);
+    return ZS_OK;
+}
+
+/* A sample on its way through. */
+struct visit {
+    struct zs_census *census;
+    const struct zs_census_event *event;
+    struct zs_sample sample;
+    unsigned mode;
+    uint32_t process;
+};
+
+/* The code of a guest or of the hypervisor is in no mapping that we know. */
+static int locate(const struct visit *visit, unsigned mode, uint64_t address, uint32_t *location,
+                  struct zs_error *error)
+{
+    uint32_t process = mode == PERF_RECORD_MISC_USER     ? visit->process
+                       : mode == PERF_RECORD_MISC_KERNEL ? ZS_KERNEL_PROCESS
+                                                         : ZS_FOREIGN_PROCESS;
+    return zs_places_locate(&visit->census->places, process, address, location, error);
+}
+
+static int locate_branch(const struct visit *visit, uint64_t address, uint32_t *location,
+                         struct zs_error *error)
+{
+    unsigned mode = (int64_t)address < 0 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    return locate(visit, mode, address, location, error);
+}
+
+static unsigned mode_of_marker(uint64_t marker)
+{
+    if (marker == (uint64_t)PERF_CONTEXT_KERNEL)
+        return PERF_RECORD_MISC_KERNEL;
+    return marker == (uint64_t)PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER
+                                                 : PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+}
+
+static int locate_callers(const struct visit *visit, struct zs_error *error)
+{
+    __auto_type frames = &visit->census->frames;
+    unsigned mode = visit->mode;
+    bool first = true, interrupted = true;
+    for (size_t i = 0; i < visit->sample.chain_count; i++) {
+        uint64_t address = zs_sample_frame(&visit->sample, i);
+        if (address >= (uint64_t)PERF_CONTEXT_MAX) {
+            mode = mode_of_marker(address);
+            interrupted = true;
+            continue;
+        }
+        /* The chain starts with the interrupted address, for which the sample's own stands. A
+         * return address may already be in the next function. */
+        if (address && !(first && mode == visit->mode))
+            ZS_TRY(locate(visit, mode, address - !interrupted, &frames->items[frames->count++],
+                          error));
+        first = interrupted = false;
+    }
+    return ZS_OK;
+}
+
+/* The code between an older branch's target and the next branch ran straight through. */
+static bool count_run(struct zs_census *census, uint32_t start, uint32_t end)
+{
+    struct zs_location first = census->places.locations.items[start];
+    struct zs_location last = census->places.locations.items[end];
+    if (first.module != last.module || last.offset - first.offset > MAX_RUN_BYTES) {
+        census->broken_runs++;
+        return true;
+    }
+    if (!zs_histogram_branch(&census->histogram, ZS_MAX(start, end)))
+        return false;
+    census->histogram.branches.items[start].run_starts++;
+    census->histogram.branches.items[end].run_ends++;
+    return true;
+}
+
+static struct zs_branch_hit *count_prediction(struct zs_census *census, uint32_t location,
+                                              enum zs_prediction prediction)
+{
+    struct zs_branch_hit *hit = zs_histogram_branch(&census->histogram, location);
+    if (hit) {
+        hit->judged += prediction != ZS_PREDICTION_UNKNOWN;
+        hit->mispredicted += prediction == ZS_PREDICTION_WRONG;
+    }
+    return hit;
+}
+
+static int count_branch_stack(const struct visit *visit, struct zs_error *error)
+{
+    struct zs_census *census = visit->census;
+    bool unfiltered = visit->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_ANY;
+    uint32_t from, to, newer = UINT32_MAX;
+    for (size_t i = 0; i < visit->sample.branch_count; i++) {
+        struct zs_sample_branch branch = zs_sample_branch_at(&visit->sample, i);
+        census->wrong_path += branch.speculation == ZS_SPECULATION_WRONG_PATH;
+        if (branch.speculation == ZS_SPECULATION_WRONG_PATH || (!branch.from && !branch.to))
+            continue;
+        ZS_TRY(locate_branch(visit, branch.from, &from, error));
+        ZS_TRY(locate_branch(visit, branch.to, &to, error));
+        enum zs_prediction prediction = branch.mispredicted ? ZS_PREDICTION_WRONG
+                                        : branch.predicted  ? ZS_PREDICTION_RIGHT
+                                                            : ZS_PREDICTION_UNKNOWN;
+        if (!zs_histogram_add_edge(&census->histogram, from, to, prediction) ||
+            !count_prediction(census, from, prediction) ||
+            (unfiltered && newer != UINT32_MAX && !count_run(census, to, newer)))
+            return zs_fail_memory(error);
+        newer = from;
+    }
+    return ZS_OK;
+}
+
+static int count_ibs_branch(const struct visit *visit, const struct zs_ibs_sample *ibs,
+                            struct zs_error *error)
+{
+    struct zs_census *census = visit->census;
+    enum zs_prediction prediction =
+        ibs->data.mispredicted ? ZS_PREDICTION_WRONG : ZS_PREDICTION_RIGHT;
+    uint32_t from = census->frames.items[0], to;
+    struct zs_branch_hit *hit = count_prediction(census, from, prediction);
+    if (!hit)
+        return zs_fail_memory(error);
+    hit->taken += ibs->data.taken;
+    hit->not_taken += !ibs->data.taken;
+    if (!ibs->data.taken || !ibs->branch_target)
+        return ZS_OK;
+    ZS_TRY(locate_branch(visit, ibs->branch_target, &to, error));
+    return zs_histogram_add_edge(&census->histogram, from, to, prediction) ? ZS_OK
+                                                                           : zs_fail_memory(error);
+}
+
+static int count_details(const struct visit *visit, struct zs_error *error)
+{
+    struct zs_census *census = visit->census;
+    const struct zs_sample *sample = &visit->sample;
+    const struct perf_event_attr *attr = &visit->event->attr;
+    struct zs_ibs_sample ibs;
+    bool decoded = zs_ibs_decode(&visit->event->ibs, sample, &ibs);
+    census->undecoded += !decoded && sample->raw_size && visit->event->ibs.unit != ZS_IBS_NONE;
+
+    /* In call-stack mode, the entries are the open calls and not the latest branches. */
+    bool has_stack =
+        sample->branch_count && !(attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+    bool is_branch = decoded && ibs.data.is_branch && !ibs.data.rip_invalid;
+    census->with_branches += has_stack || is_branch;
+    if (census->options.parts & ZS_CENSUS_BRANCHES && (has_stack || is_branch))
+        ZS_TRY(has_stack ? count_branch_stack(visit, error) : count_ibs_branch(visit, &ibs, error));
+
+    struct zs_sampled_access access;
+    if (decoded ? !zs_sampled_access_of_ibs(&ibs, &access)
+                : !(sample->address || sample->data_source) ||
+                      !zs_sampled_access_of_fields(attr, sample, &access))
+        return ZS_OK;
+    census->with_access++;
+    if (census->options.parts & ZS_CENSUS_MEMORY &&
+        !zs_histogram_add_access(&census->histogram, census->frames.items[0], sample, &access))
+        return zs_fail_memory(error);
+    return ZS_OK;
+}
+
+static int count_selected(struct visit *visit, struct zs_error *error)
+{
+    struct zs_census *census = visit->census;
+    const struct zs_sample *sample = &visit->sample;
+    census->frames.count = 0;
+    if (!zs_vec_reserve(&census->frames, sample->chain_count + 1))
+        return zs_fail_memory(error);
+    ZS_TRY(locate(visit, visit->mode, sample->ip, &census->frames.items[census->frames.count++],
+                  error));
+    if (census->options.parts & ZS_CENSUS_STACKS)
+        ZS_TRY(locate_callers(visit, error));
+    if (census->options.observe) {
+        struct zs_observation observation = {sample, census->frames.items, census->frames.count};
+        int verdict = census->options.observe(census->options.context, &observation, error);
+        if (verdict <= 0)
+            return verdict;
+    }
+    census->counted++;
+    census->with_chain += sample->chain_count != 0;
+    if (!zs_histogram_add_hit(&census->histogram, census->frames.items[0], sample->period))
+        return zs_fail_memory(error);
+    return count_details(visit, error);
+}
+
+static int count_sample(struct zs_census *census, const struct zs_perf_item *item,
+                        struct zs_error *error)
+{
+    if (item->event == ZS_NO_EVENT) {
+        census->strays++;
+        return ZS_OK;
+    }
+    struct visit visit;
+    struct zs_sample *sample = &visit.sample;
+    if (!zs_sample_parse(&census->places.meta->events.items[item->event].attr, &item->record,
+                         sample))
+        return zs_perf_item_refuse(item, error);
+    struct zs_census_event *event;
+    uint32_t index;
+    ZS_TRY(find_event(census, item->event, sample, &event, error));
+    ZS_TRY(zs_places_thread(&census->places, sample->pid, sample->tid, &index, error));
+    struct zs_sampled_thread *thread = &census->places.threads.items[index];
+    thread->samples++;
+    event->samples++;
+    event->period += sample->period;
+    census->samples++;
+    census->first_time = census->first_time ? census->first_time : sample->time;
+    census->last_time = sample->time;
+    if (!event->selected ||
+        (census->options.thread != ZS_ANY_THREAD && census->options.thread != index))
+        return ZS_OK;
+    visit.census = census;
+    visit.event = event;
+    visit.mode = zs_record_mode(&item->record);
+    visit.process = thread->process;
+    return count_selected(&visit, error);
+}
+
+static int count_loss(struct zs_census *census, const struct zs_perf_item *item,
+                      struct zs_error *error)
+{
+    uint64_t count;
+    if (!zs_record_parse_lost(&item->record, &count))
+        return zs_perf_item_refuse(item, error);
+    const struct perf_event_attr *attr =
+        item->event == ZS_NO_EVENT ? NULL : &census->places.meta->events.items[item->event].attr;
+    if (item->record.type == PERF_RECORD_LOST) {
+        census->lost_in_ring += count;
+        census->gaps += !count;
+    } else if (item->record.misc & LOST_BY_FILTER) {
+        return ZS_OK;
+    } else if (attr && attr->read_format & PERF_FORMAT_LOST &&
+               !zs_record_time(attr, &item->record)) {
+        /* perf ends with each event's own total, which takes in what LOST records have told. */
+        census->lost_by_count += count;
+    } else {
+        census->lost += count;
+    }
+    return ZS_OK;
+}
+
+int zs_census_begin(struct zs_census *census, const struct zs_meta *meta, struct zs_error *error)
+{
+    census->first_event = census->events.count;
+    return zs_places_begin(&census->places, meta, error);
+}
+
+int zs_census_visit(void *context, const struct zs_perf_item *item, struct zs_error *error)
+{
+    struct zs_census *census = context;
+    switch (item->record.type) {
+    case PERF_RECORD_SAMPLE:
+        return count_sample(census, item, error);
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+        return count_loss(census, item, error);
+    case PERF_RECORD_THROTTLE:
+        census->throttles++;
+        return ZS_OK;
+    default:
+        return zs_places_apply(&census->places, item, error);
+    }
+}
+
+int zs_census_end(struct zs_census *census, struct zs_error *error)
+{
+    census->lost += ZS_MAX(census->lost_in_ring, census->lost_by_count);
+    census->lost_in_ring = census->lost_by_count = 0;
+    struct zs_census_event *event;
+    for (uint32_t i = 0; i < census->places.meta->events.count; i++)
+        ZS_TRY(find_event(census, i, NULL, &event, error));
+    return ZS_OK;
+}
+
+int zs_census_read(struct zs_census *census, struct zs_perf_file *file, struct zs_error *error)
+{
+    ZS_TRY(zs_census_begin(census, &file->meta, error));
+    ZS_TRY(zs_perf_file_walk(file, zs_census_visit, census, error));
+    return zs_census_end(census, error);
+}
+
+void zs_census_free(struct zs_census *census)
+{
+    zs_places_free(&census->places);
+    zs_histogram_free(&census->histogram);
+    zs_vec_free(&census->events);
+    zs_vec_free(&census->frames);
+}
+
+void zs_census_describe_skew(const char *event, const char *term,
+                             const struct perf_event_attr *attr, char text[ZS_SKEW_TEXT_SIZE])
+{
+    char now[48];
+    snprintf(now, sizeof now, attr->freq ? "the one that %llu Hz gives" : "%llu",
+             attr->sample_period);
+    snprintf(text, ZS_SKEW_TEXT_SIZE,
+             "%.256s: %.16s skews the sampling period, which the hardware restarts at each sample "
+             "that it "
+             "discards, so the samples are not scaled into totals of cycles, ops or misses; a "
+             "smaller period (-c) than %s gives more samples and less skew",
+             event, term, now);
+}

@@ -1,0 +1,378 @@
+#include "survey/sampler.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/sized.h"
+#include "base/util.h"
+#include "host/door.h"
+#include "survey/backfill.h"
+#include "survey/ibs.h"
+
+enum {
+    DEFAULT_RING_SIZE = 512 << 10,
+    MAX_RING_SIZE = 1 << 30,
+    ATTACH_TRIES = 8,
+    KNOWN_FLAGS =
+        ZS_SAMPLER_CALL_CHAINS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW | ZS_SAMPLER_ALL_CPUS,
+};
+
+/* What is needed only until the events are open. */
+struct setup {
+    struct zs_sampler_options options;
+    struct zs_numbers cpus, sampled_cpus, threads, threads_after;
+};
+
+static int check_options(const struct zs_sampler_options *options, struct zs_error *error)
+{
+    bool whole_cpus = options->cpus || options->flags & ZS_SAMPLER_ALL_CPUS;
+    if (options->flags & ~(uint32_t)KNOWN_FLAGS)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "unknown sampler flags in %#x", options->flags);
+    if (options->pid < 0 || (options->command && (options->pid || !options->command[0])) ||
+        (!options->command && !options->pid && !whole_cpus))
+        return zs_fail(error, ZS_ERR_ARGUMENT, "a survey needs either a command or a process");
+    if (options->period && options->frequency)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "give a period (-c) or a frequency (-F), not both");
+    if (options->period > INT64_MAX)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "a period must be below 2^63");
+    if (options->ring_size > MAX_RING_SIZE)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "a ring can be 1 GiB at most");
+    return ZS_OK;
+}
+
+static size_t ring_size_for(const struct zs_sampler_options *options)
+{
+    size_t size = ZS_PAGE_SIZE;
+    while (size < (options->ring_size ? options->ring_size : DEFAULT_RING_SIZE))
+        size *= 2;
+    return size;
+}
+
+/* The process that a thread belongs to. */
+static int find_process(pid_t tid, pid_t *pid, struct zs_error *error)
+{
+    char path[32], status[1024] = "";
+    snprintf(path, sizeof path, "/proc/%d/status", (int)tid);
+    const char *line =
+        zs_door_read_file(path, status, sizeof status - 1) > 0 ? strstr(status, "\nTgid:") : NULL;
+    if (!line)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "there is no process %d", (int)tid);
+    *pid = (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10);
+    return ZS_OK;
+}
+
+static int find_target(struct zs_sampler *sampler, const struct zs_sampler_options *options,
+                       struct zs_error *error)
+{
+    if (options->command) {
+        ZS_TRY(zs_child_start(&sampler->child, options->command, NULL, error));
+        sampler->has_child = true;
+        sampler->pid = sampler->child.pid;
+    } else if (options->pid) {
+        ZS_TRY(find_process(options->pid, &sampler->pid, error));
+    }
+    if (sampler->pid)
+        sampler->pid_fd = (int)syscall(SYS_pidfd_open, sampler->pid, 0);
+    return ZS_OK;
+}
+
+static void set_tracking(struct zs_sampler *sampler, size_t tracker)
+{
+    zs_vec_each (event, &sampler->plan.list.events) {
+        struct perf_event_attr *attr = &event->attr;
+        bool tracks = event == &sampler->plan.list.events.items[tracker];
+        attr->disabled = !event->follows;
+        attr->inherit = !sampler->whole_cpus;
+        attr->enable_on_exec = sampler->has_child && !sampler->whole_cpus && !event->follows;
+        attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = tracks;
+        attr->build_id &= tracks;
+        sampler->totals.skewed |=
+            zs_ibs_discarding_term(zs_ibs_unit_named(event->pmu), attr) != NULL;
+    }
+}
+
+static bool has_newcomer(const struct zs_numbers *before, const struct zs_numbers *after)
+{
+    size_t at = 0;
+    zs_vec_each (tid, &after->all) {
+        while (at < before->all.count && before->all.items[at] < *tid)
+            at++;
+        if (at == before->all.count || before->all.items[at] != *tid)
+            return true;
+    }
+    return false;
+}
+
+/* A thread that starts while the events are being opened may or may not inherit them. Opening it
+ * too could count it twice, so the only sure way is to start again. */
+static int attach(struct zs_sampler *sampler, struct setup *setup,
+                  const struct zs_taps_request *request, struct zs_error *error)
+{
+    for (int tries = 0; tries < ATTACH_TRIES; tries++) {
+        zs_taps_close(&sampler->taps);
+        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads, error));
+        ZS_TRY(zs_taps_open(&sampler->taps, request, error));
+        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads_after, error));
+        if (!has_newcomer(&setup->threads, &setup->threads_after))
+            return ZS_OK;
+    }
+    return zs_plan_warn(&sampler->plan, error,
+                        "threads kept starting during the attach, so some may be left out");
+}
+
+static int describe_events(struct zs_sampler *sampler, struct zs_error *error)
+{
+    struct zs_meta *meta = &sampler->meta;
+    zs_vec_each (event, &sampler->plan.list.events) {
+        ZS_TRY(zs_meta_add_event(meta, &event->attr, sizeof event->attr, error));
+        ZS_TRY(
+            zs_meta_set_text(&meta->events.items[meta->events.count - 1].name, event->name, error));
+    }
+    zs_vec_each (tap, &sampler->taps.all)
+        ZS_TRY(zs_meta_add_id(meta, tap->event, tap->id, error));
+    return zs_machine_describe(&sampler->host, meta, error);
+}
+
+static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs_lane *lane,
+                  struct zs_error *error)
+{
+    const struct zs_sampler_options *options = &setup->options;
+    ZS_TRY(check_options(options, error));
+    ZS_TRY(zs_machine_list_cpus(NULL, &setup->cpus, error));
+    ZS_TRY(zs_machine_list_cpus(options->cpus, &setup->sampled_cpus, error));
+    ZS_TRY(find_target(sampler, options, error));
+    zs_host_probe(&sampler->host);
+    sampler->whole_cpus = options->cpus || options->flags & ZS_SAMPLER_ALL_CPUS;
+    if (!sampler->whole_cpus)
+        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads, error));
+    if (!setup->threads.all.count &&
+        !zs_vec_push(&setup->threads.all, sampler->whole_cpus ? -1 : sampler->pid))
+        return zs_fail_memory(error);
+
+    /* The first thread may have ended, leaving the others to run on. */
+    struct zs_lane_target target = {setup->threads.all.items[0], setup->sampled_cpus.all.items[0]};
+    struct zs_plan *plan = &sampler->plan;
+    int status = ZS_ERR_NOT_FOUND;
+    for (size_t i = 0; i < setup->threads.all.count && status == ZS_ERR_NOT_FOUND; i++) {
+        target.pid = setup->threads.all.items[i];
+        status = lane ? zs_plan_take(plan, *lane, &sampler->host, options, target, error)
+                      : zs_plan_choose(plan, &sampler->host, options, target, error);
+    }
+    ZS_TRY(status);
+    bool some_cpus = setup->sampled_cpus.all.count < setup->cpus.all.count;
+    if (some_cpus)
+        ZS_TRY(zs_plan_add_tracker(plan, error));
+    set_tracking(sampler, some_cpus ? plan->list.events.count - 1 : 0);
+
+    struct zs_taps_request request = {&plan->list, &setup->threads, &setup->cpus,
+                                      &setup->sampled_cpus, ring_size_for(options)};
+    ZS_TRY(sampler->whole_cpus ? zs_taps_open(&sampler->taps, &request, error)
+                               : attach(sampler, setup, &request, error));
+    return describe_events(sampler, error);
+}
+
+int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane,
+                       struct zs_sampler **sampler, struct zs_error *error)
+{
+    struct setup setup = {0};
+    if (!(*sampler = calloc(1, sizeof **sampler)))
+        return zs_fail_memory(error);
+    (*sampler)->fd = (*sampler)->pid_fd = -1;
+    ZS_TRY(zs_sized_read(&setup.options, sizeof setup.options, options, error));
+    int status = set_up(*sampler, &setup, lane, error);
+    zs_vec_free(&setup.cpus.all);
+    zs_vec_free(&setup.sampled_cpus.all);
+    zs_vec_free(&setup.threads.all);
+    zs_vec_free(&setup.threads_after.all);
+    return status;
+}
+
+/* Before Linux 5.12, or when its notes were not in memory, a mapping comes with no build id. */
+static int note_binary(struct zs_sampler *sampler, const struct zs_record *record,
+                       struct zs_error *error)
+{
+    struct zs_mmap_record mapping;
+    if (!zs_record_parse_mmap(record, &mapping) || mapping.path[0] != '/' || mapping.path[1] == '/')
+        return ZS_OK;
+    uint64_t *seen =
+        zs_map_insert(&sampler->binary_seen, XXH3_64bits(mapping.path, strlen(mapping.path)));
+    if (!seen)
+        return zs_fail_memory(error);
+    if ((*seen)++)
+        return ZS_OK;
+    struct zs_image *image = NULL;
+    if (!mapping.build_id.size && zs_image_open(mapping.path, &image, NULL) == ZS_OK)
+        mapping.build_id = *zs_image_build_id(image);
+    zs_image_close(image);
+    return mapping.build_id.size
+               ? zs_meta_add_binary(&sampler->meta, mapping.path, &mapping.build_id, false, error)
+               : ZS_OK;
+}
+
+static int store(void *context, const struct zs_record *record, struct zs_error *error)
+{
+    struct zs_sampler *sampler = context;
+    uint64_t lost;
+    sampler->totals.samples += record->type == PERF_RECORD_SAMPLE;
+    sampler->totals.throttles += record->type == PERF_RECORD_THROTTLE;
+    if (record->type == PERF_RECORD_MMAP2)
+        ZS_TRY(note_binary(sampler, record, error));
+    if ((record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES) &&
+        zs_record_parse_lost(record, &lost)) {
+        sampler->totals.lost += lost;
+        sampler->totals.gaps += !lost;
+    }
+    if (sampler->order.visit)
+        ZS_TRY(zs_order_push(&sampler->order, record, sampler->writer.written, error));
+    return sampler->fd < 0 ? ZS_OK : zs_perf_writer_add(&sampler->writer, record, error);
+}
+
+static struct zs_backfill backfill_of(struct zs_sampler *sampler)
+{
+    return (struct zs_backfill){&sampler->meta.events.items[0].attr, store, sampler};
+}
+
+int zs_sampler_launch(struct zs_sampler *sampler, int fd, zs_perf_visit *visit, void *context,
+                      struct zs_error *error)
+{
+    sampler->fd = fd;
+    sampler->order = (struct zs_order){.meta = &sampler->meta, .visit = visit, .context = context};
+    if (fd >= 0)
+        ZS_TRY(zs_perf_writer_begin(&sampler->writer, fd, &sampler->meta, error));
+    struct zs_backfill backfill = backfill_of(sampler);
+    bool sees_kernel = false;
+    zs_vec_each (event, &sampler->meta.events)
+        sees_kernel |= !event->attr.exclude_kernel;
+    if (sees_kernel)
+        ZS_TRY(zs_backfill_kernel(&backfill, error));
+    /* Switching on first leaves no moment at which a new mapping is in neither account. */
+    if (sampler->whole_cpus || !sampler->has_child) {
+        zs_taps_switch(&sampler->taps, true);
+        ZS_TRY(zs_backfill_process(&backfill, sampler->whole_cpus ? -1 : sampler->pid, error));
+    }
+    return sampler->has_child ? zs_child_release(&sampler->child, error) : ZS_OK;
+}
+
+int zs_sampler_start(const struct zs_sampler_options *options, int fd, struct zs_sampler **sampler,
+                     struct zs_error *error)
+{
+    if (!options || !sampler || fd < 0)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "a sampler needs options, a descriptor and a place");
+    int status = zs_sampler_prepare(options, NULL, sampler, error);
+    if (status == ZS_OK)
+        status = zs_sampler_launch(*sampler, fd, NULL, NULL, error);
+    if (status != ZS_OK) {
+        zs_sampler_free(*sampler);
+        *sampler = NULL;
+    }
+    return status;
+}
+
+const char *zs_sampler_explain(const struct zs_sampler *sampler)
+{
+    return sampler->plan.reason;
+}
+
+static int drain(struct zs_sampler *sampler, struct zs_error *error)
+{
+    static const struct perf_event_header round_end = {ZS_RECORD_FINISHED_ROUND, 0,
+                                                       sizeof round_end};
+    struct zs_record record = zs_record_at((const uint8_t *)&round_end);
+    int any = zs_taps_drain(&sampler->taps, store, sampler, error);
+    ZS_TRY(any);
+    /* An empty round is not worth storing, but it lets a listener catch up. */
+    if (!any)
+        return sampler->order.visit ? zs_order_push(&sampler->order, &record, 0, error) : ZS_OK;
+    ZS_TRY(store(sampler, &record, error));
+    return sampler->fd < 0 ? ZS_OK : zs_perf_writer_flush(&sampler->writer, error);
+}
+
+static int poll_once(struct zs_sampler *sampler, int timeout_ms, struct zs_error *error)
+{
+    int ended = zs_taps_wait(&sampler->taps, sampler->pid_fd, timeout_ms, error);
+    ZS_TRY(ended);
+    if (sampler->has_child)
+        ended =
+            sampler->child.pid ? zs_child_poll(&sampler->child, &sampler->wait_status, error) : 1;
+    else if (sampler->pid && sampler->pid_fd < 0)
+        ended = kill(sampler->pid, 0) < 0 && errno == ESRCH;
+    ZS_TRY(ended);
+    ZS_TRY(drain(sampler, error));
+    return !ended;
+}
+
+static int report_failure(const struct zs_sampler *sampler, struct zs_error *error)
+{
+    if (error && sampler->failure.status)
+        *error = sampler->failure;
+    return sampler->failure.status;
+}
+
+int zs_sampler_poll(struct zs_sampler *sampler, int timeout_ms, struct zs_error *error)
+{
+    if (sampler->finished)
+        return zs_fail(error, ZS_ERR_STATE, "the sampler has finished");
+    int running = sampler->failure.status ? -1 : poll_once(sampler, timeout_ms, &sampler->failure);
+    return running < 0 ? report_failure(sampler, error) : running;
+}
+
+/* The kernel reports a loss only ahead of a later record, and now none will come. */
+static int store_last_loss(struct zs_sampler *sampler, struct zs_error *error)
+{
+    struct zs_backfill backfill = backfill_of(sampler);
+    uint64_t id = sampler->taps.all.items[0].id, lost;
+    if (!zs_taps_count_lost(&sampler->taps, &lost))
+        return zs_taps_ended_full(&sampler->taps) ? zs_backfill_loss(&backfill, id, 0, error)
+                                                  : ZS_OK;
+    return lost > sampler->totals.lost
+               ? zs_backfill_loss(&backfill, id, lost - sampler->totals.lost, error)
+               : ZS_OK;
+}
+
+static int complete(struct zs_sampler *sampler, struct zs_error *error)
+{
+    zs_taps_switch(&sampler->taps, false);
+    ZS_TRY(drain(sampler, error));
+    ZS_TRY(store_last_loss(sampler, error));
+    if (sampler->order.visit)
+        ZS_TRY(zs_order_finish(&sampler->order, error));
+    return sampler->fd < 0 ? ZS_OK : zs_perf_writer_finish(&sampler->writer, error);
+}
+
+int zs_sampler_finish(struct zs_sampler *sampler, struct zs_survey_totals *totals, int *wait_status,
+                      struct zs_error *error)
+{
+    if (sampler->finished)
+        return zs_fail(error, ZS_ERR_STATE, "the sampler has finished");
+    sampler->finished = true;
+    if (!sampler->failure.status)
+        complete(sampler, &sampler->failure);
+    zs_taps_close(&sampler->taps);
+    if (sampler->has_child && sampler->child.pid)
+        ZS_TRY(zs_child_wait(&sampler->child, &sampler->wait_status, error));
+    if (wait_status)
+        *wait_status = sampler->wait_status;
+    ZS_TRY(report_failure(sampler, error));
+    return totals ? zs_sized_write(totals, &sampler->totals, sizeof sampler->totals, error) : ZS_OK;
+}
+
+void zs_sampler_free(struct zs_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    zs_taps_close(&sampler->taps);
+    if (sampler->has_child)
+        zs_child_close(&sampler->child);
+    if (sampler->pid_fd >= 0)
+        close(sampler->pid_fd);
+    zs_order_free(&sampler->order);
+    zs_perf_writer_free(&sampler->writer);
+    zs_map_free(&sampler->binary_seen);
+    zs_meta_free(&sampler->meta);
+    zs_plan_free(&sampler->plan);
+    free(sampler);
+}
