@@ -1,7 +1,9 @@
 /* Five routines, each built to fill one top-down bucket on any recent x86-64 core.
  *
  *   cc -O2 -g bottlenecks.c -o bottlenecks
- *   ./bottlenecks NAME [MIB]      runs work_NAME once; MIB is the working set of "memory"
+ *   ./bottlenecks NAME [SIZE]     runs work_NAME once
+ *
+ * SIZE is the working set of "memory", in MiB, or in KiB with a K after it: 16K fits in any L1.
  *
  * The routine's own wall time goes to stderr.
  */
@@ -92,6 +94,13 @@ ROUTINE uint64_t work_retiring(void)
     return 0;
 }
 
+static size_t parse_size(const char *text)
+{
+    char *unit;
+    size_t count = strtoul(text, &unit, 10);
+    return count << (*unit == 'K' || *unit == 'k' ? 10 : 20);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -107,7 +116,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], routines[i].name) != 0)
             continue;
         if (routines[i].run == work_memory)
-            build_chain((size_t)(argc > 2 ? atol(argv[2]) : 128) << 20);
+            build_chain(parse_size(argc > 2 ? argv[2] : "128"));
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start);
         uint64_t checksum = routines[i].run();
@@ -117,6 +126,6 @@ int main(int argc, char **argv)
                 (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9);
         return 0;
     }
-    fputs("usage: bottlenecks memory|core|frontend|speculation|retiring [MIB]\n", stderr);
+    fputs("usage: bottlenecks memory|core|frontend|speculation|retiring [SIZE]\n", stderr);
     return 2;
 }
