@@ -3,6 +3,7 @@
 
 #include "report/export.h"
 #include "report/trace_profile.h"
+#include "report/view_model.h"
 
 /* Any other view becomes plain tables in a page. */
 static bool is_page(const struct zs_request *request)
@@ -64,9 +65,10 @@ static int show_view(const struct zs_traces *traces, struct zs_request *request,
         zs_trace_view *show;
         bool merges;
     } views[ZS_VIEW_COUNT] = {
-        [ZS_VIEW_SUMMARY] = {zs_view_summary, true}, [ZS_VIEW_INSNS] = {zs_view_insns, false},
-        [ZS_VIEW_BLOCKS] = {zs_view_blocks, true},   [ZS_VIEW_EDGES] = {zs_view_edges, true},
-        [ZS_VIEW_CRASH] = {zs_view_crash, false},
+        [ZS_VIEW_SUMMARY] = {zs_view_summary, true},   [ZS_VIEW_INSNS] = {zs_view_insns, false},
+        [ZS_VIEW_BLOCKS] = {zs_view_blocks, true},     [ZS_VIEW_EDGES] = {zs_view_edges, true},
+        [ZS_VIEW_CRASH] = {zs_view_crash, false},      [ZS_VIEW_MEMORY] = {zs_view_memory, true},
+        [ZS_VIEW_BRANCHES] = {zs_view_branches, true},
     };
     if (zs_request_is(request, ZS_FORMAT_PERFETTO))
         return zs_export_perfetto(traces, request, error);

@@ -1,0 +1,128 @@
+#include "model/calibrate.h"
+
+#include <math.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "base/util.h"
+#include "host/cpu.h"
+#include "model/probes.h"
+#include "model/statistics.h"
+
+/* The quick passes come between the slow ones, so that no one burst of noise can reach them all. */
+enum {
+    MEMORY_PASSES = 7,
+    CORE_PASSES = 4, /* after each of those */
+    PASSES = MEMORY_PASSES * CORE_PASSES,
+};
+/* No pass starts that would be likely to end after this. */
+#define DEADLINE_NS UINT64_C(14000000000)
+
+static int estimate(const struct zs_machine *passes, size_t count,
+                    const struct zs_parameter *parameter, struct zs_machine *machine,
+                    struct zs_error *error)
+{
+    static const double quantiles[] = {
+        [ZS_TAKE_LOW] = 0.2, [ZS_TAKE_MEDIAN] = 0.5, [ZS_TAKE_HIGH] = 0.8};
+    double values[PASSES];
+    for (size_t i = 0; i < count; i++) {
+        values[i] = zs_machine_get(&passes[i], parameter);
+        if (isnan(values[i]))
+            return zs_fail(error, ZS_ERR_PERMISSION,
+                           "cannot measure %s: this process may not make memory executable",
+                           parameter->name);
+    }
+    double value = zs_quantile(values, count, quantiles[parameter->estimate]);
+    zs_machine_set(machine, parameter, fmin(fmax(value, parameter->least), parameter->most));
+    return ZS_OK;
+}
+
+int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
+{
+    alignas(ZS_PAGE_SIZE) char scratch[ZS_PROBE_SCRATCH];
+    struct zs_machine passes[PASSES], latest = {0};
+    size_t count = 0;
+    uint64_t start = zs_now_ns();
+    for (uint64_t done = 1; done <= MEMORY_PASSES; done++) {
+        ZS_TRY(zs_calibrate_memory(&latest, error));
+        for (int i = 0; i < CORE_PASSES; i++) {
+            zs_calibrate_core(&latest, scratch);
+            zs_calibrate_frontend(&latest, scratch);
+            passes[count++] = latest;
+        }
+        if (progress.update)
+            progress.update(progress.context, done, MEMORY_PASSES);
+        if ((zs_now_ns() - start) / done * (done + 1) > DEADLINE_NS)
+            break;
+    }
+
+    size_t parameter_count;
+    const struct zs_parameter *parameters = zs_machine_parameters(&parameter_count);
+    *machine = (struct zs_machine){0};
+    for (size_t i = 0; i < parameter_count; i++)
+        ZS_TRY(estimate(passes, count, &parameters[i], machine, error));
+    return ZS_OK;
+}
+
+/* One home folder may serve many machines, so the name tells their CPUs apart. */
+static void cache_path(char path[PATH_MAX])
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *below = "";
+    if (!cache || cache[0] != '/') {
+        cache = getenv("HOME");
+        below = "/.cache";
+    }
+    struct zs_cpu cpu;
+    zs_cpu_detect(&cpu);
+    if (!cache || !cache[0] ||
+        snprintf(path, PATH_MAX, "%s%s/zenscope/cpu-%x-%x-%x-%08x.json", cache, below, cpu.family,
+                 cpu.model, cpu.stepping, XXH32(cpu.brand, strlen(cpu.brand), 0)) >= PATH_MAX)
+        path[0] = '\0';
+}
+
+static int save(char *path, const struct zs_machine *machine, struct zs_error *error)
+{
+    if (!path[0])
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "neither XDG_CACHE_HOME nor HOME names a folder");
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        /* If this matters, writing the file says so. */
+        (void)mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+    return zs_machine_save(path, machine, error);
+}
+
+int zs_calibration_get(struct zs_calibration *calibration, bool afresh, struct zs_progress progress,
+                       struct zs_error *error)
+{
+    *calibration = (struct zs_calibration){0};
+    const char *named = getenv("ZENSCOPE_CALIBRATION");
+    if (named && named[0])
+        snprintf(calibration->path, sizeof calibration->path, "%s", named);
+    else
+        cache_path(calibration->path);
+
+    if (!afresh && calibration->path[0]) {
+        struct zs_error why;
+        int status = zs_machine_load(calibration->path, &calibration->machine, &why);
+        if (status == ZS_OK)
+            return ZS_OK;
+        if (status != ZS_ERR_NOT_FOUND && named && named[0]) {
+            zs_error_set(error, status, "%s", why.message);
+            zs_error_advise(error, "ZENSCOPE_CALIBRATION names it; run zenscope calibrate --force "
+                                   "to replace it");
+            return status;
+        }
+        if (status != ZS_ERR_NOT_FOUND)
+            calibration->damaged = why;
+    }
+    ZS_TRY(zs_calibrate(&calibration->machine, progress, error));
+    calibration->measured = true;
+    save(calibration->path, &calibration->machine, &calibration->unsaved);
+    return ZS_OK;
+}

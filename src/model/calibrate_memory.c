@@ -1,0 +1,210 @@
+/* Calibration of caches, TLBs and memory, from the time of a load in working sets of every size.
+ * The sizes are the effective ones: a guest gets a share of the last cache, whatever CPUID says. */
+#include <math.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/random.h"
+#include "base/util.h"
+#include "model/probes.h"
+
+#define ARENA_BYTES ((size_t)256 << 20)
+
+enum {
+    SMALLEST_SET = 8192,
+    CURVE_POINTS = 31, /* two to an octave, from SMALLEST_SET to ARENA_BYTES */
+    FEWEST_PAGES = 8,
+    TLB_POINTS = 23, /* likewise, up to 16384 pages */
+    CHASE_ROUNDS = 16,
+    LONGEST_WARM_UP = 1 << 18, /* loads */
+    SCATTER_ROUNDS = 32,
+    SCATTER_ADDRESSES = SCATTER_ROUNDS * ZS_PROBE_ROUND * ZS_PROBE_TRIALS,
+    SWEEP_BYTES = ZS_PROBE_ROUND * ZS_LINE_BYTES,
+    PAGE_LINES = ZS_PAGE_SIZE / ZS_LINE_BYTES,
+};
+
+struct curve {
+    double size[CURVE_POINTS], cycles[CURVE_POINTS];
+    size_t count;
+};
+
+/* 1, 1.5, 2, 3, 4, 6 ... times `first`. */
+static size_t step(size_t first, size_t index)
+{
+    return (index % 2 ? first * 3 / 2 : first) << index / 2;
+}
+
+static double curve_at(const struct curve *curve, double size)
+{
+    size_t i = 0;
+    while (i + 1 < curve->count && curve->size[i] < size)
+        i++;
+    return curve->cycles[i];
+}
+
+/* The size from which on the curve stays above `cycles`. One slow point before it is noise. */
+static double curve_crossing(const struct curve *curve, double cycles)
+{
+    size_t i = curve->count - 1;
+    while (i > 0 && curve->cycles[i] > cycles)
+        i--;
+    if (i == curve->count - 1 || curve->cycles[i] > cycles)
+        return curve->size[i];
+    double part = (cycles - curve->cycles[i]) / (curve->cycles[i + 1] - curve->cycles[i]);
+    return curve->size[i] + part * (curve->size[i + 1] - curve->size[i]);
+}
+
+/* With `spread`, each node has a page of its own, and the nodes fill all sets of a cache evenly. */
+static void **node(char *arena, size_t index, bool spread)
+{
+    size_t line = spread ? index * PAGE_LINES + (index + index / PAGE_LINES) % PAGE_LINES : index;
+    return (void **)(arena + line * ZS_LINE_BYTES);
+}
+
+/* Grows one random cycle of pointers, and times a step along it at each size. */
+static void trace_curve(char *arena, size_t first, size_t points, bool spread, struct curve *curve)
+{
+    uint64_t seed = zs_now_ns();
+    void *at = *node(arena, 0, spread) = node(arena, 0, spread);
+    size_t nodes = 1;
+    for (curve->count = 0; curve->count < points; curve->count++) {
+        for (; nodes < step(first, curve->count); nodes++) {
+            void **added = node(arena, nodes, spread);
+            void **before = node(arena, zs_random(&seed) % nodes, spread);
+            *added = *before;
+            *before = added;
+        }
+        zs_probe_chase(ZS_MIN(2 * nodes, LONGEST_WARM_UP) / ZS_PROBE_ROUND + 1, &at);
+        curve->size[curve->count] = (double)nodes;
+        curve->cycles[curve->count] =
+            zs_probe_time(zs_probe_chase, CHASE_ROUNDS, &at) / ZS_PROBE_ROUND;
+    }
+}
+
+/* Spreading the same number of lines over as many pages adds only the cost of translation. */
+static void find_tlbs(struct zs_machine *machine, const struct curve *packed, struct curve *spread)
+{
+    for (size_t i = 0; i < spread->count; i++)
+        spread->cycles[i] -= curve_at(packed, spread->size[i]);
+    /* More pages than any first level holds, and fewer than any second. */
+    const double between = 256;
+    machine->tlb1_miss = fmax(curve_at(spread, between), 0);
+    machine->tlb2_miss = fmax(spread->cycles[spread->count - 1], machine->tlb1_miss);
+    machine->tlb2_entries = curve_crossing(spread, (machine->tlb1_miss + machine->tlb2_miss) / 2);
+    while (spread->size[spread->count - 1] > between)
+        spread->count--;
+    machine->tlb1_entries = curve_crossing(spread, machine->tlb1_miss / 2);
+}
+
+/* What translation adds to a random load from `bytes` of memory. */
+static double translation(const struct zs_machine *machine, double bytes)
+{
+    double pages = bytes / ZS_PAGE_SIZE;
+    return machine->tlb1_miss * fmax(1 - machine->tlb1_entries / pages, 0) +
+           (machine->tlb2_miss - machine->tlb1_miss) * fmax(1 - machine->tlb2_entries / pages, 0);
+}
+
+static void find_caches(struct zs_machine *machine, struct curve *curve)
+{
+    for (size_t i = 0; i < curve->count; i++) {
+        curve->size[i] *= ZS_LINE_BYTES;
+        curve->cycles[i] -= translation(machine, curve->size[i]);
+    }
+    struct zs_level_timing *levels = machine->levels;
+    levels[ZS_L1].latency = fmin(curve->cycles[0], curve->cycles[1]);
+    /* The first level has a whole number of ways, each of one page. */
+    double edge = curve_crossing(curve, 1.25 * levels[ZS_L1].latency);
+    levels[ZS_L1].bytes = SMALLEST_SET;
+    for (size_t i = 0; i < curve->count && curve->size[i] <= 1.1 * edge; i++)
+        levels[ZS_L1].bytes = curve->size[i];
+
+    levels[ZS_L2].latency = curve_at(curve, 4 * levels[ZS_L1].bytes);
+    edge = curve_crossing(curve, 1.5 * levels[ZS_L2].latency);
+    levels[ZS_L3].latency = curve_at(curve, 3 * edge);
+    levels[ZS_L2].bytes =
+        curve_crossing(curve, (levels[ZS_L2].latency + levels[ZS_L3].latency) / 2);
+
+    levels[ZS_DRAM].latency = curve_at(curve, (double)ARENA_BYTES / 2);
+    levels[ZS_L3].bytes =
+        curve_crossing(curve, (levels[ZS_L3].latency + levels[ZS_DRAM].latency) / 2);
+}
+
+static double time_sweep(zs_probe *probe, char *arena, size_t bytes)
+{
+    size_t rounds = bytes / SWEEP_BYTES, trial = ZS_MIN(rounds / ZS_PROBE_TRIALS, 256);
+    char *cursor = arena;
+    for (int lap = 0; lap < (bytes < ARENA_BYTES / 2 ? 3 : 1); lap++) {
+        cursor = arena;
+        probe(rounds, &cursor);
+    }
+    cursor = arena;
+    return zs_probe_time(probe, trial, &cursor) / ZS_PROBE_ROUND;
+}
+
+static double time_scatter(char *arena, size_t bytes, char **addresses)
+{
+    uint64_t seed = zs_now_ns();
+    for (size_t i = 0; i < SCATTER_ADDRESSES; i++)
+        addresses[i] = arena + zs_random(&seed) % (bytes / ZS_LINE_BYTES) * ZS_LINE_BYTES;
+    return zs_probe_time(zs_probe_scatter, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
+}
+
+static void time_bandwidth(struct zs_machine *machine, char *arena, char **addresses)
+{
+    struct zs_level_timing *levels = machine->levels;
+    const double sets[ZS_LEVELS] = {
+        [ZS_L2] = 4 * levels[ZS_L1].bytes,
+        [ZS_L3] = sqrt(levels[ZS_L2].bytes * levels[ZS_L3].bytes),
+        [ZS_DRAM] = (double)ARENA_BYTES / 2,
+    };
+    for (int i = ZS_L2; i < ZS_LEVELS; i++) {
+        size_t bytes = ZS_MAX((size_t)sets[i], SWEEP_BYTES * ZS_PROBE_TRIALS);
+        levels[i].write_line = time_sweep(zs_probe_write, arena, bytes);
+        levels[i].read_line = time_sweep(zs_probe_read, arena, bytes);
+        levels[i].overlap = (levels[i].latency + translation(machine, sets[i])) /
+                            time_scatter(arena, bytes, addresses);
+    }
+}
+
+/* A chain with a constant stride, over more lines than the second level holds. */
+static bool stride_is_prefetched(const struct zs_machine *machine, char *arena, size_t stride)
+{
+    size_t nodes =
+        ZS_MIN((size_t)(2 * machine->levels[ZS_L2].bytes) / ZS_LINE_BYTES, ARENA_BYTES / stride);
+    for (size_t i = 0; i < nodes; i++)
+        *(void **)(arena + i * stride) = arena + (i + 1) % nodes * stride;
+    void *at = arena;
+    zs_probe_chase(nodes / ZS_PROBE_ROUND + 1, &at);
+    double cycles = zs_probe_time(zs_probe_chase, CHASE_ROUNDS, &at) / ZS_PROBE_ROUND;
+    return cycles < 0.75 * machine->levels[ZS_L3].latency;
+}
+
+static double longest_stride(const struct zs_machine *machine, char *arena)
+{
+    /* An odd number of lines, to use every set of the caches. */
+    size_t lines = 2;
+    while (lines <= 2 * PAGE_LINES &&
+           stride_is_prefetched(machine, arena, (lines + 1) * ZS_LINE_BYTES))
+        lines *= 2;
+    return (double)lines / 2 * ZS_LINE_BYTES;
+}
+
+int zs_calibrate_memory(struct zs_machine *machine, struct zs_error *error)
+{
+    /* Pages are of whatever size the system gives a program that does not ask. */
+    size_t size = ARENA_BYTES + SCATTER_ADDRESSES * sizeof(char *);
+    char *arena =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (arena == MAP_FAILED)
+        return zs_fail_errno(error, "cannot map %zu MiB for calibration", size >> 20);
+
+    struct curve packed, spread;
+    trace_curve(arena, FEWEST_PAGES, TLB_POINTS, true, &spread);
+    trace_curve(arena, SMALLEST_SET / ZS_LINE_BYTES, CURVE_POINTS, false, &packed);
+    find_tlbs(machine, &packed, &spread);
+    find_caches(machine, &packed);
+    time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));
+    machine->prefetch_stride = longest_stride(machine, arena);
+    munmap(arena, size);
+    return ZS_OK;
+}

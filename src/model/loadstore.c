@@ -1,0 +1,246 @@
+#include "model/loadstore.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/util.h"
+
+/* One `rep` can pass over gigabytes, so a bound on instructions alone does not bound the work. */
+#define STRING_LINE_BUDGET (UINT64_C(1) << 25)
+#define LONGEST_STRING_LINES (UINT64_C(1) << 22)
+
+/* A load that gets a store's data faster than this was given its register at rename. */
+#define RENAMED 2.0
+
+void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
+                       struct zs_hierarchy *hierarchy)
+{
+    unit->machine = machine;
+    unit->hierarchy = hierarchy;
+    for (int level = ZS_L2; level < ZS_LEVELS; level++)
+        unit->misses[level].size = (uint32_t)lround(machine->levels[level].overlap);
+}
+
+static void count_lookup(const struct zs_step *step, struct zs_lookup found)
+{
+    for (unsigned level = ZS_L1; level < found.level; level++)
+        zs_step_count(step, ZS_MODEL_L1_MISS + level);
+    if (found.prefetch)
+        zs_step_count(step, ZS_MODEL_PREFETCHED);
+    if (found.translation != ZS_TLB1_HIT)
+        zs_step_count(step, ZS_MODEL_TLB_MISS);
+    if (found.translation == ZS_PAGE_WALK)
+        zs_step_count(step, ZS_MODEL_PAGE_WALK);
+}
+
+static double translation_cycles(const struct zs_machine *machine, struct zs_lookup found)
+{
+    return found.translation == ZS_TLB1_HIT   ? 0
+           : found.translation == ZS_TLB2_HIT ? machine->tlb1_miss
+                                              : machine->tlb2_miss;
+}
+
+/* A prefetcher hides a level's latency but not its bandwidth, and runs only so far ahead. */
+static double prefetch(struct zs_loadstore *unit, struct zs_lookup found, double now)
+{
+    const struct zs_level_timing *level = &unit->machine->levels[found.level];
+    double cycles = level->read_line;
+    if (found.prefetch == ZS_PREFETCH_STRIDE)
+        cycles = zs_later(cycles, (level->latency + translation_cycles(unit->machine, found)) /
+                                      level->overlap);
+    double *stream = &unit->streams[found.level];
+    return *stream = zs_later(*stream, now - level->latency) + cycles;
+}
+
+static double demand(struct zs_loadstore *unit, struct zs_lookup found, double ready)
+{
+    struct zs_pool *misses = &unit->misses[found.level];
+    double arrival = zs_later(ready, zs_pool_opening(misses)) +
+                     translation_cycles(unit->machine, found) +
+                     unit->machine->levels[found.level].latency;
+    zs_pool_take(misses, arrival);
+    return arrival;
+}
+
+/* A line that is written has to be written back too, which takes bandwidth from its level. */
+static void soil(struct zs_loadstore *unit, struct zs_fill *fill)
+{
+    const struct zs_level_timing *level = &unit->machine->levels[fill->level];
+    if (!fill->dirty)
+        unit->streams[fill->level] += zs_later(level->write_line - level->read_line, 0);
+    fill->dirty = true;
+}
+
+/* When the line that holds `address` is there, for an access that can start at `ready`. */
+static double reach_line(struct zs_loadstore *unit, const struct zs_step *step, uint64_t address,
+                         bool writes, double now, double ready)
+{
+    struct zs_lookup found = zs_hierarchy_data(unit->hierarchy, step->address, address);
+    double arrival = ready + unit->machine->levels[ZS_L1].latency;
+    if (found.level != ZS_L1 || found.translation != ZS_TLB1_HIT)
+        count_lookup(step, found);
+    if (found.level == ZS_L1)
+        arrival += translation_cycles(unit->machine, found);
+    else if (found.fill)
+        found.fill->arrival =
+            found.prefetch ? prefetch(unit, found, now) : demand(unit, found, ready);
+    if (!found.fill)
+        return arrival;
+    if (writes && found.fill->arrival > 0 && unit->streams[found.fill->level] > now)
+        soil(unit, found.fill);
+    return zs_later(arrival, found.fill->arrival);
+}
+
+static struct zs_arrival reach(struct zs_loadstore *unit, const struct zs_step *step,
+                               const struct zs_access *access, bool writes, double now,
+                               double ready)
+{
+    double hit = ready + unit->machine->levels[ZS_L1].latency;
+    double time = reach_line(unit, step, access->address, writes, now, ready);
+    uint64_t last = access->address + ZS_MIN(access->size, ZS_LINE_BYTES) - 1;
+    if (last / ZS_LINE_BYTES != access->address / ZS_LINE_BYTES)
+        time = zs_later(time, reach_line(unit, step, last, writes, now, ready));
+    return (struct zs_arrival){time, time > hit};
+}
+
+/* The store that last wrote the byte at `address`, if it has not reached the cache by `time`. */
+static const struct zs_store *pending_store(const struct zs_loadstore *unit, uint64_t address,
+                                            double time)
+{
+    const struct zs_store *store = &unit->stores[unit->writers[address % ZS_STORE_BYTES]];
+    return store->address <= address && address < store->end && store->commit > time ? store : NULL;
+}
+
+static double forward_latency(const struct zs_machine *machine, const struct zs_store *store,
+                              const struct zs_op *load)
+{
+    if ((store->traits | load->traits) & ZS_OP_VECTOR)
+        return machine->forward_vector;
+    if (store->traits & load->traits & ZS_OP_STACK)
+        return machine->forward_stack;
+    if (store->base == load->base && store->index == load->index && load->base != ZS_REG_NONE &&
+        store->end - store->address >= sizeof(uint32_t))
+        return machine->forward_same;
+    return machine->forward_other;
+}
+
+static double hit_latency(const struct zs_machine *machine, const struct zs_op *op)
+{
+    return op->traits & ZS_OP_VECTOR  ? machine->vector_load_latency
+           : op->index != ZS_REG_NONE ? machine->indexed_load_latency
+                                      : machine->levels[ZS_L1].latency;
+}
+
+struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_step *step,
+                                    const struct zs_access *access, double now, double *ready)
+{
+    const struct zs_machine *machine = unit->machine;
+    const struct zs_op *op = step->op;
+    zs_step_count(step, ZS_MODEL_READ);
+    if (machine->store_bypass < 0.5)
+        *ready = zs_later(*ready, unit->addresses_known);
+    double interval =
+        op->traits & ZS_OP_VECTOR ? machine->vector_load_interval : machine->load_interval;
+    double issue = *ready = zs_unit_book(&unit->load_unit, *ready, (float)interval);
+    double latency = hit_latency(machine, op);
+
+    struct zs_arrival arrival = reach(unit, step, access, false, now, issue);
+    arrival.time += latency - machine->levels[ZS_L1].latency;
+
+    const struct zs_store *first = pending_store(unit, access->address, issue);
+    const struct zs_store *last = pending_store(unit, access->address + access->size - 1, issue);
+    if (first != last) {
+        double data = zs_later(first ? first->data : 0, last ? last->data : 0);
+        return (struct zs_arrival){zs_later(arrival.time, data + machine->forward_blocked), true};
+    }
+    if (first) {
+        double forward = forward_latency(machine, first, op);
+        double earliest = forward < RENAMED ? now : issue + latency;
+        return (struct zs_arrival){zs_later(earliest, first->data + forward), false};
+    }
+    return arrival;
+}
+
+static void remember_store(struct zs_loadstore *unit, const struct zs_store *store)
+{
+    unit->stores[++unit->latest] = *store;
+    size_t at = store->address % ZS_STORE_BYTES;
+    size_t size = ZS_MIN(store->end - store->address, ZS_LINE_BYTES);
+    memset(unit->writers + at, unit->latest, ZS_MIN(size, ZS_STORE_BYTES - at));
+}
+
+struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_step *step,
+                                     const struct zs_access *access, struct zs_store_times times)
+{
+    const struct zs_machine *machine = unit->machine;
+    const struct zs_op *op = step->op;
+    zs_step_count(step, ZS_MODEL_WRITE);
+    unit->addresses_known = zs_later(unit->addresses_known, times.address);
+    struct zs_arrival line = reach(unit, step, access, true, times.dispatch, times.address);
+
+    /* Stores reach the cache in order, after they retire. */
+    double interval =
+        op->traits & ZS_OP_VECTOR ? machine->vector_store_interval : machine->store_interval;
+    double turn = zs_later(times.retire, unit->last_commit + interval);
+    unit->last_commit = zs_later(turn, line.time);
+    remember_store(unit,
+                   &(struct zs_store){access->address, access->address + access->size, times.data,
+                                      unit->last_commit, op->base, op->index, op->traits});
+    return (struct zs_arrival){unit->last_commit, line.missed && line.time > turn};
+}
+
+static uint64_t lines_of(const struct zs_access *access)
+{
+    return (access->address % ZS_LINE_BYTES + access->size + ZS_LINE_BYTES - 1) / ZS_LINE_BYTES;
+}
+
+/* The cost per line of one side of a `rep`. Past the budget, the last of its size stands in. */
+static const struct zs_string_cost *pass_over(struct zs_loadstore *unit, uint64_t ip,
+                                              const struct zs_access *access)
+{
+    uint64_t lines = ZS_MAX(ZS_MIN(lines_of(access), LONGEST_STRING_LINES), 1);
+    struct zs_string_cost *cost = &unit->string_costs[access->writes][__builtin_clzll(lines)];
+    if (unit->string_lines > STRING_LINE_BUDGET)
+        return cost;
+    unit->string_lines += lines;
+    *cost = (struct zs_string_cost){0};
+    double share = 1 / (double)lines;
+    for (uint64_t i = 0; i < lines; i++) {
+        unsigned found =
+            zs_hierarchy_data(unit->hierarchy, ip, access->address + i * ZS_LINE_BYTES).level;
+        const struct zs_level_timing *level = &unit->machine->levels[found];
+        cost->cycles += share * (access->writes ? level->write_line : level->read_line);
+        for (unsigned missed = ZS_L1; missed < found; missed++)
+            cost->misses[missed] += share;
+    }
+    return cost;
+}
+
+struct zs_arrival zs_loadstore_string(struct zs_loadstore *unit, const struct zs_step *step,
+                                      double start)
+{
+    double moving = 0, waiting = 0, *events = step->counts->events;
+    for (size_t i = 0; i < step->access_count; i++) {
+        const struct zs_access *access = &step->accesses[i];
+        const struct zs_string_cost *cost = pass_over(unit, step->address, access);
+        double lines = (double)lines_of(access), weight = lines * step->weight;
+        moving = zs_later(moving, lines * unit->machine->string_line);
+        waiting = zs_later(waiting, lines * cost->cycles);
+        events[access->writes ? ZS_MODEL_WRITE : ZS_MODEL_READ] += weight;
+        events[ZS_MODEL_PREFETCHED] += weight * cost->misses[ZS_L1];
+        for (int level = ZS_L1; level < ZS_DRAM; level++)
+            events[ZS_MODEL_L1_MISS + level] += weight * cost->misses[level];
+    }
+    return (struct zs_arrival){start + unit->machine->string_start + zs_later(moving, waiting),
+                               waiting > moving};
+}
+
+void zs_loadstore_warm(struct zs_loadstore *unit, const struct zs_step *step)
+{
+    for (size_t i = 0; i < step->access_count; i++) {
+        if (step->op->class == ZS_CLASS_STRING)
+            pass_over(unit, step->address, &step->accesses[i]);
+        else
+            zs_hierarchy_data(unit->hierarchy, step->address, step->accesses[i].address);
+    }
+}

@@ -1,0 +1,64 @@
+/* When loads get their data and stores leave the core: forwarding, misses and bandwidth. */
+#ifndef ZS_MODEL_LOADSTORE_H
+#define ZS_MODEL_LOADSTORE_H
+
+#include "model/hierarchy.h"
+#include "model/resource.h"
+#include "model/step.h"
+
+#define ZS_STORE_BYTES 65536
+
+struct zs_store {
+    uint64_t address, end;
+    double data, commit;
+    uint8_t base, index;
+    uint16_t traits;
+};
+
+struct zs_loadstore {
+    const struct zs_machine *machine;
+    struct zs_hierarchy *hierarchy;
+    struct zs_unit load_unit;
+    struct zs_pool misses[ZS_LEVELS];
+    double streams[ZS_LEVELS]; /* when each level has delivered all that was prefetched from it */
+    double addresses_known, last_commit;
+
+    /* The latest stores, and for each byte, by the low bits of its address, which one wrote it. */
+    struct zs_store stores[UINT8_MAX + 1];
+    uint8_t writers[ZS_STORE_BYTES], latest;
+
+    uint64_t string_lines;  /* that have been looked up for `rep` instructions */
+    struct zs_string_cost { /* of the latest that was, by the logarithm of its length */
+        double cycles, misses[ZS_DRAM];
+    } string_costs[2][64];
+};
+
+struct zs_arrival {
+    double time;
+    bool missed; /* it is later than a hit in the first level would be */
+};
+
+/* `unit` starts zeroed. */
+void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
+                       struct zs_hierarchy *hierarchy);
+
+/* `now` is the time of dispatch, and `*ready` that of the address, which becomes that of issue. */
+struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_step *step,
+                                    const struct zs_access *access, double now, double *ready);
+
+struct zs_store_times {
+    double dispatch, address, data, retire;
+};
+
+/* Returns when the store is written to the cache. */
+struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_step *step,
+                                     const struct zs_access *access, struct zs_store_times times);
+
+/* A whole `rep` instruction that starts at `start`. */
+struct zs_arrival zs_loadstore_string(struct zs_loadstore *unit, const struct zs_step *step,
+                                      double start);
+
+/* Updates what is cached, and takes no time. */
+void zs_loadstore_warm(struct zs_loadstore *unit, const struct zs_step *step);
+
+#endif

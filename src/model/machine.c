@@ -1,0 +1,118 @@
+#include "model/machine.h"
+
+#include <string.h>
+
+#include "base/util.h"
+
+#define KIB 1024.0
+#define MIB (1024 * KIB)
+
+#define PARAMETER(name, member, unit, least, most, estimate)                                       \
+    {                                                                                              \
+        name, unit, offsetof(struct zs_machine, member), least, most, ZS_TAKE_##estimate, false    \
+    }
+#define PLAIN(member, ...) PARAMETER(#member, member, __VA_ARGS__)
+#define ENTRIES(member, most) PLAIN(member, "entries", 4, most, HIGH)
+#define CYCLES(member, estimate) PLAIN(member, "cycles", 0, 2000, estimate)
+#define LEVEL(name, level)                                                                         \
+    PARAMETER(name "_latency", levels[level].latency, "cycles", 1, 20000, LOW),                    \
+        PARAMETER(name "_read_line", levels[level].read_line, "cycles", 0.1, 2000, MEDIAN),        \
+        PARAMETER(name "_write_line", levels[level].write_line, "cycles", 0.1, 2000, MEDIAN),      \
+        PARAMETER(name "_overlap", levels[level].overlap, "misses", 1, 256, MEDIAN)
+#define CLASS(name, member)                                                                        \
+    {name, "cycles", offsetof(struct zs_machine, member), 0, 20000, ZS_TAKE_LOW, true},
+
+/* The limits are far beyond any real core. They keep a damaged file from sizing the model. */
+static const struct zs_parameter parameters[] = {
+    PLAIN(clock_ghz, "GHz", 0.01, 20, MEDIAN),
+    PLAIN(width, "ops per cycle", 1, 16, HIGH),
+    ENTRIES(reorder_buffer, 2000),
+    ENTRIES(integer_scheduler, 2000),
+    ENTRIES(vector_scheduler, 2000),
+    ENTRIES(load_queue, 2000),
+    ENTRIES(store_queue, 2000),
+    ENTRIES(integer_registers, 2000),
+    ENTRIES(vector_registers, 2000),
+    PLAIN(interval_256, "times 128-bit", 1, 16, MEDIAN),
+    PLAIN(interval_512, "times 128-bit", 1, 16, MEDIAN),
+    CYCLES(load_interval, LOW),
+    CYCLES(vector_load_interval, LOW),
+    CYCLES(store_interval, LOW),
+    CYCLES(vector_store_interval, LOW),
+    CYCLES(indexed_load_latency, LOW),
+    CYCLES(vector_load_latency, MEDIAN),
+    CYCLES(forward_same, LOW),
+    CYCLES(forward_stack, LOW),
+    CYCLES(forward_other, LOW),
+    CYCLES(forward_vector, LOW),
+    CYCLES(forward_blocked, LOW),
+    PLAIN(store_bypass, "1 if allowed", 0, 1, MEDIAN),
+    CYCLES(string_start, MEDIAN),
+    CYCLES(string_line, LOW),
+    CYCLES(mispredict, MEDIAN),
+    CYCLES(taken_interval, LOW),
+    CYCLES(call_interval, LOW),
+    CYCLES(indirect_interval, LOW),
+    PLAIN(branch_history, "taken branches", 8, 256, MEDIAN),
+    ENTRIES(branch_targets, 65536),
+    CYCLES(target_miss, LOW),
+    PLAIN(op_cache, "ops", 64, 65536, MEDIAN),
+    CYCLES(decode_interval, LOW),
+    CYCLES(long_decode_interval, LOW),
+    PLAIN(code_cache_bytes, "bytes", 4 * KIB, MIB, MEDIAN),
+    PARAMETER("l2_code_line", levels[ZS_L2].code_line, "cycles", 0.1, 2000, LOW),
+    PARAMETER("l3_code_line", levels[ZS_L3].code_line, "cycles", 0.1, 2000, LOW),
+    PARAMETER("l1_bytes", levels[ZS_L1].bytes, "bytes", 4 * KIB, MIB, HIGH),
+    PARAMETER("l2_bytes", levels[ZS_L2].bytes, "bytes", 32 * KIB, 256 * MIB, HIGH),
+    PARAMETER("l3_bytes", levels[ZS_L3].bytes, "bytes", 32 * KIB, 256 * MIB, MEDIAN),
+    PARAMETER("l1_latency", levels[ZS_L1].latency, "cycles", 1, 2000, LOW),
+    LEVEL("l2", ZS_L2),
+    LEVEL("l3", ZS_L3),
+    LEVEL("memory", ZS_DRAM),
+    ENTRIES(tlb1_entries, 1024),
+    CYCLES(tlb1_miss, MEDIAN),
+    ENTRIES(tlb2_entries, 65536),
+    CYCLES(tlb2_miss, MEDIAN),
+    PLAIN(prefetch_stride, "bytes", 0, MIB, MEDIAN),
+#define X(constant, name, sample)                                                                  \
+    CLASS(#name "_latency", classes[ZS_CLASS_##constant].latency)                                  \
+    CLASS(#name "_interval", classes[ZS_CLASS_##constant].interval)
+    ZS_CLASSES(X)
+#undef X
+};
+
+static const struct {
+    const char *name, *sample;
+} classes[] = {
+#define X(constant, name, sample) {#name, sample},
+    ZS_CLASSES(X)
+#undef X
+};
+
+const char *zs_class_name(enum zs_class class)
+{
+    return classes[class].name;
+}
+
+const char *zs_class_sample(enum zs_class class)
+{
+    return classes[class].sample;
+}
+
+const struct zs_parameter *zs_machine_parameters(size_t *count)
+{
+    *count = ZS_COUNT(parameters);
+    return parameters;
+}
+
+double zs_machine_get(const struct zs_machine *machine, const struct zs_parameter *parameter)
+{
+    double value;
+    memcpy(&value, (const char *)machine + parameter->offset, sizeof value);
+    return value;
+}
+
+void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *parameter, double value)
+{
+    memcpy((char *)machine + parameter->offset, &value, sizeof value);
+}

@@ -1,0 +1,86 @@
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "model/probes.h"
+
+enum {
+    /* Long beside a reading of the clock, and short beside the time between interrupts. */
+    TRIAL_NS = 20000,
+    CLOCK_ROUNDS = 400,
+    EMPTY_TRIALS = 4,
+};
+
+static double run_ns(zs_probe *probe, uint64_t rounds, void *data)
+{
+    uint64_t start = zs_now_ns();
+    probe(rounds, data);
+    return (double)(zs_now_ns() - start);
+}
+
+/* What timing costs by itself. Without a vdso clock it is a good part of a trial. */
+static double empty_ns(void)
+{
+    double best = INFINITY;
+    for (int i = 0; i < EMPTY_TRIALS; i++) {
+        uint64_t start = zs_now_ns();
+        best = fmin(best, (double)(zs_now_ns() - start));
+    }
+    return best;
+}
+
+double zs_probe_clock(unsigned trials)
+{
+    double best = INFINITY;
+    for (unsigned i = 0; i < trials; i++)
+        best = fmin(best, run_ns(zs_probe_alu_latency, CLOCK_ROUNDS, NULL));
+    return CLOCK_ROUNDS * ZS_PROBE_ROUND / fmax(best - empty_ns(), 1);
+}
+
+double zs_probe_time(zs_probe *probe, uint64_t rounds, void *data)
+{
+    double ghz = zs_probe_clock(1), best = INFINITY;
+    for (int i = 0; i < ZS_PROBE_TRIALS; i++)
+        best = fmin(best, run_ns(probe, rounds, data));
+    ghz = fmax(ghz, zs_probe_clock(2));
+    return fmax(best - empty_ns(), 1) * ghz / (double)rounds;
+}
+
+static double time_round(zs_probe *probe, void *data)
+{
+    probe(2, data);
+    double round_ns = fmin(run_ns(probe, 1, data), run_ns(probe, 1, data));
+    return zs_probe_time(probe, (uint64_t)(TRIAL_NS / fmax(round_ns - empty_ns(), 10)) + 1, data);
+}
+
+double zs_probe_each(zs_probe *probe, void *data)
+{
+    return time_round(probe, data) / ZS_PROBE_ROUND;
+}
+
+static uint8_t *append(uint8_t *at, const uint8_t *piece)
+{
+    return mempcpy(at, piece + 1, piece[0]);
+}
+
+double zs_probe_loop(const struct zs_stretch *stretches, size_t count, void *data)
+{
+    size_t size = (size_t)zs_piece_enter[0] + zs_piece_repeat[0];
+    for (size_t i = 0; i < count; i++)
+        size += stretches[i].piece[0] * stretches[i].count;
+    uint8_t *code = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (code == MAP_FAILED)
+        return NAN;
+    uint8_t *at = append(code, zs_piece_enter);
+    for (size_t i = 0; i < count; i++)
+        for (size_t n = 0; n < stretches[i].count; n++)
+            at = append(at, stretches[i].piece);
+    append(at, zs_piece_repeat);
+
+    double cycles = NAN;
+    if (mprotect(code, size, PROT_READ | PROT_EXEC) == 0)
+        cycles = time_round((zs_probe *)code, data);
+    munmap(code, size);
+    return cycles;
+}

@@ -1,0 +1,321 @@
+/* The code that calibration times. probes.h declares it and says what each probe does.
+ *
+ * A probe is `void probe(uint64_t rounds, void *data)`, and a round is 96 of whatever it measures. */
+
+#define ROUND 96
+#define SPARE_GPRS rax, rcx, rdx, rbx, r8, r9, r10, r11
+#define SPARE_XMMS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+
+    .section .rodata
+    .p2align 4
+/* Neither trivial, which dividers cut short, nor able to drift into the subnormals. */
+near_one_double: .double 1.0000000001234567, 1.0000000001234567
+near_one_single: .float 1.0000001, 1.0000001, 1.0000001, 1.0000001
+full_double: .double 1.2345678912345678, 1.2345678912345678
+
+.macro export name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+/* r12 holds 1 and xmm12 the same number as xmm0 to xmm11; xmm13 is zero. */
+.macro begin name, constant=near_one_double
+    .text
+    .type zs_probe_\name, @function
+    export zs_probe_\name
+    push %rbx
+    push %r12
+    .irp r, SPARE_GPRS, r12
+    mov $1, %\r
+    .endr
+    .irp x, SPARE_XMMS, 12
+    movaps \constant(%rip), %xmm\x
+    .endr
+    pxor %xmm13, %xmm13
+.endm
+
+.macro rounds
+    .p2align 6
+9:
+.endm
+
+.macro end leave:vararg
+    dec %rdi
+    jnz 9b
+    \leave
+    pop %r12
+    pop %rbx
+    ret
+.endm
+
+/* `body` holds `each` of the things measured. */
+.macro probe name, body, each=1, constant=near_one_double, leave=
+    begin \name, \constant
+    rounds
+    .rept ROUND / \each
+    \body
+    .endr
+    end \leave
+.endm
+
+/* `op` is a macro that takes one register, which it both reads and writes. */
+.macro across name, op, constant, leave, count, registers:vararg
+    begin \name, \constant
+    rounds
+    .rept ROUND / \count
+    .irp r, \registers
+    \op \r
+    .endr
+    .endr
+    end \leave
+.endm
+
+.macro integer_class name, op
+    .macro apply_\name r
+    \op %\r
+    .endm
+    across \name\()_latency, apply_\name, near_one_double, , 1, rax
+    across \name\()_interval, apply_\name, near_one_double, , 8, SPARE_GPRS
+.endm
+
+.macro vector_class name, op, constant=near_one_double, kind=xmm, leave=
+    .macro apply_\name r
+    \op %\kind\r
+    .endm
+    across \name\()_latency, apply_\name, \constant, \leave, 1, 0
+    across \name\()_interval, apply_\name, \constant, \leave, 12, SPARE_XMMS
+.endm
+
+.macro class name, chained, independent, each=1, constant=near_one_double, leave=
+    probe \name\()_latency, "\chained", \each, \constant, \leave
+    probe \name\()_interval, "\independent", \each, \constant, \leave
+.endm
+
+/* The clock is alu_latency. Its addend is a register, as some cores fold constants at rename. */
+integer_class alu, "add %r12,"
+integer_class shift, "rol $3,"
+integer_class select, "cmovc %r12,"
+integer_class multiply, "imul %r12,"
+integer_class crc, "crc32 %r12,"
+integer_class double_shift, "shld $3, %r12,"
+class move, "mov %rax, %rcx; mov %rcx, %rax", "mov %r12, %rcx; mov %r12, %rax", 2
+class address, "lea 1(%r12, %rax, 4), %rax", "lea 1(%r12, %rcx, 4), %rax"
+class wide_multiply, "mul %r12; mov %rdx, %rax", "mov %r12, %rax; mul %r12"
+class population, "popcnt %rax, %rax", "mov %r12, %rax; popcnt %rax, %rax"
+class zero_count, "tzcnt %rax, %rax", "mov %r12, %rax; tzcnt %rax, %rax"
+class bit_scan, "bsr %rax, %rax", "mov %r12, %rax; bsr %rax, %rax"
+class deposit, "pdep %r12, %rax, %rax", "pdep %r12, %r12, %rax"
+class branch, "test %r12, %r12; jz 9b", "test %r12, %r12; jz 9b"
+class atomic, "lock xadd %rax, (%rsi)", "lock xadd %rax, (%rsi)"
+class fence, mfence, mfence
+class pause, pause, pause
+class timestamp, rdtsc, rdtsc
+
+/* The `or` that keeps the dividend large adds a cycle to the chain, which calibration takes off. */
+class divide_32, "xor %edx, %edx; or $0x7654321, %eax; mov $1999, %ecx; div %ecx", \
+    "xor %edx, %edx; mov $0x7654321, %eax; mov $1999, %ecx; div %ecx"
+class divide_64, "xor %edx, %edx; bts $52, %rax; mov $1000003, %ecx; div %rcx", \
+    "xor %edx, %edx; movabs $0x10000076543210, %rax; mov $1000003, %ecx; div %rcx"
+
+vector_class vector_alu, "paddd %xmm12,"
+vector_class vector_shift, "pslld $1,"
+vector_class vector_multiply, "pmuludq %xmm12,"
+vector_class float_add, "addpd %xmm12,"
+vector_class float_multiply, "mulpd %xmm12,"
+vector_class float_fused, "vfmadd231pd %xmm12, %xmm12,"
+vector_class float_compare, "maxpd %xmm12,"
+vector_class single_divide, "divss %xmm12,", near_one_single
+vector_class double_divide, "divsd %xmm12,"
+vector_class aes, "aesenc %xmm12,"
+vector_class carryless, "pclmulqdq $0, %xmm12,"
+vector_class wide_256, "vaddpd %ymm13, %ymm13,", kind=ymm, leave=vzeroupper
+vector_class wide_512, "vaddpd %zmm13, %zmm13,", kind=zmm, leave=vzeroupper
+class vector_move, "movaps %xmm0, %xmm1; movaps %xmm1, %xmm0", \
+    "movaps %xmm12, %xmm1; movaps %xmm12, %xmm0", 2
+class shuffle, "pshufd $27, %xmm0, %xmm0", "pshufd $27, %xmm12, %xmm0"
+class permute, "vperm2f128 $1, %ymm0, %ymm0, %ymm0", "vperm2f128 $1, %ymm12, %ymm12, %ymm0", \
+    leave=vzeroupper
+class horizontal, "haddps %xmm13, %xmm13", "movaps %xmm13, %xmm0; haddps %xmm13, %xmm0"
+/* Likewise the `orps` that keeps the radicand from settling at 1. */
+class single_root, "orps %xmm12, %xmm0; sqrtss %xmm0, %xmm0", \
+    "movaps %xmm12, %xmm0; sqrtss %xmm0, %xmm0", constant=near_one_single
+class double_root, "orps %xmm12, %xmm0; sqrtsd %xmm0, %xmm0", \
+    "movaps %xmm12, %xmm0; sqrtsd %xmm0, %xmm0", constant=full_double
+class convert, "cvtdq2ps %xmm0, %xmm0", "cvtdq2ps %xmm12, %xmm0"
+class transfer, "movq %rax, %xmm0; movq %xmm0, %rax", "movq %xmm12, %rcx; movq %xmm12, %rax", 2
+class transfer_convert, "cvtsi2sd %rax, %xmm0; cvttsd2si %xmm0, %rax", \
+    "cvttsd2si %xmm12, %rcx; cvttsd2si %xmm12, %rax", 2
+/* The way back from the flags, a cmov and a transfer, is taken off too. */
+class float_test, "ucomisd %xmm12, %xmm0; cmovp %r12, %rax; movq %rax, %xmm0", \
+    "ucomisd %xmm12, %xmm0"
+class string_compare, "pcmpistrm $0, %xmm12, %xmm0", "pcmpistrm $0, %xmm12, %xmm1"
+class sha, "sha256rnds2 %xmm12, %xmm1", "movaps %xmm12, %xmm1; sha256rnds2 %xmm12, %xmm1"
+
+.macro gather index, result
+    vpcmpeqd %ymm2, %ymm2, %ymm2
+    vpxor %xmm\result, %xmm\result, %xmm\result
+    vpgatherdd %ymm2, 512(%rsi, %ymm\index, 4), %ymm\result
+.endm
+class gather, "gather 13, 1; gather 1, 13", "gather 13, 1; gather 13, 3", 2, leave=vzeroupper
+
+/* A mixture, since some cores dispatch pairs of nops as one and none has an adder for each slot. */
+probe width, "add %r12, %rax; nop; mov %r12, %r8; add %r12, %rcx; mov 512(%rsi), %r9; \
+    xor %edx, %edx; add %r12, %rbx; mov %r12, %r10", 8
+
+probe load, "mov (%rsi), %rax; mov 8(%rsi), %rcx; mov 16(%rsi), %rdx", 3
+probe vector_load, "movaps (%rsi), %xmm0; movaps 16(%rsi), %xmm1; movaps 32(%rsi), %xmm2", 3
+probe store, "mov %rax, (%rsi); mov %rax, 8(%rsi); mov %rax, 16(%rsi); mov %rax, 24(%rsi)", 4
+probe vector_store, "movaps %xmm0, (%rsi); movaps %xmm0, 16(%rsi)", 2
+probe indexed_load, "mov 512(%rsi, %rax, 8), %rax"
+probe vector_load_latency, "movq 512(%rsi, %rax, 8), %xmm0; movq %xmm0, %rax"
+
+/* Each chain goes through memory and one `add`. */
+probe forward_same, "mov %rax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax"
+probe forward_stack, "push %rax; pop %rax; add %r12, %rax"
+probe forward_other, "mov %rax, 7(%rsi, %r12); mov 8(%rsi), %rax; add %r12, %rax"
+probe forward_vector, "movaps %xmm0, (%rsi); movaps (%rsi), %xmm0; paddd %xmm12, %xmm0"
+probe forward_blocked, "mov %eax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax"
+/* The store's address hangs on the load before it, and no load reads what is stored. */
+probe bypass, "mov 512(%rsi), %rax; imul %r12, %rax; imul %r12, %rax; imul %r12, %rax; \
+    mov %r12, (%rsi, %rax)"
+
+.macro copy bytes
+    mov %rdi, %r8
+    mov %rsi, %r9
+    lea 6144(%rsi), %rdi
+    mov $\bytes, %ecx
+    rep movsb
+    mov %r8, %rdi
+    mov %r9, %rsi
+.endm
+probe short_string, "copy 256"
+probe long_string, "copy 4352"
+
+begin taken
+    imul $ROUND, %rdi, %rdi
+    rounds
+end
+
+    .p2align 6
+callee:
+    add %r12, %rax
+    ret
+probe call, "call callee; .nops 11", 1
+
+/* One indirect jump that goes to two targets in turn, and one direct jump back from each. */
+begin indirect
+    imul $ROUND, %rdi, %rdi
+    lea 1f(%rip), %rax
+    lea 2f(%rip), %rcx
+    xor %rax, %rcx
+    rounds
+    xor %rcx, %rax
+    jmp *%rax
+    .p2align 6
+1:  dec %rdi
+    jnz 9b
+    inc %rdi
+    .p2align 6
+2:
+end
+
+/* Branches on the low bit of successive bytes, which are loaded well ahead. data: a cursor. */
+begin coin
+    mov (%rsi), %rdx
+    mov (%rdx), %rcx
+    imul $ROUND / 48, %rdi, %rdi
+    rounds
+    mov %rcx, %rax
+    add $8, %rdx
+    mov (%rdx), %rcx
+    mov $48, %r8d
+    .p2align 5
+1:  shr $1, %rax
+    jnc 2f
+    add %r12, %rbx
+2:  dec %r8d
+    jnz 1b
+end mov %rdx, (%rsi)
+
+/* A round is one whole inner loop, whose count waits for the end of the one before. data: the count. */
+begin trips
+    xor %eax, %eax
+    rounds
+    add (%rsi), %rax
+    .p2align 5
+1:  imul %r12, %rax
+    sub $1, %rax
+    jnz 1b
+end
+
+/* data: the place reached in a cycle of pointers. */
+begin chase
+    mov (%rsi), %rax
+    rounds
+    .rept ROUND
+    mov (%rax), %rax
+    .endr
+end mov %rax, (%rsi)
+
+/* data: a cursor into a list of addresses, which are loaded with no dependence on each other. */
+begin scatter
+    mov (%rsi), %rdx
+    imul $ROUND, %rdi, %rdi
+    rounds
+    mov (%rdx), %rax
+    add (%rax), %rcx
+    add $8, %rdx
+end mov %rdx, (%rsi)
+
+/* data: a cursor. A round passes over 96 cache lines, touching all of each. */
+.macro sweep name, access
+    begin \name
+    mov (%rsi), %rdx
+    imul $ROUND, %rdi, %rdi
+    rounds
+    .irp offset, 0, 16, 32, 48
+    \access \offset
+    .endr
+    add $64, %rdx
+    end mov %rdx, (%rsi)
+.endm
+.macro read_at offset
+    movaps \offset(%rdx), %xmm0
+.endm
+.macro write_at offset
+    movaps %xmm12, \offset(%rdx)
+.endm
+sweep read, read_at
+sweep write, write_at
+
+/* Pieces, which calibration strings together into probes of any length. Each starts with its size. */
+.macro piece name, code
+    .section .rodata
+    export zs_piece_\name
+    .byte 8f - 7f
+7:  \code
+8:
+.endm
+
+piece enter, "lea 6f(%rip), %r11; xorps %xmm0, %xmm0; xorps %xmm1, %xmm1; .nops 51; 6:"
+piece repeat, "dec %rdi; jz 6f; jmp *%r11; 6: ret"
+piece nop, ".nops 4"
+piece long_nop, ".nops 8"
+piece long_move, "movabs $0x0123456789abcdef, %rax"
+piece jump, "jmp 6f; .fill 14, 1, 0xcc; 6:"
+
+/* Two slow chains that share nothing, and leave their results in a register of each kind. */
+piece slow_first, ".rept 12; sqrtsd %xmm0, %xmm0; .endr; movq %xmm0, %r8"
+piece slow_second, ".rept 12; sqrtsd %xmm1, %xmm1; .endr; movq %xmm1, %r9"
+piece fill_nop, "nop"
+piece fill_integer, "lea 1(%rsi), %rcx"
+piece fill_vector, "pshufd $0, %xmm3, %xmm2"
+piece fill_load, "mov 8(%rsi), %ecx"
+piece fill_store, "mov %esi, 8(%rsi)"
+piece wait_integer_first, "lea 1(%r8), %rcx"
+piece wait_integer_second, "lea 1(%r9), %rcx"
+piece wait_vector_first, "pshufd $0, %xmm0, %xmm2"
+piece wait_vector_second, "pshufd $0, %xmm1, %xmm2"
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,91 @@
+#include "model/verdict.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "model/pipeline.h"
+
+/* For each doubt, in percent: up to `high` it does no harm, and past `medium` confidence is low. */
+static const struct limits {
+    double high, medium;
+} model_error = {20, 40}, sampling_error = {10, 30}, lacking_share = {1, 10},
+  outside_share = {25, 50};
+
+const char *zs_confidence_name(enum zs_confidence confidence)
+{
+    static const char *const names[] = {"unknown", "low", "medium", "high"};
+    return names[confidence];
+}
+
+double zs_model_lacking(const struct zs_model *model, const struct zs_machine *machine)
+{
+    double count = 0;
+    for (size_t id = 0; id < model->site_count; id++)
+        if (model->sites[id].op.slots && zs_pipeline_lacks(machine, &model->sites[id].op))
+            count += model->sites[id].counts.events[ZS_MODEL_RAN];
+    return count;
+}
+
+/* Returns whether the doubt is large enough to mention. */
+static bool doubt(enum zs_confidence *confidence, double percent, struct limits limits)
+{
+    if (!(percent > limits.high))
+        return false;
+    enum zs_confidence most = percent > limits.medium ? ZS_CONFIDENCE_LOW : ZS_CONFIDENCE_MEDIUM;
+    *confidence = ZS_MIN(*confidence, most);
+    return true;
+}
+
+static void fill_slots(const struct zs_model *model, const struct zs_machine *machine,
+                       const struct zs_timed *timed, struct zs_slots *slots)
+{
+    zs_slots_init(slots, ZS_SLOTS_MODELLED);
+    snprintf(slots->source, sizeof slots->source, "a pipeline model");
+    slots->width = machine->width;
+    slots->instructions = (double)model->instructions;
+    slots->modelled_cycles = round(model->cycles);
+    slots->cycles = fmax(round(isnan(timed->cycles) ? model->cycles : timed->cycles), 1);
+    slots->model_error_percent = 100 * (model->cycles / timed->cycles - 1);
+    for (enum zs_bucket bucket = 0; bucket < ZS_BUCKET_COUNT; bucket++)
+        if (bucket != ZS_BUCKET_SMT_CONTENTION)
+            slots->share[bucket] =
+                zs_model_slots(&model->total, bucket) / (model->cycles * machine->width);
+}
+
+enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_machine *machine,
+                                  const struct zs_timed *timed, struct zs_slots *slots)
+{
+    fill_slots(model, machine, timed, slots);
+    enum zs_confidence confidence = ZS_CONFIDENCE_HIGH;
+    if (isnan(timed->cycles)) {
+        confidence = ZS_CONFIDENCE_UNKNOWN;
+        zs_slots_note(slots, "The model's error is unknown, and cycles and IPC are its own: %s.",
+                      timed->why_not);
+    }
+    double error = slots->model_error_percent;
+    if (doubt(&confidence, fabs(error), model_error))
+        zs_slots_note(slots, "The model gives %.0f%% %s cycles than the timed run took, so %s.",
+                      fabs(error), error < 0 ? "fewer" : "more",
+                      error < 0 ? "it misses a cause, or the machine was busy"
+                                : "it overrates a cause");
+    if (doubt(&confidence, 100 * model->sampling_error, sampling_error))
+        zs_slots_note(slots, "The run is uneven, so its windows fix the cycles only to %.0f%%.",
+                      100 * model->sampling_error);
+    double lacking = 100 * zs_model_lacking(model, machine) / (double)model->instructions;
+    if (doubt(&confidence, lacking, lacking_share))
+        zs_slots_note(slots, "The model has no timing for %.1f%% of the instructions.", lacking);
+
+    double cpu = timed->user_seconds + timed->kernel_seconds;
+    if (doubt(&confidence, 100 * timed->kernel_seconds / cpu, outside_share))
+        zs_slots_note(slots,
+                      "%.0f%% of the CPU time is in the kernel, outside the model: look at "
+                      "system calls and page faults first.",
+                      100 * timed->kernel_seconds / cpu);
+    if (100 * (1 - cpu / timed->seconds) > outside_share.medium)
+        zs_slots_note(slots,
+                      "For %.0f%% of its time the program was waiting and not running, which "
+                      "is outside the model.",
+                      100 * (1 - cpu / timed->seconds));
+    return confidence;
+}
