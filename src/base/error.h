@@ -16,6 +16,14 @@ void zs_error_advise(struct zs_error *error, const char *format, ...) ZS_PRINTF(
 #define zs_fail_errno(error, ...) (zs_error_set_errno((error), __VA_ARGS__), ZS_ERR_SYSTEM)
 #define zs_fail_memory(error) zs_fail((error), ZS_ERR_MEMORY, "out of memory")
 
+/* Passes on an error that was kept earlier. */
+static inline int zs_fail_with(struct zs_error *error, const struct zs_error *cause)
+{
+    if (error)
+        *error = *cause;
+    return cause->status;
+}
+
 /* Returns from the calling function if `call` fails. */
 #define ZS_TRY(call)                                                                               \
     do {                                                                                           \

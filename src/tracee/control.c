@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "host/sysfs.h"
@@ -142,6 +144,16 @@ bool zs_syscall_will_restart(const struct user_regs_struct *registers)
     return (int)registers->orig_rax >= 0 &&
            (cause == ERESTARTSYS || cause == ERESTARTNOINTR || cause == ERESTARTNOHAND ||
             cause == ERESTART_RESTARTBLOCK);
+}
+
+bool zs_tracing_denies_privilege(const char *path)
+{
+    struct stat file;
+    if (geteuid() == 0 || stat(path, &file) != 0)
+        return false;
+    return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
+           ((file.st_mode & S_ISGID) && file.st_gid != getegid()) ||
+           getxattr(path, "security.capability", NULL, 0) > 0;
 }
 
 static FILE *open_proc(pid_t tid, const char *name)

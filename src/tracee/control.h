@@ -14,6 +14,7 @@
 
 #define ZS_TRAP_FLAG UINT64_C(0x100)
 #define ZS_RED_ZONE 128
+#define ZS_SYSCALL_LENGTH 2
 #define ZS_BREAKPOINT_COUNT 4
 #define ZS_NO_SYSCALL (~0ULL) /* in orig_rax */
 
@@ -53,6 +54,9 @@ unsigned long long *zs_register(struct user_regs_struct *registers, unsigned num
 
 /* Whether the kernel will run the interrupted system call again unless a handler intervenes. */
 bool zs_syscall_will_restart(const struct user_regs_struct *registers);
+
+/* Whether executing this file would raise privileges, which the kernel denies under our tracing. */
+bool zs_tracing_denies_privilege(const char *path);
 
 /* A numeric line of /proc/TID/status, such as "Tgid", or -1. */
 long zs_tracee_status(pid_t tid, const char *key);
