@@ -1,0 +1,95 @@
+/* The translations of one address space, and the links between them.
+ *
+ * A fragment is the translation of one path: entered at the top, left by any of its branches. Every
+ * branch to a program address is a site of that address's target. A site leads to the fragment if
+ * there is one, and else to a stub that asks for it. Nothing is ever freed or reused, so a thread
+ * may be anywhere in the cache while it changes. */
+#ifndef ZS_BACKEND_RECOMPILE_CACHE_H
+#define ZS_BACKEND_RECOMPILE_CACHE_H
+
+#include "backend/recompile/arena.h"
+#include "backend/recompile/fetch.h"
+
+#define ZS_MAX_ARENAS 24
+#define ZS_NONE UINT32_MAX
+
+/* What the tracer needs to know of a record, by its id. */
+struct zs_record_shape {
+    uint16_t words;
+    uint8_t instructions;
+    uint8_t flow : 4;     /* of the last one */
+    uint8_t landmark : 4; /* at the first one */
+};
+
+/* What all the caches of a recording share. */
+struct zs_recompiler {
+    ZS_VEC(struct zs_record_shape) shapes;
+    bool captures_sp; /* each record's first value is the stack pointer at its start */
+    bool has_values;
+    struct zs_path path;
+    struct zs_access_plan plan;
+};
+
+struct zs_target {
+    uint64_t pc;
+    uint64_t entry, stub; /* each may be 0 */
+    uint32_t first_site, next_in_page;
+    uint32_t first_id;
+    uint32_t version; /* counts the fragments that it has lost */
+    uint16_t size;    /* of the program's code that the fragment covers */
+    bool listed, has_pad;
+    bool fallen_into; /* other code runs into the entry without a site */
+};
+
+struct zs_site {
+    uint64_t field;
+    uint32_t next;
+    uint32_t owner, owner_version; /* the fragment that it lies in, or ZS_NONE if it lasts */
+    bool is_pointer;               /* `field` is a whole address, and not a displacement */
+};
+
+/* The code that makes a call and receives its return. There is one for each return address, or the
+ * processor would predict a return to the wrong copy. */
+struct zs_caller {
+    uint64_t address, call, callee; /* `callee` is 0 for an indirect call */
+};
+
+struct zs_cache {
+    struct zs_space *space;
+    struct zs_recompiler *recompiler;
+    struct zs_outpost outpost;
+    struct zs_fetcher fetcher;
+    struct zs_arena arenas[ZS_MAX_ARENAS];
+    size_t arena_count;
+    struct zs_map crowded_zones; /* where no arena could be put near */
+
+    ZS_VEC(struct zs_target) targets;
+    ZS_VEC(struct zs_site) sites;
+    ZS_VEC(struct zs_caller) callers;
+    struct zs_map target_of_pc, caller_of_return, first_in_page; /* indices, plus one */
+    ZS_VEC(struct zs_window) spare_blocks;
+    bool exhausted; /* of memory or of room; what is in the cache may be out of date */
+};
+
+void zs_cache_free(struct zs_cache *cache);
+
+/* An arena with room for the translation of `pc`. Without an injector none is added. */
+struct zs_arena *zs_cache_arena_for(struct zs_cache *cache, uint64_t pc,
+                                    struct zs_injector *injector);
+struct zs_arena *zs_cache_arena_at(struct zs_cache *cache, uint64_t address);
+
+/* NULL if there is none. Pointers to targets last until the next one is added. */
+struct zs_target *zs_cache_find(const struct zs_cache *cache, uint64_t pc);
+/* Adds it if need be. ZS_NONE when out of memory. */
+uint32_t zs_cache_target(struct zs_cache *cache, uint64_t pc);
+
+/* Makes a branch in `arena` go to `pc`, now and after any change. */
+void zs_cache_link(struct zs_cache *cache, struct zs_arena *arena, struct zs_code field,
+                   uint64_t pc, uint32_t owner);
+/* The target's new fragment is complete: lets existing code reach it. */
+void zs_cache_publish(struct zs_cache *cache, uint32_t target);
+
+void zs_cache_drop(struct zs_cache *cache, struct zs_target *target);
+void zs_cache_drop_range(struct zs_cache *cache, uint64_t start, uint64_t end);
+
+#endif

@@ -1,0 +1,320 @@
+#include "backend/recompile/engine.h"
+
+#include <asm/prctl.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "backend/recompile/recover.h"
+#include "backend/recompile/sieve.h"
+#include "backend/recompile/translate.h"
+
+enum { SYSCALL_USER_DISPATCH = 59 };
+
+static const char uses_gs[] = "uses the GS segment, which --backend ptrace can follow";
+
+static bool is_translated(void *cache, uint64_t pc)
+{
+    const struct zs_target *target = zs_cache_find(cache, pc);
+    return target && target->entry;
+}
+
+static int open_cache(struct zs_space *space, struct zs_injector *injector, struct zs_error *error)
+{
+    struct zs_cache *cache = space->engine_state = calloc(1, sizeof *cache);
+    if (!cache)
+        return zs_fail_memory(error);
+    cache->space = space;
+    cache->recompiler = space->session->engine_state;
+    cache->fetcher = (struct zs_fetcher){.code = &space->code,
+                                         .stop_address = space->session->options->stop_address,
+                                         .is_translated = is_translated,
+                                         .context = cache};
+    int status = zs_outpost_open(&cache->outpost, space, injector, error);
+    cache->exhausted = status != ZS_OK;
+    return status;
+}
+
+static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs_error *error)
+{
+    struct zs_session *session = task->session;
+    if (task->engine_state)
+        return ZS_OK;
+    if (!session->engine_state) {
+        struct zs_recompiler *recompiler = session->engine_state = calloc(1, sizeof *recompiler);
+        if (!recompiler)
+            return zs_fail_memory(error);
+        recompiler->captures_sp = zs_session_is_scoped(session);
+        recompiler->has_values = recompiler->captures_sp || session->options->memory;
+    }
+    if (!task->space->engine_state)
+        ZS_TRY(open_cache(task->space, injector, error));
+    struct zs_cache *cache = task->space->engine_state;
+    struct zs_lane *lane = cache->exhausted ? NULL : calloc(1, sizeof *lane);
+    int status = lane ? zs_lane_open(lane, task, cache, injector, error) : zs_fail_memory(error);
+    if (status == ZS_OK)
+        task->engine_state = lane;
+    else
+        free(lane);
+    return status;
+}
+
+static void give_up(struct zs_task *task, struct zs_injector *injector, const char *cause)
+{
+    if (injector->failed)
+        return; /* it has been killed */
+    zs_task_abandon(task, "unsupported", cause);
+    zs_task_detach(task, injector);
+}
+
+static void enter(struct zs_task *task, struct user_regs_struct *registers, uint64_t entry)
+{
+    struct zs_lane *lane = task->engine_state;
+    *zs_field(&lane->block, ZS_BLOCK_APP_R11) = registers->r11;
+    registers->r11 = zs_lane_rewind(lane) - sizeof(uint32_t);
+    registers->rip = entry;
+    registers->gs_base = lane->block.address;
+    registers->orig_rax = ZS_NO_SYSCALL;
+    if (!zs_tracee_set_registers(task->tid, registers))
+        return;
+    task->state = ZS_TASK_RUNNING;
+    zs_task_resume(task, PTRACE_CONT);
+}
+
+static void run(struct zs_task *task, struct user_regs_struct *registers,
+                struct zs_injector *injector)
+{
+    struct zs_error error;
+    if (registers->gs_base != 0) {
+        give_up(task, injector, uses_gs);
+        return;
+    }
+    if (prepare(task, injector, &error) != ZS_OK) {
+        char cause[sizeof error.message + 64];
+        snprintf(cause, sizeof cause, "could not be given a code cache (%s)", error.message);
+        give_up(task, injector, cause);
+        return;
+    }
+    struct zs_lane *lane = task->engine_state;
+    const char *obstacle = NULL;
+    const struct zs_target *target =
+        zs_translate(task->space->engine_state, registers->rip, false, injector, &obstacle);
+    bool in_place = lane->wants_syscall_at == registers->rip;
+    lane->wants_syscall_at = 0;
+    zs_inject_end(injector);
+    if (injector->failed)
+        return;
+    if (!target && obstacle) {
+        give_up(task, injector, obstacle);
+    } else if (!target) {
+        zs_task_probe(task);
+    } else if (in_place) {
+        lane->syscall_id = target->first_id;
+        lane->syscall_sp = registers->rsp;
+        zs_task_run_syscall(task);
+    } else {
+        enter(task, registers, target->entry);
+    }
+}
+
+/* The kernel reports some signals with the address of the instruction. */
+static void fix_signal_address(struct zs_task *task, siginfo_t *signal, uint64_t pc)
+{
+    struct zs_cache *cache = task->space->engine_state;
+    int number = signal->si_signo;
+    bool has_address =
+        number == SIGILL || number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+    if (has_address && signal->si_code > 0 && zs_cache_arena_at(cache, (uint64_t)signal->si_addr)) {
+        signal->si_addr = (void *)pc;
+        zs_tracee_set_siginfo(task->tid, signal);
+    }
+}
+
+static bool halt(struct zs_task *task, struct user_regs_struct *registers, siginfo_t *signal)
+{
+    if (!zs_recover(task->space->engine_state, task->engine_state, registers))
+        zs_sieve_report_damage(task);
+    zs_sieve_settle(task, registers->rsp);
+    registers->gs_base = 0;
+    zs_tracee_set_registers(task->tid, registers);
+    if (!signal)
+        return false;
+    fix_signal_address(task, signal, registers->rip);
+    /* The program has set the trap flag, and the instruction that trapped was one of ours. */
+    return signal->si_signo == SIGTRAP && signal->si_code == TRAP_TRACE &&
+           (registers->eflags & ZS_TRAP_FLAG);
+}
+
+static void retire_syscall(struct zs_task *task)
+{
+    const struct zs_recompiler *recompiler = task->session->engine_state;
+    const struct zs_lane *lane = task->engine_state;
+    uint32_t record[] = {lane->syscall_id, (uint32_t)lane->syscall_sp,
+                         (uint32_t)(lane->syscall_sp >> 32)};
+    zs_sieve(task, record, recompiler->captures_sp ? 3 : 1);
+}
+
+static bool touches_ours(const struct zs_task *task, uint64_t start, uint64_t size)
+{
+    const struct zs_cache *cache = task->space->engine_state;
+    return zs_shared_overlaps(&cache->outpost.shared, start, start + size);
+}
+
+static const char *object_to_syscall(struct zs_task *task)
+{
+    static const char filters[] = "filters its own system calls, which --backend ptrace can follow";
+    static const char remaps[] = "remapped memory that the code cache was using";
+    const struct user_regs_struct *call = &task->before;
+    if (!task->space->engine_state)
+        return NULL;
+    switch ((int)call->orig_rax) {
+    case SYS_arch_prctl:
+        return (int)call->rdi == ARCH_SET_GS && call->rsi != 0 ? uses_gs : NULL;
+    case SYS_seccomp:
+        /* Programs ask with no filter to find out whether the kernel has them. */
+        return call->rdi == SECCOMP_SET_MODE_STRICT ? (call->rsi == 0 ? filters : NULL)
+               : call->rdi == SECCOMP_SET_MODE_FILTER && call->rdx != 0 ? filters
+                                                                        : NULL;
+    case SYS_prctl:
+        return (int)call->rdi == PR_SET_SECCOMP || (int)call->rdi == SYSCALL_USER_DISPATCH ? filters
+                                                                                           : NULL;
+    case SYS_mremap:
+        if ((call->r10 & MREMAP_FIXED) && touches_ours(task, call->r8, call->rdx))
+            return remaps;
+        return touches_ours(task, call->rdi, call->rsi) ? remaps : NULL;
+    case SYS_mmap:
+        return (call->r10 & (MAP_FIXED | MAP_FIXED_NOREPLACE)) &&
+                       touches_ours(task, call->rdi, call->rsi)
+                   ? remaps
+                   : NULL;
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        return touches_ours(task, call->rdi, call->rsi) ? remaps : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)
+{
+    uint32_t word = zs_marker_word(marker, argument);
+    zs_writer_append(task->session->writer, task->thread, &word, 1);
+}
+
+static void remapped(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how)
+{
+    struct zs_cache *cache = space->engine_state;
+    if (!cache || cache->exhausted || end <= start)
+        return;
+    zs_cache_drop_range(cache, start, end);
+    zs_fetcher_forget(&cache->fetcher, start, end);
+    if (how == ZS_REMAP_EXECUTABLE)
+        zs_outpost_watch(&cache->outpost, start, end);
+    if (how == ZS_REMAP_GONE)
+        zs_outpost_unwatch(&cache->outpost, start, end);
+    zs_vec_each (task, &space->session->tasks)
+        if (cache->exhausted && (*task)->space == space)
+            zs_task_abandon(*task, "unsupported", "filled the code cache");
+}
+
+/* False if the thread has to be stopped for it. */
+static bool answer(struct zs_task *task, uint32_t kind)
+{
+    struct zs_cache *cache = task->space->engine_state;
+    struct zs_window *block = &((struct zs_lane *)task->engine_state)->block;
+    uint64_t pc = *zs_field(block, ZS_BLOCK_PC);
+    if (kind == ZS_KIND_RESOLVED) {
+        uint64_t function = *zs_field(block, ZS_BLOCK_RAX);
+        if (zs_codemap_landmark(&task->space->code, function) != ZS_LANDMARK_ENTRY) {
+            zs_codemap_add_landmark(&task->space->code, function, ZS_LANDMARK_ENTRY);
+            zs_cache_drop_range(cache, function, function + 1);
+        }
+        return true;
+    }
+    if (kind > ZS_KIND_STALE)
+        return false;
+    struct zs_target *stale = kind == ZS_KIND_STALE ? zs_cache_find(cache, pc) : NULL;
+    if (stale && stale->entry == *zs_field(block, ZS_BLOCK_RESUME))
+        zs_cache_drop(cache, stale);
+    const char *obstacle = NULL;
+    const struct zs_target *target =
+        zs_translate(cache, pc, kind == ZS_KIND_INDIRECT, NULL, &obstacle);
+    if (target)
+        *zs_field(block, ZS_BLOCK_RESUME) = target->entry;
+    return target != NULL;
+}
+
+static bool serve(struct zs_session *session)
+{
+    bool busy = false;
+    zs_vec_each (at, &session->tasks) {
+        struct zs_task *task = *at;
+        struct zs_lane *lane = task->engine_state;
+        if (task->state != ZS_TASK_RUNNING)
+            continue;
+        zs_lane_collect(lane);
+        _Atomic uint32_t *request = zs_word(&lane->block, ZS_BLOCK_REQUEST);
+        if (*request != ZS_REQUEST_POSTED)
+            continue;
+        busy = true;
+        if (answer(task, *zs_word(&lane->block, ZS_BLOCK_KIND))) {
+            zs_lane_answer(lane);
+        } else {
+            *request = ZS_REQUEST_TAKEN;
+            zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
+        }
+    }
+    return busy;
+}
+
+static void end_task(struct zs_task *task, struct zs_injector *injector)
+{
+    struct zs_cache *cache = task->space->engine_state;
+    if (task->engine_state)
+        zs_lane_close(task->engine_state, cache);
+    free(task->engine_state);
+    task->engine_state = NULL;
+    if (!cache)
+        return;
+    if (task->space->tasks == 1 && !task->releasing && zs_fetcher_missed_a_change(&cache->fetcher))
+        zs_writer_truncate(task->session->writer, "stale",
+                           "read-only code of process %d was changed through its file or /proc, so "
+                           "the old bytes may have run; --backend ptrace follows such changes",
+                           task->pid);
+    if (injector)
+        zs_shared_unmap(&cache->outpost.shared, injector);
+}
+
+static void end_space(struct zs_space *space)
+{
+    if (space->engine_state)
+        zs_cache_free(space->engine_state);
+    space->engine_state = NULL;
+}
+
+static void end_session(struct zs_session *session)
+{
+    struct zs_recompiler *recompiler = session->engine_state;
+    if (recompiler)
+        zs_vec_free(&recompiler->shapes);
+    free(recompiler);
+    session->engine_state = NULL;
+}
+
+const struct zs_engine zs_recompile_engine = {
+    .name = "recompile",
+    .prepare = prepare,
+    .run = run,
+    .halt = halt,
+    .retire_syscall = retire_syscall,
+    .object_to_syscall = object_to_syscall,
+    .mark = mark,
+    .remapped = remapped,
+    .serve = serve,
+    .end_task = end_task,
+    .end_space = end_space,
+    .end_session = end_session,
+};

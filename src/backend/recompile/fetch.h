@@ -1,0 +1,42 @@
+/* Reads the program's code, and chooses the path to translate from an address. */
+#ifndef ZS_BACKEND_RECOMPILE_FETCH_H
+#define ZS_BACKEND_RECOMPILE_FETCH_H
+
+#include "backend/follow/codemap.h"
+
+/* The path is the code from `insns[0]` on, past conditional branches, up to a transfer. A loop back
+ * to its start is unrolled, so that one record covers several trips. */
+struct zs_path {
+    struct zs_insn insns[ZS_PATH_MAX_INSNS];
+    size_t count;
+    uint16_t size; /* of the program's code that it covers */
+    uint32_t module;
+    bool changeable;
+    const char *obstacle; /* if it is empty: why, unless the code cannot be fetched or decoded */
+};
+
+struct zs_fetcher {
+    struct zs_codemap *code;
+    uint64_t stop_address;
+    struct zs_map page_index; /* by page of unchangeable code: its place in `pages`, plus one */
+    ZS_VEC(uint8_t *) pages;
+
+    /* Whether a fragment starts at `pc` already. */
+    bool (*is_translated)(void *context, uint64_t pc);
+    void *context;
+};
+
+/* False if the path is empty. */
+bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path);
+void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
+/* Whether code that we took for unchangeable has changed, as it can through /proc/PID/mem. */
+bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher);
+void zs_fetcher_free(struct zs_fetcher *fetcher);
+
+/* Whether the path goes on at the target of instruction `index`, and not after it. */
+static inline bool zs_path_takes_branch(const struct zs_path *path, size_t index)
+{
+    return index + 1 < path->count && path->insns[index + 1].address <= path->insns[index].address;
+}
+
+#endif

@@ -1,0 +1,173 @@
+#include "backend/recompile/recover.h"
+
+#include <string.h>
+
+#include "backend/recompile/sieve.h"
+
+/* In rflags: what lahf copies to ah, and what seto copies to al. */
+enum { LAHF_FLAGS = 0xd5, OVERFLOW_FLAG = 0x800 };
+
+struct recovery {
+    struct zs_cache *cache;
+    struct zs_lane *lane;
+    struct user_regs_struct *registers;
+    struct zs_mark mark;
+    bool changing_slot;
+};
+
+static uint64_t saved(const struct recovery *recovery, size_t field)
+{
+    return *zs_field(&recovery->lane->block, field);
+}
+
+/* A call that has not been answered can be dropped: the thread will make it again. */
+static bool locate_call(struct recovery *recovery, uint64_t address, bool spilled)
+{
+    struct zs_call call;
+    if (zs_memory_read(&recovery->cache->space->memory, address, &call, sizeof call) != sizeof call)
+        return false;
+    recovery->mark = (struct zs_mark){.pc = call.pc, .phase = ZS_PHASE_CLOSED};
+    if (call.kind >= ZS_KIND_FULL) {
+        uint64_t resume = address + (uint64_t)(int64_t)call.resume;
+        struct zs_arena *arena = zs_cache_arena_at(recovery->cache, resume);
+        if (!arena || !zs_arena_state_at(arena, resume, &recovery->mark))
+            return false;
+    }
+    recovery->mark.flags = spilled ? ZS_MARK_SPILLED_RCX : 0;
+    recovery->changing_slot = call.kind == ZS_KIND_FULL;
+    if (call.kind == ZS_KIND_SYSCALL &&
+        *zs_word(&recovery->lane->block, ZS_BLOCK_REQUEST) != ZS_REQUEST_NONE)
+        recovery->lane->wants_syscall_at = call.pc;
+    return true;
+}
+
+static void unwind_frame(struct recovery *recovery, bool with_flags)
+{
+    struct user_regs_struct *registers = recovery->registers;
+    registers->rax = saved(recovery, ZS_BLOCK_RAX);
+    registers->rdx = saved(recovery, ZS_BLOCK_RDX);
+    registers->rsi = saved(recovery, ZS_BLOCK_RSI);
+    registers->rdi = saved(recovery, ZS_BLOCK_RDI);
+    registers->r8 = saved(recovery, ZS_BLOCK_R8);
+    registers->r9 = saved(recovery, ZS_BLOCK_R9);
+    registers->r10 = saved(recovery, ZS_BLOCK_R10);
+    registers->r11 = saved(recovery, ZS_BLOCK_CURSOR);
+    registers->rcx = saved(recovery, ZS_BLOCK_CALL);
+    registers->orig_rax = ZS_NO_SYSCALL; /* any that it is in is ours */
+    if (with_flags) {
+        uint64_t ax = saved(recovery, ZS_BLOCK_FLAGS);
+        registers->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
+        registers->eflags |= (ax >> 8 & LAHF_FLAGS) | (ax & 1 ? OVERFLOW_FLAG : 0);
+    }
+}
+
+static bool locate_in_runtime(struct recovery *recovery, uint64_t offset)
+{
+    if (offset < zs_runtime_offset(zs_runtime_callout)) {
+        bool owes = offset < zs_runtime_offset(zs_runtime_lookup);
+        recovery->mark = (struct zs_mark){.phase = ZS_PHASE_DYNAMIC,
+                                          .flags = ZS_MARK_SPILLED_RCX | ZS_MARK_SPILLED_R10 |
+                                                   (owes ? ZS_MARK_OWES_POPPED : 0)};
+        return true;
+    }
+    if (offset >= zs_runtime_offset(zs_runtime_registers_saved))
+        unwind_frame(recovery, offset >= zs_runtime_offset(zs_runtime_flags_saved));
+    return locate_call(recovery, recovery->registers->rcx, true);
+}
+
+static bool locate(struct recovery *recovery)
+{
+    uint64_t rip = recovery->registers->rip;
+    const struct zs_window *runtime = &recovery->cache->outpost.runtime;
+    if (rip - runtime->address < runtime->size)
+        return locate_in_runtime(recovery, rip - runtime->address);
+    struct zs_arena *arena = zs_cache_arena_at(recovery->cache, rip);
+    if (!arena)
+        return false;
+    uint64_t stub = zs_arena_stub_at(arena, rip);
+    return stub ? locate_call(recovery, stub + ZS_STUB_CALL, rip > stub)
+                : zs_arena_state_at(arena, rip, &recovery->mark);
+}
+
+/* Returns the cursor. */
+static uint64_t restore_registers(struct recovery *recovery)
+{
+    const struct zs_mark *mark = &recovery->mark;
+    const struct zs_memory *memory = &recovery->cache->space->memory;
+    struct user_regs_struct *registers = recovery->registers;
+    uint64_t cursor = saved(recovery, ZS_BLOCK_CURSOR);
+    if (!(mark->flags & ZS_MARK_APP_R11)) {
+        cursor = registers->r11;
+        registers->r11 = saved(recovery, ZS_BLOCK_APP_R11);
+    }
+    registers->rip = mark->phase == ZS_PHASE_DYNAMIC ? registers->r10 : mark->pc;
+    registers->rsp = (uint64_t)((int64_t)registers->rsp + mark->stack_fix);
+    if (mark->flags & ZS_MARK_OWES_POPPED)
+        zs_memory_write(memory, registers->rsp - sizeof mark->pc, &registers->r10, sizeof mark->pc);
+    if (mark->flags & ZS_MARK_OWES_RETURN)
+        zs_memory_write(memory, registers->rsp, &mark->pc, sizeof mark->pc);
+    if (mark->flags & ZS_MARK_SPILLED_RCX)
+        registers->rcx = saved(recovery, ZS_BLOCK_SPILL_RCX);
+    if (mark->flags & ZS_MARK_SPILLED_R10)
+        registers->r10 = saved(recovery, ZS_BLOCK_SPILL_R10);
+    if (mark->flags & ZS_MARK_SPILLED_BASE)
+        *zs_register(registers, mark->reg) = saved(recovery, ZS_BLOCK_SPILL_BASE);
+    if (mark->flags & ZS_MARK_AFTER_SYSCALL)
+        registers->rcx = mark->pc;
+    return cursor;
+}
+
+/* Turns a record that was completed ahead of its last instruction back into one under way. */
+static bool reopen(struct recovery *recovery, uint64_t *cursor)
+{
+    const struct zs_recompiler *recompiler = recovery->cache->recompiler;
+    const uint32_t *word = zs_lane_view(recovery->lane, *cursor, 1);
+    if (!word)
+        return false;
+    uint32_t id = recompiler->has_values ? (uint32_t)saved(recovery, ZS_BLOCK_LAST_ID) : *word;
+    if (id >= recompiler->shapes.count)
+        return false;
+    struct zs_record_shape shape = recompiler->shapes.items[id];
+    *cursor -= (shape.words - 1U) * sizeof id;
+    recovery->mark.executed = (uint8_t)(shape.instructions - 1);
+    recovery->mark.first_id = id - recovery->mark.executed;
+    return true;
+}
+
+static bool collect_open(struct recovery *recovery, uint64_t cursor)
+{
+    struct zs_lane *lane = recovery->lane;
+    const struct zs_mark *mark = &recovery->mark;
+    uint32_t record[1 + 2 * ZS_PATH_MAX_INSNS * ZS_INSN_MAX_VALUES + 2];
+    record[0] = mark->first_id + mark->executed - 1;
+    size_t words = mark->executed ? recovery->cache->recompiler->shapes.items[record[0]].words : 0;
+    const uint32_t *begun = zs_lane_view(lane, cursor, words);
+    if (begun) {
+        zs_lane_collect_up_to(lane, cursor);
+    } else if (!recovery->changing_slot || words > 1) {
+        return false;
+    } /* Else its slot has been handed over, and the cursor has yet to follow. */
+    if (words > 1)
+        memcpy(record + 1, begun + 1, (words - 1) * sizeof *record);
+    if (words > 1 && (mark->flags & ZS_MARK_OWES_VALUE))
+        memcpy(record + words - 2, zs_register(recovery->registers, mark->reg), sizeof(uint64_t));
+    zs_sieve(lane->task, record, words);
+    return true;
+}
+
+bool zs_recover(struct zs_cache *cache, struct zs_lane *lane, struct user_regs_struct *registers)
+{
+    struct recovery recovery = {.cache = cache, .lane = lane, .registers = registers};
+    zs_lane_collect(lane);
+    if (!locate(&recovery))
+        return false;
+    uint64_t cursor = restore_registers(&recovery);
+    if (recovery.mark.phase == ZS_PHASE_OPEN)
+        return collect_open(&recovery, cursor);
+    if (recovery.mark.phase == ZS_PHASE_UNDO)
+        return reopen(&recovery, &cursor) && collect_open(&recovery, cursor);
+    if (!zs_lane_view(lane, cursor + sizeof(uint32_t), 0))
+        return false;
+    zs_lane_collect_up_to(lane, cursor + sizeof(uint32_t));
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Passes a thread's records to the trace, keeping only those inside the chosen function and within
+ * the limit. Translated code records everything, so that it never has to stop at either edge. */
+#ifndef ZS_BACKEND_RECOMPILE_SIEVE_H
+#define ZS_BACKEND_RECOMPILE_SIEVE_H
+
+#include "backend/follow/session.h"
+
+static inline bool zs_sieve_is_needed(const struct zs_session *session)
+{
+    return zs_session_is_scoped(session) || session->options->limit;
+}
+
+void zs_sieve(struct zs_task *task, const uint32_t *words, size_t count);
+/* The thread has stopped with this stack pointer, perhaps just after it left the function. */
+void zs_sieve_settle(struct zs_task *task, uint64_t sp);
+void zs_sieve_report_damage(struct zs_task *task);
+
+#endif

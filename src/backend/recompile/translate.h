@@ -1,0 +1,14 @@
+/* Turns the program's code into fragments that record which path ran. */
+#ifndef ZS_BACKEND_RECOMPILE_TRANSLATE_H
+#define ZS_BACKEND_RECOMPILE_TRANSLATE_H
+
+#include "backend/recompile/cache.h"
+
+/* Makes sure that `pc` has a fragment, and with `indirect` that the table leads to it. If it
+ * cannot, the result is NULL and `obstacle` says why, to complete "because it ..."; or is NULL too,
+ * when the code cannot be fetched or decoded. Without an injector it also fails when it needs an
+ * arena. */
+const struct zs_target *zs_translate(struct zs_cache *cache, uint64_t pc, bool indirect,
+                                     struct zs_injector *injector, const char **obstacle);
+
+#endif

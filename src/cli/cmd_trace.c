@@ -1,0 +1,211 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backend/lbr/lbr.h"
+#include "backend/record.h"
+#include "cli/command.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+#include "report/views.h"
+#include "report/wording.h"
+
+enum backend { AUTO, RECOMPILE, PTRACE, LBR, LBR_SNAPSHOT, LBR_MSR };
+
+static const char *const backend_names[] = {"auto",         "recompile", "ptrace", "lbr",
+                                            "lbr-snapshot", "lbr-msr",   NULL};
+
+static struct {
+    const char *function;
+    bool memory;
+    uint64_t limit, ring, runs;
+    int backend;
+    struct zs_lbr_options lbr;
+    bool has_lever;
+} settings;
+
+static const struct zs_option options[] = {
+    {"function", .value = "NAME", .text = &settings.function,
+     .help = "record only inside calls of this function: mangled, demangled or a glob"},
+    {"memory", .flag = &settings.memory, .help = "record the address of every data access too"},
+    {"limit", .value = "INSTRUCTIONS", .count = &settings.limit, .min = 1,
+     .help = "after this many, let the program run on at full speed"},
+    {"ring", .value = "SIZE", .size = &settings.ring, .min = 1,
+     .help = "keep only the newest SIZE bytes of each thread's trace"},
+    {"until-crash", .value = "RUNS", .count = &settings.runs, .min = 1,
+     .help = "repeat the command, at most RUNS times, until a signal kills it"},
+    {"backend", .value = "NAME", .choice = &settings.backend, .choices = backend_names,
+     .help = "how to trace"},
+    {"data-size", .value = "SIZE", .size = &settings.lbr.data_size, .given = &settings.has_lever,
+     .max = ZS_LBR_MAX_DATA_SIZE, .help = "LBR: bytes of sample ring (default 256K)"},
+    {"lbr-period", .value = "N", .count = &settings.lbr.period, .given = &settings.has_lever,
+     .help = "LBR: interrupt every N taken branches (default: as often as it can)"},
+    {"branch-filter", .flag = &settings.lbr.branch_filter, .given = &settings.has_lever,
+     .help = "LBR: leave direct jumps out of the stack, for longer reach"},
+    {0},
+};
+
+static const struct zs_example examples[] = {
+    {"zenscope trace -- gzip -9 -k file", "Record all that a command runs."},
+    {"zenscope trace --function 'parse_*' -o parse.trace -- ./server", "Record some functions."},
+    {"zenscope trace --until-crash 100 --ring 1M -- ./flaky", "Catch the path to a rare crash."},
+    {"zenscope trace --pid 4321 --duration 2", "Look at a running process, and leave it running."},
+    {0},
+};
+
+struct outcome {
+    struct zs_writer *writer;
+    struct zs_record_result result;
+    uint64_t runs;
+};
+
+static void forward_signals(void *context, pid_t pid)
+{
+    (void)context;
+    zs_signals_forward_to(pid);
+    /* One that came before there was a program to pass it to. */
+    if (zs_interrupted)
+        kill(pid, zs_interrupted);
+}
+
+static int record(const struct zs_invocation *call, struct outcome *outcome, struct zs_error *error)
+{
+    struct zs_record_options target = {
+        .backend = settings.backend == RECOMPILE ? ZS_RECORD_RECOMPILE
+                   : settings.backend == PTRACE  ? ZS_RECORD_PTRACE
+                                                 : ZS_RECORD_AUTO,
+        .command = call->command,
+        .pid = call->pid,
+        .function = settings.function,
+        .memory = settings.memory,
+        .limit = settings.limit,
+        .duration_ns = call->duration_ns,
+        .stop = &zs_interrupted,
+        .started = call->command ? forward_signals : NULL,
+        .progress = zs_terminal_progress("tracing", "instructions"),
+    };
+    settings.lbr.lane = settings.backend == LBR_SNAPSHOT ? ZS_LBR_SNAPSHOT
+                        : settings.backend == LBR_MSR    ? ZS_LBR_MSR
+                                                         : ZS_LBR_AUTO;
+    int status = settings.backend >= LBR
+                     ? zs_fail(error, ZS_ERR_UNAVAILABLE, "this build has no LBR lane")
+                     : zs_record(&target, outcome->writer, &outcome->result, error);
+    zs_signals_forward_to(0);
+    zs_terminal_progress_end();
+    return status;
+}
+
+/* Each run replaces the recording of the one before. */
+static int run_once(const struct zs_invocation *call, struct outcome *outcome,
+                    struct zs_error *error)
+{
+    const struct zs_output *file = &call->recording;
+    struct zs_writer_options writing = {.fd = file->fd,
+                                        .name = file->name,
+                                        .function = settings.function,
+                                        .command = call->command,
+                                        .memory = settings.memory,
+                                        .ring_bytes = settings.ring};
+    if (outcome->runs++ > 0) {
+        zs_writer_close(outcome->writer);
+        outcome->writer = NULL;
+        if (ftruncate(file->fd, 0) != 0 || lseek(file->fd, 0, SEEK_SET) != 0)
+            return zs_fail_errno(error, "cannot start '%s' afresh", file->name);
+    }
+    ZS_TRY(zs_writer_open(&writing, &outcome->writer, error));
+    ZS_TRY(record(call, outcome, error));
+    return zs_writer_finish(outcome->writer, error);
+}
+
+static int fatal_signal(const struct outcome *outcome)
+{
+    int status = outcome->result.wait_status;
+    return outcome->result.ended && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}
+
+static void show_facts(struct zs_invocation *call, const struct outcome *outcome)
+{
+    struct zs_writer_totals totals = zs_writer_totals(outcome->writer);
+    struct zs_result *result = call->result;
+    char quoted[ZS_COMMAND_TEXT_SIZE];
+    zs_result_begin(result, ZS_EVIDENCE_EXACT, "Trace");
+    zs_result_fact(result, "instructions", NULL, zs_count(totals.instructions));
+    zs_result_fact(result, "threads", totals.threads > 1 ? NULL : ZS_HIDDEN,
+                   zs_count(totals.threads));
+    if (settings.function)
+        zs_result_fact(result, "calls", NULL, zs_count(totals.calls));
+    if (settings.runs)
+        zs_result_fact(result, "runs", NULL, zs_count(outcome->runs));
+    zs_result_fact(result, "signal", ZS_HIDDEN,
+                   fatal_signal(outcome) ? zs_integer(fatal_signal(outcome)) : zs_null());
+    zs_result_fact(result, "file", NULL, zs_text(call->recording.name));
+    zs_result_fact(result, "bytes", "size", zs_bytes(totals.bytes));
+    if (totals.truncation)
+        zs_result_incomplete(result, "%s", totals.truncation);
+    if (settings.runs && !fatal_signal(outcome))
+        zs_result_note(result, "no run crashed, so this is the trace of the last one");
+    if (call->recording.temporary)
+        zs_result_line(result, ZS_TONE_DIM, "Next: zenscope report %s",
+                       zs_command_text((const char *const[]){call->recording.name, NULL}, quoted));
+}
+
+static bool shows_crash(const struct zs_invocation *call, const struct outcome *outcome)
+{
+    int signal = fatal_signal(outcome);
+    return signal && signal != SIGPIPE && signal != zs_interrupted && call->recording.temporary &&
+           call->format == ZS_FORMAT_TEXT;
+}
+
+static int check_settings(const struct zs_invocation *call, struct zs_error *error)
+{
+    if (settings.has_lever && settings.backend < LBR)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--data-size, --lbr-period and --branch-filter need --backend lbr");
+    if (settings.runs && !call->command)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--until-crash repeats a command, and not a --pid");
+    if (settings.runs > 1 && !call->recording.temporary)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--until-crash needs -o to name a regular file");
+    return ZS_OK;
+}
+
+static int trace(struct zs_invocation *call, struct outcome *outcome, struct zs_error *error)
+{
+    ZS_TRY(check_settings(call, error));
+    do
+        ZS_TRY(run_once(call, outcome, error));
+    while (outcome->runs < settings.runs && !fatal_signal(outcome) && !zs_interrupted);
+
+    struct zs_error unshown;
+    if (shows_crash(call, outcome) &&
+        zs_crash_print(call->recording.fd, call->recording.name, stderr,
+                       zs_terminal_has_colour(stderr), &unshown) != ZS_OK)
+        zs_terminal_error(&unshown);
+    show_facts(call, outcome);
+    if (call->command)
+        call->exit_status = zs_exit_status_of(outcome->result.wait_status);
+    return ZS_OK;
+}
+
+static int run(struct zs_invocation *call, struct zs_error *error)
+{
+    struct outcome outcome = {0};
+    int status = trace(call, &outcome, error);
+    if (outcome.writer)
+        zs_writer_close(outcome.writer);
+    return status;
+}
+
+const struct zs_command zs_command_trace = {
+    .name = "trace",
+    .summary = "record every instruction that a program runs",
+    .usage = "[OPTION...] -- COMMAND [ARG...]\n[OPTION...] --pid PID [--duration SECONDS]",
+    .description =
+        "Writes an exact, ordered trace of each thread, following children and execs. The file "
+        "holds the code that ran, so it can be read on another machine or after the program is "
+        "gone.\nThe program keeps its input, output, environment and exit status. What cannot be "
+        "followed runs on untraced, and the trace is marked truncated with the cause.",
+    .options = options,
+    .examples = examples,
+    .target = ZS_TARGET_REQUIRED,
+    .recording = "zenscope.trace",
+    .run = run,
+};
