@@ -3,26 +3,68 @@
 #include <Zydis/Zydis.h>
 #include <stdio.h>
 
+struct decoded {
+    ZydisDecodedInstruction insn;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static bool decode(const uint8_t *bytes, size_t size, struct decoded *decoded)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return ZYAN_SUCCESS(
+        ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->insn, decoded->operands));
+}
+
 size_t zs_disasm(const uint8_t *bytes, size_t size, uint64_t address, char text[ZS_DISASM_SIZE])
 {
     static const ZydisFormatterProperty unpadded[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
                                                       ZYDIS_FORMATTER_PROP_DISP_PADDING,
                                                       ZYDIS_FORMATTER_PROP_IMM_PADDING};
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisFormatter formatter;
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
     ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
     for (size_t i = 0; i < ZYAN_ARRAY_LENGTH(unpadded); i++)
         ZydisFormatterSetProperty(&formatter, unpadded[i], ZYDIS_PADDING_DISABLED);
 
-    ZydisDecodedInstruction insn;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    if (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &insn, operands)) &&
-        ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &insn, operands,
-                                                     insn.operand_count_visible, text,
+    struct decoded decoded;
+    if (decode(bytes, size, &decoded) &&
+        ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded.insn, decoded.operands,
+                                                     decoded.insn.operand_count_visible, text,
                                                      ZS_DISASM_SIZE, address, NULL)))
-        return insn.length;
+        return decoded.insn.length;
     snprintf(text, ZS_DISASM_SIZE, "(bad)");
     return 0;
+}
+
+bool zs_disasm_is_filler(const uint8_t *bytes, size_t size)
+{
+    struct decoded decoded;
+    return decode(bytes, size, &decoded) && (decoded.insn.mnemonic == ZYDIS_MNEMONIC_NOP ||
+                                             decoded.insn.mnemonic == ZYDIS_MNEMONIC_INT3);
+}
+
+uint64_t zs_disasm_absolute_table(const uint8_t *bytes, size_t size)
+{
+    struct decoded decoded;
+    if (!decode(bytes, size, &decoded))
+        return 0;
+    for (size_t i = 0; i < decoded.insn.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &decoded.operands[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            operand->mem.base == ZYDIS_REGISTER_NONE && operand->mem.scale == sizeof(uint64_t))
+            return (uint64_t)operand->mem.disp.value;
+    }
+    return 0;
+}
+
+uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size)
+{
+    struct decoded decoded;
+    if (!decode(bytes, size, &decoded) || decoded.insn.mnemonic != ZYDIS_MNEMONIC_AND ||
+        decoded.insn.operand_width != 64 ||
+        decoded.operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return 0;
+    uint64_t unit = -decoded.operands[1].imm.value.u;
+    return unit & (unit - 1) ? 0 : unit;
 }

@@ -36,10 +36,10 @@ struct zs_covered_function {
 
 struct zs_coverage {
     struct zs_program *program;
-    ZS_VEC(struct zs_covered_function) functions; /* by module and address, as are the next two */
-    ZS_VEC(struct zs_covered_block) blocks;
-    ZS_VEC(struct zs_covered_branch) branches;
-    ZS_VEC(struct zs_covered_line) lines; /* by file and line */
+    ZS_VEC(struct zs_covered_function) functions;
+    ZS_VEC(struct zs_covered_block) blocks;    /* in the order of the functions, then by address */
+    ZS_VEC(struct zs_covered_branch) branches; /* likewise */
+    ZS_VEC(struct zs_covered_line) lines;      /* by file and line */
     uint64_t blocks_run, directions_run, lines_run, functions_run;
 };
 

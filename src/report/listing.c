@@ -75,6 +75,7 @@ static struct zs_listing_row describe(struct zs_program *program, const struct z
     if (zs_insn_decode(site->bytes, site->length, site->address, &insn) != ZS_DECODE_OK)
         return row;
     row.flow = insn.flow;
+    row.target = insn.target;
     if (insn.flow == ZS_FLOW_CALL || insn.flow == ZS_FLOW_JUMP ||
         insn.flow == ZS_FLOW_CONDITIONAL) {
         uint32_t callee = zs_program_function_at(program, site->module, insn.target);
@@ -91,15 +92,15 @@ int zs_listing_build(const struct zs_profile *profile, const struct zs_function_
     *listing = (struct zs_listing){0};
     const struct zs_function *whole = zs_program_function(profile->program, function->function);
     const struct zs_image *image = zs_program_image(profile->program, whole->module);
-    const struct zs_site *seen = &profile->sites.items[function->first_site];
-    const struct zs_site *seen_end = seen + function->site_count;
+    size_t seen = function->first_site, seen_end = seen + function->site_count;
     /* A function that a filter has cut into would seem not to have run in the rest. */
-    uint64_t at = whole->address, end = image && whole->named ? at + whole->size : at;
+    bool is_cut = profile->selects_inlines && !whole->named;
+    uint64_t at = whole->address, end = image && !is_cut ? at + whole->size : at;
     while (seen < seen_end || at < end) {
         struct zs_site site = {
             .address = at, .module = whole->module, .function = function->function};
-        if (seen < seen_end && (seen->address <= at || at >= end))
-            site = *seen++;
+        if (seen < seen_end && (profile->sites.items[seen].address <= at || at >= end))
+            site = profile->sites.items[seen++];
         fill_bytes(&site, image);
         at = site.length ? ZS_MAX(at, site.address + site.length) : end;
         if ((site.length || site.count) &&

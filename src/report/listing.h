@@ -23,6 +23,7 @@ int zs_lines_build(const struct zs_profile *profile, struct zs_lines *lines,
 
 struct zs_listing_row {
     struct zs_site site; /* with a count of 0 for an instruction that was not seen to run */
+    uint64_t target;     /* of a direct branch or a RIP-relative operand, or 0 */
     uint8_t flow;        /* enum zs_flow */
     bool inlined;
     struct zs_source_frame frame; /* the innermost */

@@ -109,6 +109,7 @@ static bool keep_selected_modules(struct zs_profile *profile)
 int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
                       struct zs_error *error)
 {
+    profile->selects_inlines = request->function && request->inlines && !request->callees;
     filter_sites(profile, request);
     merge_sites(profile);
     if (!rank_functions(profile) || (request->module && !keep_selected_modules(profile)) ||

@@ -36,6 +36,7 @@ struct zs_profile {
 
     ZS_VEC(struct zs_function_cost) functions; /* costliest first */
     uint64_t total;                            /* of the sites that passed the filters */
+    bool selects_inlines; /* --function may have kept only parts of a function */
 };
 
 /* Names each site's function, applies --module and --function, merges repeats and ranks. With

@@ -1,7 +1,6 @@
 /* Modules, functions and their names. */
 #include "report/program_private.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "code/names.h"
@@ -84,30 +83,11 @@ int zs_program_status(const struct zs_program *program, struct zs_error *error)
     return program->out_of_memory ? zs_fail_memory(error) : ZS_OK;
 }
 
-/* "libc" is enough for libc.so.6. */
-static bool module_matches(const char *pattern, const struct zs_module *module)
-{
-    size_t length = strlen(pattern);
-    if (strncmp(pattern, module->name, length) == 0 &&
-        (!module->name[length] || strncmp(module->name + length, ".so", strlen(".so")) == 0))
-        return true;
-    char *resolved = strchr(pattern, '/') ? realpath(pattern, NULL) : NULL;
-    bool same_file = resolved && strcmp(resolved, module->path) == 0;
-    free(resolved);
-    return same_file || strcmp(pattern, module->path) == 0 ||
-           fnmatch(pattern, strchr(pattern, '/') ? module->path : module->name, 0) == 0;
-}
-
-static bool is_shared_object(const char *name)
-{
-    return fnmatch("*.so", name, 0) == 0 || fnmatch("*.so.[0-9]*", name, 0) == 0;
-}
-
 uint32_t zs_program_add_module(struct zs_program *program, const char *path,
                                const struct zs_build_id *build_id)
 {
     struct zs_module wanted = {.path = zs_program_intern(program, path)};
-    wanted.name = zs_program_intern(program, path[0] == '/' ? basename(path) : path);
+    wanted.name = zs_program_intern(program, basename(path));
     if (build_id)
         wanted.build_id = *build_id;
     for (uint32_t i = 0; i < program->modules.count; i++) {
@@ -116,9 +96,9 @@ uint32_t zs_program_add_module(struct zs_program *program, const char *path,
             (wanted.build_id.size || known->path == wanted.path))
             return i;
     }
-    wanted.is_library = path[0] != '/' || is_shared_object(wanted.name);
-    wanted.selected =
-        !program->request->module || module_matches(program->request->module, &wanted);
+    wanted.is_library = path[0] != '/' || zs_module_is_library(wanted.name);
+    wanted.selected = !program->request->module ||
+                      zs_module_matches(program->request->module, wanted.name, wanted.path);
     struct zs_module_state *module = calloc(1, sizeof *module);
     if (!module || !zs_vec_push(&program->modules, module)) {
         free(module);

@@ -21,6 +21,10 @@ struct zs_module {
     bool selected;   /* by --module; true without it */
 };
 
+/* `pattern` is as --module takes it: a base name, a path or a glob. "libc" names libc.so.6. */
+bool zs_module_matches(const char *pattern, const char *name, const char *path);
+bool zs_module_is_library(const char *name);
+
 struct zs_function {
     const char *symbol; /* mangled; "[unknown]" for all the code of a module that has no name */
     uint32_t module;
@@ -88,9 +92,15 @@ struct zs_source_frame zs_program_line_at(struct zs_program *program, uint32_t m
 const char *zs_program_place(struct zs_program *program, const struct zs_source_frame *frame);
 /* Whether the module has source lines for the address. */
 bool zs_program_has_lines(struct zs_program *program, uint32_t module, uint64_t address);
+/* How many lines the file has, or 0 if it cannot be used. */
+uint32_t zs_program_source_length(struct zs_program *program, uint32_t module, const char *file);
 /* The text of a line, or NULL if the file is missing, too short or newer than the module. `file`
  * comes from a frame. */
 const char *zs_program_source(struct zs_program *program, uint32_t module, const char *file,
                               uint32_t line);
+
+/* The frame's line without its indentation, or empty. */
+const char *zs_program_statement(struct zs_program *program, uint32_t module,
+                                 const struct zs_source_frame *frame);
 
 #endif

@@ -1,10 +1,30 @@
 /* --function and --module: what they keep, and why they keep nothing. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "code/names.h"
 #include "report/program_private.h"
 
 enum match { MATCH_UNTRIED, MATCH_NO, MATCH_YES };
+
+bool zs_module_matches(const char *pattern, const char *name, const char *path)
+{
+    size_t length = strlen(pattern);
+    if (strncmp(pattern, name, length) == 0 &&
+        (!name[length] || strncmp(name + length, ".so", strlen(".so")) == 0))
+        return true;
+    if (!strchr(pattern, '/'))
+        return fnmatch(pattern, name, 0) == 0;
+    char *resolved = realpath(pattern, NULL);
+    bool same_file = resolved && strcmp(resolved, path) == 0;
+    free(resolved);
+    return same_file || strcmp(pattern, path) == 0 || fnmatch(pattern, path, 0) == 0;
+}
+
+bool zs_module_is_library(const char *name)
+{
+    return name[0] == '[' || fnmatch("*.so", name, 0) == 0 || fnmatch("*.so.[0-9]*", name, 0) == 0;
+}
 
 bool zs_program_selects(const struct zs_program *program, uint32_t function)
 {

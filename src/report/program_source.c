@@ -140,26 +140,44 @@ static void note_problem(struct zs_program *program, uint32_t module, const char
         zs_result_note(result, "more source files are missing or have changed");
 }
 
+static const struct zs_source_file *source_file(struct zs_program *program, uint32_t module,
+                                                const char *name)
+{
+    static const struct zs_source_file unusable = {0};
+    uint64_t *known = name ? zs_map_insert(&program->source_files, (uintptr_t)name) : NULL;
+    if (known && *known)
+        return (const struct zs_source_file *)(uintptr_t)*known;
+    struct zs_source_file *file = known ? calloc(1, sizeof *file) : NULL;
+    if (!file) {
+        program->out_of_memory |= name != NULL;
+        return &unusable;
+    }
+    *known = (uintptr_t)file;
+    const char *problem = load_source(program, module, name, file);
+    if (problem)
+        note_problem(program, module, name, problem);
+    return file;
+}
+
+uint32_t zs_program_source_length(struct zs_program *program, uint32_t module, const char *file)
+{
+    return (uint32_t)source_file(program, module, file)->lines.count;
+}
+
 const char *zs_program_source(struct zs_program *program, uint32_t module, const char *file,
                               uint32_t line)
 {
-    if (!file || !line)
-        return NULL;
-    uint64_t *known = zs_map_insert(&program->source_files, (uintptr_t)file);
-    struct zs_source_file *source = known ? (struct zs_source_file *)(uintptr_t)*known : NULL;
-    if (!source) {
-        if (!known || !(source = calloc(1, sizeof *source))) {
-            program->out_of_memory = true;
-            return NULL;
-        }
-        *known = (uintptr_t)source;
-        const char *problem = load_source(program, module, file, source);
-        if (problem)
-            note_problem(program, module, file, problem);
-    }
+    const struct zs_source_file *source = source_file(program, module, file);
     if (source->lines.count && line > source->lines.count)
         note_problem(program, module, file, "has changed: it is too short");
-    return line <= source->lines.count ? source->lines.items[line - 1] : NULL;
+    return line && line <= source->lines.count ? source->lines.items[line - 1] : NULL;
+}
+
+const char *zs_program_statement(struct zs_program *program, uint32_t module,
+                                 const struct zs_source_frame *frame)
+{
+    const char *source = zs_program_source(program, module, frame->file, frame->line);
+    return source ? source + strspn(source, " ") : "";
 }
 
 void zs_program_free_sources(struct zs_program *program)

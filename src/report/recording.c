@@ -123,10 +123,11 @@ static int check_same_builds(const struct zs_recording *earlier, const struct zs
             if (theirs->name != ours->name || !theirs->selected ||
                 zs_build_id_equal(&theirs->build_id, &ours->build_id))
                 continue;
-            zs_error_set(error, ZS_ERR_FORMAT,
-                         "cannot merge %s and %s: they ran different builds of %s (the build ids "
-                         "differ)",
-                         earlier->name, later->name, ours->name);
+            zs_error_set(
+                error, ZS_ERR_FORMAT,
+                "cannot merge or match %s and %s: they ran different builds of %s (the build ids "
+                "differ)",
+                earlier->name, later->name, ours->name);
             zs_error_advise(error, "record both with one build, or choose another --module");
             return ZS_ERR_FORMAT;
         }
@@ -151,7 +152,7 @@ static int open_one(struct zs_traces *traces, const struct zs_request *request,
     for (const struct zs_recording *earlier = traces->all; earlier < recording; earlier++)
         ZS_TRY(check_same_builds(earlier, recording, error));
     traces->truncated |= info->truncated;
-    report_reasons(recording, request, request->input_count > 1);
+    report_reasons(recording, request, request->names_inputs || request->input_count > 1);
     return ZS_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "report/request.h"
 
 #include <fcntl.h>
+#include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -77,4 +78,14 @@ size_t zs_request_rows(const struct zs_request *request, size_t available, size_
         zs_result_note(request->result, "showing %zu of %zu; --top N shows more", (size_t)wanted,
                        available);
     return wanted;
+}
+
+void zs_request_fail_gate(struct zs_request *request, const char *format, ...)
+{
+    if (request->gate_failure[0])
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(request->gate_failure, sizeof request->gate_failure, format, arguments);
+    va_end(arguments);
 }

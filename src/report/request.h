@@ -40,6 +40,7 @@ void zs_input_close(struct zs_input *input);
 struct zs_request {
     const struct zs_input *inputs; /* all of one kind */
     size_t input_count;
+    bool names_inputs; /* say which file a remark is about, even if there is one */
     enum zs_view view;
     bool view_given;
 
@@ -61,7 +62,7 @@ struct zs_request {
 
     struct zs_progress progress;
     struct zs_result *result;
-    char gate_failure[200]; /* why a gate was not met, for the view to fill in; else empty */
+    char gate_failure[200]; /* why a gate was not met, or empty */
 };
 
 static inline bool zs_request_is(const struct zs_request *request, enum zs_format format)
@@ -72,5 +73,8 @@ static inline bool zs_request_is(const struct zs_request *request, enum zs_forma
 /* How many of `available` rows to show: --top, or else `for_people` in text and all for machines.
  * Notes it when some are left out. */
 size_t zs_request_rows(const struct zs_request *request, size_t available, size_t for_people);
+
+/* The first reason is kept. */
+void zs_request_fail_gate(struct zs_request *request, const char *format, ...) ZS_PRINTF(2);
 
 #endif

@@ -35,12 +35,12 @@ static void show_source(struct annotator *annotator, const struct zs_listing_row
         (frame->file == annotator->shown.file && frame->line == annotator->shown.line))
         return;
     annotator->shown = *frame;
-    const char *source = zs_program_source(program, row->site.module, frame->file, frame->line);
+    const char *source = zs_program_statement(program, row->site.module, frame);
     char text[LINE_SIZE];
     snprintf(text, sizeof text, "%s%s%s%s  %s", zs_program_place(program, frame),
              row->inlined ? " (inlined " : "",
              row->inlined ? zs_program_spell(program, frame->function) : "",
-             row->inlined ? ")" : "", source ? source + strspn(source, " ") : "");
+             row->inlined ? ")" : "", source);
     for (size_t length = strlen(text); length && text[length - 1] == ' ';)
         text[--length] = '\0';
     show_remark(annotator, ZS_TONE_STRONG, text);

@@ -100,16 +100,9 @@ static const char *faulting_instruction(const struct scene *scene, char text[ZS_
     return bytes && zs_disasm(bytes, size, scene->address, text) ? text : NULL;
 }
 
-static const char *source_of(const struct scene *scene, uint32_t module,
-                             const struct zs_source_frame *frame)
-{
-    const char *source = zs_program_source(scene->program, module, frame->file, frame->line);
-    return source ? source + strspn(source, " ") : NULL;
-}
-
 static void show_known(struct zs_result *result, const char *key, const char *text)
 {
-    zs_result_fact(result, key, text ? NULL : ZS_HIDDEN, zs_text(text));
+    zs_result_fact(result, key, text && *text ? NULL : ZS_HIDDEN, zs_text(text));
 }
 
 static void show_place(const struct scene *scene)
@@ -127,7 +120,7 @@ static void show_place(const struct scene *scene)
     show_known(result, "place", zs_program_place(scene->program, &frame));
     zs_result_fact(result, "file", ZS_HIDDEN, zs_text(frame.file));
     zs_result_fact(result, "line", ZS_HIDDEN, frame.file ? zs_integer(frame.line) : zs_null());
-    show_known(result, "source", source_of(scene, scene->module, &frame));
+    show_known(result, "source", zs_program_statement(scene->program, scene->module, &frame));
 }
 
 static void show_signal(const struct scene *scene)
@@ -188,13 +181,12 @@ static void show_row(const struct scene *scene, const struct zs_crash_step *step
                  step->starts_loop ? " x |" : "|");
     const char *name = zs_program_module(scene->program, module)->name;
     const char *place = zs_program_place(scene->program, frame);
-    const char *source = source_of(scene, module, frame);
+    const char *source = zs_program_statement(scene->program, module, frame);
     zs_result_row(scene->result, zs_count(step->repeats), zs_count(step->period), zs_text(times),
                   zs_text(name), zs_address(address),
                   zs_text(zs_program_spell(scene->program, frame->function)),
                   zs_text(place ? place : name), zs_text(frame->file),
-                  place ? zs_integer(frame->line) : zs_null(), zs_text(event),
-                  zs_text(source ? source : ""));
+                  place ? zs_integer(frame->line) : zs_null(), zs_text(event), zs_text(source));
 }
 
 static void show_frame(const struct scene *scene, struct zs_crash_step step, uint32_t module,

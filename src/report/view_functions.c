@@ -126,9 +126,8 @@ static void show_line(const struct zs_profile *profile, const struct zs_request 
                       const struct zs_line_cost *line)
 {
     struct zs_program *program = profile->program;
-    const char *source =
-        zs_program_source(program, zs_program_function(program, line->function)->module,
-                          line->frame.file, line->frame.line);
+    const char *source = zs_program_statement(
+        program, zs_program_function(program, line->function)->module, &line->frame);
     const char *place = zs_program_place(program, &line->frame);
     const char *module = zs_program_module_name(program, line->function);
     if (!place)
@@ -141,7 +140,7 @@ static void show_line(const struct zs_profile *profile, const struct zs_request 
                   zs_text(place ? place : module), zs_text(line->frame.file),
                   place ? zs_integer(line->frame.line) : zs_null(),
                   zs_text(zs_program_spell(program, line->frame.function)), host_of(profile, line),
-                  zs_text(module), zs_text(source ? source + strspn(source, " ") : ""));
+                  zs_text(module), zs_text(source));
 }
 
 int zs_view_lines(const struct zs_profile *profile, struct zs_request *request,

@@ -65,13 +65,15 @@ static int show_view(const struct zs_traces *traces, struct zs_request *request,
         zs_trace_view *show;
         bool merges;
     } views[ZS_VIEW_COUNT] = {
-        [ZS_VIEW_SUMMARY] = {zs_view_summary, true},   [ZS_VIEW_INSNS] = {zs_view_insns, false},
-        [ZS_VIEW_BLOCKS] = {zs_view_blocks, true},     [ZS_VIEW_EDGES] = {zs_view_edges, true},
-        [ZS_VIEW_CRASH] = {zs_view_crash, false},      [ZS_VIEW_MEMORY] = {zs_view_memory, true},
-        [ZS_VIEW_BRANCHES] = {zs_view_branches, true},
+        [ZS_VIEW_SUMMARY] = {zs_view_summary, true}, [ZS_VIEW_INSNS] = {zs_view_insns, false},
+        [ZS_VIEW_BLOCKS] = {zs_view_blocks, true},   [ZS_VIEW_EDGES] = {zs_view_edges, true},
+        [ZS_VIEW_CRASH] = {zs_view_crash, false},    [ZS_VIEW_COVERAGE] = {zs_view_coverage, true},
+        [ZS_VIEW_MEMORY] = {zs_view_memory, true},   [ZS_VIEW_BRANCHES] = {zs_view_branches, true},
     };
     if (zs_request_is(request, ZS_FORMAT_PERFETTO))
         return zs_export_perfetto(traces, request, error);
+    if (zs_request_is(request, ZS_FORMAT_LCOV))
+        return zs_view_coverage(traces, request, error);
     if (zs_profile_can_show(request))
         return show_profile(traces, request, error);
     if (!request->view_given && zs_request_is(request, ZS_FORMAT_TEXT) && traces->count == 1 &&
@@ -80,8 +82,6 @@ static int show_view(const struct zs_traces *traces, struct zs_request *request,
     if (traces->count > 1 && !views[request->view].merges)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu",
                        zs_view_names[request->view], traces->count);
-    if (!views[request->view].show)
-        return zs_fail(error, ZS_ERR_UNAVAILABLE, "no such view");
     return views[request->view].show(traces, request, error);
 }
 

@@ -1,0 +1,71 @@
+/* secrets MODE SECRET: `check` leaks its secret, or does not, in the way that MODE says. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define APART __attribute__((noipa))
+
+enum { SMALL = 1 << 16, HUGE = 4 << 20, PAGE = 4096 };
+
+static volatile unsigned char global[SMALL];
+static __thread volatile unsigned char local[256];
+static volatile unsigned char *heap, *mapped, *huge;
+static volatile long sink;
+
+APART void left(void)
+{
+    sink++;
+}
+
+APART void right(void)
+{
+    sink--;
+}
+
+APART void aligned(void)
+{
+    _Alignas(64) volatile unsigned char block[64];
+    block[1] = 1;
+    left();
+    sink += block[1];
+}
+
+APART void check(char mode, const char *text)
+{
+    volatile unsigned char stack[256];
+    long secret = text[0] - '0';
+    stack[0] = 1;
+    /* Every area is touched at a fixed place, except that the one chosen is indexed. */
+    sink += global[(mode == 'g') * secret];        /* global */
+    sink += stack[(mode == 's') * secret];         /* stack */
+    sink += heap[(mode == 'h') * secret];          /* heap */
+    sink += mapped[(mode == 'm') * secret * PAGE]; /* mapped */
+    sink += huge[(mode == 'u') * secret * PAGE];   /* huge */
+    sink += local[(mode == 't') * secret];         /* thread */
+    aligned();
+    if (mode != 'b')
+        return;
+    /* Both arms run once, so the counts are equal and only their order tells. */
+    for (long i = 0; i < 2; i++) {
+        if ((i ^ secret) & 1) /* branch */
+            left();
+        else
+            right();
+        sink++;
+    }
+}
+
+static void *map(size_t size)
+{
+    return mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+int main(int argc, char **argv)
+{
+    heap = calloc(1, 256);
+    mapped = map(SMALL);
+    huge = map(HUGE);
+    if (argc == 3)
+        check(argv[1][0], argv[2]);
+    sink++;
+    return 0;
+}
