@@ -1,4 +1,5 @@
 #include "cli/reading.h"
+#include "report/survey.h"
 #include "report/views.h"
 
 static struct zs_reading settings;
@@ -10,6 +11,10 @@ static const struct zs_option options[] = {
     ZS_READING_OPTIONS(settings),
     {"event", .value = "EVENT", .text = &settings.request.event,
      .help = "keep only the samples of this event"},
+    {"by", .value = "TABLE", .text = &settings.request.by, .choices = zs_survey_memory_tables,
+     .help = "show only this table of a survey's memory view"},
+    {"by-period", .flag = &settings.request.by_period,
+     .help = "weigh each sample by its period, as perf does"},
     {"inlines", .flag = &settings.request.inlines,
      .help = "count inlined functions apart from their callers, and let --function name them"},
     {"inclusive", .flag = &settings.request.inclusive,

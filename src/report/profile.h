@@ -59,6 +59,9 @@ bool zs_profile_needs_tree(const struct zs_request *request);
 /* Begins the result and fills it. */
 int zs_profile_show(const struct zs_profile *profile, struct zs_request *request,
                     struct zs_error *error);
+/* The cost of each module, for a summary that machines read. */
+int zs_profile_show_modules(const struct zs_profile *profile, struct zs_result *result,
+                            struct zs_error *error);
 /* The table of the `rows` costliest functions, for a summary. */
 void zs_profile_show_hottest(const struct zs_profile *profile, const struct zs_request *request,
                              size_t rows);

@@ -49,10 +49,12 @@ struct zs_request {
     const char *module;   /* a base name, a path or a glob; or NULL */
     uint32_t thread;      /* or ZS_ALL_THREADS */
     const char *event;    /* of a survey that has several; or NULL */
+    const char *by;       /* the one table of a survey's memory view to show; or NULL */
     uint64_t top, last;   /* 0 when not given */
 
     bool inlines;    /* give inlined functions rows of their own */
     bool inclusive;  /* add the cost of callees to the functions view */
+    bool by_period;  /* weigh each sample by its period */
     bool full_names; /* do not fold long names */
     bool any_source; /* show a source file even if it is newer than the program */
     const char *symfs;

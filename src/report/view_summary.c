@@ -92,11 +92,16 @@ void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profil
     zs_result_fact(result, "file_bytes", "file size", zs_bytes(bytes));
 }
 
-static void show_modules(const struct zs_profile *profile, struct zs_result *result,
-                         const uint64_t *costs)
+int zs_profile_show_modules(const struct zs_profile *profile, struct zs_result *result,
+                            struct zs_error *error)
 {
-    static const struct zs_column columns[] = {
-        {.key = "module"}, {.key = "instructions"}, {.key = "path"}, {.key = "build_id"}};
+    uint64_t *costs = calloc(zs_program_module_count(profile->program), sizeof *costs);
+    if (!costs)
+        return zs_fail_memory(error);
+    zs_vec_each (site, &profile->sites)
+        costs[site->module] += site->count;
+    const struct zs_column columns[] = {
+        {.key = "module"}, {.key = profile->unit}, {.key = "path"}, {.key = "build_id"}};
     zs_result_aside(result, "modules", ZS_HIDDEN, columns, ZS_COUNT(columns));
     for (uint32_t i = 0; i < zs_program_module_count(profile->program); i++) {
         const struct zs_module *module = zs_program_module(profile->program, i);
@@ -107,6 +112,8 @@ static void show_modules(const struct zs_profile *profile, struct zs_result *res
                           zs_text(id[0] ? id : NULL));
     }
     zs_result_close(result);
+    free(costs);
+    return ZS_OK;
 }
 
 static void suggest_next(const struct zs_profile *profile, const struct zs_request *request)
@@ -127,17 +134,11 @@ static void suggest_next(const struct zs_profile *profile, const struct zs_reque
 static int show_summary(const struct zs_traces *traces, const struct zs_profile *profile,
                         const struct zs_request *request, struct zs_error *error)
 {
-    uint64_t *costs = calloc(zs_program_module_count(profile->program), sizeof *costs);
-    if (!costs)
-        return zs_fail_memory(error);
-    zs_vec_each (site, &profile->sites)
-        costs[site->module] += site->count;
     zs_result_begin(request->result, ZS_EVIDENCE_EXACT, "Trace summary");
     zs_traces_show_facts(traces, profile, request);
-    show_modules(profile, request->result, costs);
+    ZS_TRY(zs_profile_show_modules(profile, request->result, error));
     zs_profile_show_hottest(profile, request, HOTTEST);
     suggest_next(profile, request);
-    free(costs);
     return ZS_OK;
 }
 

@@ -2,6 +2,7 @@
 #include "report/views.h"
 
 #include "report/export.h"
+#include "report/survey.h"
 #include "report/trace_profile.h"
 #include "report/view_model.h"
 
@@ -117,12 +118,16 @@ int zs_report(struct zs_request *request, struct zs_error *error)
     ZS_TRY(check_kinds(request, error));
     /* A tree of one function's own code would be a single node. */
     request->callees |= zs_profile_needs_tree(request) && !request->inclusive;
+    if (request->inputs->kind == ZS_INPUT_SURVEY)
+        return zs_survey_report(request, error);
     return with_traces(show_view, request, error);
 }
 
 int zs_dump(struct zs_request *request, struct zs_error *error)
 {
     ZS_TRY(check_kinds(request, error));
+    if (request->inputs->kind == ZS_INPUT_SURVEY)
+        return zs_survey_dump(request, error);
     return with_traces(zs_view_dump, request, error);
 }
 

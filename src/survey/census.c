@@ -256,6 +256,7 @@ static int count_sample(struct zs_census *census, const struct zs_perf_item *ite
     if (!event->selected ||
         (census->options.thread != ZS_ANY_THREAD && census->options.thread != index))
         return ZS_OK;
+    census->offered++;
     visit.census = census;
     visit.event = event;
     visit.mode = zs_record_mode(&item->record);
@@ -324,6 +325,44 @@ int zs_census_read(struct zs_census *census, struct zs_perf_file *file, struct z
     ZS_TRY(zs_census_begin(census, &file->meta, error));
     ZS_TRY(zs_perf_file_walk(file, zs_census_visit, census, error));
     return zs_census_end(census, error);
+}
+
+static int refuse_event(const struct zs_census *census, struct zs_error *error)
+{
+    char names[sizeof error->remedy - 32] = "";
+    zs_vec_each (event, &census->events) {
+        size_t length = strlen(names);
+        if (event->samples)
+            snprintf(names + length, sizeof names - length, "%s%s", length ? ", " : "",
+                     event->name);
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "there are no samples of the event '%s'",
+                 census->options.event);
+    zs_error_advise(error, "there are some of %s", names);
+    return ZS_ERR_NOT_FOUND;
+}
+
+int zs_census_check_not_empty(const struct zs_census *census, struct zs_error *error)
+{
+    uint32_t thread = census->options.thread;
+    if (census->offered)
+        return ZS_OK;
+    if (!census->samples && census->strays)
+        return zs_fail(error, ZS_ERR_FORMAT,
+                       "none of its %" PRIu64 " samples is of an event that it describes",
+                       census->strays);
+    if (!census->samples) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "there are no samples");
+        zs_error_advise(error, "sample for longer, or more often with -F or -c");
+        return ZS_ERR_NOT_FOUND;
+    }
+    if (thread == ZS_ANY_THREAD)
+        return refuse_event(census, error);
+    if (thread >= census->places.threads.count)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "there is no thread %u; the last is %zu", thread,
+                       census->places.threads.count - 1);
+    return zs_fail(error, ZS_ERR_NOT_FOUND, "thread %u has no samples%s", thread,
+                   census->options.event ? " of that event" : "");
 }
 
 void zs_census_free(struct zs_census *census)

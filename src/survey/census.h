@@ -52,7 +52,8 @@ struct zs_census {
     uint64_t lost;                         /* records that the kernel dropped */
     uint64_t gaps;                         /* losses of unknown size */
     uint64_t throttles;
-    uint64_t strays; /* samples of no known event, which are in no other figure */
+    uint64_t offered; /* of the chosen event and thread */
+    uint64_t strays;  /* samples of no known event, which are in no other figure */
     uint64_t first_time, last_time;
     uint64_t with_chain, with_branches, with_access, undecoded; /* of the counted samples */
     uint64_t wrong_path, broken_runs;                           /* of branch stack entries */
@@ -70,6 +71,8 @@ int zs_census_end(struct zs_census *census, struct zs_error *error);
 
 /* All three, for a file that has been opened. */
 int zs_census_read(struct zs_census *census, struct zs_perf_file *file, struct zs_error *error);
+/* Fails, saying why, if the options have let no sample through. */
+int zs_census_check_not_empty(const struct zs_census *census, struct zs_error *error);
 void zs_census_free(struct zs_census *census);
 
 /* The warning for an event that has a discarding term. */

@@ -1,17 +1,11 @@
 #include "survey/histogram.h"
 
 #include "base/util.h"
-
-/* Extends a vector with zeroed elements until it has one at `index`. */
-#define reach(vec, index)                                                                          \
-    ((index) < (vec)->count || (zs_vec_reserve((vec), (index) + 1 - (vec)->count) &&               \
-                                (memset((vec)->items + (vec)->count, 0,                            \
-                                        ((index) + 1 - (vec)->count) * sizeof *(vec)->items),      \
-                                 (vec)->count = (index) + 1)))
+#include "base/vec_reach.h"
 
 bool zs_histogram_add_hit(struct zs_histogram *histogram, uint32_t location, uint64_t period)
 {
-    if (!reach(&histogram->hits, (size_t)location))
+    if (!zs_vec_reach(&histogram->hits, location))
         return false;
     histogram->hits.items[location].samples++;
     histogram->hits.items[location].period += period;
@@ -20,8 +14,8 @@ bool zs_histogram_add_hit(struct zs_histogram *histogram, uint32_t location, uin
 
 struct zs_branch_hit *zs_histogram_branch(struct zs_histogram *histogram, uint32_t location)
 {
-    return reach(&histogram->branches, (size_t)location) ? &histogram->branches.items[location]
-                                                         : NULL;
+    return zs_vec_reach(&histogram->branches, location) ? &histogram->branches.items[location]
+                                                        : NULL;
 }
 
 bool zs_histogram_add_edge(struct zs_histogram *histogram, uint32_t from, uint32_t to,
@@ -34,12 +28,12 @@ bool zs_histogram_add_edge(struct zs_histogram *histogram, uint32_t from, uint32
         return true;
     }
     if (!slot) {
-        if (!zs_vec_push(&histogram->edges, (struct zs_edge){.from = from, .to = to}) ||
+        if (!zs_vec_push(&histogram->edges, (struct zs_sampled_edge){.from = from, .to = to}) ||
             !(slot = zs_map_insert(&histogram->edge_of_pair, pair)))
             return false;
         *slot = histogram->edges.count - 1;
     }
-    struct zs_edge *edge = &histogram->edges.items[*slot];
+    struct zs_sampled_edge *edge = &histogram->edges.items[*slot];
     edge->count++;
     edge->judged += prediction != ZS_PREDICTION_UNKNOWN;
     edge->mispredicted += prediction == ZS_PREDICTION_WRONG;
@@ -162,7 +156,7 @@ static uint64_t page_unit(struct zs_histogram *histogram, const struct zs_sample
 bool zs_histogram_add_access(struct zs_histogram *histogram, uint32_t location,
                              const struct zs_sample *sample, const struct zs_sampled_access *access)
 {
-    if (!reach(&histogram->accesses, (size_t)location))
+    if (!zs_vec_reach(&histogram->accesses, location))
         return false;
     struct zs_memory_cost cost = cost_of(access);
     zs_memory_cost_add(&histogram->accesses.items[location], &cost);

@@ -19,7 +19,7 @@ struct zs_branch_hit {
     uint64_t judged, mispredicted; /* `judged` counts those whose prediction is known */
 };
 
-struct zs_edge {
+struct zs_sampled_edge {
     uint32_t from, to; /* locations */
     uint64_t count, judged, mispredicted;
 };
@@ -55,7 +55,7 @@ struct zs_histogram {
     ZS_VEC(struct zs_branch_hit) branches;
     ZS_VEC(struct zs_memory_cost) accesses;
 
-    ZS_VEC(struct zs_edge) edges;
+    ZS_VEC(struct zs_sampled_edge) edges;
     struct zs_map edge_of_pair;
     struct zs_memory_cost sources[ZS_SOURCE_COUNT];
     struct zs_memory_blocks pages, cache_lines;
