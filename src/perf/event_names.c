@@ -111,13 +111,12 @@ static const char *const caches[] = {"L1-dcache", "L1-icache", "LLC", "dTLB",
 static const char *const cache_outcomes[] = {"loads",        "load-misses", "stores",
                                              "store-misses", "prefetches",  "prefetch-misses"};
 #define CACHE_EVENTS (ZS_COUNT(caches) * ZS_COUNT(cache_outcomes))
-#define CACHE_NAME_SIZE 32
 
-static uint64_t cache_event(size_t index, char name[CACHE_NAME_SIZE])
+static uint64_t cache_event(size_t index, char name[ZS_GENERIC_NAME_SIZE])
 {
     size_t cache = index / ZS_COUNT(cache_outcomes), outcome = index % ZS_COUNT(cache_outcomes);
     size_t operation = outcome / 2, missed = outcome % 2;
-    snprintf(name, CACHE_NAME_SIZE, "%s-%s", caches[cache], cache_outcomes[outcome]);
+    snprintf(name, ZS_GENERIC_NAME_SIZE, "%s-%s", caches[cache], cache_outcomes[outcome]);
     return cache | operation << 8 | missed << 16;
 }
 
@@ -153,7 +152,7 @@ bool zs_generic_event_named(const char *name, uint32_t *type, uint64_t *config)
         }
     }
     for (size_t i = 0; i < CACHE_EVENTS; i++) {
-        char known[CACHE_NAME_SIZE];
+        char known[ZS_GENERIC_NAME_SIZE];
         uint64_t code = cache_event(i, known);
         if (strcasecmp(known, name) == 0) {
             *type = PERF_TYPE_HW_CACHE;
@@ -164,12 +163,24 @@ bool zs_generic_event_named(const char *name, uint32_t *type, uint64_t *config)
     return false;
 }
 
+const char *zs_generic_event_coded(uint32_t type, uint64_t config,
+                                   char buffer[ZS_GENERIC_NAME_SIZE])
+{
+    for (size_t i = 0; i < ZS_COUNT(generic_events); i++)
+        if (generic_events[i].type == type && generic_events[i].config == config)
+            return generic_events[i].name;
+    for (size_t i = 0; i < CACHE_EVENTS && type == PERF_TYPE_HW_CACHE; i++)
+        if (cache_event(i, buffer) == config)
+            return buffer;
+    return NULL;
+}
+
 void zs_event_names_offer(struct zs_near *near)
 {
     for (size_t i = 0; i < ZS_COUNT(generic_events); i++)
         zs_near_offer(near, generic_events[i].name);
     for (size_t i = 0; i < CACHE_EVENTS; i++) {
-        char name[CACHE_NAME_SIZE];
+        char name[ZS_GENERIC_NAME_SIZE];
         cache_event(i, name);
         zs_near_offer(near, name);
     }

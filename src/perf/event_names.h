@@ -26,6 +26,11 @@ const struct zs_core_event *zs_core_event_coded(uint64_t config, enum zs_generat
 /* A hardware, cache or software event, such as "cycles", "L1-dcache-loads" or "task-clock". */
 bool zs_generic_event_named(const char *name, uint32_t *type, uint64_t *config);
 
+/* The other way round. `buffer` may hold the result, which is NULL if the event has no name. */
+#define ZS_GENERIC_NAME_SIZE 32
+const char *zs_generic_event_coded(uint32_t type, uint64_t config,
+                                   char buffer[ZS_GENERIC_NAME_SIZE]);
+
 /* Offers every name above. */
 void zs_event_names_offer(struct zs_near *near);
 
