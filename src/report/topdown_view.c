@@ -88,8 +88,11 @@ static void show_bucket(struct zs_result *result, const struct zs_topdown *topdo
 
 static void show_partition(struct zs_result *result, const struct zs_topdown *topdown)
 {
-    static const struct zs_column columns[] = {
-        {"bucket", NULL}, {"parent", ZS_HIDDEN}, {"percent", "of slots"}, {NULL, " "}, {NULL, " "}};
+    static const struct zs_column columns[] = {{"bucket", NULL},
+                                               {"parent", ZS_HIDDEN},
+                                               {"percent", "of slots"},
+                                               {NULL, " "},
+                                               {"meaning", " "}};
     zs_result_table(result, "partition", NULL, columns, ZS_COUNT(columns));
     for (enum zs_bucket b = 0; b < ZS_LEVEL1_COUNT; b++) {
         if (b == ZS_BUCKET_SMT_CONTENTION && isnan(topdown->percent[b]) &&
