@@ -62,7 +62,7 @@ static void show_interval(void *context, uint64_t start_ns, uint64_t end_ns,
     zs_count_view_interval(&counting->view, start_ns, end_ns, values);
 }
 
-static int count_plan(struct zs_invocation *call, const struct zs_plan *plan,
+static int count_plan(struct zs_invocation *call, const struct zs_count_plan *plan,
                       struct zs_error *error)
 {
     struct counting counting = {.call = call, .view.result = call->result};
@@ -89,15 +89,15 @@ static int count_plan(struct zs_invocation *call, const struct zs_plan *plan,
 
 static int count_events(struct zs_invocation *call, const char *events, struct zs_error *error)
 {
-    struct zs_plan plan;
-    int status = zs_plan_make(&plan, events, error);
+    struct zs_count_plan plan;
+    int status = zs_count_plan_make(&plan, events, error);
     if (status == ZS_ERR_PERMISSION) {
         struct zs_error why = *error;
         zs_error_advise(error, "%s; `count --exact` needs no perf_event access", why.remedy);
     }
     if (status == ZS_OK)
         status = count_plan(call, &plan, error);
-    zs_plan_free(&plan);
+    zs_count_plan_free(&plan);
     return status;
 }
 

@@ -17,7 +17,7 @@ struct mapper {
 };
 
 struct zs_counters {
-    struct zs_plan plan;
+    struct zs_count_plan plan;
     struct zs_counter_set set;
     struct mapper *mapper; /* NULL if the events cannot be mapped */
     bool has_periods, has_begun, was_on_at_begin;
@@ -59,7 +59,7 @@ static int open_into(struct zs_counters *counters, const struct zs_counters_opti
                      struct zs_error *error)
 {
     uint32_t flags = options->flags;
-    ZS_TRY(zs_plan_make(&counters->plan, options->events, error));
+    ZS_TRY(zs_count_plan_make(&counters->plan, options->events, error));
     counters->at_begin = calloc(counters->plan.events.count, sizeof *counters->at_begin);
     if (!counters->at_begin)
         return zs_fail_memory(error);
@@ -110,7 +110,7 @@ void zs_counters_close(struct zs_counters *counters)
     zs_counter_set_close(&counters->set);
     if (counters->mapper)
         munmap(counters->mapper, ZS_PAGE_SIZE);
-    zs_plan_free(&counters->plan);
+    zs_count_plan_free(&counters->plan);
     free(counters->at_begin);
     free(counters);
 }
@@ -167,7 +167,7 @@ int zs_counters_read(struct zs_counters *counters, struct zs_counter_value *valu
                      struct zs_error *error)
 {
     ZS_TRY(read_totals(counters, values, count, error));
-    zs_plan_settle(&counters->plan, values, counters->set.is_enabled);
+    zs_count_plan_settle(&counters->plan, values, counters->set.is_enabled);
     return ZS_OK;
 }
 
@@ -189,7 +189,8 @@ int zs_counters_end(struct zs_counters *counters, struct zs_counter_value *value
     zs_vec_each (group, &counters->plan.groups)
         for (size_t i = 0; i < group->count; i++)
             zs_counter_subtract(&values[group->events[i]], &counters->at_begin[group->events[i]]);
-    zs_plan_settle(&counters->plan, values, counters->was_on_at_begin && counters->set.is_enabled);
+    zs_count_plan_settle(&counters->plan, values,
+                         counters->was_on_at_begin && counters->set.is_enabled);
     return ZS_OK;
 }
 

@@ -93,7 +93,7 @@ static int report_interval(void *context, struct zs_error *error)
         zs_counter_subtract(&run->scratch[i], &run->reported[i]);
         run->reported[i] = run->totals[i];
     }
-    zs_plan_settle(run->options->plan, run->scratch, was_on(run));
+    zs_count_plan_settle(run->options->plan, run->scratch, was_on(run));
     run->options->interval(run->options->context, run->reported_ns, now, run->scratch);
     run->reported_ns = now;
     return ZS_OK;
@@ -252,7 +252,7 @@ int zs_measure(const struct zs_measure_options *options, struct zs_measurement *
     measurement->elapsed_ns = zs_now_ns() - run.started_ns;
     if (status == ZS_OK)
         status = options->interval_ns ? report_interval(&run, error) : update_totals(&run, error);
-    zs_plan_settle(options->plan, run.totals, was_on(&run));
+    zs_count_plan_settle(options->plan, run.totals, was_on(&run));
     zs_counter_set_close(&run.whole);
     zs_vec_free(&run.callers);
     return status;

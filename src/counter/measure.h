@@ -6,7 +6,7 @@
 #include "tracee/watch.h"
 
 struct zs_measure_options {
-    const struct zs_plan *plan;
+    const struct zs_count_plan *plan;
     char *const *command; /* or else `pid` */
     pid_t pid;
     const char *function; /* count only inside its outermost calls; or NULL */

@@ -13,7 +13,7 @@
 #define PROBE_NS 25000000
 
 struct planner {
-    struct zs_plan *plan;
+    struct zs_count_plan *plan;
     struct zs_host host;
     struct zs_error *error;
 };
@@ -108,7 +108,7 @@ static int try_event(struct planner *planner, struct zs_group *trial, struct zs_
     return status;
 }
 
-static size_t core_members(const struct zs_plan *plan, const struct zs_plan_group *group)
+static size_t core_members(const struct zs_count_plan *plan, const struct zs_plan_group *group)
 {
     size_t count = 0;
     for (size_t i = 0; i < group->count; i++)
@@ -121,7 +121,7 @@ static size_t core_members(const struct zs_plan *plan, const struct zs_plan_grou
 static int fill_group(struct planner *planner, struct zs_group *trial, size_t *next, size_t end,
                       struct zs_plan_group *group, bool *was_held_off)
 {
-    struct zs_plan *plan = planner->plan;
+    struct zs_count_plan *plan = planner->plan;
     for (; *next < end && group->count < ZS_GROUP_MAX; ++*next) {
         struct zs_plan_event *planned = &plan->events.items[*next];
         int joined = planned->reason ? 0 : try_event(planner, trial, planned);
@@ -145,7 +145,7 @@ static int fill_group(struct planner *planner, struct zs_group *trial, size_t *n
 
 static int keep_group(struct planner *planner, struct zs_plan_group *group)
 {
-    struct zs_plan *plan = planner->plan;
+    struct zs_count_plan *plan = planner->plan;
     group->allows_rdpmc = true;
     for (size_t i = 0; i < group->count; i++) {
         struct zs_plan_event *planned = &plan->events.items[group->events[i]];
@@ -226,11 +226,11 @@ static int note_narrowing(struct planner *planner)
     return ZS_OK;
 }
 
-int zs_plan_make(struct zs_plan *plan, const char *events, struct zs_error *error)
+int zs_count_plan_make(struct zs_count_plan *plan, const char *events, struct zs_error *error)
 {
     struct planner planner = {.plan = plan, .error = error};
     struct zs_event_list list = {0};
-    *plan = (struct zs_plan){0};
+    *plan = (struct zs_count_plan){0};
     ZS_TRY(zs_event_parse(events, &list, error));
     bool stored = true;
     zs_vec_each (event, &list.events)
@@ -249,7 +249,7 @@ int zs_plan_make(struct zs_plan *plan, const char *events, struct zs_error *erro
     return note_narrowing(&planner);
 }
 
-void zs_plan_free(struct zs_plan *plan)
+void zs_count_plan_free(struct zs_count_plan *plan)
 {
     zs_vec_each (planned, &plan->events)
         free(planned->reason);

@@ -19,7 +19,7 @@ struct zs_plan_group {
     bool allows_rdpmc; /* each event is on a general counter of the core */
 };
 
-struct zs_plan {
+struct zs_count_plan {
     ZS_VEC(struct zs_plan_event) events;
     ZS_VEC(struct zs_plan_group) groups;
     ZS_VEC(char *) notes;
@@ -27,12 +27,12 @@ struct zs_plan {
 };
 
 /* Fails as zs_counters_open() does. Free the plan even then. */
-int zs_plan_make(struct zs_plan *plan, const char *events, struct zs_error *error);
-void zs_plan_free(struct zs_plan *plan);
+int zs_count_plan_make(struct zs_count_plan *plan, const char *events, struct zs_error *error);
+void zs_count_plan_free(struct zs_count_plan *plan);
 
 /* Settles one value for each event; see zs_counter_settle(). */
-static inline void zs_plan_settle(const struct zs_plan *plan, struct zs_counter_value *values,
-                                  bool was_on)
+static inline void zs_count_plan_settle(const struct zs_count_plan *plan,
+                                        struct zs_counter_value *values, bool was_on)
 {
     for (size_t i = 0; i < plan->events.count; i++) {
         const struct zs_plan_event *planned = &plan->events.items[i];

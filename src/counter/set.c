@@ -16,7 +16,7 @@ static void close_from(struct zs_counter_set *set, size_t first)
 static int open_thread(struct zs_counter_set *set, pid_t tid, uint32_t flags,
                        struct zs_error *error)
 {
-    const struct zs_plan *plan = set->plan;
+    const struct zs_count_plan *plan = set->plan;
     if (!zs_vec_reserve(&set->groups, plan->groups.count))
         return zs_fail_memory(error);
     zs_vec_each (planned, &plan->groups) {
@@ -83,7 +83,7 @@ static int open_process(struct zs_counter_set *set, pid_t pid, uint32_t flags,
     return status;
 }
 
-int zs_counter_set_open(struct zs_counter_set *set, const struct zs_plan *plan, pid_t pid,
+int zs_counter_set_open(struct zs_counter_set *set, const struct zs_count_plan *plan, pid_t pid,
                         uint32_t flags, struct zs_error *error)
 {
     *set = (struct zs_counter_set){.plan = plan};
@@ -111,7 +111,7 @@ int zs_counter_set_switch(struct zs_counter_set *set, bool enabled, struct zs_er
 int zs_counter_set_read(const struct zs_counter_set *set, bool on_own_thread,
                         struct zs_counter_value *values, struct zs_error *error)
 {
-    const struct zs_plan *plan = set->plan;
+    const struct zs_count_plan *plan = set->plan;
     const struct zs_plan_group *planned = plan->groups.items;
     for (size_t i = 0; i < set->groups.count; i++) {
         const struct zs_group *group = &set->groups.items[i];

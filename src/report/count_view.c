@@ -42,7 +42,7 @@ struct rate {
 
 /* The values of one stretch of time. */
 struct stretch {
-    const struct zs_plan *plan;
+    const struct zs_count_plan *plan;
     const struct zs_counter_value *values;
     uint64_t wall_ns;
 };
@@ -189,7 +189,7 @@ static void say(void *result, bool is_gap, const char *sentence)
 
 static void explain_missing(struct zs_result *result, const struct stretch *stretch)
 {
-    const struct zs_plan *plan = stretch->plan;
+    const struct zs_count_plan *plan = stretch->plan;
     bool lacks_instructions = false;
     for (size_t i = 0; i < plan->events.count; i++) {
         const struct zs_plan_event *planned = &plan->events.items[i];

@@ -50,14 +50,14 @@ int zs_live_prepare(struct zs_live *live, bool user_only, struct zs_error *error
                        host.cpu.brand);
     char text[PLAN_TEXT_SIZE];
     spell_plan(plan, user_only, text);
-    ZS_TRY(zs_plan_make(&live->plan, text, error));
+    ZS_TRY(zs_count_plan_make(&live->plan, text, error));
     const struct zs_plan_event *leader = &live->plan.events.items[0];
     return leader->reason ? zs_fail(error, ZS_ERR_UNAVAILABLE, "%s", leader->reason) : ZS_OK;
 }
 
 void zs_live_free(struct zs_live *live)
 {
-    zs_plan_free(&live->plan);
+    zs_count_plan_free(&live->plan);
 }
 
 static void add_note(void *context, bool is_gap, const char *sentence)
@@ -67,7 +67,7 @@ static void add_note(void *context, bool is_gap, const char *sentence)
     zs_slots_note(slots, "%s", sentence);
 }
 
-static int collect(const struct zs_plan *plan, const struct zs_counter_value *values,
+static int collect(const struct zs_count_plan *plan, const struct zs_counter_value *values,
                    struct zs_counts *counts, struct zs_slots *slots, struct zs_error *error)
 {
     struct zs_reading *readings = calloc(plan->events.count, sizeof *readings);

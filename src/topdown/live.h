@@ -8,7 +8,7 @@
 
 struct zs_live {
     struct zs_cpu cpu;
-    struct zs_plan plan;
+    struct zs_count_plan plan;
 };
 
 /* Chooses the events, and runs nothing. ZS_ERR_UNAVAILABLE or ZS_ERR_PERMISSION if this machine
