@@ -18,24 +18,24 @@ static int text_of_feature(uint64_t feature)
     return -1;
 }
 
-static const char *take_text(struct zs_cursor *in)
+static const char *take_text(struct zs_scan *in)
 {
-    uint32_t size = zs_cursor_u32(in);
-    return size ? zs_cursor_text(in, size) : "";
+    uint32_t size = zs_scan_u32(in);
+    return size ? zs_scan_text(in, size) : "";
 }
 
-static int parse_build_ids(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error)
+static int parse_build_ids(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
     while (in->left) {
-        const uint8_t *header = zs_cursor_take(in, 1, ZS_RECORD_HEADER_SIZE);
-        const uint8_t *fixed = zs_cursor_take(in, 1, sizeof(struct zs_perf_build_id));
+        const uint8_t *header = zs_scan_take(in, 1, ZS_RECORD_HEADER_SIZE);
+        const uint8_t *fixed = zs_scan_take(in, 1, sizeof(struct zs_perf_build_id));
         if (in->overrun)
             break;
         struct zs_record record = zs_record_at(header);
         struct zs_perf_build_id entry;
         memcpy(&entry, fixed, sizeof entry);
         /* A size below that of the fixed part wraps round, and so overruns. */
-        const char *path = zs_cursor_text(in, record.size - ZS_RECORD_HEADER_SIZE - sizeof entry);
+        const char *path = zs_scan_text(in, record.size - ZS_RECORD_HEADER_SIZE - sizeof entry);
         struct zs_build_id id = {.size = sizeof entry.bytes};
         if (record.misc & ZS_BUILD_ID_HAS_SIZE)
             id.size = ZS_MIN(id.size, entry.size);
@@ -46,30 +46,30 @@ static int parse_build_ids(struct zs_meta *meta, struct zs_cursor *in, struct zs
     return ZS_OK;
 }
 
-static int parse_cpu_counts(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error)
+static int parse_cpu_counts(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
     (void)error;
-    meta->cpus_available = zs_cursor_u32(in);
-    meta->cpus_online = zs_cursor_u32(in);
+    meta->cpus_available = zs_scan_u32(in);
+    meta->cpus_online = zs_scan_u32(in);
     return ZS_OK;
 }
 
-static int parse_command(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error)
+static int parse_command(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
-    for (uint32_t left = zs_cursor_u32(in); left && !in->overrun; left--)
+    for (uint32_t left = zs_scan_u32(in); left && !in->overrun; left--)
         ZS_TRY(zs_meta_add_argument(meta, take_text(in), error));
     return ZS_OK;
 }
 
-static int parse_event_names(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error)
+static int parse_event_names(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
-    uint32_t count = zs_cursor_u32(in);
-    uint32_t attr_size = zs_cursor_u32(in);
+    uint32_t count = zs_scan_u32(in);
+    uint32_t attr_size = zs_scan_u32(in);
     for (uint32_t i = 0; i < count && !in->overrun; i++) {
-        zs_cursor_take(in, 1, attr_size);
-        uint32_t id_count = zs_cursor_u32(in);
+        zs_scan_take(in, 1, attr_size);
+        uint32_t id_count = zs_scan_u32(in);
         const char *name = take_text(in);
-        const uint8_t *ids = zs_cursor_take(in, id_count, sizeof(uint64_t));
+        const uint8_t *ids = zs_scan_take(in, id_count, sizeof(uint64_t));
         const uint64_t *by_id =
             ids && id_count ? zs_map_find(&meta->event_of_id, zs_load_u64(ids)) : NULL;
         size_t event = by_id ? *by_id : i;
@@ -79,10 +79,10 @@ static int parse_event_names(struct zs_meta *meta, struct zs_cursor *in, struct 
     return ZS_OK;
 }
 
-static int parse_pmu_mappings(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error)
+static int parse_pmu_mappings(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
-    for (uint32_t left = zs_cursor_u32(in); left && !in->overrun; left--) {
-        uint32_t type = zs_cursor_u32(in);
+    for (uint32_t left = zs_scan_u32(in); left && !in->overrun; left--) {
+        uint32_t type = zs_scan_u32(in);
         struct zs_meta_pmu *pmu;
         ZS_TRY(zs_meta_add_pmu(meta, take_text(in), &pmu, error));
         pmu->type = type;
@@ -91,13 +91,13 @@ static int parse_pmu_mappings(struct zs_meta *meta, struct zs_cursor *in, struct
 }
 
 /* With no `pmu_name`, the list is only stepped over. */
-static int parse_capabilities(struct zs_meta *meta, const char *pmu_name, struct zs_cursor *in,
+static int parse_capabilities(struct zs_meta *meta, const char *pmu_name, struct zs_scan *in,
                               struct zs_error *error)
 {
     struct zs_meta_pmu *pmu = NULL;
     if (pmu_name)
         ZS_TRY(zs_meta_add_pmu(meta, pmu_name, &pmu, error));
-    for (uint32_t left = zs_cursor_u32(in); left && !in->overrun; left--) {
+    for (uint32_t left = zs_scan_u32(in); left && !in->overrun; left--) {
         const char *name = take_text(in);
         const char *value = take_text(in);
         if (pmu)
@@ -106,18 +106,16 @@ static int parse_capabilities(struct zs_meta *meta, const char *pmu_name, struct
     return ZS_OK;
 }
 
-static int parse_core_capabilities(struct zs_meta *meta, struct zs_cursor *in,
-                                   struct zs_error *error)
+static int parse_core_capabilities(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
     return parse_capabilities(meta, ZS_PERF_CORE_PMU, in, error);
 }
 
-static int parse_pmu_capabilities(struct zs_meta *meta, struct zs_cursor *in,
-                                  struct zs_error *error)
+static int parse_pmu_capabilities(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
 {
-    for (uint32_t left = zs_cursor_u32(in); left && !in->overrun; left--) {
+    for (uint32_t left = zs_scan_u32(in); left && !in->overrun; left--) {
         /* The PMU's name follows its list. */
-        struct zs_cursor list = *in;
+        struct zs_scan list = *in;
         ZS_TRY(parse_capabilities(meta, NULL, in, error));
         ZS_TRY(parse_capabilities(meta, take_text(in), &list, error));
     }
@@ -281,7 +279,7 @@ static bool format_pmu_capabilities(const struct zs_meta *meta, struct zs_perf_b
 }
 
 static const struct {
-    int (*parse)(struct zs_meta *meta, struct zs_cursor *in, struct zs_error *error);
+    int (*parse)(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error);
     bool (*format)(const struct zs_meta *meta, struct zs_perf_bytes *out);
 } codecs[] = {
     [ZS_FEATURE_BUILD_ID] = {parse_build_ids, format_build_ids},
@@ -299,7 +297,7 @@ bool zs_feature_is_known(uint64_t feature)
     return text_of_feature(feature) >= 0 || (feature < ZS_COUNT(codecs) && codecs[feature].parse);
 }
 
-int zs_feature_parse(struct zs_meta *meta, uint64_t feature, struct zs_cursor *in,
+int zs_feature_parse(struct zs_meta *meta, uint64_t feature, struct zs_scan *in,
                      struct zs_error *error)
 {
     /* perf leaves a section empty when it cannot find out the contents. */

@@ -8,8 +8,8 @@
 /* Whether parsing the feature adds anything. The others need not be read. */
 bool zs_feature_is_known(uint64_t feature);
 
-/* Sets the cursor's `overrun` if the section is shorter than its own counts say. */
-int zs_feature_parse(struct zs_meta *meta, uint64_t feature, struct zs_cursor *in,
+/* Sets the scan's `overrun` if the section is shorter than its own counts say. */
+int zs_feature_parse(struct zs_meta *meta, uint64_t feature, struct zs_scan *in,
                      struct zs_error *error);
 
 /* Bytes being put together. Once memory has run out, `failed` is set and appending does nothing. */

@@ -66,10 +66,10 @@ static int load(const struct zs_perf_file *file, struct zs_perf_section section,
     return status;
 }
 
-static int add_ids(struct zs_meta *meta, struct zs_cursor ids, struct zs_error *error)
+static int add_ids(struct zs_meta *meta, struct zs_scan ids, struct zs_error *error)
 {
     while (ids.left >= sizeof(uint64_t))
-        ZS_TRY(zs_meta_add_id(meta, meta->events.count - 1, zs_cursor_u64(&ids), error));
+        ZS_TRY(zs_meta_add_id(meta, meta->events.count - 1, zs_scan_u64(&ids), error));
     return ZS_OK;
 }
 
@@ -89,7 +89,7 @@ static int read_event(struct zs_perf_file *file, const uint8_t *entry, size_t si
     int status =
         *id_bytes > file->size
             ? fail_at(error, position + attr_size, "the events' lists of ids overlap")
-            : add_ids(&file->meta, (struct zs_cursor){.at = ids, .left = section.size}, error);
+            : add_ids(&file->meta, (struct zs_scan){.at = ids, .left = section.size}, error);
     free(ids);
     return status;
 }
@@ -116,7 +116,7 @@ static int read_events(struct zs_perf_file *file, const struct zs_perf_header *h
     return status;
 }
 
-static int parse_feature(struct zs_meta *meta, uint64_t feature, struct zs_cursor in,
+static int parse_feature(struct zs_meta *meta, uint64_t feature, struct zs_scan in,
                          uint64_t position, struct zs_error *error)
 {
     ZS_TRY(zs_feature_parse(meta, feature, &in, error));
@@ -133,7 +133,7 @@ static int read_feature(struct zs_perf_file *file, unsigned feature, struct zs_p
         return ZS_OK;
     uint8_t *bytes;
     ZS_TRY(load(file, section, "a feature's contents", described_at, &bytes, error));
-    struct zs_cursor in = {.at = bytes, .left = section.size};
+    struct zs_scan in = {.at = bytes, .left = section.size};
     int status = parse_feature(&file->meta, feature, in, section.offset, error);
     free(bytes);
     return status;
@@ -250,23 +250,23 @@ void zs_perf_file_close(struct zs_perf_file *file)
 static int absorb_attr(struct zs_meta *meta, const struct zs_perf_item *item,
                        struct zs_error *error)
 {
-    struct zs_cursor in = zs_record_body(&item->record);
+    struct zs_scan in = zs_record_body(&item->record);
     if (in.left < PERF_ATTR_SIZE_VER0)
         return zs_perf_item_refuse(item, error);
     uint32_t size = zs_load_u32(in.at + offsetof(struct perf_event_attr, size));
     size = size ? size : PERF_ATTR_SIZE_VER0;
-    const uint8_t *attr = zs_cursor_take(&in, 1, size);
+    const uint8_t *attr = zs_scan_take(&in, 1, size);
     if (!attr || size < PERF_ATTR_SIZE_VER0)
         return zs_perf_item_refuse(item, error);
     ZS_TRY(zs_meta_add_event(meta, attr, size, error));
     return add_ids(meta, in, error);
 }
 
-static int absorb_update(struct zs_meta *meta, struct zs_cursor in, struct zs_error *error)
+static int absorb_update(struct zs_meta *meta, struct zs_scan in, struct zs_error *error)
 {
-    uint64_t kind = zs_cursor_u64(&in);
-    const uint64_t *event = zs_map_find(&meta->event_of_id, zs_cursor_u64(&in));
-    const char *name = zs_cursor_text(&in, in.left);
+    uint64_t kind = zs_scan_u64(&in);
+    const uint64_t *event = zs_map_find(&meta->event_of_id, zs_scan_u64(&in));
+    const char *name = zs_scan_text(&in, in.left);
     if (kind != UPDATE_NAME || !event || !*name)
         return ZS_OK;
     return zs_meta_set_text(&meta->events.items[*event].name, name, error);
@@ -276,17 +276,17 @@ static int absorb_update(struct zs_meta *meta, struct zs_cursor in, struct zs_er
 static int absorb(struct zs_perf_file *file, const struct zs_perf_item *item,
                   struct zs_error *error)
 {
-    struct zs_cursor in = zs_record_body(&item->record);
+    struct zs_scan in = zs_record_body(&item->record);
     switch (item->record.type) {
     case ZS_RECORD_ATTR:
         return file->piped ? absorb_attr(&file->meta, item, error) : ZS_OK;
     case ZS_RECORD_EVENT_UPDATE:
         return absorb_update(&file->meta, in, error);
     case ZS_RECORD_BUILD_ID:
-        in = (struct zs_cursor){.at = item->record.bytes, .left = item->record.size};
+        in = (struct zs_scan){.at = item->record.bytes, .left = item->record.size};
         return parse_feature(&file->meta, ZS_FEATURE_BUILD_ID, in, item->position, error);
     case ZS_RECORD_FEATURE: {
-        uint64_t feature = zs_cursor_u64(&in);
+        uint64_t feature = zs_scan_u64(&in);
         return parse_feature(&file->meta, feature, in, item->position, error);
     }
     default:

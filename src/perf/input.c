@@ -77,9 +77,8 @@ static inline int take(struct zs_perf_input_window *window, uint64_t position,
 /* Some records are followed by a payload that their size leaves out. */
 static void skip_payload(struct zs_perf_input *input, const struct zs_record *record)
 {
-    struct zs_cursor body = zs_record_body(record);
-    uint64_t size =
-        record->type == ZS_RECORD_AUXTRACE ? zs_cursor_u64(&body) : zs_cursor_u32(&body);
+    struct zs_scan body = zs_record_body(record);
+    uint64_t size = record->type == ZS_RECORD_AUXTRACE ? zs_scan_u64(&body) : zs_scan_u32(&body);
     input->stored.at += ZS_MIN(size, waiting(&input->stored));
     input->next += ZS_MIN(size, input->end - input->next + 1);
 }
@@ -115,7 +114,7 @@ static int begin_unpacking(struct zs_perf_input *input, const struct zs_record *
         return zs_fail_memory(error);
     input->packed = zs_record_body(record);
     if (record->type == ZS_RECORD_COMPRESSED2) {
-        uint64_t size = zs_cursor_u64(&input->packed);
+        uint64_t size = zs_scan_u64(&input->packed);
         if (size > input->packed.left)
             return zs_fail(error, ZS_ERR_FORMAT,
                            "the compressed record at byte %" PRIu64 " claims %" PRIu64
@@ -137,7 +136,7 @@ static int unpack_more(struct zs_perf_input *input, struct zs_error *error)
     if (ZSTD_isError(code))
         return zs_fail(error, ZS_ERR_FORMAT, "cannot unpack the record at byte %" PRIu64 ": %s",
                        input->position, ZSTD_getErrorName(code));
-    zs_cursor_take(&input->packed, in.pos, 1);
+    zs_scan_take(&input->packed, in.pos, 1);
     input->unpacked_bytes += out.pos - input->unpacked.filled;
     input->unpacked.filled = out.pos;
     input->unpacking = input->packed.left || out.pos == out.size;

@@ -18,8 +18,8 @@ struct zs_perf_input {
     struct zs_perf_input_window stored, unpacked;
 
     struct ZSTD_DCtx_s *zstd;
-    struct zs_cursor packed; /* what is left of the current compressed record */
-    bool unpacking;          /* the decoder may have more to give */
+    struct zs_scan packed; /* what is left of the current compressed record */
+    bool unpacking;        /* the decoder may have more to give */
     uint64_t packed_bytes, unpacked_bytes;
 };
 

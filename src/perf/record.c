@@ -37,28 +37,28 @@ static size_t count_bits(uint64_t bits)
     return (size_t)__builtin_popcountll(bits);
 }
 
-static inline uint64_t take_if(struct zs_cursor *in, uint64_t selected)
+static inline uint64_t take_if(struct zs_scan *in, uint64_t selected)
 {
-    return selected ? zs_cursor_u64(in) : 0;
+    return selected ? zs_scan_u64(in) : 0;
 }
 
 /* Takes a count and that many items. A count that fits in a record also fits in 32 bits. */
-static const uint8_t *take_array(struct zs_cursor *in, uint64_t count, size_t size, uint32_t *taken)
+static const uint8_t *take_array(struct zs_scan *in, uint64_t count, size_t size, uint32_t *taken)
 {
-    const uint8_t *items = zs_cursor_take(in, count, size);
+    const uint8_t *items = zs_scan_take(in, count, size);
     *taken = items ? (uint32_t)count : 0;
     return items;
 }
 
-static void take_read(struct zs_cursor *in, uint64_t format, struct zs_sample *sample)
+static void take_read(struct zs_scan *in, uint64_t format, struct zs_sample *sample)
 {
     size_t times =
         count_bits(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
     size_t words = 1 + count_bits(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
     uint64_t count = 1;
     if (format & PERF_FORMAT_GROUP) {
-        count = zs_cursor_u64(in);
-        zs_cursor_take(in, times, sizeof(uint64_t));
+        count = zs_scan_u64(in);
+        zs_scan_take(in, times, sizeof(uint64_t));
     } else {
         words += times;
     }
@@ -66,25 +66,25 @@ static void take_read(struct zs_cursor *in, uint64_t format, struct zs_sample *s
     sample->read_values = take_array(in, count, sample->read_stride, &sample->read_count);
 }
 
-static void take_branches(struct zs_cursor *in, uint64_t filter, struct zs_sample *sample)
+static void take_branches(struct zs_scan *in, uint64_t filter, struct zs_sample *sample)
 {
-    uint64_t count = zs_cursor_u64(in);
+    uint64_t count = zs_scan_u64(in);
     /* A driver that supplies no stack writes the count alone, even if an index was asked for. */
     if (filter & PERF_SAMPLE_BRANCH_HW_INDEX && (count || in->left))
-        zs_cursor_u64(in);
+        zs_scan_u64(in);
     sample->branches = take_array(in, count, BRANCH_ENTRY_SIZE, &sample->branch_count);
     if (filter & BRANCH_COUNTERS)
-        zs_cursor_take(in, count, sizeof(uint64_t));
+        zs_scan_take(in, count, sizeof(uint64_t));
 }
 
-static const uint8_t *take_registers(struct zs_cursor *in, uint64_t mask)
+static const uint8_t *take_registers(struct zs_scan *in, uint64_t mask)
 {
-    if (zs_cursor_u64(in) == PERF_SAMPLE_REGS_ABI_NONE)
+    if (zs_scan_u64(in) == PERF_SAMPLE_REGS_ABI_NONE)
         return NULL;
-    return zs_cursor_take(in, count_bits(mask), sizeof(uint64_t));
+    return zs_scan_take(in, count_bits(mask), sizeof(uint64_t));
 }
 
-static void take_tail(struct zs_cursor *in, const struct perf_event_attr *attr,
+static void take_tail(struct zs_scan *in, const struct perf_event_attr *attr,
                       struct zs_sample *sample)
 {
     uint64_t type = attr->sample_type;
@@ -92,8 +92,8 @@ static void take_tail(struct zs_cursor *in, const struct perf_event_attr *attr,
         sample->user_registers = take_registers(in, attr->sample_regs_user);
     uint64_t stack_size = take_if(in, type & PERF_SAMPLE_STACK_USER);
     if (stack_size) {
-        zs_cursor_take(in, stack_size, 1);
-        zs_cursor_u64(in);
+        zs_scan_take(in, stack_size, 1);
+        zs_scan_u64(in);
     }
     sample->weight = take_if(in, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     if (type & PERF_SAMPLE_WEIGHT_STRUCT)
@@ -114,28 +114,28 @@ static inline void clear_sample(struct zs_sample *sample)
     *sample = empty;
 }
 
-static inline void take_task_and_time(struct zs_cursor *in, uint64_t type, struct zs_sample *sample)
+static inline void take_task_and_time(struct zs_scan *in, uint64_t type, struct zs_sample *sample)
 {
     if (type & PERF_SAMPLE_TID) {
-        sample->pid = zs_cursor_u32(in);
-        sample->tid = zs_cursor_u32(in);
+        sample->pid = zs_scan_u32(in);
+        sample->tid = zs_scan_u32(in);
     }
     sample->time = take_if(in, type & PERF_SAMPLE_TIME);
 }
 
-static inline void take_ids_and_cpu(struct zs_cursor *in, uint64_t type, struct zs_sample *sample)
+static inline void take_ids_and_cpu(struct zs_scan *in, uint64_t type, struct zs_sample *sample)
 {
     if (type & PERF_SAMPLE_ID)
-        sample->id = zs_cursor_u64(in);
+        sample->id = zs_scan_u64(in);
     take_if(in, type & PERF_SAMPLE_STREAM_ID);
     if (type & PERF_SAMPLE_CPU)
-        sample->cpu = (uint32_t)zs_cursor_u64(in);
+        sample->cpu = (uint32_t)zs_scan_u64(in);
 }
 
 bool zs_sample_parse(const struct perf_event_attr *attr, const struct zs_record *record,
                      struct zs_sample *sample)
 {
-    struct zs_cursor in = zs_record_body(record);
+    struct zs_scan in = zs_record_body(record);
     uint64_t type = attr->sample_type;
     clear_sample(sample);
     sample->id = take_if(&in, type & PERF_SAMPLE_IDENTIFIER);
@@ -143,13 +143,13 @@ bool zs_sample_parse(const struct perf_event_attr *attr, const struct zs_record 
     take_task_and_time(&in, type, sample);
     sample->address = take_if(&in, type & PERF_SAMPLE_ADDR);
     take_ids_and_cpu(&in, type, sample);
-    sample->period = type & PERF_SAMPLE_PERIOD ? zs_cursor_u64(&in) : attr->sample_period;
+    sample->period = type & PERF_SAMPLE_PERIOD ? zs_scan_u64(&in) : attr->sample_period;
     if (type & PERF_SAMPLE_READ)
         take_read(&in, attr->read_format, sample);
     if (type & PERF_SAMPLE_CALLCHAIN)
-        sample->chain = take_array(&in, zs_cursor_u64(&in), sizeof(uint64_t), &sample->chain_count);
+        sample->chain = take_array(&in, zs_scan_u64(&in), sizeof(uint64_t), &sample->chain_count);
     if (type & PERF_SAMPLE_RAW)
-        sample->raw = take_array(&in, zs_cursor_u32(&in), 1, &sample->raw_size);
+        sample->raw = take_array(&in, zs_scan_u32(&in), 1, &sample->raw_size);
     if (type & PERF_SAMPLE_BRANCH_STACK)
         take_branches(&in, attr->branch_sample_type, sample);
     take_tail(&in, attr, sample);
@@ -181,17 +181,17 @@ size_t zs_record_trailer_size(const struct perf_event_attr *attr)
 bool zs_record_parse_trailer(const struct perf_event_attr *attr, const struct zs_record *record,
                              struct zs_sample *sample)
 {
-    struct zs_cursor in = zs_record_body(record);
+    struct zs_scan in = zs_record_body(record);
     uint64_t type = attr->sample_id_all ? attr->sample_type : 0;
     size_t size = zs_record_trailer_size(attr);
     clear_sample(sample);
     if (size > in.left)
         return false;
-    zs_cursor_take(&in, in.left - size, 1);
+    zs_scan_take(&in, in.left - size, 1);
     take_task_and_time(&in, type, sample);
     take_ids_and_cpu(&in, type, sample);
     if (type & PERF_SAMPLE_IDENTIFIER)
-        sample->id = zs_cursor_u64(&in);
+        sample->id = zs_scan_u64(&in);
     return true;
 }
 
@@ -202,7 +202,7 @@ static inline uint64_t peek_field(const struct perf_event_attr *attr,
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
     size_t distance = count_bits(attr->sample_type & (is_sample ? before : after));
     size_t reach = (distance + 1) * sizeof(uint64_t);
-    struct zs_cursor body = zs_record_body(record);
+    struct zs_scan body = zs_record_body(record);
     if (reach > body.left || (!is_sample && !attr->sample_id_all))
         return 0;
     return zs_load_u64(body.at + (is_sample ? reach - sizeof(uint64_t) : body.left - reach));
@@ -229,46 +229,46 @@ uint64_t zs_record_time(const struct perf_event_attr *attr, const struct zs_reco
 
 bool zs_record_parse_mmap(const struct zs_record *record, struct zs_mmap_record *mapping)
 {
-    struct zs_cursor in = zs_record_body(record);
+    struct zs_scan in = zs_record_body(record);
     *mapping = (struct zs_mmap_record){.executable = !(record->misc & PERF_RECORD_MISC_MMAP_DATA)};
-    mapping->pid = zs_cursor_u32(&in);
-    mapping->tid = zs_cursor_u32(&in);
-    mapping->address = zs_cursor_u64(&in);
-    mapping->size = zs_cursor_u64(&in);
-    mapping->offset = zs_cursor_u64(&in);
+    mapping->pid = zs_scan_u32(&in);
+    mapping->tid = zs_scan_u32(&in);
+    mapping->address = zs_scan_u64(&in);
+    mapping->size = zs_scan_u64(&in);
+    mapping->offset = zs_scan_u64(&in);
     if (record->type == PERF_RECORD_MMAP2) {
-        const uint8_t *identity = zs_cursor_take(&in, 1, MMAP2_IDENTITY_SIZE);
+        const uint8_t *identity = zs_scan_take(&in, 1, MMAP2_IDENTITY_SIZE);
         if (identity && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
             mapping->build_id.size = ZS_MIN(identity[0], (uint8_t)MMAP2_BUILD_ID_MAX);
             memcpy(mapping->build_id.bytes, identity + MMAP2_BUILD_ID_AT, mapping->build_id.size);
         }
-        mapping->executable |= (zs_cursor_u32(&in) & PROT_EXEC) != 0;
-        zs_cursor_u32(&in);
+        mapping->executable |= (zs_scan_u32(&in) & PROT_EXEC) != 0;
+        zs_scan_u32(&in);
     }
-    mapping->path = zs_cursor_text(&in, in.left);
+    mapping->path = zs_scan_text(&in, in.left);
     return !in.overrun;
 }
 
 bool zs_record_parse_task(const struct zs_record *record, struct zs_task_record *task)
 {
-    struct zs_cursor in = zs_record_body(record);
-    *task = (struct zs_task_record){.pid = zs_cursor_u32(&in), .name = ""};
+    struct zs_scan in = zs_record_body(record);
+    *task = (struct zs_task_record){.pid = zs_scan_u32(&in), .name = ""};
     if (record->type == PERF_RECORD_COMM) {
-        task->tid = zs_cursor_u32(&in);
-        task->name = zs_cursor_text(&in, in.left);
+        task->tid = zs_scan_u32(&in);
+        task->name = zs_scan_text(&in, in.left);
         task->is_exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
     } else {
-        task->parent_pid = zs_cursor_u32(&in);
-        task->tid = zs_cursor_u32(&in);
-        task->parent_tid = zs_cursor_u32(&in);
+        task->parent_pid = zs_scan_u32(&in);
+        task->tid = zs_scan_u32(&in);
+        task->parent_tid = zs_scan_u32(&in);
     }
     return !in.overrun;
 }
 
 bool zs_record_parse_lost(const struct zs_record *record, uint64_t *count)
 {
-    struct zs_cursor in = zs_record_body(record);
+    struct zs_scan in = zs_record_body(record);
     take_if(&in, record->type == PERF_RECORD_LOST);
-    *count = zs_cursor_u64(&in);
+    *count = zs_scan_u64(&in);
     return !in.overrun;
 }

@@ -6,7 +6,7 @@
 #include <linux/perf_event.h>
 
 #include "code/image.h"
-#include "perf/cursor.h"
+#include "perf/scan.h"
 
 #define ZS_RECORD_HEADER_SIZE sizeof(struct perf_event_header)
 #define ZS_RECORD_MAX_SIZE UINT16_MAX
@@ -42,10 +42,10 @@ static inline struct zs_record zs_record_at(const uint8_t *bytes)
     return (struct zs_record){header.type, header.misc, header.size, bytes};
 }
 
-static inline struct zs_cursor zs_record_body(const struct zs_record *record)
+static inline struct zs_scan zs_record_body(const struct zs_record *record)
 {
-    return (struct zs_cursor){.at = record->bytes + ZS_RECORD_HEADER_SIZE,
-                              .left = record->size - ZS_RECORD_HEADER_SIZE};
+    return (struct zs_scan){.at = record->bytes + ZS_RECORD_HEADER_SIZE,
+                            .left = record->size - ZS_RECORD_HEADER_SIZE};
 }
 
 /* One of PERF_RECORD_MISC_USER, PERF_RECORD_MISC_KERNEL and so on. */

@@ -86,29 +86,29 @@ struct zs_ibs_event zs_ibs_describe(const struct zs_meta *meta, const struct per
     return event;
 }
 
-static bool decode_fetch(struct zs_cursor *in, struct zs_ibs_sample *ibs)
+static bool decode_fetch(struct zs_scan *in, struct zs_ibs_sample *ibs)
 {
-    ibs->fetch.value = zs_cursor_u64(in);
-    ibs->linear = zs_cursor_u64(in);
-    ibs->physical = zs_cursor_u64(in);
+    ibs->fetch.value = zs_scan_u64(in);
+    ibs->linear = zs_scan_u64(in);
+    ibs->physical = zs_scan_u64(in);
     ibs->has_fetch_extended = zs_ibs_has(ibs, ZS_IBS_CAP_FETCH_EXTENDED) && in->left;
     if (ibs->has_fetch_extended)
-        ibs->fetch_extended = zs_cursor_u64(in);
+        ibs->fetch_extended = zs_scan_u64(in);
     return ibs->fetch.enabled && ibs->fetch.valid;
 }
 
-static bool decode_op(struct zs_cursor *in, struct zs_ibs_sample *ibs)
+static bool decode_op(struct zs_scan *in, struct zs_ibs_sample *ibs)
 {
-    ibs->control.value = zs_cursor_u64(in);
-    ibs->rip = zs_cursor_u64(in);
-    ibs->data.value = zs_cursor_u64(in);
-    ibs->data2.value = zs_cursor_u64(in);
-    ibs->data3.value = zs_cursor_u64(in);
-    ibs->linear = zs_cursor_u64(in);
-    ibs->physical = zs_cursor_u64(in);
+    ibs->control.value = zs_scan_u64(in);
+    ibs->rip = zs_scan_u64(in);
+    ibs->data.value = zs_scan_u64(in);
+    ibs->data2.value = zs_scan_u64(in);
+    ibs->data3.value = zs_scan_u64(in);
+    ibs->linear = zs_scan_u64(in);
+    ibs->physical = zs_scan_u64(in);
     /* The size cannot tell this register from OP_DATA4. */
     if (zs_ibs_has(ibs, ZS_IBS_CAP_BRANCH_TARGET) && ibs->data.is_branch && in->left)
-        ibs->branch_target = zs_cursor_u64(in);
+        ibs->branch_target = zs_scan_u64(in);
     return ibs->control.enabled && ibs->control.valid;
 }
 
@@ -117,9 +117,9 @@ bool zs_ibs_decode(const struct zs_ibs_event *event, const struct zs_sample *sam
 {
     if (event->unit == ZS_IBS_NONE || !sample->raw_size)
         return false;
-    struct zs_cursor in = {.at = sample->raw, .left = sample->raw_size};
+    struct zs_scan in = {.at = sample->raw, .left = sample->raw_size};
     *ibs = (struct zs_ibs_sample){.event = *event};
-    ibs->event.capabilities |= zs_cursor_u32(&in);
+    ibs->event.capabilities |= zs_scan_u32(&in);
     bool valid = event->unit == ZS_IBS_OP ? decode_op(&in, ibs) : decode_fetch(&in, ibs);
     return valid && !in.overrun;
 }

@@ -245,6 +245,13 @@ static int explain(const struct attempt *attempt, const struct zs_event *asked,
     const struct perf_event_attr *attr = &tried->attr;
     enum zs_ibs_unit unit = zs_ibs_unit_named(tried->pmu);
     uint64_t filtered;
+    if (cause == EINVAL && unit != ZS_IBS_NONE && attempt->target.pid != -1 &&
+        attempt->host->kernel < ZS_KERNEL(6, 2)) {
+        int status =
+            zs_gate_refuse(error, ZS_GATE_KERNEL, "before Linux 6.2, IBS samples only whole CPUs");
+        zs_error_advise(error, "add -a, or boot a newer kernel");
+        return status;
+    }
     if (cause == EINVAL && unit != ZS_IBS_NONE && filters_privilege(attr) &&
         !zs_event_get_term(tried, "swfilt", &filtered))
         return explain_unfiltered_ibs(attempt, asked, error);

@@ -79,13 +79,13 @@ struct zs_build_id zs_machine_kernel_build_id(void)
     char notes[4096];
     struct zs_build_id id = {0};
     ssize_t size = zs_door_read_file("/sys/kernel/notes", notes, sizeof notes);
-    struct zs_cursor in = {.at = (const uint8_t *)notes, .left = (size_t)ZS_MAX(size, 0)};
+    struct zs_scan in = {.at = (const uint8_t *)notes, .left = (size_t)ZS_MAX(size, 0)};
     while (in.left && !id.size) {
-        uint32_t name_size = zs_cursor_u32(&in);
-        uint32_t value_size = zs_cursor_u32(&in);
-        uint32_t type = zs_cursor_u32(&in);
-        const uint8_t *name = zs_cursor_take(&in, zs_align_up(name_size, 4), 1);
-        const uint8_t *value = zs_cursor_take(&in, zs_align_up(value_size, 4), 1);
+        uint32_t name_size = zs_scan_u32(&in);
+        uint32_t value_size = zs_scan_u32(&in);
+        uint32_t type = zs_scan_u32(&in);
+        const uint8_t *name = zs_scan_take(&in, zs_align_up(name_size, 4), 1);
+        const uint8_t *value = zs_scan_take(&in, zs_align_up(value_size, 4), 1);
         if (name && value && type == NT_GNU_BUILD_ID && name_size == sizeof ELF_NOTE_GNU &&
             memcmp(name, ELF_NOTE_GNU, name_size) == 0 && value_size <= sizeof id.bytes) {
             id.size = (uint8_t)value_size;

@@ -254,11 +254,11 @@ static int map_kernel(struct zs_places *places, struct zs_mmap_record mapping,
 static int apply_kernel_symbol(struct zs_places *places, const struct zs_perf_item *item,
                                struct zs_error *error)
 {
-    struct zs_cursor in = zs_record_body(&item->record);
-    struct zs_mmap_record mapping = {.address = zs_cursor_u64(&in)};
-    mapping.size = zs_cursor_u32(&in);
-    uint32_t flags = zs_cursor_u32(&in) >> 16;
-    mapping.path = zs_cursor_text(&in, in.left);
+    struct zs_scan in = zs_record_body(&item->record);
+    struct zs_mmap_record mapping = {.address = zs_scan_u64(&in)};
+    mapping.size = zs_scan_u32(&in);
+    uint32_t flags = zs_scan_u32(&in) >> 16;
+    mapping.path = zs_scan_text(&in, in.left);
     if (in.overrun)
         return zs_perf_item_refuse(item, error);
     return flags & KSYMBOL_UNREGISTER ? ZS_OK : map_kernel(places, mapping, error);
