@@ -93,6 +93,7 @@ static void time_loads_and_stores(struct zs_machine *machine, void *scratch)
     machine->forward_same = zs_probe_each(zs_probe_forward_same, scratch) - 1;
     machine->forward_stack = zs_probe_each(zs_probe_forward_stack, scratch) - 1;
     machine->forward_other = zs_probe_each(zs_probe_forward_other, scratch) - 1;
+    machine->forward_narrow = zs_probe_each(zs_probe_forward_narrow, scratch) - 1;
     machine->forward_blocked = zs_probe_each(zs_probe_forward_blocked, scratch) - 1;
     machine->forward_vector =
         zs_probe_each(zs_probe_forward_vector, scratch) - classes[ZS_CLASS_VECTOR_ALU].latency;

@@ -74,7 +74,8 @@ static double history_length(const struct zs_machine *machine)
 static void time_branches(struct zs_machine *machine, void *scratch)
 {
     machine->mispredict = time_mispredict();
-    machine->taken_interval = zs_probe_each(zs_probe_taken, scratch);
+    machine->taken_interval =
+        fmin(zs_probe_each(zs_probe_taken, scratch), zs_probe_each(zs_probe_padded_taken, scratch));
     machine->call_interval = zs_probe_each(zs_probe_call, scratch) / 2;
     machine->indirect_interval =
         zs_probe_each(zs_probe_indirect, scratch) - machine->taken_interval;

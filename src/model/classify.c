@@ -101,9 +101,8 @@ static enum zs_class classify_move(const ZydisDecodedInstruction *insn,
 
 static bool is_complex_address(const ZydisDecodedOperandMem *address)
 {
-    return address->index != ZYDIS_REGISTER_NONE &&
-           (address->scale > 1 ||
-            (address->base != ZYDIS_REGISTER_NONE && address->disp.has_displacement));
+    return address->index != ZYDIS_REGISTER_NONE && address->base != ZYDIS_REGISTER_NONE &&
+           address->disp.has_displacement;
 }
 
 enum zs_class zs_classify(const ZydisDecodedInstruction *insn, const ZydisDecodedOperand *operands,

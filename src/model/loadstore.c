@@ -114,12 +114,14 @@ static const struct zs_store *pending_store(const struct zs_loadstore *unit, uin
 static double forward_latency(const struct zs_machine *machine, const struct zs_store *store,
                               const struct zs_op *load)
 {
-    if ((store->traits | load->traits) & ZS_OP_VECTOR)
+    if ((store->op->traits | load->traits) & ZS_OP_VECTOR)
         return machine->forward_vector;
-    if (store->traits & load->traits & ZS_OP_STACK)
+    if (store->op->traits & load->traits & ZS_OP_STACK)
         return machine->forward_stack;
-    if (store->base == load->base && store->index == load->index && load->base != ZS_REG_NONE &&
-        store->end - store->address >= sizeof(uint32_t))
+    if (store->end - store->address < sizeof(uint32_t))
+        return machine->forward_narrow;
+    if (store->op->base == load->base && store->op->index == load->index &&
+        store->op->displacement == load->displacement)
         return machine->forward_same;
     return machine->forward_other;
 }
@@ -183,9 +185,8 @@ struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_
         op->traits & ZS_OP_VECTOR ? machine->vector_store_interval : machine->store_interval;
     double turn = zs_later(times.retire, unit->last_commit + interval);
     unit->last_commit = zs_later(turn, line.time);
-    remember_store(unit,
-                   &(struct zs_store){access->address, access->address + access->size, times.data,
-                                      unit->last_commit, op->base, op->index, op->traits});
+    remember_store(unit, &(struct zs_store){access->address, access->address + access->size,
+                                            times.data, unit->last_commit, op});
     return (struct zs_arrival){unit->last_commit, line.missed && line.time > turn};
 }
 

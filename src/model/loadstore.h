@@ -11,8 +11,7 @@
 struct zs_store {
     uint64_t address, end;
     double data, commit;
-    uint8_t base, index;
-    uint16_t traits;
+    const struct zs_op *op;
 };
 
 struct zs_loadstore {

@@ -44,6 +44,7 @@ static const struct zs_parameter parameters[] = {
     CYCLES(forward_same, LOW),
     CYCLES(forward_stack, LOW),
     CYCLES(forward_other, LOW),
+    CYCLES(forward_narrow, LOW),
     CYCLES(forward_vector, LOW),
     CYCLES(forward_blocked, LOW),
     PLAIN(store_bypass, "1 if allowed", 0, 1, MEDIAN),

@@ -14,7 +14,7 @@
     X(ALU, alu, "add")                                                                             \
     X(MOVE, move, "mov")                                                                           \
     X(SHIFT, shift, "rol")                                                                         \
-    X(ADDRESS, address, "lea with a scale")                                                        \
+    X(ADDRESS, address, "lea of three parts")                                                      \
     X(SELECT, select, "cmov")                                                                      \
     X(MULTIPLY, multiply, "imul")                                                                  \
     X(WIDE_MULTIPLY, wide_multiply, "mul")                                                         \
@@ -89,7 +89,8 @@ struct zs_machine {
     double load_interval, vector_load_interval, store_interval, vector_store_interval;
     double indexed_load_latency, vector_load_latency;
     /* From a store's data to the result of a load of it. */
-    double forward_same, forward_stack, forward_other, forward_vector, forward_blocked;
+    double forward_same, forward_stack, forward_other, forward_narrow, forward_vector,
+        forward_blocked;
     double store_bypass; /* 1 if a load may pass an earlier store whose address is not yet known */
     double string_start, string_line;
 

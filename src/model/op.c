@@ -87,6 +87,7 @@ static void note_memory(const ZydisDecodedOperandMem *memory, struct zs_op *op)
         op->traits |= ZS_OP_MEMORY;
         op->base = base;
         op->index = index;
+        op->displacement = base == ZS_REG_NONE ? 0 : (uint16_t)memory->disp.value;
     }
 }
 

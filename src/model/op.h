@@ -34,10 +34,11 @@ enum zs_op_trait {
 
 struct zs_op {
     uint16_t traits;
-    uint16_t mnemonic;   /* Zydis's */
-    uint8_t class;       /* enum zs_class */
-    uint8_t slots;       /* of dispatch; never 0 */
-    uint8_t base, index; /* of its memory operand */
+    uint16_t mnemonic;     /* Zydis's */
+    uint16_t displacement; /* its low bits, unless it is from the instruction pointer */
+    uint8_t class;         /* enum zs_class */
+    uint8_t slots;         /* of dispatch; never 0 */
+    uint8_t base, index;   /* of its memory operand */
     uint8_t source_count, result_count;
     uint8_t sources[ZS_OP_MAX_REGS], results[ZS_OP_MAX_REGS];
 };

@@ -11,7 +11,8 @@ struct zs_pipeline;
 struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine);
 void zs_pipeline_delete(struct zs_pipeline *pipeline);
 
-/* `step->counts` must stay valid: later instructions may stall on this one, and charge it. */
+/* The step's `op` and `counts` must stay valid: later instructions may stall on it, and charge it.
+ */
 void zs_pipeline_run(struct zs_pipeline *pipeline, const struct zs_step *step);
 /* Updates caches and predictors only. It counts nothing, and no time passes. */
 void zs_pipeline_warm(struct zs_pipeline *pipeline, const struct zs_step *step);

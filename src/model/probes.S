@@ -4,7 +4,7 @@
 
 #define ROUND 96
 #define SPARE_GPRS rax, rcx, rdx, rbx, r8, r9, r10, r11
-#define SPARE_XMMS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+#define ZERO_TO_11 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
 
     .section .rodata
     .p2align 4
@@ -29,7 +29,7 @@ full_double: .double 1.2345678912345678, 1.2345678912345678
     .irp r, SPARE_GPRS, r12
     mov $1, %\r
     .endr
-    .irp x, SPARE_XMMS, 12
+    .irp x, ZERO_TO_11, 12
     movaps \constant(%rip), %xmm\x
     .endr
     pxor %xmm13, %xmm13
@@ -59,6 +59,17 @@ full_double: .double 1.2345678912345678, 1.2345678912345678
     end \leave
 .endm
 
+/* For what a core learns about each instruction, which would not fit if there were 96 of them. */
+.macro rolled name, body, each=1, copies=1
+    begin \name
+    imul $ROUND / (\each * \copies), %rdi, %rdi
+    rounds
+    .rept \copies
+    \body
+    .endr
+    end
+.endm
+
 /* `op` is a macro that takes one register, which it both reads and writes. */
 .macro across name, op, constant, leave, count, registers:vararg
     begin \name, \constant
@@ -84,7 +95,7 @@ full_double: .double 1.2345678912345678, 1.2345678912345678
     \op %\kind\r
     .endm
     across \name\()_latency, apply_\name, \constant, \leave, 1, 0
-    across \name\()_interval, apply_\name, \constant, \leave, 12, SPARE_XMMS
+    across \name\()_interval, apply_\name, \constant, \leave, 12, ZERO_TO_11
 .endm
 
 .macro class name, chained, independent, each=1, constant=near_one_double, leave=
@@ -100,7 +111,7 @@ integer_class multiply, "imul %r12,"
 integer_class crc, "crc32 %r12,"
 integer_class double_shift, "shld $3, %r12,"
 class move, "mov %rax, %rcx; mov %rcx, %rax", "mov %r12, %rcx; mov %r12, %rax", 2
-class address, "lea 1(%r12, %rax, 4), %rax", "lea 1(%r12, %rcx, 4), %rax"
+class address, "lea 1(%rax, %r12, 4), %rax", "lea 1(%r12, %rcx, 4), %rax"
 class wide_multiply, "mul %r12; mov %rdx, %rax", "mov %r12, %rax; mul %r12"
 class population, "popcnt %rax, %rax", "mov %r12, %rax; popcnt %rax, %rax"
 class zero_count, "tzcnt %rax, %rax", "mov %r12, %rax; tzcnt %rax, %rax"
@@ -163,19 +174,30 @@ class gather, "gather 13, 1; gather 1, 13", "gather 13, 1; gather 13, 3", 2, lea
 probe width, "add %r12, %rax; nop; mov %r12, %r8; add %r12, %rcx; mov 512(%rsi), %r9; \
     xor %edx, %edx; add %r12, %rbx; mov %r12, %r10", 8
 
-probe load, "mov (%rsi), %rax; mov 8(%rsi), %rcx; mov 16(%rsi), %rdx", 3
+.macro twelve_loads
+    .irp n, ZERO_TO_11
+    mov 72 * \n(%rsi), %eax
+    .endr
+.endm
+.macro twelve_stores
+    .irp n, ZERO_TO_11
+    mov %eax, 4 * \n(%rsi)
+    .endr
+.endm
+rolled load, twelve_loads, 12
 probe vector_load, "movaps (%rsi), %xmm0; movaps 16(%rsi), %xmm1; movaps 32(%rsi), %xmm2", 3
-probe store, "mov %rax, (%rsi); mov %rax, 8(%rsi); mov %rax, 16(%rsi); mov %rax, 24(%rsi)", 4
+rolled store, twelve_stores, 12
 probe vector_store, "movaps %xmm0, (%rsi); movaps %xmm0, 16(%rsi)", 2
 probe indexed_load, "mov 512(%rsi, %rax, 8), %rax"
 probe vector_load_latency, "movq 512(%rsi, %rax, 8), %xmm0; movq %xmm0, %rax"
 
 /* Each chain goes through memory and one `add`. */
-probe forward_same, "mov %rax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax"
-probe forward_stack, "push %rax; pop %rax; add %r12, %rax"
-probe forward_other, "mov %rax, 7(%rsi, %r12); mov 8(%rsi), %rax; add %r12, %rax"
-probe forward_vector, "movaps %xmm0, (%rsi); movaps (%rsi), %xmm0; paddd %xmm12, %xmm0"
-probe forward_blocked, "mov %eax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax"
+rolled forward_same, "mov %rax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax", copies=3
+rolled forward_stack, "push %rax; pop %rax; add %r12, %rax", copies=3
+rolled forward_other, "mov %rax, 7(%rsi, %r12); mov 8(%rsi), %rax; add %r12, %rax", copies=3
+rolled forward_narrow, "mov %al, 8(%rsi); movzbl 8(%rsi), %eax; add %r12, %rax"
+rolled forward_vector, "movaps %xmm0, (%rsi); movaps (%rsi), %xmm0; paddd %xmm12, %xmm0"
+rolled forward_blocked, "mov %eax, 8(%rsi); mov 8(%rsi), %rax; add %r12, %rax"
 /* The store's address hangs on the load before it, and no load reads what is stored. */
 probe bypass, "mov 512(%rsi), %rax; imul %r12, %rax; imul %r12, %rax; imul %r12, %rax; \
     mov %r12, (%rsi, %rax)"
@@ -192,10 +214,9 @@ probe bypass, "mov 512(%rsi), %rax; imul %r12, %rax; imul %r12, %rax; imul %r12,
 probe short_string, "copy 256"
 probe long_string, "copy 4352"
 
-begin taken
-    imul $ROUND, %rdi, %rdi
-    rounds
-end
+/* Some cores take longer over a loop that is nearly empty than over one that fills their width. */
+rolled taken, "nop; nop"
+rolled padded_taken, "nop; nop; nop; nop; nop"
 
     .p2align 6
 callee:

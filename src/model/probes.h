@@ -20,9 +20,10 @@ zs_probe zs_probe_wide_256_interval, zs_probe_wide_512_interval, zs_probe_width;
 zs_probe zs_probe_load, zs_probe_vector_load, zs_probe_store, zs_probe_vector_store;
 zs_probe zs_probe_indexed_load, zs_probe_vector_load_latency;
 zs_probe zs_probe_forward_same, zs_probe_forward_stack, zs_probe_forward_other;
-zs_probe zs_probe_forward_vector, zs_probe_forward_blocked, zs_probe_bypass;
+zs_probe zs_probe_forward_narrow, zs_probe_forward_vector, zs_probe_forward_blocked,
+    zs_probe_bypass;
 zs_probe zs_probe_short_string, zs_probe_long_string;
-zs_probe zs_probe_taken, zs_probe_call, zs_probe_indirect;
+zs_probe zs_probe_taken, zs_probe_padded_taken, zs_probe_call, zs_probe_indirect;
 zs_probe zs_probe_trips; /* a round is a loop of `*data` multiplications and subtractions */
 
 /* For these, `data` is the address of a pointer, which they move on. */

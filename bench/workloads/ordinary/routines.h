@@ -1,6 +1,6 @@
 /* Ordinary routines, on which the pipeline model's error is measured.
  *
- *   cc -O2 -g main.c tuning.c held_out.c -o ordinary -lm
+ *   cc -O2 -g ordinary.c tuning.c held_out.c -o ordinary -lm
  *   ./ordinary              lists each routine with its set
  *   ./ordinary NAME         runs work_NAME once, for about a tenth of a second
  *

@@ -1,0 +1,112 @@
+#!/usr/bin/env python3
+"""The pipeline model: its hypotheses, its error on ordinary routines, its cost, and experiments.
+
+    bench/bench_model.py BUILD_DIR [PART...]    calibration, hypotheses, tuning, held-out, cost, experiment
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from typing import Any, NamedTuple
+
+from measure import ROOT, SCRATCH, ZENSCOPE, Command, compile_program, machine, run, table
+
+TRIALS = 20
+
+
+class Answer(NamedTuple):
+    keys: dict[str, Any]
+    seconds: float
+    peak_mib: float
+
+
+def ask(verb: str, *arguments: str | int | os.PathLike[str]) -> Answer:
+    result = SCRATCH / "result.json"
+    command = [str(word) for word in (ZENSCOPE, verb, "--format", "json", "-o", result, *arguments)]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                               stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Answer(json.loads(result.read_text()), time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def model(program: os.PathLike[str], routine: str, *arguments: str | int) -> Answer:
+    return ask("topdown", "--model", "--function", f"work_{routine}", "--", program, routine,
+               *arguments)
+
+
+def fit(name: str, keys: dict[str, Any]) -> list[str]:
+    return [name, keys["hypothesis"], f"{keys['timed_cycles'] / 1e6:.0f}",
+            f"{keys['modelled_cycles'] / 1e6:.0f}", f"{keys['model_error_percent']:+.1f}%"]
+
+
+FIT = ["routine", "hypothesis", "timed Mcycles", "modelled", "error"]
+
+
+def calibration() -> None:
+    answer = ask("calibrate", "--force")
+    table(f"Calibration on {machine()}", ["seconds", "peak MiB"],
+          [[f"{answer.seconds:.1f}", f"{answer.peak_mib:.0f}"]])
+
+
+def hypotheses() -> None:
+    program = compile_program("bench/workloads/bottlenecks.c")
+    cases = [["memory"], ["memory", "16K"], ["core"], ["frontend"], ["speculation"], ["retiring"]]
+    table("Hypotheses for bottlenecks.c", FIT,
+          [fit(" ".join(case), model(program, *case).keys) for case in cases])
+
+
+def errors(wanted: str) -> None:
+    folder = ROOT / "bench/workloads/ordinary"
+    program = compile_program(str(folder / "ordinary.c"), folder / "tuning.c", folder / "held_out.c",
+                              "-lm")
+    listed = subprocess.run([program], check=True, capture_output=True, text=True).stdout
+    names = [name for name, kind in map(str.split, listed.splitlines()) if kind == wanted]
+    results = {name: model(program, name).keys for name in names}
+    median = statistics.median(abs(keys["model_error_percent"]) for keys in results.values())
+    table(f"Model error on the {wanted} routines", FIT,
+          [*(fit(name, keys) for name, keys in results.items()),
+           ["median, without sign", "", "", "", f"{median:.1f}%"]])
+
+
+def cost() -> None:
+    program = compile_program("bench/workloads/speed.c", "-lz")
+    rows = []
+    for routine in ["loop", "fib", "sort", "interp", "deflate", "matmul"]:
+        probe: Command = [program, routine, 500]
+        answer = model(program, routine, round(500 / run(probe)))
+        rows.append([routine, f"{answer.keys['seconds']:.2f}", f"{answer.seconds:.1f}",
+                     f"{answer.peak_mib:.0f}", f"{answer.keys['model_error_percent']:+.1f}%"])
+    table("topdown --model on about one second of speed.c",
+          ["routine", "native s", "answer s", "peak MiB", "error"], rows)
+
+
+def experiment() -> None:
+    program = compile_program("bench/workloads/speed.c", "-lz")
+    rows = []
+    for scope in [[], ["--function", "work_loop"]]:
+        found = [sum(ask("experiment", "--vary", f"n={values}", *scope, "--", program, "loop",
+                         "{n}").keys["conclusive"] for _ in range(TRIALS))
+                 for values in ["20,20", "20,22"]]
+        rows.append([" ".join(scope) or "the whole command", *map(str, found)])
+    table(f"Conclusive experiments of {TRIALS}", ["timing", "identical", "10% more work"], rows)
+
+
+def main() -> None:
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    os.environ["ZENSCOPE_CALIBRATION"] = str(SCRATCH / "calibration.json")
+    parts = {"calibration": calibration, "hypotheses": hypotheses,
+             "tuning": lambda: errors("tuning"), "held-out": lambda: errors("held-out"),
+             "cost": cost, "experiment": experiment}
+    for name in sys.argv[2:] or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
