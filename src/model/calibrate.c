@@ -15,9 +15,9 @@
 
 /* The quick passes come between the slow ones, so that no one burst of noise can reach them all. */
 enum {
-    MEMORY_PASSES = 7,
-    CORE_PASSES = 4, /* after each of those */
-    PASSES = MEMORY_PASSES * CORE_PASSES,
+
+    CORE_PASSES = 4, /* after each pass over memory */
+    PASSES = ZS_MEMORY_PASSES * CORE_PASSES,
 };
 /* No pass starts that would be likely to end after this. */
 #define DEADLINE_NS UINT64_C(14000000000)
@@ -36,7 +36,9 @@ static int estimate(const struct zs_machine *passes, size_t count,
                            "cannot measure %s: this process may not make memory executable",
                            parameter->name);
     }
-    double value = zs_quantile(values, count, quantiles[parameter->estimate]);
+    double value = parameter->estimate == ZS_TAKE_LAST
+                       ? values[count - 1]
+                       : zs_quantile(values, count, quantiles[parameter->estimate]);
     zs_machine_set(machine, parameter, fmin(fmax(value, parameter->least), parameter->most));
     return ZS_OK;
 }
@@ -45,17 +47,18 @@ int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct
 {
     alignas(ZS_PAGE_SIZE) char scratch[ZS_PROBE_SCRATCH];
     struct zs_machine passes[PASSES], latest = {0};
+    struct zs_memory_history history = {0};
     size_t count = 0;
     uint64_t start = zs_now_ns();
-    for (uint64_t done = 1; done <= MEMORY_PASSES; done++) {
-        ZS_TRY(zs_calibrate_memory(&latest, error));
+    for (uint64_t done = 1; done <= ZS_MEMORY_PASSES; done++) {
+        ZS_TRY(zs_calibrate_memory(&latest, &history, error));
         for (int i = 0; i < CORE_PASSES; i++) {
             zs_calibrate_core(&latest, scratch);
             zs_calibrate_frontend(&latest, scratch);
             passes[count++] = latest;
         }
         if (progress.update)
-            progress.update(progress.context, done, MEMORY_PASSES);
+            progress.update(progress.context, done, ZS_MEMORY_PASSES);
         if ((zs_now_ns() - start) / done * (done + 1) > DEADLINE_NS)
             break;
     }

@@ -79,6 +79,9 @@ static void time_branches(struct zs_machine *machine, void *scratch)
     machine->call_interval = zs_probe_each(zs_probe_call, scratch) / 2;
     machine->indirect_interval =
         zs_probe_each(zs_probe_indirect, scratch) - machine->taken_interval;
+    machine->target_history =
+        zs_probe_each(zs_probe_shared_indirect, scratch) <
+        machine->indirect_interval + 2 * machine->taken_interval + machine->mispredict / 4;
     machine->branch_history = history_length(machine);
 
     double known = time_copies(zs_piece_jump, FEW_JUMPS, scratch);

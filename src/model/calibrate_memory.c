@@ -1,20 +1,21 @@
 /* Calibration of caches, TLBs and memory, from the time of a load in working sets of every size.
  * The sizes are the effective ones: a guest gets a share of the last cache, whatever CPUID says. */
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/random.h"
 #include "base/util.h"
 #include "model/probes.h"
+#include "model/statistics.h"
 
 #define ARENA_BYTES ((size_t)256 << 20)
 
 enum {
     SMALLEST_SET = 8192,
-    CURVE_POINTS = 31, /* two to an octave, from SMALLEST_SET to ARENA_BYTES */
+
     FEWEST_PAGES = 8,
-    TLB_POINTS = 23, /* likewise, up to 16384 pages */
+    TLB_POINTS = 21, /* up to 8192 pages */
     CHASE_ROUNDS = 16,
     LONGEST_WARM_UP = 1 << 18, /* loads */
     SCATTER_ROUNDS = 32,
@@ -24,7 +25,7 @@ enum {
 };
 
 struct curve {
-    double size[CURVE_POINTS], cycles[CURVE_POINTS];
+    double size[ZS_CURVE_POINTS], cycles[ZS_CURVE_POINTS];
     size_t count;
 };
 
@@ -81,6 +82,16 @@ static void trace_curve(char *arena, size_t first, size_t points, bool spread, s
     }
 }
 
+/* Adds this pass's curve to the earlier ones, and replaces it by what they say together. Figures
+ * that come from differences between points are only as good as the worse point. */
+static void settle(struct curve *curve, double seen[][ZS_MEMORY_PASSES], size_t pass)
+{
+    for (size_t i = 0; i < curve->count; i++) {
+        seen[i][pass] = curve->cycles[i];
+        curve->cycles[i] = zs_quantile(seen[i], pass + 1, 0.25);
+    }
+}
+
 /* Spreading the same number of lines over as many pages adds only the cost of translation. */
 static void find_tlbs(struct zs_machine *machine, const struct curve *packed, struct curve *spread)
 {
@@ -90,7 +101,8 @@ static void find_tlbs(struct zs_machine *machine, const struct curve *packed, st
     const double between = 256;
     machine->tlb1_miss = fmax(curve_at(spread, between), 0);
     machine->tlb2_miss = fmax(spread->cycles[spread->count - 1], machine->tlb1_miss);
-    machine->tlb2_entries = curve_crossing(spread, (machine->tlb1_miss + machine->tlb2_miss) / 2);
+    machine->tlb2_entries =
+        curve_crossing(spread, (3 * machine->tlb1_miss + machine->tlb2_miss) / 4);
     while (spread->size[spread->count - 1] > between)
         spread->count--;
     machine->tlb1_entries = curve_crossing(spread, machine->tlb1_miss / 2);
@@ -189,7 +201,8 @@ static double longest_stride(const struct zs_machine *machine, char *arena)
     return (double)lines / 2 * ZS_LINE_BYTES;
 }
 
-int zs_calibrate_memory(struct zs_machine *machine, struct zs_error *error)
+int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *history,
+                        struct zs_error *error)
 {
     /* Pages are of whatever size the system gives a program that does not ask. */
     size_t size = ARENA_BYTES + SCATTER_ADDRESSES * sizeof(char *);
@@ -200,7 +213,9 @@ int zs_calibrate_memory(struct zs_machine *machine, struct zs_error *error)
 
     struct curve packed, spread;
     trace_curve(arena, FEWEST_PAGES, TLB_POINTS, true, &spread);
-    trace_curve(arena, SMALLEST_SET / ZS_LINE_BYTES, CURVE_POINTS, false, &packed);
+    trace_curve(arena, SMALLEST_SET / ZS_LINE_BYTES, ZS_CURVE_POINTS, false, &packed);
+    settle(&spread, history->spread, history->passes);
+    settle(&packed, history->packed, history->passes++);
     find_tlbs(machine, &packed, &spread);
     find_caches(machine, &packed);
     time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));

@@ -151,9 +151,11 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
 
     const struct zs_store *first = pending_store(unit, access->address, issue);
     const struct zs_store *last = pending_store(unit, access->address + access->size - 1, issue);
+    /* A load that no one store covers has to wait until they are all in the cache. */
     if (first != last) {
-        double data = zs_later(first ? first->data : 0, last ? last->data : 0);
-        return (struct zs_arrival){zs_later(arrival.time, data + machine->forward_blocked), true};
+        double written = zs_later(first ? first->commit : 0, last ? last->commit : 0);
+        return (struct zs_arrival){zs_later(arrival.time, written + machine->forward_blocked),
+                                   true};
     }
     if (first) {
         double forward = forward_latency(machine, first, op);

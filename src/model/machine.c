@@ -15,9 +15,9 @@
 #define ENTRIES(member, most) PLAIN(member, "entries", 4, most, HIGH)
 #define CYCLES(member, estimate) PLAIN(member, "cycles", 0, 2000, estimate)
 #define LEVEL(name, level)                                                                         \
-    PARAMETER(name "_latency", levels[level].latency, "cycles", 1, 20000, LOW),                    \
-        PARAMETER(name "_read_line", levels[level].read_line, "cycles", 0.1, 2000, MEDIAN),        \
-        PARAMETER(name "_write_line", levels[level].write_line, "cycles", 0.1, 2000, MEDIAN),      \
+    PARAMETER(name "_latency", levels[level].latency, "cycles", 1, 20000, LAST),                   \
+        PARAMETER(name "_read_line", levels[level].read_line, "cycles", 0.1, 2000, LOW),           \
+        PARAMETER(name "_write_line", levels[level].write_line, "cycles", 0.1, 2000, LOW),         \
         PARAMETER(name "_overlap", levels[level].overlap, "misses", 1, 256, MEDIAN)
 #define CLASS(name, member)                                                                        \
     {name, "cycles", offsetof(struct zs_machine, member), 0, 20000, ZS_TAKE_LOW, true},
@@ -55,6 +55,7 @@ static const struct zs_parameter parameters[] = {
     CYCLES(call_interval, LOW),
     CYCLES(indirect_interval, LOW),
     PLAIN(branch_history, "taken branches", 8, 256, MEDIAN),
+    PLAIN(target_history, "1 if used", 0, 1, MEDIAN),
     ENTRIES(branch_targets, 65536),
     CYCLES(target_miss, LOW),
     PLAIN(op_cache, "ops", 64, 65536, MEDIAN),
@@ -63,17 +64,17 @@ static const struct zs_parameter parameters[] = {
     PLAIN(code_cache_bytes, "bytes", 4 * KIB, MIB, MEDIAN),
     PARAMETER("l2_code_line", levels[ZS_L2].code_line, "cycles", 0.1, 2000, LOW),
     PARAMETER("l3_code_line", levels[ZS_L3].code_line, "cycles", 0.1, 2000, LOW),
-    PARAMETER("l1_bytes", levels[ZS_L1].bytes, "bytes", 4 * KIB, MIB, HIGH),
-    PARAMETER("l2_bytes", levels[ZS_L2].bytes, "bytes", 32 * KIB, 256 * MIB, HIGH),
-    PARAMETER("l3_bytes", levels[ZS_L3].bytes, "bytes", 32 * KIB, 256 * MIB, MEDIAN),
-    PARAMETER("l1_latency", levels[ZS_L1].latency, "cycles", 1, 2000, LOW),
+    PARAMETER("l1_bytes", levels[ZS_L1].bytes, "bytes", 4 * KIB, MIB, LAST),
+    PARAMETER("l2_bytes", levels[ZS_L2].bytes, "bytes", 32 * KIB, 256 * MIB, LAST),
+    PARAMETER("l3_bytes", levels[ZS_L3].bytes, "bytes", 32 * KIB, 256 * MIB, LAST),
+    PARAMETER("l1_latency", levels[ZS_L1].latency, "cycles", 1, 2000, LAST),
     LEVEL("l2", ZS_L2),
     LEVEL("l3", ZS_L3),
     LEVEL("memory", ZS_DRAM),
-    ENTRIES(tlb1_entries, 1024),
-    CYCLES(tlb1_miss, MEDIAN),
-    ENTRIES(tlb2_entries, 65536),
-    CYCLES(tlb2_miss, MEDIAN),
+    PLAIN(tlb1_entries, "entries", 4, 1024, LAST),
+    CYCLES(tlb1_miss, LAST),
+    PLAIN(tlb2_entries, "entries", 4, 65536, LAST),
+    CYCLES(tlb2_miss, LAST),
     PLAIN(prefetch_stride, "bytes", 0, MIB, MEDIAN),
 #define X(constant, name, sample)                                                                  \
     CLASS(#name "_latency", classes[ZS_CLASS_##constant].latency)                                  \

@@ -95,6 +95,7 @@ struct zs_machine {
     double string_start, string_line;
 
     double mispredict, taken_interval, call_interval, indirect_interval;
+    double target_history; /* 1 if where indirect branches went helps to predict the next */
     double branch_history, branch_targets, target_miss;
     double op_cache, decode_interval, long_decode_interval, code_cache_bytes;
 
@@ -108,7 +109,12 @@ struct zs_machine {
 };
 
 /* Noise only ever makes a core look slower, which says what quantile of its trials to believe. */
-enum zs_estimate { ZS_TAKE_LOW, ZS_TAKE_MEDIAN, ZS_TAKE_HIGH };
+enum zs_estimate {
+    ZS_TAKE_LOW,
+    ZS_TAKE_MEDIAN,
+    ZS_TAKE_HIGH,
+    ZS_TAKE_LAST, /* each pass already takes in those before it */
+};
 
 struct zs_parameter {
     const char *name, *unit;

@@ -36,6 +36,7 @@ bool zs_predictor_init(struct zs_predictor *predictor, const struct zs_machine *
         for (uint32_t n = 0; n < predictor->lengths[i]; n++)
             predictor->powers[i] *= PATH_BASE;
     }
+    predictor->remembers_targets = machine->target_history > 0.5;
     predictor->biases = calloc(BIASES, sizeof *predictor->biases);
     return predictor->biases && init_tables(&predictor->directions, DIRECTION_ENTRIES) &&
            init_tables(&predictor->targets, TARGET_ENTRIES) &&
@@ -162,10 +163,11 @@ struct zs_prediction zs_predictor_step(struct zs_predictor *predictor, unsigned 
                                        uint64_t address, uint64_t end, uint64_t next)
 {
     struct zs_prediction prediction = {0};
+    bool indirect = flow == ZS_FLOW_INDIRECT_JUMP || flow == ZS_FLOW_INDIRECT_CALL;
     bool taken = flow != ZS_FLOW_CONDITIONAL || next != end;
     if (flow == ZS_FLOW_CONDITIONAL)
         prediction = guess(predictor, &predictor->directions, address, taken);
-    else if (flow == ZS_FLOW_INDIRECT_JUMP || flow == ZS_FLOW_INDIRECT_CALL)
+    else if (indirect)
         prediction = guess(predictor, &predictor->targets, address, (uint32_t)next);
     else if (flow == ZS_FLOW_RETURN)
         prediction.wrong = predictor->returns[--predictor->depth % ZS_RETURN_STACK] != next;
@@ -173,8 +175,8 @@ struct zs_prediction zs_predictor_step(struct zs_predictor *predictor, unsigned 
         predictor->returns[predictor->depth++ % ZS_RETURN_STACK] = end;
     if (taken) {
         prediction.unknown = !zs_cache_touch_spread(&predictor->known, address);
-        if (prediction.varies || flow == ZS_FLOW_RETURN)
-            remember_path(predictor, address, next);
+        if (prediction.varies || flow == ZS_FLOW_RETURN || zs_flow_is_call(flow))
+            remember_path(predictor, address, indirect && !predictor->remembers_targets ? 0 : next);
     }
     return prediction;
 }

@@ -38,6 +38,8 @@ struct zs_predictor {
     uint64_t paths[ZS_HISTORY_RING], powers[ZS_HISTORY_LENGTHS];
     uint32_t lengths[ZS_HISTORY_LENGTHS], position;
 
+    bool remembers_targets;
+
     uint64_t returns[ZS_RETURN_STACK];
     uint32_t depth;
     uint64_t random;

@@ -176,12 +176,12 @@ probe width, "add %r12, %rax; nop; mov %r12, %r8; add %r12, %rcx; mov 512(%rsi),
 
 .macro twelve_loads
     .irp n, ZERO_TO_11
-    mov 72 * \n(%rsi), %eax
+    mov 8 * \n(%rsi), %rax
     .endr
 .endm
 .macro twelve_stores
     .irp n, ZERO_TO_11
-    mov %eax, 4 * \n(%rsi)
+    mov %rax, 8 * (\n % 2)(%rsi)
     .endr
 .endm
 rolled load, twelve_loads, 12
@@ -239,6 +239,23 @@ begin indirect
     inc %rdi
     .p2align 6
 2:
+end
+
+/* The same, but the two meet again at once, so that only the jump's own past can predict it. */
+begin shared_indirect
+    imul $ROUND, %rdi, %rdi
+    lea 1f(%rip), %rax
+    lea 2f(%rip), %rcx
+    xor %rax, %rcx
+    rounds
+    xor %rcx, %rax
+    jmp *%rax
+    .p2align 4
+1:  jmp 3f
+    .p2align 4
+2:  jmp 3f
+    .p2align 4
+3:
 end
 
 /* Branches on the low bit of successive bytes, which are loaded well ahead. data: a cursor. */

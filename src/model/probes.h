@@ -23,7 +23,8 @@ zs_probe zs_probe_forward_same, zs_probe_forward_stack, zs_probe_forward_other;
 zs_probe zs_probe_forward_narrow, zs_probe_forward_vector, zs_probe_forward_blocked,
     zs_probe_bypass;
 zs_probe zs_probe_short_string, zs_probe_long_string;
-zs_probe zs_probe_taken, zs_probe_padded_taken, zs_probe_call, zs_probe_indirect;
+zs_probe zs_probe_taken, zs_probe_padded_taken, zs_probe_call, zs_probe_indirect,
+    zs_probe_shared_indirect;
 zs_probe zs_probe_trips; /* a round is a loop of `*data` multiplications and subtractions */
 
 /* For these, `data` is the address of a pointer, which they move on. */
@@ -62,6 +63,17 @@ double zs_probe_loop(const struct zs_stretch *stretches, size_t count, void *dat
 void zs_calibrate_core(struct zs_machine *machine, void *scratch);
 /* Needs the figures of the core. */
 void zs_calibrate_frontend(struct zs_machine *machine, void *scratch);
-int zs_calibrate_memory(struct zs_machine *machine, struct zs_error *error);
+
+#define ZS_MEMORY_PASSES 9
+#define ZS_CURVE_POINTS 31 /* working sets from 8 KiB to 256 MiB, two to an octave */
+
+/* The time of a load at each size, in each pass so far. Starts zeroed. */
+struct zs_memory_history {
+    size_t passes;
+    double packed[ZS_CURVE_POINTS][ZS_MEMORY_PASSES], spread[ZS_CURVE_POINTS][ZS_MEMORY_PASSES];
+};
+
+int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *history,
+                        struct zs_error *error);
 
 #endif
