@@ -182,7 +182,7 @@ static void refine_gather(struct planner *planner, const ZydisDecodedOperand *op
 }
 
 /* Shuffles and the like read all of their operand, whatever the mask. */
-static bool mask_limits_access(const ZydisDecodedInstruction *decoded)
+static bool mask_limits_reading(const ZydisDecodedInstruction *decoded)
 {
     switch (decoded->meta.exception_class) {
     case ZYDIS_EXCEPTION_CLASS_E1:
@@ -193,7 +193,7 @@ static bool mask_limits_access(const ZydisDecodedInstruction *decoded)
     case ZYDIS_EXCEPTION_CLASS_E6:
     case ZYDIS_EXCEPTION_CLASS_E10:
     case ZYDIS_EXCEPTION_CLASS_E11:
-        return has_opmask(decoded);
+        return true;
     default:
         return false;
     }
@@ -309,12 +309,13 @@ static void plan_operand(struct planner *planner, const ZydisDecodedOperand *ope
     struct zs_recipe *recipe = add_operand(planner, operand);
     if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
         refine_gather(planner, operand, recipe);
-    else if (mask_limits_access(&planner->decoded))
+    else if (has_opmask(&planner->decoded) &&
+             ((recipe->flags & ZS_RECIPE_WRITES) || mask_limits_reading(&planner->decoded)))
         refine_opmask(planner, operand, recipe);
     else
         refine_by_mnemonic(planner, recipe);
     /* A store that leaves some elements alone does not read them. */
-    if ((recipe->lanes || has_opmask(&planner->decoded)) && (recipe->flags & ZS_RECIPE_WRITES))
+    if (recipe->lanes && (recipe->flags & ZS_RECIPE_WRITES))
         recipe->flags &= (uint8_t)~ZS_RECIPE_READS;
 }
 
@@ -341,21 +342,14 @@ static void plan_operands(struct planner *planner)
 /* How far one pointer has moved gives the count and the direction for both. */
 static void plan_repeated(struct planner *planner)
 {
-    uint8_t pointer = planner->insn->gprs_written >> ZS_RDI & 1 ? ZS_RDI : ZS_RSI;
-    for (size_t i = 0; i < planner->decoded.operand_count; i++) {
-        const ZydisDecodedOperand *operand = &planner->operands[i];
-        if (!is_data(operand))
-            continue;
-        if (gpr_of(operand->mem.base) != pointer)
-            term_of(planner, gpr_of(operand->mem.base));
-        if (operand->mem.segment == ZYDIS_REGISTER_FS)
-            segment_value(planner, ZYDIS_REGISTER_FS);
-    }
+    uint8_t pointer = ZS_RSI;
+    for (size_t i = 0; i < planner->decoded.operand_count; i++)
+        if (is_data(&planner->operands[i]))
+            pointer = gpr_of(planner->operands[i].mem.base);
     size_t first = planner->plan->recipe_count;
-    uint16_t before = capture_gpr(planner, pointer);
     plan_operands(planner);
-    /* A GS base may have come between. */
-    if (planner->value_count != before + 1)
+    uint16_t before = exact_value_of(planner, pointer);
+    if (before + 1 != planner->value_count)
         before = capture_gpr(planner, pointer);
     capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_GPR, .reg = pointer, .after = true});
     for (size_t i = first; i < planner->plan->recipe_count; i++) {
@@ -505,6 +499,7 @@ static void forget_everything(struct planner *planner)
     planner->fs_base.known = false;
 }
 
+/* Zydis does not report that cmps and scas move their pointers. */
 static bool may_change_anything(const struct planner *planner)
 {
     const ZydisDecodedInstruction *decoded = &planner->decoded;

@@ -35,7 +35,7 @@ struct reason {
 struct zs_writer {
     /* The calling thread's. */
     char *name;
-    bool memory, begun;
+    bool memory, nameless, begun;
     struct zs_bytes description;
     ZS_VEC(struct thread) threads;
     ZS_VEC(struct module) modules;
@@ -133,6 +133,7 @@ int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **r
     writer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     writer->name = strdup(options->name ? options->name : "the trace");
     writer->memory = options->memory;
+    writer->nameless = options->nameless;
     writer->ring.size = options->ring_bytes;
     writer->output.fd = options->fd;
     writer->output.name = writer->name;
@@ -417,7 +418,8 @@ int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
         zs_trace_ring_write(&writer->ring, &writer->output);
         writer->totals.instructions = writer->ring.instructions;
     }
-    store_symbols(writer);
+    if (!writer->nameless)
+        store_symbols(writer);
     if (!writer->failed)
         zs_trace_output_end(&writer->output);
     note_output(writer, 0, 0);

@@ -16,6 +16,7 @@ struct zs_writer_options {
     char *const *command; /* ends with NULL; may be NULL */
     bool memory;          /* records carry captured values */
     uint64_t ring_bytes;  /* keep only about this much of each thread, packed; 0 keeps it all */
+    bool nameless;        /* spares reading symbols, for a trace that no one will report on */
 };
 
 struct zs_writer;
