@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/util.h"
 #include "base/worker.h"
 
 enum {
-    MAX_PACKED = 32, /* jobs that wait for a slow output, before packing pauses */
-    BACKLOG_PER_WORKER =
-        2 /* another worker joins above this; sooner, it only displaces the target */
+    MAX_PACKED = 32,        /* jobs that wait for a slow output, before packing pauses */
+    BACKLOG_PER_WORKER = 2, /* another joins above this; sooner, it only displaces the target */
+    SETTLE_NS = 5000000,    /* between moves, since a threaded target is on several cores */
+    NO_CPU = -1,
 };
 
 struct job {
@@ -19,37 +21,77 @@ struct job {
     bool packed, intact;
 };
 
+struct worker {
+    struct zs_pool *pool;
+    pthread_t thread;
+    pthread_cond_t wake;
+    bool asleep;
+    int placed_for; /* the target's core */
+    uint64_t placed_at;
+};
+
 struct zs_pool {
     struct zs_pool_options options;
     struct zs_packer *own_packer; /* of the submitting thread */
-    pthread_t workers[ZS_MAX_WORKERS];
-    size_t worker_limit;
+    cpu_set_t allowed;
+    _Atomic int target_cpu;
 
     pthread_mutex_t lock;
-    pthread_cond_t work, progress;
+    pthread_cond_t progress;
+    struct worker workers[ZS_MAX_WORKERS];
+    size_t worker_count, worker_limit;
     struct job *oldest, *unstarted, *newest;
-    size_t job_count, unstarted_count, worker_count, idle_count;
+    size_t job_count, unstarted_count;
     bool delivering, closing;
 };
 
 struct zs_pool *zs_pool_new(const struct zs_pool_options *options)
 {
     struct zs_pool *pool = malloc(sizeof *pool);
-    if (pool)
-        *pool = (struct zs_pool){.options = *options,
-                                 .worker_limit = zs_worker_limit(),
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .work = PTHREAD_COND_INITIALIZER,
-                                 .progress = PTHREAD_COND_INITIALIZER};
+    if (!pool)
+        return NULL;
+    *pool = (struct zs_pool){.options = *options,
+                             .target_cpu = NO_CPU,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .progress = PTHREAD_COND_INITIALIZER,
+                             .worker_limit = zs_worker_limit()};
+    sched_getaffinity(0, sizeof pool->allowed, &pool->allowed);
     return pool;
 }
 
-static bool can_start(const struct zs_pool *pool)
+void zs_pool_keep_off_cpu(struct zs_pool *pool, int cpu)
 {
-    return pool->unstarted && pool->job_count - pool->unstarted_count < MAX_PACKED;
+    pool->target_cpu = cpu;
+}
+
+/* With a worker for every core, the last to join gets the target's. */
+static void take_place(struct worker *worker)
+{
+    const struct zs_pool *pool = worker->pool;
+    int cpu = pool->target_cpu;
+    if (cpu == worker->placed_for || zs_now_ns() - worker->placed_at < SETTLE_NS)
+        return;
+    zs_worker_place(&pool->allowed, cpu, worker - pool->workers + 1 == CPU_COUNT(&pool->allowed));
+    worker->placed_for = cpu;
+    worker->placed_at = zs_now_ns();
 }
 
 /* The functions from here to work() are called with the lock held, and may release it meanwhile. */
+static bool has_job_for(const struct zs_pool *pool, size_t worker)
+{
+    return pool->unstarted_count > worker * BACKLOG_PER_WORKER &&
+           pool->job_count - pool->unstarted_count < MAX_PACKED;
+}
+
+static void wake_workers(struct zs_pool *pool)
+{
+    for (size_t i = 0; i < pool->worker_count && (pool->closing || has_job_for(pool, i)); i++) {
+        if (pool->workers[i].asleep)
+            pthread_cond_signal(&pool->workers[i].wake);
+        pool->workers[i].asleep = false;
+    }
+}
+
 static void deliver_packed(struct zs_pool *pool)
 {
     while (!pool->delivering && pool->oldest && pool->oldest->packed) {
@@ -64,18 +106,22 @@ static void deliver_packed(struct zs_pool *pool)
         pool->delivering = false;
         pool->job_count--;
         pthread_cond_signal(&pool->progress);
+        wake_workers(pool);
     }
 }
 
-static void run_job(struct zs_pool *pool, struct zs_packer **packer)
+/* `worker` is NULL for the submitting thread. */
+static void run_job(struct zs_pool *pool, struct worker *worker, struct zs_packer **packer)
 {
+    const struct zs_pool_options *options = &pool->options;
     struct job *job = pool->unstarted;
     pool->unstarted = job->next;
     pool->unstarted_count--;
     pthread_mutex_unlock(&pool->lock);
+    if (worker)
+        take_place(worker);
     if (!*packer)
-        *packer =
-            zs_packer_new(pool->options.paths, pool->options.memory, pool->options.chunk_words);
+        *packer = zs_packer_new(options->paths, options->memory, options->chunk_words);
     job->frames.failed = !*packer;
     job->intact = !*packer || zs_packer_pack(*packer, job->input, &job->frames);
     job->done(job->context);
@@ -86,29 +132,20 @@ static void run_job(struct zs_pool *pool, struct zs_packer **packer)
 
 static void *work(void *argument)
 {
-    struct zs_pool *pool = argument;
+    struct worker *worker = argument;
+    struct zs_pool *pool = worker->pool;
     struct zs_packer *packer = NULL;
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
-        if (can_start(pool)) {
-            run_job(pool, &packer);
-            continue;
-        }
-        pool->idle_count++;
-        pthread_cond_wait(&pool->work, &pool->lock);
-        pool->idle_count--;
+        worker->asleep = !has_job_for(pool, (size_t)(worker - pool->workers));
+        if (worker->asleep)
+            pthread_cond_wait(&worker->wake, &pool->lock);
+        else
+            run_job(pool, worker, &packer);
     }
     pthread_mutex_unlock(&pool->lock);
     zs_packer_delete(packer);
     return NULL;
-}
-
-static void start_worker(struct zs_pool *pool)
-{
-    if (zs_worker_start(&pool->workers[pool->worker_count], work, pool))
-        pool->worker_count++;
-    else
-        pool->worker_limit = pool->worker_count;
 }
 
 bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*done)(void *context),
@@ -132,15 +169,18 @@ bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*don
 void zs_pool_dispatch(struct zs_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    size_t busy = pool->worker_count - pool->idle_count;
-    bool wanted = pool->unstarted_count > busy * BACKLOG_PER_WORKER;
-    bool wake = wanted && pool->idle_count > 0;
-    if (wanted && !wake && pool->worker_count < pool->worker_limit)
-        start_worker(pool);
+    wake_workers(pool);
+    if (pool->worker_count < pool->worker_limit && has_job_for(pool, pool->worker_count)) {
+        struct worker *worker = &pool->workers[pool->worker_count];
+        *worker =
+            (struct worker){.pool = pool, .wake = PTHREAD_COND_INITIALIZER, .placed_for = NO_CPU};
+        if (zs_worker_start(&worker->thread, work, worker))
+            pool->worker_count++;
+        else
+            pool->worker_limit = pool->worker_count;
+    }
     bool alone = pool->worker_count == 0;
     pthread_mutex_unlock(&pool->lock);
-    if (wake)
-        pthread_cond_signal(&pool->work);
     if (alone)
         zs_pool_wait(pool, 0);
 }
@@ -149,14 +189,11 @@ void zs_pool_wait(struct zs_pool *pool, size_t most)
 {
     pthread_mutex_lock(&pool->lock);
     while (pool->job_count > most) {
-        if (can_start(pool))
-            run_job(pool, &pool->own_packer);
+        if (has_job_for(pool, 0))
+            run_job(pool, NULL, &pool->own_packer);
         else
             pthread_cond_wait(&pool->progress, &pool->lock);
     }
-    /* Workers may have paused for a delivery that this thread made. */
-    if (pool->unstarted)
-        pthread_cond_signal(&pool->work);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -167,10 +204,10 @@ void zs_pool_delete(struct zs_pool *pool)
     zs_pool_wait(pool, 0);
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_broadcast(&pool->work);
+    wake_workers(pool);
     pthread_mutex_unlock(&pool->lock);
     for (size_t i = 0; i < pool->worker_count; i++)
-        pthread_join(pool->workers[i], NULL);
+        pthread_join(pool->workers[i].thread, NULL);
     zs_packer_delete(pool->own_packer);
     free(pool);
 }

@@ -24,6 +24,8 @@ void zs_pool_delete(struct zs_pool *pool);
 /* `done` is called once the words are packed. False, without that call, when out of memory. */
 bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*done)(void *context),
                     void *context);
+/* The words come from this core, so workers use it last. */
+void zs_pool_keep_off_cpu(struct zs_pool *pool, int cpu);
 /* Sets workers to what has been submitted. */
 void zs_pool_dispatch(struct zs_pool *pool);
 /* Helps with the work until at most `most` submissions are undelivered. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/spool.h"
 #include "base/util.h"
 #include "trace/file.h"
 
@@ -128,9 +129,13 @@ static int take_frame(struct scan *scan, struct zs_error *error)
     return outcome;
 }
 
-static int refuse_kind(const char *name, struct zs_error *error)
+static int check_magic(void *context, const char *head, size_t size, struct zs_error *error)
 {
-    zs_error_set(error, ZS_ERR_FORMAT, "%s is not a zenscope trace", name);
+    const struct zs_reader *reader = context;
+    if (size > 0 && memcmp(head, ZS_TRACE_MAGIC, ZS_MIN(size, ZS_TRACE_MAGIC_SIZE)) == 0)
+        return ZS_OK;
+    zs_error_set(error, ZS_ERR_FORMAT, "%s is %s", reader->name,
+                 size ? "not a zenscope trace" : "empty");
     zs_error_advise(error, "record one with: zenscope trace -- COMMAND");
     return ZS_ERR_FORMAT;
 }
@@ -141,12 +146,9 @@ static int take_header(struct scan *scan, struct zs_error *error)
     const char *name = scan->reader->name;
     struct zs_file_header header = {0};
     size_t size = ZS_MIN(info->file_bytes, sizeof header);
-    if (size == 0)
-        return zs_fail(error, ZS_ERR_FORMAT, "%s is empty", name);
     ZS_TRY(zs_reader_load(scan->reader, 0, size, &scan->window, error));
     memcpy(&header, scan->window.items, size);
-    if (memcmp(header.magic, ZS_TRACE_MAGIC, ZS_MIN(size, sizeof header.magic)) != 0)
-        return refuse_kind(name, error);
+    ZS_TRY(check_magic(scan->reader, (const char *)&header, size, error));
     if (size == sizeof header && header.version != ZS_FORMAT_VERSION) {
         zs_error_set(error, ZS_ERR_FORMAT,
                      "%s is damaged, or has version %" PRIu32 " of the trace format, not %d", name,
@@ -193,43 +195,15 @@ static int scan_frames(struct scan *scan, struct zs_error *error)
     return zs_facts_seal(&scan->reader->facts) == ZS_OK ? ZS_OK : zs_fail_memory(error);
 }
 
-/* Stops early on input of another kind, which may be endless. */
-static int copy_stream(int from, FILE *to, const char *name, struct zs_error *error)
-{
-    char buffer[READ_AHEAD_BYTES];
-    for (size_t copied = 0;;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(from, buffer, sizeof buffer));
-        if (got < 0)
-            return zs_fail_errno(error, "cannot read %s", name);
-        size_t size = (size_t)got;
-        if (copied < ZS_TRACE_MAGIC_SIZE && memcmp(buffer, &ZS_TRACE_MAGIC[copied],
-                                                   ZS_MIN(size, ZS_TRACE_MAGIC_SIZE - copied)) != 0)
-            return refuse_kind(name, error);
-        if (fwrite(buffer, 1, size, to) != size || fflush(to) != 0)
-            return zs_fail_errno(error, "cannot keep a temporary copy of %s", name);
-        if (size == 0)
-            return ZS_OK;
-        copied += size;
-    }
-}
-
 /* Gives the reader a descriptor of its own, in which it can seek. */
 static int adopt(struct zs_reader *reader, int fd, struct zs_error *error)
 {
     struct stat file;
-    if (fstat(fd, &file) != 0)
+    ZS_TRY(zs_spool(fd, reader->name, check_magic, reader, &reader->fd, error));
+    if (fstat(reader->fd, &file) != 0)
         return zs_fail_errno(error, "cannot read %s", reader->name);
-    FILE *copy = S_ISREG(file.st_mode) ? NULL : tmpfile();
-    if (!copy && !S_ISREG(file.st_mode))
-        return zs_fail_errno(error, "cannot make a temporary copy of %s", reader->name);
-    int status = copy ? copy_stream(fd, copy, reader->name, error) : ZS_OK;
-    reader->fd = fcntl(copy ? fileno(copy) : fd, F_DUPFD_CLOEXEC, 0);
-    if (status == ZS_OK && (reader->fd < 0 || fstat(reader->fd, &file) != 0))
-        status = zs_fail_errno(error, "cannot read %s", reader->name);
-    if (copy)
-        fclose(copy);
     reader->facts.info.file_bytes = (uint64_t)file.st_size;
-    return status;
+    return ZS_OK;
 }
 
 int zs_reader_open_fd(int fd, const char *name, struct zs_reader **result, struct zs_error *error)

@@ -269,6 +269,11 @@ void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *w
     zs_pool_dispatch(writer->pool);
 }
 
+void zs_writer_keep_off_cpu(struct zs_writer *writer, int cpu)
+{
+    zs_pool_keep_off_cpu(writer->pool, cpu);
+}
+
 void zs_writer_drain(struct zs_writer *writer)
 {
     zs_pool_wait(writer->pool, 0);

@@ -44,6 +44,8 @@ void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t 
  * word that is neither an id nor a marker truncates the trace and does no other harm. */
 void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
                     void (*done)(void *context), void *context);
+/* The traced program last ran on this core, so packing uses it only when the others fall behind. */
+void zs_writer_keep_off_cpu(struct zs_writer *writer, int cpu);
 /* Waits until every `done` has been called. */
 void zs_writer_drain(struct zs_writer *writer);
 /* The thread adds nothing more, so its buffers can go. */
