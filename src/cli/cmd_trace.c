@@ -86,9 +86,10 @@ static int record(const struct zs_invocation *call, struct outcome *outcome, str
     settings.lbr.lane = settings.backend == LBR_SNAPSHOT ? ZS_LBR_SNAPSHOT
                         : settings.backend == LBR_MSR    ? ZS_LBR_MSR
                                                          : ZS_LBR_AUTO;
-    int status = settings.backend >= LBR
-                     ? zs_fail(error, ZS_ERR_UNAVAILABLE, "this build has no LBR lane")
-                     : zs_record(&target, outcome->writer, &outcome->result, error);
+    int status =
+        settings.backend >= LBR
+            ? zs_lbr_record(&target, &settings.lbr, outcome->writer, &outcome->result, error)
+            : zs_record(&target, outcome->writer, &outcome->result, error);
     zs_signals_forward_to(0);
     zs_terminal_progress_end();
     return status;

@@ -74,6 +74,19 @@ int zs_door_seccomp_mode(void)
     return mode < 0 ? 0 : mode;
 }
 
+long zs_door_task_switches(pid_t tid)
+{
+    static const char key[] = "voluntary_ctxt_switches:"; /* and nonvoluntary_ */
+    char path[32], text[8192] = "";
+    snprintf(path, sizeof path, "/proc/%d/status", (int)tid);
+    if (zs_door_read_file(path, text, sizeof text - 1) < 0 || !strstr(text, key))
+        return -1;
+    long total = 0;
+    for (char *at = text; (at = strstr(at, key));)
+        total += strtol(at + strlen(key), &at, 10);
+    return total;
+}
+
 int zs_door_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd)
 {
     return (int)syscall(SYS_perf_event_open, attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);

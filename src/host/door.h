@@ -29,6 +29,9 @@ uint64_t zs_door_capabilities(void);
 /* 0 if no seccomp filter watches the caller. */
 int zs_door_seccomp_mode(void);
 
+/* How often thread `tid` has left a CPU, or -1. */
+long zs_door_task_switches(pid_t tid);
+
 /* The descriptor is closed on exec. */
 int zs_door_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd);
 int zs_door_perf_ioctl(int fd, unsigned long request, unsigned long argument);

@@ -10,6 +10,7 @@
 #include <x86gprintrin.h>
 
 #include "base/util.h"
+#include "sim/branch.h"
 #include "sim/internal.h"
 
 static struct sim_event *events[SIM_MAX_FDS];
@@ -40,7 +41,7 @@ struct sim_event *sim_next_event(const struct sim_event *previous)
 
 size_t sim_open_count(void)
 {
-    size_t count = sim_ring_count();
+    size_t count = sim_ring_count() + sim_bpf_open_count();
     for (struct sim_event *event = sim_next_event(NULL); event; event = sim_next_event(event))
         count++;
     return count;
@@ -150,6 +151,10 @@ static int event_ioctl(struct sim_event *event, unsigned long request, unsigned 
         else
             control(event, request);
         return 0;
+    case PERF_EVENT_IOC_REFRESH:
+        event->hits_left += argument;
+        set_enabled(event, true);
+        return 0;
     case PERF_EVENT_IOC_ID:
         *(uint64_t *)argument = event->id;
         return 0;
@@ -172,8 +177,7 @@ int zs_door_perf_ioctl(int fd, unsigned long request, unsigned long argument)
 {
     struct sim_event *event = sim_event_of(fd);
     int result = event ? event_ioctl(event, request, argument) : ioctl(fd, request, argument);
-    sim_return_to_user();
-    return result;
+    return sim_return_to_user(result);
 }
 
 size_t sim_read_values(struct sim_event *event, uint64_t *words)

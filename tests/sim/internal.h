@@ -41,7 +41,7 @@ void sim_reset_rings(void);
 void sim_bpf_close(int fd);
 void sim_msr_close(int fd);
 /* The last step of a door that may have switched a branch stack on. */
-void sim_return_to_user(void);
+int sim_return_to_user(int result);
 
 /* The doors may be used from several threads. The lock is recursive. */
 int sim_lock(void);

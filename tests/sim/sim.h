@@ -66,7 +66,8 @@ struct sim_event {
     struct sim_ring *ring;             /* its own, or the one that SET_OUTPUT chose */
     uint64_t lost, interrupts;
     bool throttled;
-    int bpf_fd; /* the attached program, or -1 */
+    int bpf_fd;         /* the attached program, or -1 */
+    uint64_t hits_left; /* from PERF_EVENT_IOC_REFRESH, or 0 for no limit */
 };
 
 /* A PMU is a file in this folder that fills in one of these and names it in SIM_PMU(). An event

@@ -40,9 +40,7 @@ int zs_lbr_new(const struct zs_lbr_options *options, struct zs_lbr **lbr, struct
 void zs_lbr_delete(struct zs_lbr *lbr);
 
 /* A capture is arm, then start and stop or else call, then collect or discard.
- *
- * With a `size`, the trace lists the instructions in that range and no others. With 0, it lists the
- * calls of the function at `base` with all that they call. */
+ * The trace lists the instructions in the range given, and no others. */
 int zs_lbr_arm(struct zs_lbr *lbr, uint64_t base, uint64_t size, struct zs_error *error);
 /* Every taken branch between these two uses up reach, so start last and stop first. Stopping is
  * harmless on another thread and in a forked child, where the capture comes back truncated. */

@@ -1,0 +1,125 @@
+/* Random programs, crossed with every lever and every fault: a trace is exact or says it is not.
+ *
+ * `lbr.sweep_sim CASES [FIRST]` runs more than the quick default, or repeats one case. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "check.h"
+#include "lbr/capture.h"
+#include "sim/sim.h"
+
+enum { CASES_PER_PROGRAM = 50 };
+
+static uint64_t case_count = 1500, first_case;
+
+static const char *const faults[] = {
+    "skid=1",
+    "skid=5",
+    "wrong_path=100",
+    "evict=100",
+    "evict=600",
+    "delete=100",
+    "delete=600",
+    "erratum=20",
+    "switch=20",
+    "interrupt=100",
+    "drop=50",
+    "tick=200,rate=20000",
+    "tick=3000,rate=8000",
+};
+
+/* Ways in which sound machines differ. */
+static const char *const traits[] = {"far=0",          "far=3",      "kernel_entries",
+                                     "freeze=0",       "zen4",       "no_filter",
+                                     "no_breakpoints", "kernel=6.8", "depth=32"};
+
+struct test_case {
+    char machine[256];
+    struct zs_lbr_options options;
+    bool faulty;
+};
+
+static void add_word(struct test_case *test, const char *word)
+{
+    size_t used = strlen(test->machine);
+    snprintf(test->machine + used, sizeof test->machine - used, ",%s", word);
+}
+
+static struct test_case draw_case(uint64_t seed)
+{
+    static const uint64_t sizes[] = {0, 0, 1 << 22, 1, 5000, 20000};
+    struct test_case test = {0};
+    snprintf(test.machine, sizeof test.machine, "root,seed=%" PRIu64, seed);
+    test.options.lane = (enum zs_lbr_lane)(test_random(&seed) % (ZS_LBR_MSR + 1));
+    test.options.period = test_random(&seed) % 3 ? test_random(&seed) % 20 : 0;
+    test.options.branch_filter = test_random(&seed) % 2;
+    test.options.data_size = sizes[test_random(&seed) % ZS_COUNT(sizes)];
+    for (size_t i = 0; i < ZS_COUNT(traits); i++)
+        if (test_random(&seed) % 8 == 0)
+            add_word(&test, traits[i]);
+    uint64_t fault_count = test_random(&seed) % 4;
+    test.faulty = fault_count > 0;
+    while (fault_count--)
+        add_word(&test, faults[test_random(&seed) % ZS_COUNT(faults)]);
+    return test;
+}
+
+struct tally {
+    uint64_t cases, complete;
+};
+
+static void count(struct tally *tally, const struct capture *capture)
+{
+    tally->cases++;
+    tally->complete += !capture->truncated;
+}
+
+static void a_trace_is_exact_or_truncated(void **state)
+{
+    (void)state;
+    struct program program = {0};
+    struct tally all = {0}, at_defaults = {0};
+    for (uint64_t number = first_case; number < first_case + case_count; number++) {
+        if (number == first_case || number % CASES_PER_PROGRAM == 0) {
+            uint64_t seed = number / CASES_PER_PROGRAM;
+            if (program.memory)
+                program_free(&program);
+            program_random(&program, seed);
+            /* Repetitive arguments make repetitive paths, which are the hard ones to align. */
+            uint64_t bits = test_random(&seed);
+            program_record(&program, (long)(seed % 3 ? bits : UINT64_C(1) << bits % 64));
+        }
+        struct test_case test = draw_case(number);
+        struct capture capture;
+        sim_boot(test.machine);
+        capture_replayed(&program, test.options, &capture);
+        bool is_plain = !test.faulty && !test.options.period && test.options.data_size > 1 << 20 &&
+                        test.options.lane <= ZS_LBR_SAMPLED;
+        if (!capture_is_true(&capture, &program, 1) || (!capture.truncated && capture.calls != 1) ||
+            (is_plain && capture.truncated))
+            fail_msg("case %" PRIu64 ": %s, lane %d, period %" PRIu64 ", filter %d\n%s", number,
+                     test.machine, test.options.lane, test.options.period,
+                     test.options.branch_filter, capture.reasons);
+        count(&all, &capture);
+        if (!test.faulty && test.options.lane <= ZS_LBR_SAMPLED && test.options.data_size > 1 << 20)
+            count(&at_defaults, &capture);
+        assert_int_equal(sim_open_count(), 0);
+        capture_free(&capture);
+    }
+    program_free(&program);
+    print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete; sampled at any period with "
+                  "a large ring and no faults, %" PRIu64 " of %" PRIu64 "\n",
+                  all.cases, all.complete, at_defaults.complete, at_defaults.cases);
+    assert_true(all.cases < 1000 || (all.complete > all.cases / 5 && all.complete < all.cases));
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        case_count = strtoull(argv[1], NULL, 0);
+    if (argc > 2)
+        first_case = strtoull(argv[2], NULL, 0);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_trace_is_exact_or_truncated)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
