@@ -1,7 +1,9 @@
 #include "code/disasm.h"
 
 #include <Zydis/Zydis.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 struct decoded {
     ZydisDecodedInstruction insn;
@@ -16,6 +18,26 @@ static bool decode(const uint8_t *bytes, size_t size, struct decoded *decoded)
         ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->insn, decoded->operands));
 }
 
+/* Adds what objdump shows and Zydis does not: the star of every indirect branch, and where a
+ * RIP-relative operand points. */
+static void complete(const struct decoded *decoded, uint64_t address, char text[ZS_DISASM_SIZE])
+{
+    ZydisMnemonic mnemonic = decoded->insn.mnemonic;
+    char *operand = strrchr(text, ' ');
+    if ((mnemonic == ZYDIS_MNEMONIC_CALL || mnemonic == ZYDIS_MNEMONIC_JMP) &&
+        decoded->operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE && operand &&
+        !strchr(text, '*') && strlen(text) + 1 < ZS_DISASM_SIZE) {
+        memmove(operand + 1, operand, strlen(operand) + 1);
+        operand[1] = '*';
+    }
+    for (size_t i = 0; i < decoded->insn.operand_count_visible; i++) {
+        const ZydisDecodedOperand *memory = &decoded->operands[i];
+        if (memory->type == ZYDIS_OPERAND_TYPE_MEMORY && memory->mem.base == ZYDIS_REGISTER_RIP)
+            snprintf(text + strlen(text), ZS_DISASM_SIZE - strlen(text), "  # 0x%" PRIx64,
+                     address + decoded->insn.length + (uint64_t)memory->mem.disp.value);
+    }
+}
+
 size_t zs_disasm(const uint8_t *bytes, size_t size, uint64_t address, char text[ZS_DISASM_SIZE])
 {
     static const ZydisFormatterProperty unpadded[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
@@ -24,6 +46,7 @@ size_t zs_disasm(const uint8_t *bytes, size_t size, uint64_t address, char text[
     ZydisFormatter formatter;
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
     ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE);
     for (size_t i = 0; i < ZYAN_ARRAY_LENGTH(unpadded); i++)
         ZydisFormatterSetProperty(&formatter, unpadded[i], ZYDIS_PADDING_DISABLED);
 
@@ -31,8 +54,10 @@ size_t zs_disasm(const uint8_t *bytes, size_t size, uint64_t address, char text[
     if (decode(bytes, size, &decoded) &&
         ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded.insn, decoded.operands,
                                                      decoded.insn.operand_count_visible, text,
-                                                     ZS_DISASM_SIZE, address, NULL)))
+                                                     ZS_DISASM_SIZE, address, NULL))) {
+        complete(&decoded, address, text);
         return decoded.insn.length;
+    }
     snprintf(text, ZS_DISASM_SIZE, "(bad)");
     return 0;
 }

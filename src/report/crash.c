@@ -29,7 +29,10 @@ static void add_entry(struct history *history, struct entry entry)
 {
     if (entry.id == ZS_NO_INSN)
         return;
-    uint64_t key = history->recording->info->insns[entry.id].address;
+    const struct zs_trace_insn *insns = history->recording->info->insns;
+    /* Addresses fit in 48 bits, and a branch's targets rarely differ only above the low 16. */
+    uint64_t key =
+        insns[entry.id].address ^ (entry.next == ZS_NO_INSN ? 0 : insns[entry.next].address << 48);
     history->out_of_memory |=
         !zs_vec_push(&history->entries, entry) || !zs_vec_push(&history->keys, key);
 }
@@ -77,7 +80,8 @@ static void note_open_frame(void *context, const struct zs_frame *frame, uint64_
     struct history *history = context;
     if (how != ZS_LEAVE_UNFINISHED || position != history->end)
         return;
-    add_entry(history, (struct entry){.id = history->previous, .kind = frame->kind});
+    add_entry(history,
+              (struct entry){.id = history->previous, .next = ZS_NO_INSN, .kind = frame->kind});
     history->previous = frame->site;
 }
 

@@ -20,7 +20,7 @@ struct side {
     uint64_t *keys; /* by id: equal for the same instruction wherever it was loaded */
     struct zs_cursor *cursor;
     struct zs_run run; /* what is left of the latest one */
-    bool ended;
+    bool ended, skips_loader;
 
     ZS_VEC(struct interval) calls; /* of --function on this thread */
     size_t next_call;
@@ -54,6 +54,14 @@ static bool is_anonymous(const struct zs_trace_module *module)
     return strcmp(module->path, "[anon]") == 0;
 }
 
+/* Its string functions branch on the alignment of the stack, which ASLR chooses. */
+static bool is_loader(const struct zs_recording *recording, uint32_t id)
+{
+    const char *name =
+        zs_program_module(recording->program, zs_recording_module(recording, id))->name;
+    return strncmp(name, "ld-linux", strlen("ld-linux")) == 0 || strcmp(name, "ld.so") == 0;
+}
+
 static bool make_keys(struct side *side, const struct zs_request *request)
 {
     const struct zs_recording *recording = side->recording;
@@ -68,6 +76,10 @@ static bool make_keys(struct side *side, const struct zs_request *request)
             identity = identity_of(recording->program, zs_recording_module(recording, id)) + 1;
         if (!zs_program_keeps(recording->program, request, recording->functions[id], address))
             continue;
+        if (!request->module && is_loader(recording, id)) {
+            side->skips_loader = true;
+            continue;
+        }
         /* Generated code moves by whole pages, and may hold addresses that move too. */
         if (is_anonymous(&info->modules[insn->module].module))
             address = address % ZS_PAGE_SIZE +
@@ -242,7 +254,8 @@ static enum zs_divergence_kind compare_next(struct comparer *comparer)
     if (comparer->addresses && !same_accesses(comparer))
         return ZS_DIVERGENCE_ADDRESS;
     uint32_t count = 1, both = ZS_MIN(a->run.count, b->run.count);
-    if (!comparer->addresses && !comparer->request.function && !comparer->request.module &&
+    /* A run lies in one module, so only --function can cut it. */
+    if (!comparer->addresses && !comparer->request.function &&
         memcmp(a->keys + a->run.first, b->keys + b->run.first, both * sizeof *a->keys) == 0)
         count = both;
     here->previous = a->run.first + count - 1;
@@ -298,8 +311,12 @@ static int compare_thread(struct comparer *comparer, uint32_t thread)
     return ZS_OK;
 }
 
-static void note_trust(const struct zs_layout *layout, struct zs_result *result)
+static void note_trust(const struct comparer *comparer, struct zs_result *result)
 {
+    const struct zs_layout *layout = &comparer->layout;
+    if (comparer->sides->skips_loader)
+        zs_result_note(result,
+                       "the dynamic loader's own code is not compared, since ASLR steers it");
     if (layout->learnt)
         zs_result_note(result,
                        "the shift of %zu memory area(s), such as the arguments or a large mapping, "
@@ -332,7 +349,7 @@ static int compare(struct comparer *comparer)
         if (zs_request_has_thread(&comparer->request, thread))
             ZS_TRY(compare_thread(comparer, thread));
     if (!comparer->comparison->first.kind && comparer->request.result)
-        note_trust(&comparer->layout, comparer->request.result);
+        note_trust(comparer, comparer->request.result);
     return comparer->layout.out_of_memory ? zs_fail_memory(comparer->error) : ZS_OK;
 }
 

@@ -38,6 +38,15 @@ static bool is_in_program(const struct printer *printer, uint32_t node)
     return node != ZS_CALLTREE_ROOT && !zs_program_module(program, module)->is_library;
 }
 
+/* The dynamic loader looks a function up on its first call, which is none of the program's doing.
+ */
+static bool is_binder(const struct printer *printer, uint32_t node)
+{
+    const struct zs_program *program = printer->profile->program;
+    return strcmp(zs_program_function(program, printer->nodes[node].function)->symbol,
+                  "_dl_fixup") == 0;
+}
+
 /* Shows `node` with the calls that lead to it, if they fit. Returns how many that adds. */
 static size_t reveal(const struct printer *printer, uint32_t node, size_t room)
 {
@@ -84,6 +93,14 @@ static bool choose_calls(const struct printer *printer, const struct zs_request 
                        "showing %zu of %zu calls; --top N shows more, and --function NAME one part",
                        shown, calls);
     return true;
+}
+
+static void hide_binding(const struct printer *printer)
+{
+    for (size_t i = 1; i < printer->profile->tree.nodes.count; i++) {
+        uint32_t parent = printer->nodes[i].parent;
+        printer->shown[i] &= printer->shown[parent] && !is_binder(printer, parent);
+    }
 }
 
 static void add_remark(char *line, const char *remark)
@@ -133,6 +150,8 @@ static void show_call(const struct printer *printer, uint32_t index)
              : node->first_child             ? " { ... }"
                                              : ";");
     add_remarks(line, node);
+    if (is_binder(printer, index))
+        add_remark(line, "lazy binding");
     zs_result_row(printer->result, zs_integer(node->depth - 1), zs_text(name),
                   zs_text(zs_program_module_name(program, node->function)),
                   zs_count(node->inclusive), zs_count(node->own), zs_count(node->calls),
@@ -211,6 +230,8 @@ int zs_view_calls(const struct zs_profile *profile, struct zs_request *request,
         free(printer.shown);
         return zs_fail_memory(error);
     }
+    if (!request->top && zs_result_for_people(request->result))
+        hide_binding(&printer);
     zs_result_begin(request->result, profile->evidence, "Calls");
     zs_result_fact(request->result, profile->unit, NULL, zs_count(printer.nodes->inclusive));
     zs_result_table(request->result, "calls", NULL, columns, ZS_COUNT(columns));

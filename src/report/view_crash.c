@@ -72,8 +72,9 @@ static const char *cause_of(const struct zs_trace_crash *crash)
             return causes[i].text;
     if (crash->has_registers && crash->code == SI_TKILL)
         return "sent by raise(), abort() or pthread_kill()";
-    return crash->has_registers && crash->code == SI_USER ? "sent by kill(), or for a broken pipe"
-                                                          : NULL;
+    if (crash->signal == SIGPIPE)
+        return "a write to a pipe with no reader";
+    return NULL;
 }
 
 static void locate(struct scene *scene)
@@ -150,18 +151,21 @@ static void show_registers(const struct scene *scene)
     memcpy(values, scene->crash.gprs, sizeof scene->crash.gprs);
     values[ZS_R15 + 1] = scene->crash.rip;
     values[ZS_R15 + 2] = scene->crash.rflags;
-    zs_result_object(scene->result, "registers", "Registers");
+    zs_result_object(scene->result, "registers", ZS_HIDDEN);
+    for (size_t i = 0; i < ZS_COUNT(names); i++)
+        zs_result_fact(scene->result, names[i], NULL, zs_address(values[i]));
+    zs_result_close(scene->result);
+    zs_result_line(scene->result, ZS_TONE_PLAIN, "%s", "");
+    zs_result_line(scene->result, ZS_TONE_STRONG, "Registers");
     char line[TEXT_SIZE];
     for (size_t i = 0, used = 0; i < ZS_COUNT(names); i++) {
-        zs_result_fact(scene->result, names[i], ZS_HIDDEN, zs_address(values[i]));
         used += (size_t)snprintf(line + used, sizeof line - used, "%s%-6s 0x%016" PRIx64,
-                                 used ? "   " : "", names[i], values[i]);
+                                 used ? "   " : "  ", names[i], values[i]);
         if ((i + 1) % REGISTERS_IN_A_LINE == 0) {
             zs_result_line(scene->result, ZS_TONE_PLAIN, "%s", line);
             used = 0;
         }
     }
-    zs_result_close(scene->result);
 }
 
 /* The stack and the path have the same shape. */
@@ -176,9 +180,9 @@ static void show_row(const struct scene *scene, const struct zs_crash_step *step
 {
     char times[TEXT_SIZE] = "";
     if (step->repeats > 1)
-        snprintf(times, sizeof times, "%s%s",
-                 step->starts_loop ? zs_spell(zs_count(step->repeats)) : "",
-                 step->starts_loop ? " x |" : "|");
+        snprintf(times, sizeof times, "%s%s%s", step->period > 1 ? "| " : "",
+                 step->starts_loop ? "x" : "",
+                 step->starts_loop ? zs_spell(zs_count(step->repeats)) : "");
     const char *name = zs_program_module(scene->program, module)->name;
     const char *place = zs_program_place(scene->program, frame);
     const char *source = zs_program_statement(scene->program, module, frame);
@@ -285,6 +289,11 @@ static void show_path(const struct scene *scene)
                                    : "Every branch, oldest first",
                     columns, ZS_COUNT(columns));
     zs_vec_each (step, &path->all) {
+        /* The row of the signal says where the last block ended. */
+        if (scene->crash.has_registers && step->id == scene->story.last &&
+            step->next == ZS_NO_INSN &&
+            scene->recording->info->insns[step->id].flow == ZS_FLOW_NEXT)
+            continue;
         char text[TEXT_SIZE];
         uint32_t module = zs_recording_module(scene->recording, step->id);
         uint64_t address = zs_recording_address(scene->recording, step->id);

@@ -132,9 +132,7 @@ static void show_line(const struct zs_profile *profile, const struct zs_request 
     const char *module = zs_program_module_name(program, line->function);
     if (!place)
         zs_result_note(request->result,
-                       "code without line information, as in %s, has one row for each function; "
-                       "build with -g for lines",
-                       module);
+                       "code without line information has one row for each function");
     zs_result_row(request->result, zs_count(line->count),
                   zs_percent(zs_profile_share(profile, line->count), 2),
                   zs_text(place ? place : module), zs_text(line->frame.file),

@@ -124,10 +124,11 @@ static void suggest_next(const struct zs_profile *profile, const struct zs_reque
         zs_program_function(profile->program, profile->functions.items->function);
     char *name = hottest->size ? zs_name_bare(hottest->symbol) : NULL;
     zs_result_line(request->result, ZS_TONE_PLAIN, "%s", "");
-    zs_suggest_view(request, ZS_VIEW_CALLS, NULL, "Next, who called what");
+    zs_result_line(request->result, ZS_TONE_STRONG, "Next");
+    zs_suggest_view(request, ZS_VIEW_CALLS, NULL, "who called what");
     zs_suggest_view(request, ZS_VIEW_ANNOTATE,
                     name && zs_name_matches(name, hottest->symbol) ? name : NULL,
-                    "or the hottest code  ");
+                    "the hottest code");
     free(name);
 }
 

@@ -61,5 +61,6 @@ void zs_suggest_view(const struct zs_request *request, enum zs_view view, const 
         "zenscope", "report", file, "--view", zs_view_names[view], function ? "--function" : NULL,
         function,   NULL};
     char text[ZS_COMMAND_TEXT_SIZE];
-    zs_result_line(request->result, ZS_TONE_PLAIN, "%s: %s", purpose, zs_command_text(words, text));
+    zs_result_line(request->result, ZS_TONE_PLAIN, "  %s   # %s", zs_command_text(words, text),
+                   purpose);
 }
