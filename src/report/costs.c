@@ -1,5 +1,6 @@
 #include "report/costs.h"
 
+#include "report/survey.h"
 #include "report/trace_profile.h"
 
 const char *zs_costs_keep(struct zs_costs *costs, const char *text)
@@ -61,15 +62,28 @@ static int load_trace(struct zs_costs *costs, struct zs_request *request, struct
 
 static int load_survey(struct zs_costs *costs, struct zs_request *request, struct zs_error *error)
 {
-    (void)costs, (void)request;
-    return zs_fail(error, ZS_ERR_UNAVAILABLE, "surveys cannot be compared yet");
+    struct zs_profile profile = {.program = zs_program_new(request)};
+    if (!profile.program)
+        return zs_fail_memory(error);
+    struct zs_survey_facts facts;
+    int status = zs_survey_profile(request, &profile, &facts, error);
+    if (status == ZS_OK) {
+        take_profile(costs, &profile);
+        costs->truncated = facts.truncated;
+        costs->events = zs_costs_keep(costs, facts.events);
+        costs->rates = zs_costs_keep(costs, facts.rates);
+        costs->cpu = zs_costs_keep(costs, facts.cpu);
+    }
+    zs_profile_free(&profile);
+    zs_program_free(profile.program);
+    return status;
 }
 
 int zs_costs_load(struct zs_costs *costs, struct zs_intern *texts, const struct zs_input *input,
                   const struct zs_request *request, struct zs_error *error)
 {
     *costs = (struct zs_costs){.texts = texts, .name = input->name};
-    costs->scope = costs->events = costs->cpu = zs_costs_keep(costs, NULL);
+    costs->scope = costs->events = costs->rates = costs->cpu = zs_costs_keep(costs, NULL);
     struct zs_request one = *request;
     one.inputs = input;
     one.input_count = 1;

@@ -20,9 +20,9 @@ struct zs_costs {
     const char *name;
     enum zs_evidence evidence;
     const char *unit;
-    const char *scope;  /* the function to which the recording was limited, or empty */
-    const char *events; /* of a survey; else empty */
-    const char *cpu;    /* empty if unknown */
+    const char *scope;          /* the function to which the recording was limited, or empty */
+    const char *events, *rates; /* of a survey; else empty */
+    const char *cpu;            /* empty if unknown */
     bool truncated, out_of_memory;
     uint64_t total;
     ZS_VEC(struct zs_named_module) modules;

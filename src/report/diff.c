@@ -53,10 +53,11 @@ static int check_kinds(const struct differ *differ, struct zs_error *error)
 static int check_scopes(struct differ *differ, struct zs_error *error)
 {
     const struct zs_costs *a = &differ->sides[0], *b = &differ->sides[1];
-    if (a->events != b->events) {
+    if (a->events != b->events || a->rates != b->rates) {
         zs_error_set(error, ZS_ERR_FORMAT,
-                     "cannot compare %s and %s: one sampled %s and the other %s", a->name, b->name,
-                     a->events, b->events);
+                     "cannot compare %s and %s: one sampled %s at %s and the other %s at %s",
+                     a->name, b->name, a->events, a->rates, b->events, b->rates);
+        zs_error_advise(error, "record both with the same -e and the same -F or -c");
         return ZS_ERR_FORMAT;
     }
     if (!*a->scope != !*b->scope && !differ->request->function)

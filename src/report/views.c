@@ -120,6 +120,10 @@ int zs_report(struct zs_request *request, struct zs_error *error)
     request->callees |= zs_profile_needs_tree(request) && !request->inclusive;
     if (request->inputs->kind == ZS_INPUT_SURVEY)
         return zs_survey_report(request, error);
+    if (request->event || request->by || request->by_period)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--event, --by and --by-period apply to surveys, and %s is a trace",
+                       request->inputs->name);
     return with_traces(show_view, request, error);
 }
 

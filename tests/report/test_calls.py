@@ -64,6 +64,18 @@ class Calls(Case):
         self.assertEqual((calls[2]["kind"], calls[2]["calls"], calls[2]["unwound"]), ("signal", 2, 1))
         self.assertIn("handles SIGUSR2", self.text("report", self.recording, "--view", "calls"))
 
+    def test_a_signal_between_a_branch_and_its_target_loses_neither(self):
+        calls = self.tree("i", 60)
+        counts = {f: sum(c["calls"] for c in calls if c["function"] == f) for f in ("repeated", "other", "tick")}
+        self.assertEqual(counts["other"], 3 * counts["repeated"])
+        self.assertGreaterEqual(counts["tick"], 60)
+        self.assertFalse(any(c["unwound"] or c["kind"] == "resumed" for c in calls))
+        edges = self.view(self.recording, "edges", "--function", "other")
+        self.assertEqual([int(edge["count"]) for edge in edges], [counts["other"]] * 2)
+        for row in self.view(self.recording, "annotate", "--function", "repeated"):
+            if row["taken"]:
+                self.assertEqual(int(row["taken"]) + int(row["not_taken"]), int(row["count"]))
+
     def test_exceptions_unwind_through_destructors(self):
         calls = [c for c in self.tree(binary=program("throws.cc")) if c["function"].startswith("demo::")]
         self.assertEqual(self.shape(calls[:5]), "demo::scenario() .demo::guarded() ..demo::thrower() "

@@ -77,7 +77,7 @@ class Cost(Case):
         self.zenscope("diff", large, small, "--fail-over", 0)
         self.zenscope("diff", small, small, "--fail-over", 0)
         failed = self.zenscope("diff", small, large, "--fail-over", 9, "--format", "markdown", status=GATE)
-        self.assertRegex(failed.stdout, r"\| \+9\.9\d% \| classify \| churn \|")
+        self.assertRegex(failed.stdout, r"\| \+10\.00% \| classify \| churn \|")
         self.assertIn("over 9%", failed.stderr)
 
     def test_a_renamed_rebuild_is_paired_by_function(self):

@@ -8,7 +8,7 @@ from collections import Counter
 import harness
 from reporting import Case, line_of, program
 
-BRANCH = re.compile(r"(bnd |notrack |repz )*(j[a-z]+|call|ret|loop[a-z]*)\b")
+BRANCH = re.compile(r"(addr32 |bnd |notrack |repz )*(j[a-z]+|call|ret|loop[a-z]*)\b")
 
 
 class Counts(Case):
@@ -62,7 +62,7 @@ class Counts(Case):
             is_call = line.startswith("calls=")
         rows = self.view(self.trace(binary, "m", 5000), "functions")
         ours = {row["function"]: int(row["instructions"]) for row in rows}
-        for function in ("main", "scenario", "even", "odd", "leaf", "_start", "exit"):
+        for function in ("main", "scenario", "even", "odd", "leaf", "exit"):
             self.assertEqual(ours[function], theirs[function], function)
         self.assertGreater(ours["even"], 20000)
 

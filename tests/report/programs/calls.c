@@ -2,11 +2,12 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <ucontext.h>
 
 #define APART __attribute__((noipa))
 
-static volatile long sink;
+static volatile long sink, ticks;
 static jmp_buf landing;
 static sigjmp_buf signal_landing;
 static ucontext_t home, away;
@@ -91,6 +92,22 @@ APART void raiser(void)
     sink++;
 }
 
+APART void tick(int signal)
+{
+    (void)signal;
+    ticks++;
+}
+
+APART void interrupted(long count)
+{
+    signal(SIGALRM, tick);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+    while (ticks < count)
+        repeated(3);
+    signal(SIGALRM, SIG_IGN);
+    sink++;
+}
+
 APART void descend(long depth)
 {
     if (depth)
@@ -165,6 +182,8 @@ APART void scenario(char which, long count)
         even(count);
     if (which == 'p')
         ping(count);
+    if (which == 'i')
+        interrupted(count);
     if (which == 'c')
         switcher(count);
     leaf();
