@@ -198,13 +198,13 @@ static bool matches_spelling(const char *pattern, char *name)
 }
 
 /* Spares demangling a whole library: a mangled name spells out its identifiers, except for those of
- * the standard library and the operators. */
+ * the standard library, the operators and the return type. */
 static bool might_match(const char *pattern, const char *symbol)
 {
-    const char *word = pattern + strspn(pattern, "*?");
-    size_t length = strspn(word, IDENTIFIER);
-    return pattern != word || starts_with(word, "std") || starts_with(word, "operator") ||
-           memmem(symbol, strlen(symbol), word, length);
+    size_t length = strspn(pattern, IDENTIFIER);
+    return starts_with(pattern, "std") || starts_with(pattern, "operator") ||
+           memchr(pattern, ' ', strcspn(pattern, "(")) ||
+           memmem(symbol, strlen(symbol), pattern, length);
 }
 
 bool zs_name_matches(const char *pattern, const char *symbol)
