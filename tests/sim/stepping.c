@@ -149,8 +149,12 @@ static bool await_step(pid_t tid)
     syscall(SYS_ptrace, PTRACE_GETSIGINFO, tid, 0, &cause);
     if (cause.si_code != TRAP_TRACE && cause.si_code != TRAP_BRKPT)
         return false;
-    /* A step that also touches one of the tracer's watchpoints is the tracer's. */
-    return !hit_watchpoint(tid) && waitpid(tid, NULL, __WALL) == tid;
+    if (!hit_watchpoint(tid))
+        return waitpid(tid, NULL, __WALL) == tid;
+    /* A step that also touches one of the tracer's watchpoints must look like that alone. */
+    cause.si_code = TRAP_HWBKPT;
+    syscall(SYS_ptrace, PTRACE_SETSIGINFO, tid, 0, &cause);
+    return false;
 }
 
 static long step_tracee(pid_t tid, void *signal_number)
