@@ -30,6 +30,7 @@ struct zs_lbr_edge {
 };
 
 enum zs_lbr_anchor_kind {
+    ZS_LBR_AT_START, /* recording began here, with an empty stack */
     ZS_LBR_AT_INTERRUPT,
     ZS_LBR_AT_ENTRY,  /* the breakpoint on a region's first instruction */
     ZS_LBR_AT_EXIT,   /* the breakpoint on its exit */

@@ -265,6 +265,18 @@ static uint8_t unexplained_slots(const struct stretch *stretch)
     return (uint8_t)slots;
 }
 
+/* How many of an anchor's newest edges are known to have had no deleted one ahead of them. */
+static size_t intact_edges(const struct zs_lbr_search *search, size_t index, struct window window)
+{
+    const struct zs_lbr_anchor *anchor = &search->evidence->anchors.items[index];
+    if (anchor->kind == ZS_LBR_AT_START)
+        return SIZE_MAX;
+    /* A later arrival at the entry would not have been the first. */
+    if (index == 0)
+        return anchor->kind == ZS_LBR_AT_ENTRY && window.count && window.edges[0].to == anchor->ip;
+    return search->intact_anchor == index ? search->intact_count : 0;
+}
+
 enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t index)
 {
     const struct zs_lbr_anchor *end = &search->evidence->anchors.items[index], *start = end - 1;
@@ -287,8 +299,7 @@ enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t i
     if (walker.taken > MAX_TAKEN)
         return ZS_LBR_UNPROVEN;
     struct window before = window_of(search->evidence, start);
-    size_t intact =
-        search->intact_anchor == index - 1 ? ZS_MIN(search->intact_count, before.count) : 0;
+    size_t intact = intact_edges(search, index - 1, before);
 
     for (; stretch.new_edges <= ZS_MIN(stretch.window.count, walker.taken); stretch.new_edges++) {
         walker.deletions = unexplained_slots(&stretch);
