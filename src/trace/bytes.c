@@ -49,7 +49,7 @@ void zs_repeat_bytes(void *at, size_t distance, size_t size)
     }
 }
 
-const uint8_t *zs_span_take(struct zs_span *span, size_t size)
+const uint8_t *zs_span_take(struct zs_byte_span *span, size_t size)
 {
     if (span->failed || size > (size_t)(span->end - span->at)) {
         zs_span_fail(span);
@@ -59,7 +59,7 @@ const uint8_t *zs_span_take(struct zs_span *span, size_t size)
     return span->at - size;
 }
 
-uint64_t zs_span_number(struct zs_span *span, uint64_t most)
+uint64_t zs_span_number(struct zs_byte_span *span, uint64_t most)
 {
     uint64_t number = 0;
     for (unsigned shift = 0; shift < 64 && span->at != span->end; shift += 7) {
@@ -74,7 +74,7 @@ uint64_t zs_span_number(struct zs_span *span, uint64_t most)
     return 0;
 }
 
-const char *zs_span_string(struct zs_span *span)
+const char *zs_span_string(struct zs_byte_span *span)
 {
     const uint8_t *end = span->at ? memchr(span->at, 0, (size_t)(span->end - span->at)) : NULL;
     if (!end) {

@@ -46,27 +46,27 @@ static inline uint64_t zs_unzigzag(uint64_t number)
     return number >> 1 ^ -(number & 1);
 }
 
-struct zs_span {
+struct zs_byte_span {
     const uint8_t *at, *end;
     bool failed; /* it ended early or held a bad value; it is then empty, and yields zeros */
 };
 
-static inline struct zs_span zs_span_of(const uint8_t *data, size_t size)
+static inline struct zs_byte_span zs_span_of(const uint8_t *data, size_t size)
 {
-    return (struct zs_span){.at = data, .end = size ? data + size : data};
+    return (struct zs_byte_span){.at = data, .end = size ? data + size : data};
 }
 
-static inline void zs_span_fail(struct zs_span *span)
+static inline void zs_span_fail(struct zs_byte_span *span)
 {
     span->at = span->end;
     span->failed = true;
 }
 
 /* NULL on failure. */
-const uint8_t *zs_span_take(struct zs_span *span, size_t size);
+const uint8_t *zs_span_take(struct zs_byte_span *span, size_t size);
 /* A number above `most` is a failure. */
-uint64_t zs_span_number(struct zs_span *span, uint64_t most);
+uint64_t zs_span_number(struct zs_byte_span *span, uint64_t most);
 /* Points into the span. "" on failure. */
-const char *zs_span_string(struct zs_span *span);
+const char *zs_span_string(struct zs_byte_span *span);
 
 #endif

@@ -84,18 +84,18 @@ void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash
         zs_bytes_put_number(out, crash->gprs[i]);
 }
 
-static uint64_t take_u64(struct zs_span *in)
+static uint64_t take_u64(struct zs_byte_span *in)
 {
     return zs_span_number(in, UINT64_MAX);
 }
 
-static uint32_t take_u32(struct zs_span *in)
+static uint32_t take_u32(struct zs_byte_span *in)
 {
     return (uint32_t)zs_span_number(in, UINT32_MAX);
 }
 
 /* An index into a list of `count`. */
-static uint32_t take_index(struct zs_span *in, size_t count)
+static uint32_t take_index(struct zs_byte_span *in, size_t count)
 {
     uint32_t index = take_u32(in);
     if (index >= count)
@@ -113,7 +113,7 @@ static const char *keep(struct zs_facts *facts, const char *string)
 }
 
 /* Each of these leaves bad input to the span, and returns false only when out of memory. */
-static bool take_begin(struct zs_facts *facts, struct zs_span *in)
+static bool take_begin(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_trace_info *info = &facts->info;
     const char *backend = zs_span_string(in), *function = zs_span_string(in);
@@ -134,7 +134,7 @@ static bool take_begin(struct zs_facts *facts, struct zs_span *in)
     return info->backend && (info->function || !*function);
 }
 
-static bool take_module(struct zs_facts *facts, struct zs_span *in)
+static bool take_module(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_trace_module module = {.path = keep(facts, zs_span_string(in))};
     module.bias = take_u64(in);
@@ -146,7 +146,7 @@ static bool take_module(struct zs_facts *facts, struct zs_span *in)
     return module.path && zs_vec_push(&facts->modules, (struct zs_reader_module){.module = module});
 }
 
-static bool take_thread(struct zs_facts *facts, struct zs_span *in)
+static bool take_thread(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_reader_thread entry = {0};
     entry.thread.pid = (int32_t)take_u32(in);
@@ -156,7 +156,7 @@ static bool take_thread(struct zs_facts *facts, struct zs_span *in)
     return in->failed || zs_vec_push(&facts->threads, entry);
 }
 
-static bool add_plan(struct zs_facts *facts, const struct zs_path *path)
+static bool add_plan(struct zs_facts *facts, const struct zs_decoded_path *path)
 {
     uint32_t recipe = 0;
     for (uint32_t i = 0; i < path->count; i++) {
@@ -171,9 +171,9 @@ static bool add_plan(struct zs_facts *facts, const struct zs_path *path)
     return true;
 }
 
-static bool take_path(struct zs_facts *facts, struct zs_span *in)
+static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
 {
-    struct zs_path path;
+    struct zs_decoded_path path;
     if (!zs_path_decode(in, facts->info.memory, &path) || path.module >= facts->modules.count ||
         facts->insns.count + path.count > ZS_TRACE_MAX_IDS) {
         zs_span_fail(in);
@@ -196,7 +196,7 @@ static bool take_path(struct zs_facts *facts, struct zs_span *in)
     return !facts->code.failed && (!facts->info.memory || add_plan(facts, &path));
 }
 
-static bool take_symbol(struct zs_facts *facts, struct zs_span *in)
+static bool take_symbol(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_module_symbol entry = {.module = take_index(in, facts->modules.count)};
     entry.symbol.address = take_u64(in);
@@ -206,13 +206,13 @@ static bool take_symbol(struct zs_facts *facts, struct zs_span *in)
     return in->failed || (entry.symbol.name && zs_vec_push(&facts->unsorted_symbols, entry));
 }
 
-static bool take_reason(struct zs_facts *facts, struct zs_span *in)
+static bool take_reason(struct zs_facts *facts, struct zs_byte_span *in)
 {
     const char *name = zs_span_string(in), *text = zs_span_string(in);
     return in->failed || zs_facts_add_reason(facts, name, text) == ZS_OK;
 }
 
-static bool take_crash(struct zs_facts *facts, struct zs_span *in)
+static bool take_crash(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_trace_crash crash = {.thread = take_index(in, facts->threads.count)};
     crash.module = take_u32(in);
@@ -230,14 +230,14 @@ static bool take_crash(struct zs_facts *facts, struct zs_span *in)
     return in->failed || zs_vec_push(&facts->crashes, crash);
 }
 
-static bool take_exit(struct zs_facts *facts, struct zs_span *in)
+static bool take_exit(struct zs_facts *facts, struct zs_byte_span *in)
 {
     facts->info.wait_status = (int)take_u32(in);
     facts->info.has_exit = !in->failed;
     return true;
 }
 
-static bool take_dropped(struct zs_facts *facts, struct zs_span *in)
+static bool take_dropped(struct zs_facts *facts, struct zs_byte_span *in)
 {
     uint32_t thread = take_index(in, facts->threads.count);
     uint64_t instructions = take_u64(in);
@@ -246,9 +246,9 @@ static bool take_dropped(struct zs_facts *facts, struct zs_span *in)
     return true;
 }
 
-int zs_facts_read(struct zs_facts *facts, struct zs_span items)
+int zs_facts_read(struct zs_facts *facts, struct zs_byte_span items)
 {
-    static bool (*const takers[])(struct zs_facts *, struct zs_span *) = {
+    static bool (*const takers[])(struct zs_facts *, struct zs_byte_span *) = {
         [ZS_FACT_BEGIN] = take_begin,    [ZS_FACT_MODULE] = take_module,
         [ZS_FACT_THREAD] = take_thread,  [ZS_FACT_PATH] = take_path,
         [ZS_FACT_SYMBOL] = take_symbol,  [ZS_FACT_REASON] = take_reason,

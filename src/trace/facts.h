@@ -48,7 +48,7 @@ struct zs_facts {
 };
 
 /* These return ZS_OK, ZS_ERR_FORMAT or ZS_ERR_MEMORY. */
-int zs_facts_read(struct zs_facts *facts, struct zs_span items);
+int zs_facts_read(struct zs_facts *facts, struct zs_byte_span items);
 int zs_facts_add_reason(struct zs_facts *facts, const char *name, const char *text);
 /* Call after the last of those. It completes `info`. */
 int zs_facts_seal(struct zs_facts *facts);

@@ -5,9 +5,10 @@
 
 enum { COMPRESSION_LEVEL = 1 };
 
-uint64_t zs_frame_checksum(const struct zs_frame *frame, const void *payload, uint64_t previous)
+uint64_t zs_file_frame_checksum(const struct zs_file_frame *frame, const void *payload,
+                                uint64_t previous)
 {
-    struct zs_frame covered = *frame;
+    struct zs_file_frame covered = *frame;
     covered.checksum = XXH3_64bits(payload, frame->size);
     return XXH3_64bits_withSeed(&covered, sizeof covered, previous);
 }
@@ -25,7 +26,7 @@ void zs_stream_compress(ZSTD_CCtx *context, const void *data, size_t size, struc
         out->count += written;
 }
 
-static bool decompress(ZSTD_DCtx *context, struct zs_span *in, struct zs_bytes *out)
+static bool decompress(ZSTD_DCtx *context, struct zs_byte_span *in, struct zs_bytes *out)
 {
     size_t left = (size_t)(in->end - in->at);
     size_t stored = ZSTD_findFrameCompressedSize(in->at, left);
@@ -40,11 +41,12 @@ static bool decompress(ZSTD_DCtx *context, struct zs_span *in, struct zs_bytes *
     return true;
 }
 
-struct zs_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_span *in, struct zs_bytes *out)
+struct zs_byte_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_byte_span *in,
+                                         struct zs_bytes *out)
 {
     out->count = 0;
     if (!in->failed && decompress(context, in, out))
         return zs_span_of(out->items, out->count);
     zs_span_fail(in);
-    return (struct zs_span){.failed = true};
+    return (struct zs_byte_span){.failed = true};
 }

@@ -21,7 +21,7 @@ struct zs_file_header {
 /* Of a frame's payload, and of any stream once decompressed. */
 #define ZS_FRAME_MAX_SIZE ((size_t)64 << 20)
 
-struct zs_frame {
+struct zs_file_frame {
     uint64_t checksum;
     uint32_t size; /* of the payload, which follows */
     uint32_t thread;
@@ -29,7 +29,8 @@ struct zs_frame {
 };
 
 /* Covers the rest of the frame and, through `previous`, every frame before it. */
-uint64_t zs_frame_checksum(const struct zs_frame *frame, const void *payload, uint64_t previous);
+uint64_t zs_file_frame_checksum(const struct zs_file_frame *frame, const void *payload,
+                                uint64_t previous);
 
 enum zs_fact {
     ZS_FACT_BEGIN = 0,
@@ -69,6 +70,7 @@ static inline bool zs_word_is_known_marker(uint32_t word)
 void zs_stream_compress(ZSTD_CCtx *context, const void *data, size_t size, struct zs_bytes *out);
 /* Takes one from `in` and replaces the contents of `out`, which can be read 8 bytes past its end.
  * Returns a span over them, failed if either argument has failed. */
-struct zs_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_span *in, struct zs_bytes *out);
+struct zs_byte_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_byte_span *in,
+                                         struct zs_bytes *out);
 
 #endif

@@ -65,9 +65,10 @@ static void write_queued(struct zs_trace_output *output)
                                         "--function keep a trace small");
 }
 
-static void queue_frame(struct zs_trace_output *output, struct zs_frame frame, const void *payload)
+static void queue_frame(struct zs_trace_output *output, struct zs_file_frame frame,
+                        const void *payload)
 {
-    frame.checksum = output->checksum = zs_frame_checksum(&frame, payload, output->checksum);
+    frame.checksum = output->checksum = zs_file_frame_checksum(&frame, payload, output->checksum);
     zs_bytes_put(&output->queued, &frame, sizeof frame);
     zs_bytes_put(&output->queued, payload, frame.size);
     if (output->queued.count >= FLUSH_BYTES)
@@ -80,7 +81,7 @@ static void queue_facts(struct zs_trace_output *output)
     if (output->facts.count > 0 && output->error.status == ZS_OK)
         zs_stream_compress(output->compressor, output->facts.items, output->facts.count, &packed);
     output->facts.count = 0;
-    struct zs_frame frame = {.thread = ZS_FRAME_FACTS, .size = (uint32_t)packed.count};
+    struct zs_file_frame frame = {.thread = ZS_FRAME_FACTS, .size = (uint32_t)packed.count};
     if (packed.failed)
         fail_memory(output);
     else if (frame.size > 0)
@@ -128,9 +129,10 @@ static void define(struct zs_trace_output *output, uint32_t id)
 }
 
 /* Most paths are translated ahead and never run, and a ring forgets most of the rest. */
-static void define_paths(struct zs_trace_output *output, struct zs_span payload)
+static void define_paths(struct zs_trace_output *output, struct zs_byte_span payload)
 {
-    struct zs_span layout = zs_stream_decompress(output->decompressor, &payload, &output->scratch);
+    struct zs_byte_span layout =
+        zs_stream_decompress(output->decompressor, &payload, &output->scratch);
     uint32_t word = 0;
     for (uint64_t left = zs_span_number(&layout, ZS_CHUNK_MAX_NODES); left > 0; left--) {
         word += (uint32_t)zs_unzigzag(zs_span_number(&layout, UINT64_MAX));
@@ -145,7 +147,7 @@ void zs_trace_output_chunk(struct zs_trace_output *output, const uint8_t *frame)
 {
     if (output->error.status != ZS_OK)
         return;
-    struct zs_frame header;
+    struct zs_file_frame header;
     memcpy(&header, frame, sizeof header);
     define_paths(output, zs_span_of(frame + sizeof header, header.size));
     queue_facts(output);
@@ -161,7 +163,7 @@ void zs_trace_output_flush(struct zs_trace_output *output)
 void zs_trace_output_end(struct zs_trace_output *output)
 {
     queue_facts(output);
-    queue_frame(output, (struct zs_frame){.thread = ZS_FRAME_END}, "");
+    queue_frame(output, (struct zs_file_frame){.thread = ZS_FRAME_END}, "");
     write_queued(output);
 }
 

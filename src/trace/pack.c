@@ -336,7 +336,7 @@ static uint32_t sum_halves(__m128i sums)
     return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
 }
 
-static void add_up_weights(uint8_t *weights, size_t count, struct zs_frame *frame)
+static void add_up_weights(uint8_t *weights, size_t count, struct zs_file_frame *frame)
 {
     const __m128i zero = _mm_setzero_si128(), call = _mm_set1_epi8((char)WEIGHT_CALL);
     __m128i all = zero, calls = zero;
@@ -386,7 +386,7 @@ static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *
 
 static void put_frame(struct zs_packer *packer, uint32_t thread, size_t count, struct zs_bytes *out)
 {
-    struct zs_frame frame = {.thread = thread};
+    struct zs_file_frame frame = {.thread = thread};
     add_up_weights(packer->weights, count, &frame);
     size_t start = out->count;
     zs_bytes_put(out, &frame, sizeof frame);

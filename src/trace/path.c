@@ -44,7 +44,7 @@ static uint8_t *encode_recipe(uint8_t *at, const struct zs_recipe *recipe)
     return at;
 }
 
-static void decode_recipe(struct zs_span *span, struct zs_recipe *recipe)
+static void decode_recipe(struct zs_byte_span *span, struct zs_recipe *recipe)
 {
     recipe->insn = (uint8_t)zs_span_number(span, UINT8_MAX);
     recipe->kind = (uint8_t)zs_span_number(span, UINT8_MAX);
@@ -73,7 +73,7 @@ static uint8_t *encode_plan(uint8_t *at, const struct zs_access_plan *plan, size
     return at;
 }
 
-static bool decode_plan(struct zs_span *span, struct zs_path *path)
+static bool decode_plan(struct zs_byte_span *span, struct zs_decoded_path *path)
 {
     path->recipe_count = (uint32_t)zs_span_number(span, ZS_COUNT(path->recipes));
     for (size_t i = 0; i < path->recipe_count; i++)
@@ -113,7 +113,7 @@ static uint8_t *encode_insns(uint8_t *at, const struct zs_insn *insns, size_t co
     return at;
 }
 
-static bool decode_insns(struct zs_span *span, struct zs_path *path)
+static bool decode_insns(struct zs_byte_span *span, struct zs_decoded_path *path)
 {
     uint64_t address = 0;
     for (size_t i = 0; i < path->count; i++) {
@@ -134,7 +134,7 @@ static bool decode_insns(struct zs_span *span, struct zs_path *path)
     return true;
 }
 
-bool zs_path_decode(struct zs_span *span, bool memory, struct zs_path *path)
+bool zs_path_decode(struct zs_byte_span *span, bool memory, struct zs_decoded_path *path)
 {
     path->count = (uint32_t)zs_span_number(span, ZS_PATH_MAX_INSNS);
     path->first = (uint32_t)zs_span_number(span, ZS_TRACE_MAX_IDS - path->count);

@@ -13,7 +13,7 @@ struct zs_path_insn {
     uint8_t length, flow;
 };
 
-struct zs_path {
+struct zs_decoded_path {
     uint32_t first, count, module;
     uint32_t recipe_count;
     struct zs_path_insn insns[ZS_PATH_MAX_INSNS];
@@ -21,7 +21,7 @@ struct zs_path {
 };
 
 /* False unless the path makes sense, its recipes included. */
-bool zs_path_decode(struct zs_span *span, bool memory, struct zs_path *path);
+bool zs_path_decode(struct zs_byte_span *span, bool memory, struct zs_decoded_path *path);
 
 struct zs_stored_path {
     struct zs_stored_path *next;

@@ -22,7 +22,7 @@ struct job {
 };
 
 struct worker {
-    struct zs_pool *pool;
+    struct zs_pack_pool *pool;
     pthread_t thread;
     pthread_cond_t wake;
     bool asleep;
@@ -30,7 +30,7 @@ struct worker {
     uint64_t placed_at;
 };
 
-struct zs_pool {
+struct zs_pack_pool {
     struct zs_pool_options options;
     struct zs_packer *own_packer; /* of the submitting thread */
     cpu_set_t allowed;
@@ -45,21 +45,21 @@ struct zs_pool {
     bool delivering, closing;
 };
 
-struct zs_pool *zs_pool_new(const struct zs_pool_options *options)
+struct zs_pack_pool *zs_pool_new(const struct zs_pool_options *options)
 {
-    struct zs_pool *pool = malloc(sizeof *pool);
+    struct zs_pack_pool *pool = malloc(sizeof *pool);
     if (!pool)
         return NULL;
-    *pool = (struct zs_pool){.options = *options,
-                             .target_cpu = NO_CPU,
-                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .progress = PTHREAD_COND_INITIALIZER,
-                             .worker_limit = zs_worker_limit()};
+    *pool = (struct zs_pack_pool){.options = *options,
+                                  .target_cpu = NO_CPU,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .progress = PTHREAD_COND_INITIALIZER,
+                                  .worker_limit = zs_worker_limit()};
     sched_getaffinity(0, sizeof pool->allowed, &pool->allowed);
     return pool;
 }
 
-void zs_pool_keep_off_cpu(struct zs_pool *pool, int cpu)
+void zs_pool_keep_off_cpu(struct zs_pack_pool *pool, int cpu)
 {
     pool->target_cpu = cpu;
 }
@@ -67,7 +67,7 @@ void zs_pool_keep_off_cpu(struct zs_pool *pool, int cpu)
 /* With a worker for every core, the last to join gets the target's. */
 static void take_place(struct worker *worker)
 {
-    const struct zs_pool *pool = worker->pool;
+    const struct zs_pack_pool *pool = worker->pool;
     int cpu = pool->target_cpu;
     if (cpu == worker->placed_for || zs_now_ns() - worker->placed_at < SETTLE_NS)
         return;
@@ -77,13 +77,13 @@ static void take_place(struct worker *worker)
 }
 
 /* The functions from here to work() are called with the lock held, and may release it meanwhile. */
-static bool has_job_for(const struct zs_pool *pool, size_t worker)
+static bool has_job_for(const struct zs_pack_pool *pool, size_t worker)
 {
     return pool->unstarted_count > worker * BACKLOG_PER_WORKER &&
            pool->job_count - pool->unstarted_count < MAX_PACKED;
 }
 
-static void wake_workers(struct zs_pool *pool)
+static void wake_workers(struct zs_pack_pool *pool)
 {
     for (size_t i = 0; i < pool->worker_count && (pool->closing || has_job_for(pool, i)); i++) {
         if (pool->workers[i].asleep)
@@ -92,7 +92,7 @@ static void wake_workers(struct zs_pool *pool)
     }
 }
 
-static void deliver_packed(struct zs_pool *pool)
+static void deliver_packed(struct zs_pack_pool *pool)
 {
     while (!pool->delivering && pool->oldest && pool->oldest->packed) {
         struct job *job = pool->oldest;
@@ -111,7 +111,7 @@ static void deliver_packed(struct zs_pool *pool)
 }
 
 /* `worker` is NULL for the submitting thread. */
-static void run_job(struct zs_pool *pool, struct worker *worker, struct zs_packer **packer)
+static void run_job(struct zs_pack_pool *pool, struct worker *worker, struct zs_packer **packer)
 {
     const struct zs_pool_options *options = &pool->options;
     struct job *job = pool->unstarted;
@@ -133,7 +133,7 @@ static void run_job(struct zs_pool *pool, struct worker *worker, struct zs_packe
 static void *work(void *argument)
 {
     struct worker *worker = argument;
-    struct zs_pool *pool = worker->pool;
+    struct zs_pack_pool *pool = worker->pool;
     struct zs_packer *packer = NULL;
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
@@ -148,8 +148,8 @@ static void *work(void *argument)
     return NULL;
 }
 
-bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*done)(void *context),
-                    void *context)
+bool zs_pool_submit(struct zs_pack_pool *pool, struct zs_pack_input input,
+                    void (*done)(void *context), void *context)
 {
     struct job *job = malloc(sizeof *job);
     if (!job)
@@ -166,7 +166,7 @@ bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*don
     return true;
 }
 
-void zs_pool_dispatch(struct zs_pool *pool)
+void zs_pool_dispatch(struct zs_pack_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     wake_workers(pool);
@@ -185,7 +185,7 @@ void zs_pool_dispatch(struct zs_pool *pool)
         zs_pool_wait(pool, 0);
 }
 
-void zs_pool_wait(struct zs_pool *pool, size_t most)
+void zs_pool_wait(struct zs_pack_pool *pool, size_t most)
 {
     pthread_mutex_lock(&pool->lock);
     while (pool->job_count > most) {
@@ -197,7 +197,7 @@ void zs_pool_wait(struct zs_pool *pool, size_t most)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void zs_pool_delete(struct zs_pool *pool)
+void zs_pool_delete(struct zs_pack_pool *pool)
 {
     if (!pool)
         return;

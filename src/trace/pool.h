@@ -14,21 +14,21 @@ struct zs_pool_options {
     void *context;
 };
 
-struct zs_pool;
+struct zs_pack_pool;
 
 /* NULL when out of memory. */
-struct zs_pool *zs_pool_new(const struct zs_pool_options *options);
+struct zs_pack_pool *zs_pool_new(const struct zs_pool_options *options);
 /* Finishes the work first. */
-void zs_pool_delete(struct zs_pool *pool);
+void zs_pool_delete(struct zs_pack_pool *pool);
 
 /* `done` is called once the words are packed. False, without that call, when out of memory. */
-bool zs_pool_submit(struct zs_pool *pool, struct zs_pack_input input, void (*done)(void *context),
-                    void *context);
+bool zs_pool_submit(struct zs_pack_pool *pool, struct zs_pack_input input,
+                    void (*done)(void *context), void *context);
 /* The words come from this core, so workers use it last. */
-void zs_pool_keep_off_cpu(struct zs_pool *pool, int cpu);
+void zs_pool_keep_off_cpu(struct zs_pack_pool *pool, int cpu);
 /* Sets workers to what has been submitted. */
-void zs_pool_dispatch(struct zs_pool *pool);
+void zs_pool_dispatch(struct zs_pack_pool *pool);
 /* Helps with the work until at most `most` submissions are undelivered. */
-void zs_pool_wait(struct zs_pool *pool, size_t most);
+void zs_pool_wait(struct zs_pack_pool *pool, size_t most);
 
 #endif

@@ -58,7 +58,7 @@ static int peek(struct scan *scan, size_t size, const uint8_t **bytes, struct zs
     if (size > left)
         return FRAME_CUT;
     if (scan->offset + size > scan->window_offset + scan->window.count) {
-        size_t wanted = ZS_MAX(size + sizeof(struct zs_frame), READ_AHEAD_BYTES);
+        size_t wanted = ZS_MAX(size + sizeof(struct zs_file_frame), READ_AHEAD_BYTES);
         scan->window_offset = scan->offset;
         ZS_TRY(
             zs_reader_load(scan->reader, scan->offset, ZS_MIN(wanted, left), &scan->window, error));
@@ -67,7 +67,7 @@ static int peek(struct scan *scan, size_t size, const uint8_t **bytes, struct zs
     return FRAME_TAKEN;
 }
 
-static int take_facts(struct scan *scan, struct zs_span payload, struct zs_error *error)
+static int take_facts(struct scan *scan, struct zs_byte_span payload, struct zs_error *error)
 {
     struct zs_reader *reader = scan->reader;
     int status =
@@ -80,7 +80,7 @@ static int take_facts(struct scan *scan, struct zs_span payload, struct zs_error
     return status == ZS_OK ? FRAME_TAKEN : FRAME_DAMAGED;
 }
 
-static int take_chunk(struct scan *scan, const struct zs_frame *frame, struct zs_error *error)
+static int take_chunk(struct scan *scan, const struct zs_file_frame *frame, struct zs_error *error)
 {
     struct zs_facts *facts = &scan->reader->facts;
     if (frame->thread >= facts->threads.count)
@@ -102,7 +102,7 @@ static int take_chunk(struct scan *scan, const struct zs_frame *frame, struct zs
 
 static int take_frame(struct scan *scan, struct zs_error *error)
 {
-    struct zs_frame frame;
+    struct zs_file_frame frame;
     const uint8_t *bytes;
     int outcome = peek(scan, sizeof frame, &bytes, error);
     if (outcome != FRAME_TAKEN)
@@ -113,7 +113,7 @@ static int take_frame(struct scan *scan, struct zs_error *error)
     outcome = peek(scan, sizeof frame + frame.size, &bytes, error);
     if (outcome != FRAME_TAKEN)
         return outcome;
-    if (zs_frame_checksum(&frame, bytes + sizeof frame, scan->checksum) != frame.checksum)
+    if (zs_file_frame_checksum(&frame, bytes + sizeof frame, scan->checksum) != frame.checksum)
         return FRAME_DAMAGED;
 
     if (frame.thread == ZS_FRAME_END)

@@ -8,7 +8,7 @@ enum { MIN_CHUNK_WORDS = 1024 };
 
 struct zs_ring_chunk {
     struct zs_ring_chunk *newer;
-    struct zs_frame frame; /* its payload follows */
+    struct zs_file_frame frame; /* its payload follows */
 };
 
 size_t zs_trace_ring_chunk_words(uint64_t size)
@@ -34,7 +34,7 @@ static void drop_oldest(struct zs_trace_ring *ring, struct zs_ring_thread *threa
 
 bool zs_trace_ring_add(struct zs_trace_ring *ring, const uint8_t *frame)
 {
-    struct zs_frame header;
+    struct zs_file_frame header;
     memcpy(&header, frame, sizeof header);
     while (ring->threads.count <= header.thread)
         if (!zs_vec_push(&ring->threads, (struct zs_ring_thread){0}))

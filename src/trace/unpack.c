@@ -33,7 +33,7 @@ void zs_unpacker_delete(struct zs_unpacker *unpacker)
     free(unpacker);
 }
 
-static bool take_nodes(struct zs_unpacker *unpacker, struct zs_span *layout)
+static bool take_nodes(struct zs_unpacker *unpacker, struct zs_byte_span *layout)
 {
     const struct zs_facts *facts = &unpacker->reader->facts;
     uint32_t count = (uint32_t)zs_span_number(layout, ZS_CHUNK_MAX_NODES), word = 0;
@@ -59,7 +59,7 @@ static bool take_nodes(struct zs_unpacker *unpacker, struct zs_span *layout)
 }
 
 struct decoding {
-    struct zs_span escapes;
+    struct zs_byte_span escapes;
     const uint8_t *symbols;
     size_t symbol_at, symbol_count;
     uint32_t node, announced;
@@ -107,7 +107,7 @@ static bool take_literals(struct zs_unpacker *unpacker, struct decoding *decodin
     return true;
 }
 
-static bool take_history(struct zs_unpacker *unpacker, struct zs_span *layout,
+static bool take_history(struct zs_unpacker *unpacker, struct zs_byte_span *layout,
                          struct decoding *decoding)
 {
     uint32_t count = (uint32_t)zs_span_number(layout, ZS_CHUNK_WORDS), at = 0;
@@ -149,7 +149,7 @@ static inline const uint8_t *take_value(const uint8_t *at, uint64_t *difference)
     return at + ((size_t)1 << tag);
 }
 
-static bool take_values(struct zs_unpacker *unpacker, struct zs_span in)
+static bool take_values(struct zs_unpacker *unpacker, struct zs_byte_span in)
 {
     uint32_t used = 0;
     memset(unpacker->latest_at, 0, (unpacker->node_count + 1) * sizeof *unpacker->latest_at);
@@ -172,8 +172,8 @@ static bool take_values(struct zs_unpacker *unpacker, struct zs_span in)
 
 static bool unpack(struct zs_unpacker *unpacker, bool with_values)
 {
-    struct zs_span payload = zs_span_of(unpacker->payload.items, unpacker->payload.count);
-    struct zs_span streams[ZS_COUNT(unpacker->streams)];
+    struct zs_byte_span payload = zs_span_of(unpacker->payload.items, unpacker->payload.count);
+    struct zs_byte_span streams[ZS_COUNT(unpacker->streams)];
     for (size_t i = 0; i <= (with_values ? VALUES : SYMBOLS); i++) {
         streams[i] = zs_stream_decompress(unpacker->zstd, &payload, &unpacker->streams[i]);
         unpacker->payload.failed |= unpacker->streams[i].failed;
@@ -200,7 +200,7 @@ int zs_unpacker_refuse(const struct zs_unpacker *unpacker, const struct zs_chunk
                        struct zs_error *error)
 {
     zs_error_set(error, ZS_ERR_FORMAT, "%s is damaged: the chunk at byte %" PRIu64 " is malformed",
-                 unpacker->reader->name, chunk->offset - sizeof(struct zs_frame));
+                 unpacker->reader->name, chunk->offset - sizeof(struct zs_file_frame));
     zs_error_advise(error, "record it again");
     return ZS_ERR_FORMAT;
 }

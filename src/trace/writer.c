@@ -41,7 +41,7 @@ struct zs_writer {
     ZS_VEC(struct module) modules;
     ZS_VEC(struct zs_trace_crash) crashes;
     struct zs_path_store paths;
-    struct zs_pool *pool;
+    struct zs_pack_pool *pool;
 
     /* Whichever thread is delivering has these. */
     struct zs_trace_output output;
@@ -110,7 +110,7 @@ static void deliver(void *context, struct zs_bytes *frames, bool intact)
                            "missing; it may have a wild pointer, which --backend ptrace tolerates");
     hand_over_facts(writer);
     uint64_t instructions = 0, calls = 0;
-    struct zs_frame frame;
+    struct zs_file_frame frame;
     for (size_t at = 0; at < frames->count; at += sizeof frame + frame.size) {
         memcpy(&frame, frames->items + at, sizeof frame);
         instructions += frame.instructions;
@@ -390,10 +390,10 @@ static void name_address(struct zs_writer *writer, struct naming *naming, uint32
 static void store_symbols(struct zs_writer *writer)
 {
     struct naming naming = {0};
-    struct zs_path path;
+    struct zs_decoded_path path;
     for (const struct zs_stored_path *stored = writer->paths.oldest; stored;
          stored = stored->next) {
-        struct zs_span encoded = zs_span_of(stored->encoded, stored->size);
+        struct zs_byte_span encoded = zs_span_of(stored->encoded, stored->size);
         if (!stored->in_file || !zs_path_decode(&encoded, false, &path))
             continue;
         for (size_t i = 0; i < path.count; i++)

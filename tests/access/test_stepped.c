@@ -50,7 +50,7 @@ __asm__(".text\n"
         "    notb (%rax); mov $-3, %rcx; notb (%rax,%rcx,8); leave; leave; leave; ret\n"
         "1:  ret $8\n"
 
-        "vectors: vpsrld $27, (%rdi), %ymm0; vmovdqu 32(%rdi), %ymm1; vpsrlq $59, %ymm1, %ymm1\n"
+        "vectors: vmovdqu (%rdi), %ymm0; vmovdqu 32(%rdi), %ymm1; vpsrlq $59, %ymm1, %ymm1\n"
         "    vmovdqu 64(%rdi), %ymm2; vpmaskmovd 96(%rdi), %ymm2, %ymm3\n"
         "    vmaskmovpd %ymm0, %ymm2, 128(%rdi); maskmovdqu %xmm2, %xmm1\n"
         "    vmovdqu 32(%rdi), %ymm0; vpsrld $27, %ymm0, %ymm0\n"

@@ -29,7 +29,7 @@ static int make_sample(void **state)
     zs_reader_close(reader);
     sample->bytes = malloc(sample->size);
     assert_int_equal(pread(sample->trace.fd, sample->bytes, sample->size, 0), sample->size);
-    struct zs_frame frame;
+    struct zs_file_frame frame;
     for (size_t at = sizeof(struct zs_file_header); at < sample->size;
          at += sizeof frame + frame.size) {
         memcpy(&frame, sample->bytes + at, sizeof frame);
@@ -145,10 +145,10 @@ static void forge(const struct sample *sample, uint64_t *random, struct zs_bytes
     size_t victim = test_random(random) % (sample->frames.count - 2);
     zs_bytes_put(out, sample->bytes, sample->frames.items[0]);
     for (size_t i = 0; i + 1 < sample->frames.count; i++) {
-        struct zs_frame frame;
+        struct zs_file_frame frame;
         const uint8_t *at = sample->bytes + sample->frames.items[i];
         memcpy(&frame, at, sizeof frame);
-        struct zs_span in = zs_span_of(at + sizeof frame, frame.size);
+        struct zs_byte_span in = zs_span_of(at + sizeof frame, frame.size);
         payload.count = 0;
         size_t wanted = frame.thread == ZS_FRAME_FACTS ? 0 : test_random(random) % 4;
         for (size_t index = 0; i == victim && index <= wanted; index++) {
@@ -159,7 +159,7 @@ static void forge(const struct sample *sample, uint64_t *random, struct zs_bytes
         }
         zs_bytes_put(&payload, in.at, (size_t)(in.end - in.at));
         frame.size = (uint32_t)payload.count;
-        frame.checksum = checksum = zs_frame_checksum(&frame, payload.items, checksum);
+        frame.checksum = checksum = zs_file_frame_checksum(&frame, payload.items, checksum);
         zs_bytes_put(out, &frame, sizeof frame);
         zs_bytes_put(out, payload.items, payload.count);
     }
