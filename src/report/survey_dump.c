@@ -36,7 +36,7 @@ static void write_raw(struct zs_sink *sink, const struct zs_census_event *event,
                       const struct zs_sample *sample)
 {
     struct zs_ibs_sample ibs;
-    if (zs_ibs_decode(&event->ibs, sample, &ibs)) {
+    if (zs_ibs_read(&event->ibs, sample, &ibs)) {
         zs_ibs_write(sink, &ibs);
         return;
     }

@@ -1,5 +1,6 @@
 #include "survey/backfill.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include "host/door.h"
 #include "host/sysfs.h"
 #include "survey/machine.h"
+#include "tracee/memory.h"
 
 #define KERNEL_HALF UINT64_C(0xffff800000000000)
 #define KERNEL_ANCHOR "_text"
@@ -124,27 +126,25 @@ static struct zs_build_id mapped_build_id(const struct zs_mmap_record *mapping)
 
 static int emit_mappings(const struct zs_backfill *backfill, pid_t pid, struct zs_error *error)
 {
-    char line[PATH_MAX + 128], permissions[5];
-    snprintf(line, sizeof line, "/proc/%d/maps", (int)pid);
-    FILE *file = fopen(line, "re");
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/maps", (int)pid);
+    /* Opening its memory too would take the right to trace it, which sampling does not. */
+    struct zs_memory memory = {.mem_fd = -1, .maps_fd = open(path, O_RDONLY | O_CLOEXEC)};
+    size_t count = zs_memory_refresh(&memory, NULL) == ZS_OK ? memory.mappings.count : 0;
     int status = ZS_OK;
-    while (file && status == ZS_OK && fgets(line, sizeof line, file)) {
-        struct zs_mmap_record mapping = {.pid = (uint32_t)pid};
-        uint64_t end;
-        int path_at = 0;
-        line[strcspn(line, "\n")] = '\0';
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping.address,
-                   &end, permissions, &mapping.offset, &path_at) != 4 ||
-            !strchr(permissions, 'x'))
-            continue;
-        mapping.size = end - mapping.address;
-        mapping.path = path_at && line[path_at] ? line + path_at : "//anon";
-        if (path_at && line[path_at] == '/')
+    for (size_t i = 0; i < count && status == ZS_OK; i++) {
+        const struct zs_mapping *found = &memory.mappings.items[i];
+        struct zs_mmap_record mapping = {.pid = (uint32_t)pid,
+                                         .address = found->start,
+                                         .size = found->end - found->start,
+                                         .offset = found->offset,
+                                         .path = *found->path ? found->path : "//anon"};
+        if (found->executable && *found->path == '/')
             mapping.build_id = mapped_build_id(&mapping);
-        status = emit_mapping(backfill, PERF_RECORD_MISC_USER, &mapping, error);
+        if (found->executable)
+            status = emit_mapping(backfill, PERF_RECORD_MISC_USER, &mapping, error);
     }
-    if (file)
-        fclose(file);
+    zs_memory_close(&memory);
     return status;
 }
 

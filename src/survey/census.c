@@ -8,7 +8,8 @@
 
 enum {
     LOST_BY_FILTER = 1 << 15, /* in LOST_SAMPLES' misc: a BPF filter dropped them on purpose */
-    MAX_RUN_BYTES = 1 << 20,  /* of code with no taken branch */
+    SMALL_PERIOD = 4096,
+    MAX_RUN_BYTES = 1 << 20, /* of code with no taken branch */
 };
 
 static const char *name_of(struct zs_census *census, const struct zs_meta_event *event,
@@ -16,7 +17,9 @@ static const char *name_of(struct zs_census *census, const struct zs_meta_event 
 {
     const struct perf_event_attr *attr = &event->attr;
     struct zs_intern *texts = &census->places.texts;
-    const char *name = event->name;
+    char generic[ZS_GENERIC_NAME_SIZE];
+    const char *name =
+        event->name ? event->name : zs_generic_event_coded(attr->type, attr->config, generic);
     if (name)
         return zs_intern(texts, name);
     if (unit != ZS_IBS_NONE)
@@ -376,13 +379,15 @@ void zs_census_free(struct zs_census *census)
 void zs_census_describe_skew(const char *event, const char *term,
                              const struct perf_event_attr *attr, char text[ZS_SKEW_TEXT_SIZE])
 {
-    char now[48];
-    snprintf(now, sizeof now, attr->freq ? "the one that %llu Hz gives" : "%llu",
-             attr->sample_period);
-    snprintf(text, ZS_SKEW_TEXT_SIZE,
-             "%.256s: %.16s skews the sampling period, which the hardware restarts at each sample "
-             "that it "
-             "discards, so the samples are not scaled into totals of cycles, ops or misses; a "
-             "smaller period (-c) than %s gives more samples and less skew",
-             event, term, now);
+    char advice[64];
+    if (attr->freq)
+        snprintf(advice, sizeof advice, "a smaller period, such as -c %d,", SMALL_PERIOD);
+    else
+        snprintf(advice, sizeof advice, "a smaller period (-c) than %llu", attr->sample_period);
+    snprintf(
+        text, ZS_SKEW_TEXT_SIZE,
+        "%.256s: %.16s skews the sampling period, which the hardware restarts at each sample that "
+        "it discards, so the samples are not scaled into totals of cycles, ops or misses; %s "
+        "gives more samples and less skew",
+        event, term, advice);
 }

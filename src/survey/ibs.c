@@ -86,7 +86,7 @@ struct zs_ibs_event zs_ibs_describe(const struct zs_meta *meta, const struct per
     return event;
 }
 
-static bool decode_fetch(struct zs_scan *in, struct zs_ibs_sample *ibs)
+static void read_fetch(struct zs_scan *in, struct zs_ibs_sample *ibs)
 {
     ibs->fetch.value = zs_scan_u64(in);
     ibs->linear = zs_scan_u64(in);
@@ -94,10 +94,9 @@ static bool decode_fetch(struct zs_scan *in, struct zs_ibs_sample *ibs)
     ibs->has_fetch_extended = zs_ibs_has(ibs, ZS_IBS_CAP_FETCH_EXTENDED) && in->left;
     if (ibs->has_fetch_extended)
         ibs->fetch_extended = zs_scan_u64(in);
-    return ibs->fetch.enabled && ibs->fetch.valid;
 }
 
-static bool decode_op(struct zs_scan *in, struct zs_ibs_sample *ibs)
+static void read_op(struct zs_scan *in, struct zs_ibs_sample *ibs)
 {
     ibs->control.value = zs_scan_u64(in);
     ibs->rip = zs_scan_u64(in);
@@ -109,19 +108,29 @@ static bool decode_op(struct zs_scan *in, struct zs_ibs_sample *ibs)
     /* The size cannot tell this register from OP_DATA4. */
     if (zs_ibs_has(ibs, ZS_IBS_CAP_BRANCH_TARGET) && ibs->data.is_branch && in->left)
         ibs->branch_target = zs_scan_u64(in);
-    return ibs->control.enabled && ibs->control.valid;
 }
 
-bool zs_ibs_decode(const struct zs_ibs_event *event, const struct zs_sample *sample,
-                   struct zs_ibs_sample *ibs)
+bool zs_ibs_read(const struct zs_ibs_event *event, const struct zs_sample *sample,
+                 struct zs_ibs_sample *ibs)
 {
     if (event->unit == ZS_IBS_NONE || !sample->raw_size)
         return false;
     struct zs_scan in = {.at = sample->raw, .left = sample->raw_size};
     *ibs = (struct zs_ibs_sample){.event = *event};
     ibs->event.capabilities |= zs_scan_u32(&in);
-    bool valid = event->unit == ZS_IBS_OP ? decode_op(&in, ibs) : decode_fetch(&in, ibs);
-    return valid && !in.overrun;
+    if (event->unit == ZS_IBS_OP)
+        read_op(&in, ibs);
+    else
+        read_fetch(&in, ibs);
+    return !in.overrun;
+}
+
+bool zs_ibs_decode(const struct zs_ibs_event *event, const struct zs_sample *sample,
+                   struct zs_ibs_sample *ibs)
+{
+    return zs_ibs_read(event, sample, ibs) &&
+           (event->unit == ZS_IBS_OP ? ibs->control.enabled && ibs->control.valid
+                                     : ibs->fetch.enabled && ibs->fetch.valid);
 }
 
 const char *zs_ibs_discarding_term(enum zs_ibs_unit unit, const struct perf_event_attr *attr)

@@ -103,7 +103,10 @@ enum zs_ibs_unit zs_ibs_unit_named(const char *pmu);
 struct zs_ibs_event zs_ibs_describe(const struct zs_meta *meta, const struct perf_event_attr *attr,
                                     const struct zs_sample *sample);
 
-/* False if the sample has no registers, too few, or ones that are not marked enabled and valid. */
+/* Takes the registers as they are. False if the sample has none, or too few. */
+bool zs_ibs_read(const struct zs_ibs_event *event, const struct zs_sample *sample,
+                 struct zs_ibs_sample *ibs);
+/* The same, but false too unless they are marked enabled and valid. */
 bool zs_ibs_decode(const struct zs_ibs_event *event, const struct zs_sample *sample,
                    struct zs_ibs_sample *ibs);
 

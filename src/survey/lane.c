@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "counter/check.h"
 #include "host/door.h"
 #include "host/sysfs.h"
 #include "survey/census.h"
@@ -26,9 +27,9 @@ static const struct {
     const char *name, *event, *gives;
 } lanes[] = {
     [ZS_LANE_LBR] = {"lbr", TAKEN_BRANCHES,
-                     "the branch stack gives the last taken branches at each sample"},
+                     "the branch stack gives edges; samples follow taken branches, not time"},
     [ZS_LANE_BRS] = {"brs", TAKEN_BRANCHES,
-                     "branch sampling gives the 16 taken branches after each sample"},
+                     "branch sampling gives edges; samples follow taken branches, not time"},
     [ZS_LANE_IBS] = {"ibs", "ibs_op//",
                      "IBS tags single ops, with no skid, and tells of their branches and data"},
     [ZS_LANE_CYCLES] = {"cycles", "cycles", "the cycle counter shows where time goes"},
@@ -311,7 +312,8 @@ static int offers(const struct zs_host *host, enum zs_lane lane, struct zs_error
     case ZS_LANE_CYCLES:
         if (host->core_pmu && strcmp(host->core_pmu, ZS_PERF_CORE_PMU) != 0)
             return zs_gate_refuse(error, ZS_GATE_SILICON, "each kind of core has its own counters");
-        return zs_host_offers(host, ZS_FACILITY_COUNTERS, error);
+        ZS_TRY(zs_host_offers(host, ZS_FACILITY_COUNTERS, error));
+        return host->cpu.features & ZS_CPU_HYPERVISOR ? zs_counter_check_plausible(error) : ZS_OK;
     default:
         return ZS_OK;
     }

@@ -8,17 +8,15 @@
 
 enum { MIN_RING_SIZE = 4 * ZS_PAGE_SIZE };
 
-static int map_ring(struct zs_tap_ring *ring, int fd, size_t size, struct zs_error *error)
+static int map_ring(struct zs_taps *taps, struct zs_tap_ring *ring, int fd, size_t size,
+                    struct zs_error *error)
 {
-    while (!(ring->mapping = zs_door_perf_map(fd, size + ZS_PAGE_SIZE))) {
-        if ((errno != EPERM && errno != ENOMEM) || size <= MIN_RING_SIZE)
-            return zs_host_explain_map(size, errno, error);
-        size /= 2;
+    if (!(ring->mapping = zs_door_perf_map(fd, size + ZS_PAGE_SIZE))) {
+        taps->ring_refused = errno == EPERM || errno == ENOMEM;
+        return zs_host_explain_map(size, errno, error);
     }
     ring->fd = fd;
-    int status = zs_ring_init(&ring->ring, ring->mapping, size + ZS_PAGE_SIZE, error);
-    ring->ring.size = size;
-    return status;
+    return zs_ring_init(&ring->ring, ring->mapping, size + ZS_PAGE_SIZE, error);
 }
 
 static int attach(struct zs_taps *taps, struct zs_tap tap, size_t ring_size, struct zs_error *error)
@@ -33,7 +31,7 @@ static int attach(struct zs_taps *taps, struct zs_tap tap, size_t ring_size, str
         return zs_fail_errno(error, "cannot get an event's id");
     if (!ring->mapping) {
         ring->watched = taps->all.count - 1;
-        return map_ring(ring, tap.fd, ring_size, error);
+        return map_ring(taps, ring, tap.fd, ring_size, error);
     }
     if (zs_door_perf_ioctl(tap.fd, PERF_EVENT_IOC_SET_OUTPUT, (unsigned long)ring->fd) < 0)
         return zs_fail_errno(error, "cannot let two events share a ring");
@@ -71,8 +69,8 @@ static int open_events(struct zs_taps *taps, const struct zs_taps_request *reque
     return ZS_OK;
 }
 
-int zs_taps_open(struct zs_taps *taps, const struct zs_taps_request *request,
-                 struct zs_error *error)
+static int open_all(struct zs_taps *taps, const struct zs_taps_request *request,
+                    struct zs_error *error)
 {
     size_t count = request->cpus->all.count;
     if (!(taps->polled = calloc(count + 1, sizeof *taps->polled)))
@@ -84,6 +82,18 @@ int zs_taps_open(struct zs_taps *taps, const struct zs_taps_request *request,
         for (uint32_t ring = 0; ring < count; ring++)
             ZS_TRY(open_events(taps, request, *tid, ring, error));
     return taps->all.count ? ZS_OK : zs_fail(error, ZS_ERR_NOT_FOUND, "the process has ended");
+}
+
+/* The rings share what a user may lock, so they all shrink together. */
+int zs_taps_open(struct zs_taps *taps, const struct zs_taps_request *request,
+                 struct zs_error *error)
+{
+    for (struct zs_taps_request smaller = *request;; smaller.ring_size /= 2) {
+        int status = open_all(taps, &smaller, error);
+        if (!taps->ring_refused || smaller.ring_size <= MIN_RING_SIZE)
+            return status;
+        zs_taps_close(taps);
+    }
 }
 
 void zs_taps_close(struct zs_taps *taps)

@@ -28,6 +28,7 @@ struct zs_taps {
     ZS_VEC(struct zs_tap_ring) rings;
     struct pollfd *polled; /* one for each ring, and one more */
     size_t largest_record;
+    bool ring_refused; /* for its size */
 };
 
 struct zs_taps_request {

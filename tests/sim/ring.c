@@ -156,7 +156,7 @@ static void build_record(struct record *record, const struct sim_event *event, u
     pad(record);
     if (event->attr.sample_id_all) {
         put_if(record, event, PERF_SAMPLE_TID, (uint64_t)event->pid << 32 | (uint32_t)event->pid);
-        put_if(record, event, PERF_SAMPLE_TIME, zs_now_ns());
+        put_if(record, event, PERF_SAMPLE_TIME, event->time ? event->time : zs_now_ns());
         put_if(record, event, PERF_SAMPLE_ID, event->id);
         put_if(record, event, PERF_SAMPLE_STREAM_ID, event->id);
         put_if(record, event, PERF_SAMPLE_CPU, (uint64_t)ZS_MAX(event->cpu, 0));

@@ -53,9 +53,12 @@ int sim_sampling_open(struct sim_event *event, sim_dress *dress)
         .size = sizeof source->attr,
         .config = is_dummy ? PERF_COUNT_SW_DUMMY : PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = REAL_PERIOD_NS,
-        .sample_type =
-            PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                       PERF_SAMPLE_REGS_USER,
         .sample_regs_user = GENERAL_REGISTERS,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
         .disabled = 1,
         .inherit = event->cpu >= 0 && (asked->inherit || event->pid == -1),
         .exclude_kernel = 1,
@@ -75,7 +78,6 @@ int sim_sampling_open(struct sim_event *event, sim_dress *dress)
     if (mapping != MAP_FAILED &&
         zs_ring_init(&source->ring, mapping, REAL_RING_SIZE, NULL) != ZS_OK)
         abort();
-    sim_drop_records(event, (unsigned)sim_option("drop", 0));
     return 0;
 }
 
@@ -174,6 +176,7 @@ static void write_sample(struct sim_event *event, const struct zs_record *record
     struct sim_sample sample = {.pid = real.pid,
                                 .tid = real.tid,
                                 .ip = real.ip,
+                                .time = real.time,
                                 .callchain = chain,
                                 .callchain_count = ZS_MIN(real.chain_count, MAX_FRAMES)};
     for (size_t i = 0; i < sample.callchain_count; i++)
@@ -187,22 +190,34 @@ static void write_sample(struct sim_event *event, const struct zs_record *record
     sim_write_sample(event, &sample);
 }
 
-void sim_sampling_update(struct sim_event *event)
+static void pass_on_records(struct sim_event *event)
 {
     struct source *source = event->state;
     struct zs_record record;
     if (!source->ring.page || !event->ring)
         return;
+    if (!source->ring.tail)
+        sim_drop_records(event, (unsigned)sim_option("drop", 0));
     sim_tick(event);
     zs_ring_begin(&source->ring);
     while (zs_ring_next(&source->ring, &record, NULL) > 0) {
         struct zs_scan body = zs_record_body(&record);
+        event->time = zs_record_time(&source->attr, &record);
         if (record.type == PERF_RECORD_SAMPLE)
             write_sample(event, &record);
         else if (record.type != PERF_RECORD_LOST)
-            sim_write_record(event, record.type, record.misc, body.at, body.left);
+            sim_write_record(event, record.type, record.misc, body.at,
+                             body.left - zs_record_trailer_size(&source->attr));
     }
     zs_ring_end(&source->ring);
+}
+
+/* Events that share a ring are polled through only one of them. */
+void sim_sampling_update(struct sim_event *event)
+{
+    for (event = sim_next_event(NULL); event; event = sim_next_event(event))
+        if (event->pmu->update == sim_sampling_update)
+            pass_on_records(event);
 }
 
 /* The taken branches that follow an interrupt, as far as the code alone tells; newest first. */

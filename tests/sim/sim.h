@@ -65,6 +65,7 @@ struct sim_event {
     struct perf_event_mmap_page *page; /* NULL until it is mapped */
     struct sim_ring *ring;             /* its own, or the one that SET_OUTPUT chose */
     uint64_t lost, interrupts;
+    uint64_t time; /* of the records that sim_write_record() makes; 0 for the present */
     bool throttled;
     int bpf_fd;         /* the attached program, or -1 */
     uint64_t hits_left; /* from PERF_EVENT_IOC_REFRESH, or 0 for no limit */
