@@ -129,12 +129,14 @@ static int store_number(const struct zs_option *option, const char *text, struct
         return zs_fail(error, ZS_ERR_ARGUMENT, "--%s must be at %s %" PRIu64 ", not '%s'",
                        option->name, number > max ? "most" : "least",
                        number > max ? max : option->min, text);
-    if (option->percent || option->real)
-        *(option->percent ? option->percent : option->real) = (double)number;
-    else
-        *(option->count  ? option->count
-          : option->size ? option->size
-                         : option->duration_ns) = (uint64_t)roundl(number);
+    double *real = option->percent ? option->percent : option->real;
+    uint64_t *whole = option->count  ? option->count
+                      : option->size ? option->size
+                                     : option->duration_ns;
+    if (real)
+        *real = (double)number;
+    if (whole)
+        *whole = (uint64_t)roundl(number);
     return ZS_OK;
 }
 

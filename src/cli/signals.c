@@ -58,6 +58,8 @@ void zs_signals_install(bool has_target)
 void zs_signals_forward_to(pid_t pid)
 {
     launched = pid;
+    if (pid > 0 && zs_interrupted)
+        kill(pid, zs_interrupted);
 }
 
 void zs_signals_remove_on_death(const char *temporary)

@@ -12,7 +12,8 @@
 extern volatile sig_atomic_t zs_interrupted;
 
 /* Passes those signals on to a launched program when a process sent them; the terminal's reach it
- * anyway. Call it once the program has started, and with 0 once it has been reaped. */
+ * anyway. One that came earlier is passed on now. Call it once the program has started, and with 0
+ * once it has been reaped. */
 void zs_signals_forward_to(pid_t pid);
 
 /* For the frame. `temporary`, which may be NULL, is removed if a signal ends the command. */

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -10,7 +11,10 @@
 
 #define FIRST_DELAY_NS 500000000
 #define REDRAW_NS 100000000
-#define WIPE_LINE "\r\033[K"
+#define METER_WIDTH 36
+#define SAVE_CURSOR "\0337"
+#define RESTORE_CURSOR "\0338"
+#define TO_RIGHT_EDGE "\033[999C"
 
 static struct {
     pthread_mutex_t lock;
@@ -26,15 +30,39 @@ bool zs_terminal_has_colour(FILE *file)
            !(kind && strcmp(kind, "dumb") == 0);
 }
 
-static void draw_amount(uint64_t done)
+/* A launched program shares the terminal, so the meter keeps to the right edge of the line and puts
+ * the cursor back: neither a prompt nor the next output is written over. */
+static void draw(const char *text)
+{
+    fprintf(stderr, SAVE_CURSOR TO_RIGHT_EDGE "\033[%dD%*.*s" RESTORE_CURSOR, METER_WIDTH,
+            METER_WIDTH, METER_WIDTH, text);
+    meter.drawn = *text;
+}
+
+/* Not from the background, nor while an editor or a pager has taken over the screen. */
+static bool may_draw(void)
+{
+    struct termios modes;
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return (foreground < 0 || foreground == getpgrp()) && tcgetattr(STDERR_FILENO, &modes) == 0 &&
+           (modes.c_lflag & ICANON);
+}
+
+static void draw_progress(uint64_t done, uint64_t total)
 {
     static const char *const prefixes[] = {"", " k", " M", " G", " T", " P", " E"};
+    char text[METER_WIDTH + 1];
     double amount = (double)done;
     size_t prefix = 0;
     for (; amount >= 1000; prefix++)
         amount /= 1000;
-    fprintf(stderr, WIPE_LINE "%s: %.*f%s %s\r", meter.activity, prefix ? 1 : 0, amount,
-            prefixes[prefix], meter.unit ? meter.unit : "");
+    if (total)
+        snprintf(text, sizeof text, "%s: %d%%", meter.activity,
+                 (int)(100.0 * (double)ZS_MIN(done, total) / (double)total));
+    else
+        snprintf(text, sizeof text, "%s: %.*f%s %s", meter.activity, prefix ? 1 : 0, amount,
+                 prefixes[prefix], meter.unit ? meter.unit : "");
+    draw(text);
 }
 
 static void update(void *context, uint64_t done, uint64_t total)
@@ -44,15 +72,8 @@ static void update(void *context, uint64_t done, uint64_t total)
     uint64_t now = zs_now_ns();
     if (meter.activity && now >= meter.next_ns) {
         meter.next_ns = now + REDRAW_NS;
-        /* A job in the background must not write over what the user is typing. */
-        if (tcgetpgrp(STDERR_FILENO) == getpgrp()) {
-            meter.drawn = true;
-            if (total)
-                fprintf(stderr, WIPE_LINE "%s: %d%%\r", meter.activity,
-                        (int)(100.0 * (double)ZS_MIN(done, total) / (double)total));
-            else
-                draw_amount(done);
-        }
+        if (may_draw())
+            draw_progress(done, total);
     }
     pthread_mutex_unlock(&meter.lock);
 }
@@ -61,8 +82,7 @@ static void replace_meter(const char *activity, const char *unit)
 {
     pthread_mutex_lock(&meter.lock);
     if (meter.drawn)
-        fputs(WIPE_LINE, stderr);
-    meter.drawn = false;
+        draw("");
     meter.activity = activity;
     meter.unit = unit;
     meter.next_ns = zs_now_ns() + FIRST_DELAY_NS;
@@ -94,8 +114,7 @@ static void print_line(const char *colour, const char *text, const char *remedy)
 
     pthread_mutex_lock(&meter.lock);
     if (meter.drawn)
-        fputs(WIPE_LINE, stderr);
-    meter.drawn = false;
+        draw("");
     /* Even with no memory for the escaped text, a failure must not be silent. */
     if (zs_sink_flush(&sink, NULL) == ZS_ERR_MEMORY)
         fputs("zenscope: out of memory\n", stderr);
