@@ -174,7 +174,10 @@ static void add_source(struct page *page, uint32_t module, const struct zs_listi
         struct place place = places.items[i];
         uint64_t first = ZS_MAX(place.line, CONTEXT_LINES + 1) - CONTEXT_LINES;
         line = i && place.file == places.items[i - 1].file ? ZS_MAX(line, first) : first;
-        for (; line <= (uint64_t)place.line + CONTEXT_LINES; line++) {
+        /* Only a line that has code may show that the file is too short. */
+        uint64_t length = zs_program_source_length(page->program, module, place.file);
+        uint64_t last = ZS_MIN((uint64_t)place.line + CONTEXT_LINES, ZS_MAX(length, place.line));
+        for (; line <= last; line++) {
             char buffer[MAX_SOURCE_COLUMNS];
             const char *text = zs_program_source(page->program, module, place.file, (uint32_t)line);
             if (text)

@@ -25,26 +25,26 @@ struct entries {
     size_t count, capacity;
 };
 
-static void add(struct entries *entries, struct entry entry)
+static bool add(struct entries *entries, struct entry entry)
 {
-    if (entry.file && entry.line)
-        entries->items[entries->count++] = entry;
+    return !entry.file || !entry.line || zs_vec_push(entries, entry);
 }
 
 static bool gather(const struct zs_coverage *coverage, struct entries *entries)
 {
-    if (!zs_vec_reserve(entries, coverage->functions.count + coverage->branches.count +
-                                     coverage->lines.count + 1))
-        return false;
-    zs_vec_each (f, &coverage->functions)
-        add(entries,
-            (struct entry){f->frame.file, FUNCTION, f->frame.line, f->count,
-                           zs_program_function(coverage->program, f->function)->symbol, NULL});
+    bool fits = true;
+    zs_vec_each (f, &coverage->functions) {
+        const char *symbol = zs_program_function(coverage->program, f->function)->symbol;
+        fits &= add(entries,
+                    (struct entry){f->frame.file, FUNCTION, f->frame.line, f->count, symbol, NULL});
+    }
     zs_vec_each (b, &coverage->branches)
-        add(entries, (struct entry){b->frame.file, BRANCH, b->frame.line, b->count, "", b});
+        fits &= add(entries, (struct entry){b->frame.file, BRANCH, b->frame.line, b->count, "", b});
     zs_vec_each (l, &coverage->lines)
-        add(entries, (struct entry){l->file, LINE, l->line, l->count, "", NULL});
-    return true;
+        fits &= add(entries, (struct entry){l->file, LINE, l->line, l->count, "", NULL});
+    if (!fits)
+        zs_vec_free(entries);
+    return fits;
 }
 
 static int compare_entries(const void *left, const void *right)

@@ -1,4 +1,4 @@
-/* The Trace Event JSON that Perfetto and chrome://tracing open: a slice for each call.
+/* The Trace Event JSON that Perfetto and speedscope open: a slice for each call.
  *
  * A trace has no clock, so one instruction is drawn as one microsecond, the format's unit. Viewers
  * cannot hold a slice for each of a billion calls, so a heap keeps the longest. A caller lasts at

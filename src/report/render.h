@@ -51,6 +51,8 @@ struct zs_renderer {
     size_t state_size;
     void (*begin)(struct zs_result *result, const char *title);
     void (*fact)(struct zs_result *result, const char *name, const struct zs_value *value);
+    /* For a format that serves both kinds of reader: a fact of the top level, as people see it. */
+    void (*headline)(struct zs_result *result, const char *label, const struct zs_value *value);
     void (*line)(struct zs_result *result, enum zs_tone tone, const char *text);
     void (*open)(struct zs_result *result, const char *name);
     void (*row)(struct zs_result *result, const struct zs_value *cells);

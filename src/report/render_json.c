@@ -1,5 +1,5 @@
-/* JSON, a member or a row to a line. As the data of a page it has no spaces, keeps the title and
- * the sentences for people, and gives a table as {"columns": [...], "rows": [[...], ...]}. */
+/* JSON, a member or a row to a line. As the data of a page it has no spaces, adds the title, facts
+ * and sentences that people see, and gives a table as {"columns": [...], "rows": [[...], ...]}. */
 #include "report/escape.h"
 #include "report/render.h"
 
@@ -7,7 +7,7 @@
 extern const char zs_page_head[], zs_page_tail[];
 
 struct page {
-    struct zs_sink sentences;
+    struct zs_sink headlines, sentences; /* the members of a list each */
 };
 
 static bool in_page(const struct zs_result *result)
@@ -64,7 +64,7 @@ static void begin(struct zs_result *result, const char *title)
 {
     (void)title;
     zs_sink_byte(&result->sink, '{');
-    zs_result_fact(result, "evidence", NULL, zs_text(zs_evidence_names[result->evidence]));
+    zs_result_fact(result, "evidence", ZS_HIDDEN, zs_text(zs_evidence_names[result->evidence]));
 }
 
 static void open_part(struct zs_result *result, const char *key)
@@ -105,7 +105,7 @@ static void write_remarks(struct zs_result *result, const char *key,
 
 static void end(struct zs_result *result)
 {
-    zs_result_fact(result, "truncated", NULL, zs_flag(result->reasons.count));
+    zs_result_fact(result, "truncated", ZS_HIDDEN, zs_flag(result->reasons.count));
     write_remarks(result, "reasons", &result->reasons);
     write_remarks(result, "notes", &result->notes);
     close_part(result);
@@ -119,8 +119,8 @@ static void begin_page(struct zs_result *result, const char *title)
 {
     zs_sink_text(&result->sink, zs_page_head);
     begin(result, title);
-    zs_result_fact(result, "page_title", NULL, zs_text(title));
-    zs_result_fact(result, "page_version", NULL, zs_text(ZS_VERSION_STRING));
+    zs_result_fact(result, "page_title", ZS_HIDDEN, zs_text(title));
+    zs_result_fact(result, "page_version", ZS_HIDDEN, zs_text(ZS_VERSION_STRING));
 }
 
 static void page_line(struct zs_result *result, enum zs_tone tone, const char *text)
@@ -132,14 +132,38 @@ static void page_line(struct zs_result *result, enum zs_tone tone, const char *t
     zs_escape_json(&page->sentences, text, true);
 }
 
+static void page_headline(struct zs_result *result, const char *label, const struct zs_value *value)
+{
+    struct page *page = result->state;
+    zs_sink_text(&page->headlines, page->headlines.used ? ",[" : "[");
+    zs_escape_json(&page->headlines, label, true);
+    zs_sink_byte(&page->headlines, ',');
+    zs_escape_json(&page->headlines, zs_spell(*value), true);
+    zs_sink_byte(&page->headlines, ']');
+}
+
+static void write_held(struct zs_result *result, struct zs_sink *members)
+{
+    zs_sink_byte(&result->sink, '[');
+    zs_sink_write(&result->sink, members->data, members->used);
+    zs_sink_byte(&result->sink, ']');
+    members->used = 0;
+    if (members->failure)
+        result->sink.failure = members->failure;
+}
+
+/* The sentences just before a table are about it. */
 static void open_page_part(struct zs_result *result, const char *key)
 {
     if (!zs_part_is_table(zs_result_part(result))) {
         open_part(result, key);
         return;
     }
+    struct page *page = result->state;
     start_member(result, result->depth - 1, key);
-    zs_sink_text(&result->sink, "{\"columns\":[");
+    zs_sink_text(&result->sink, "{\"caption\":");
+    write_held(result, &page->sentences);
+    zs_sink_text(&result->sink, ",\"columns\":[");
     for (size_t i = 0; i < result->column_count; i++) {
         zs_sink_text(&result->sink, i ? "," : "");
         zs_escape_json(&result->sink, result->columns[i].name, true);
@@ -167,25 +191,27 @@ static void close_page_part(struct zs_result *result)
 
 static void end_page(struct zs_result *result)
 {
-    const struct page *page = result->state;
-    zs_result_list(result, "page_sentences", NULL);
-    zs_sink_write(&result->sink, page->sentences.data, page->sentences.used);
-    zs_result_close(result);
+    struct page *page = result->state;
+    start_member(result, 0, "page_facts");
+    write_held(result, &page->headlines);
+    start_member(result, 0, "page_sentences");
+    write_held(result, &page->sentences);
     end(result);
     zs_sink_text(&result->sink, zs_page_tail);
-    if (page->sentences.failure)
-        result->sink.failure = page->sentences.failure;
 }
 
 static void release_page(struct zs_result *result)
 {
-    zs_sink_free(&((struct page *)result->state)->sentences);
+    struct page *page = result->state;
+    zs_sink_free(&page->headlines);
+    zs_sink_free(&page->sentences);
 }
 
 const struct zs_renderer zs_page_renderer = {
     .state_size = sizeof(struct page),
     .begin = begin_page,
     .fact = fact,
+    .headline = page_headline,
     .line = page_line,
     .open = open_page_part,
     .row = page_row,

@@ -183,9 +183,11 @@ static void row(struct zs_result *result, const struct zs_value *cells)
     if (!text->column_count) {
         start_block(result);
         text->column_count = result->column_count;
-        for (size_t i = 0; i < result->column_count; i++)
-            add_cell(text, i,
-                     (struct zs_value[]){zs_toned(ZS_TONE_DIM, zs_text(result->columns[i].name))});
+        for (size_t i = 0; i < result->column_count; i++) {
+            const char *label = result->columns[i].name;
+            struct zs_value heading = zs_toned(ZS_TONE_DIM, zs_text(label + strspn(label, " ")));
+            add_cell(text, i, &heading);
+        }
     }
     for (size_t i = 0; i < result->column_count; i++)
         add_datum(text, i, &cells[result->columns[i].index]);

@@ -150,20 +150,24 @@ void zs_render_remarks_apart(struct zs_result *result)
     zs_sink_free(&sink);
 }
 
-/* What the readers call a thing: NULL if it has no name, and empty if it is hidden from them. */
-static const char *name_for_readers(const struct zs_result *result, const char *key,
-                                    const char *label, char *buffer, size_t size)
+static const char *label_of(const char *key, const char *label, char *buffer, size_t size)
 {
-    if (!result->renderer->for_people) {
-        bool in_list = result->parts[result->depth].kind == ZS_PART_LIST;
-        return in_list ? NULL : key ? key : ZS_HIDDEN;
-    }
     if (label || !key)
         return label;
     snprintf(buffer, size, "%s", key);
     for (char *at = buffer; (at = strchr(at, '_'));)
         *at = ' ';
     return buffer;
+}
+
+/* What the readers call a thing: NULL if it has no name, and empty if it is hidden from them. */
+static const char *name_for_readers(const struct zs_result *result, const char *key,
+                                    const char *label, char *buffer, size_t size)
+{
+    if (result->renderer->for_people)
+        return label_of(key, label, buffer, size);
+    bool in_list = result->parts[result->depth].kind == ZS_PART_LIST;
+    return in_list ? NULL : key ? key : ZS_HIDDEN;
 }
 
 static bool is_hidden(struct zs_result *result, const char *name)
@@ -175,8 +179,13 @@ void zs_result_fact(struct zs_result *result, const char *key, const char *label
                     struct zs_value value)
 {
     char buffer[128];
+    if (!can_add_member(result))
+        return;
+    label = label_of(key, label, buffer, sizeof buffer);
+    if (result->renderer->headline && result->depth == 0 && label && *label)
+        result->renderer->headline(result, label, &value);
     const char *name = name_for_readers(result, key, label, buffer, sizeof buffer);
-    if (!can_add_member(result) || is_hidden(result, name) || !result->renderer->fact)
+    if (is_hidden(result, name) || !result->renderer->fact)
         return;
     result->renderer->fact(result, name, &value);
     zs_result_part(result)->members++;

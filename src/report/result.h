@@ -46,7 +46,8 @@ enum zs_evidence {
 
 #define ZS_HIDDEN ""
 
-/* In text, numbers align right and text left. Put a column of long names last. */
+/* In text, numbers align right and text left. Put a column of long names last. A label of
+ * " " gives a column no heading. */
 struct zs_column {
     const char *key; /* NULL keeps the column from machines */
     const char *label;

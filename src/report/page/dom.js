@@ -56,7 +56,8 @@ function spell(value) {
 
 function percent(part, whole) {
   const share = whole ? 100 * part / whole : 0;
-  return share > 0 && share < 0.05 ? "<0.1%" : share.toFixed(1) + "%";
+  if (share > 0 && share < 0.05) return "<0.1%";
+  return share >= 99.95 && share < 100 ? ">99.9%" : share.toFixed(1) + "%";
 }
 
 function labelOf(key) {

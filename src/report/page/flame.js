@@ -2,7 +2,7 @@
 
 const FRAME_HEIGHT = 21;
 const NARROWEST_SHARE = 1 / 700;
-const LABELLED_SHARE = 1 / 70;
+const LABELLED_SHARE = 1 / 45;
 
 // Rows come in depth-first order. Without stacks, every function hangs from the root.
 function buildTree(profile) {

@@ -94,7 +94,7 @@ class Listing {
     return lines.map((line, i) => {
       const before = lines[i - 1];
       const isNewFile = line.line && line.file !== before?.file;
-      const heading = isNewFile ? el("p.file", this.profile.files[line.file])
+      const heading = isNewFile ? el("p.file.path", this.profile.files[line.file])
         : line.line !== before.line + 1 && el("div.gap");
       const opens = line.instructions.length > 0;
       const attributes = !opens ? {} : {

@@ -7,7 +7,6 @@ const CLAIMS = {
   modelled: "an estimate from a pipeline model",
   given: "figures as they were typed in",
 };
-const DRAWN_APART = /^(page_.*|evidence|truncated|reasons|notes|buckets|level2|command)$/;
 
 function isFact(value) {
   return Array.isArray(value) ? value.every((item) => item === null || typeof item !== "object")
@@ -15,7 +14,9 @@ function isFact(value) {
 }
 
 function drawPart(key, value) {
-  if (value.columns) return value.rows.length > 0 && card(labelOf(key), "", null, plainTable(value));
+  if (value.columns) {
+    return card(labelOf(key), el("span.about", value.caption.join(" ")), null, plainTable(value));
+  }
   const members = Object.entries(value);
   const facts = members.filter(([, member]) => isFact(member));
   return [
@@ -25,12 +26,13 @@ function drawPart(key, value) {
   ].flat(Infinity);
 }
 
-function summaryFacts(profile, members) {
-  const facts = new Map(members.filter(([, value]) =>
-    isFact(value) && value !== null && spell(value) !== ""));
+// A profile's total comes first, whatever else the view says.
+function summaryFacts({ page_facts: said, page_profile: profile }) {
+  const facts = new Map(said);
+  facts.delete("command");
   if (!profile) return [...facts];
   const filters = Object.entries(profile.filters).filter(([, value]) => value !== null);
-  if (!filters.length && facts.get(profile.unit) === profile.total) facts.delete(profile.unit);
+  if (facts.get(profile.unit) === spell(profile.total)) facts.delete(profile.unit);
   return [
     [facts.has(profile.unit) ? `${profile.unit} shown` : profile.unit, profile.total],
     ...filters.map(([key, value]) => [`only ${key}`, value]), ...facts,
@@ -46,13 +48,15 @@ function drawHeader(data) {
     el(`span.badge.${data.evidence}`, data.evidence),
     data.truncated ? el("span.badge.incomplete", "incomplete") : CLAIMS[data.evidence]));
   const inputs = data.page_profile ? ` from ${data.page_profile.inputs.join(", ")}` : "";
+  const cpu = data.cpu ? ` Recorded on ${data.cpu}.` : "";
   document.getElementById("footer").append(
-    visible(`Made by zenscope ${data.page_version}${inputs}.`));
+    visible(`Made by zenscope ${data.page_version}${inputs}.${cpu}`));
 }
 
 function drawResult(data) {
-  const members = Object.entries(data).filter(([key]) => !DRAWN_APART.test(key));
-  const facts = summaryFacts(data.page_profile, members);
+  const parts = Object.entries(data).filter(([key, value]) =>
+    !isFact(value) && !key.startsWith("page_") && !TOPDOWN_KEYS.includes(key));
+  const facts = summaryFacts(data);
   const sentences = data.page_sentences.filter(Boolean);
   return [
     data.truncated && el("div.warning", { role: "alert" },
@@ -60,9 +64,9 @@ function drawResult(data) {
     facts.length > 0 && el("section.card", { "aria-label": "Summary" }, factList(facts)),
     data.buckets && drawTopdown(data),
     data.page_profile && drawProfile(data.page_profile),
-    sentences.length > 0 && card("Reading", "", null,
+    sentences.length > 0 && card("Findings", "", null,
       el("div.body", sentences.map((sentence) => el("p.sentence", sentence)))),
-    members.filter(([, value]) => !isFact(value)).map(([key, value]) => drawPart(key, value)),
+    parts.map(([key, value]) => drawPart(key, value)),
     data.notes.length > 0 && card("Notes", "", null,
       el("div.body", el("ul", data.notes.map((note) => el("li", note))))),
   ].flat(Infinity).filter(Boolean);

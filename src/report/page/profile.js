@@ -15,9 +15,12 @@ function readProfile(data) {
 }
 
 function functionColumns({ functions, total, flame_total: flameTotal, unit }) {
-  const share = (key, whole) => (fn) => el("td.number.share", {
-    title: `${spell(fn[key])} ${unit}`, style: { "--share": 100 * fn[key] / whole + "%" },
-  }, percent(fn[key], whole));
+  const share = (key, whole) => {
+    const most = functions.reduce((peak, fn) => Math.max(peak, fn[key]), 1);
+    return (fn) => el("td.number.share", {
+      title: `${spell(fn[key])} ${unit}`, style: { "--share": 100 * fn[key] / most + "%" },
+    }, percent(fn[key], whole));
+  };
   const has = (key) => functions.some((fn) => fn[key] != null);
   return [
     {
