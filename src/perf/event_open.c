@@ -36,24 +36,17 @@ int zs_event_open(struct zs_event *event, pid_t pid, int cpu, int group_fd, int 
     *fd = -1;
     if (event->unsupported)
         return zs_event_explain(event, pid, ENOENT, error);
-    struct perf_event_attr attr = event->attr;
-    *fd = open_precisely(&attr, event->max_precise, pid, cpu, group_fd);
-    int cause = errno;
-    if (*fd < 0 && cause == EACCES && !event->has_privilege && !attr.exclude_kernel) {
-        attr.exclude_kernel = attr.exclude_hv = 1;
-        *fd = open_precisely(&attr, event->max_precise, pid, cpu, group_fd);
-        /* A PMU that cannot tell the modes apart says EINVAL, and then privilege is the gate. */
-        if (*fd < 0 && errno != EINVAL) {
-            cause = errno;
-            struct zs_event narrowed = *event;
-            narrowed.attr = attr;
-            return zs_event_explain(&narrowed, pid, cause, error);
-        }
-        if (*fd < 0 && group_fd >= 0)
-            cause = EINVAL;
+    struct zs_event tried = *event;
+    *fd = open_precisely(&tried.attr, event->max_precise, pid, cpu, group_fd);
+    if (*fd < 0 && errno == EACCES && !event->has_privilege && !event->attr.exclude_kernel) {
+        tried.attr.exclude_kernel = tried.attr.exclude_hv = 1;
+        *fd = open_precisely(&tried.attr, event->max_precise, pid, cpu, group_fd);
+        /* Many add-on PMUs cannot tell the modes apart, and then privilege is the gate. */
+        if (*fd < 0 && errno == EINVAL && event->attr.type >= PERF_TYPE_MAX)
+            return zs_event_explain(event, pid, EACCES, error);
     }
     if (*fd < 0)
-        return zs_event_explain(event, pid, cause, error);
-    event->attr = attr;
+        return zs_event_explain(&tried, pid, errno, error);
+    *event = tried;
     return ZS_OK;
 }

@@ -103,7 +103,7 @@ static bool read_terms(char *terms, struct spelling *spelling)
             spelling->config |= value ? ZS_RAW_ANY_THREAD : 0;
         else if (strcmp(term, "config") == 0)
             spelling->config |= value;
-        else if (text || spelling->name)
+        else if (text || (*term && spelling->name))
             return false;
         else if (*term)
             spelling->name = term;

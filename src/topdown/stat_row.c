@@ -15,7 +15,9 @@
 #define BLANKS " \t"
 #define FIELD_SEPARATORS BLANKS ",;|:@!~^&" /* what people give to -x */
 #define QUOTE_MARKS BLANKS ">|*/#`;%-+"     /* mail, markdown, source comments, diffs */
+#define TERM_SEPARATORS ",; \t" /* a spreadsheet takes the commas between terms for its own */
 #define DIGIT_SEPARATORS ",.' _"
+#define COLUMN_GAP "     " /* perf leaves at least this before an event */
 #define TIME_DECIMALS 9
 #define COUNT_MAX 1e24 /* far above any sum of 64-bit counts that a machine has had time for */
 
@@ -190,6 +192,7 @@ static void read_percentages(const char *tail, struct zs_stat_row *row)
 static void read_fields(const char *at, struct zs_stat_row *row)
 {
     const char separator[] = {*at++, '\0'};
+    at += strspn(at, " ");
     size_t length = strcspn(at, separator);
     if (length && !isdigit((unsigned char)*at)) {
         add_label(row, at, length);
@@ -199,9 +202,10 @@ static void read_fields(const char *at, struct zs_stat_row *row)
     read_decimal(&variance);
     if (variance[0] == '%' && variance[1] == separator[0])
         at = variance + 2;
-    at += strspn(at, DIGITS);
+    at += strspn(at, DIGITS " ");
     if (*at++ != separator[0])
         return;
+    at += strspn(at, " ");
     row->running = read_decimal(&at);
     read_percentages(at, row);
 }
@@ -261,9 +265,30 @@ static char *read_prefix(char *head, const char *separators, struct zs_stat_row 
     return head;
 }
 
-/* Reads what precedes the event. Returns 1 for a count, 0 for prose, or a negative status. */
-static int read_head(char *head, const char *event, struct zs_stat_row *row, struct zs_error *error)
+/* A log's own prefix, or a thread's name with spaces in it, stands well clear of perf's column. */
+static bool read_last_column(char *head, struct zs_stat_row *row)
 {
+    char *column = NULL;
+    for (char *gap = head; (gap = strstr(gap, "  ")); gap++)
+        column = gap + 2;
+    if (!column || !parse_count(column, row))
+        return false;
+    char *word = column;
+    while (word > head && word[-1] == ' ')
+        word--;
+    while (word > head && word[-1] != ' ')
+        word--;
+    if (word > head && isnan(row->time))
+        read_prefix(word, BLANKS, row);
+    return true;
+}
+
+/* Reads what precedes the event. Returns 1 for a count, 0 for prose, or a negative status. */
+static int read_head(char *head, const char *event, bool in_columns, struct zs_stat_row *row,
+                     struct zs_error *error)
+{
+    if (strstr(head, "perf ") && !in_columns)
+        return 0; /* the command line */
     head = trim(head, "", BLANKS);
     size_t length = strlen(head);
     char separators[] = {' ', '\t', '\0', '\0'};
@@ -272,32 +297,17 @@ static int read_head(char *head, const char *event, struct zs_stat_row *row, str
     char *marks = head;
     head = trim(head, QUOTE_MARKS, separators);
     bool is_negative = head > marks && head[-1] == '-' && isdigit((unsigned char)*head);
+    if (is_negative)
+        return refuse_count(head - 1, event, error);
     head = read_prefix(head, separators, row);
-    if (!is_negative && parse_count(head, row))
+    if (parse_count(head, row) || read_last_column(head, row))
         return 1;
-
-    /* A log's own prefix, or a thread's name with spaces, stands well clear of perf's column. */
-    char *column = NULL;
-    for (char *gap = head; (gap = strstr(gap, "  ")); gap++)
-        column = gap + 2;
-    if (column && !is_negative && isnan(row->time)) {
-        const char *time = column;
-        while (time > head && time[-1] == ' ')
-            time--;
-        while (time > head && time[-1] != ' ')
-            time--;
-        if (time > head)
-            read_prefix(head + (time - head), BLANKS, row);
-    }
-    if (column && !is_negative && parse_count(column, row))
-        return 1;
-
     bool is_figure = !head[strspn(head, DIGITS DIGIT_SEPARATORS "-+")] ||
                      (!strpbrk(head, BLANKS) && is_in(*head, DIGITS "-")) ||
                      strcasecmp(head, "nan") == 0 || strcasecmp(head, "inf") == 0;
-    if (!*head || !is_figure)
-        return 0;
-    return refuse_count(head - is_negative, event, error);
+    if (!isnan(row->running) || (*head && (is_figure || in_columns)))
+        return refuse_count(head, event, error);
+    return 0;
 }
 
 /* A name with its modifiers, or pmu/terms/ with its own. */
@@ -305,7 +315,7 @@ static size_t event_length(const char *text)
 {
     size_t length = strspn(text, NAME_CHARACTERS);
     if (text[length] == '/') {
-        size_t terms = strspn(text + length + 1, NAME_CHARACTERS ",=:");
+        size_t terms = strspn(text + length + 1, NAME_CHARACTERS TERM_SEPARATORS "=:");
         if (text[length + 1 + terms] == '/')
             return length + terms + 2 + strspn(text + length + terms + 2, LETTERS);
     }
@@ -323,19 +333,29 @@ static void remove_quotes(char *line)
     *to = '\0';
 }
 
+static bool recognise(const char *at, size_t length, char event[ZS_EVENT_NAME_MAX],
+                      struct zs_stat_row *row)
+{
+    snprintf(event, ZS_EVENT_NAME_MAX, "%.*s", (int)length, at);
+    for (char *separator = event; (separator = strpbrk(separator, TERM_SEPARATORS));)
+        *separator++ = ',';
+    return zs_slot_event_recognise(event, &row->name);
+}
+
 int zs_stat_row_parse_text(char *line, struct zs_stat_row *row, struct zs_error *error)
 {
     remove_quotes(line);
     /* A comment that follows a count may mention other events. */
-    const char *start = line + strspn(line, QUOTE_MARKS), *comment = strchrnul(start, '#');
-    for (char *at = line + (start - line); (at += strcspn(at, LETTERS)) < comment;) {
+    char *start = line + strspn(line, QUOTE_MARKS);
+    const char *comment = strchrnul(start, '#');
+    for (char *at = start; (at += strcspn(at, LETTERS)) < comment;) {
         char event[ZS_EVENT_NAME_MAX];
-        size_t length = event_length(at);
-        snprintf(event, sizeof event, "%.*s", (int)length, at);
-        if (at > start && is_in(at[-1], FIELD_SEPARATORS) &&
-            zs_slot_event_recognise(event, &row->name)) {
+        size_t length = event_length(at), gap = strlen(COLUMN_GAP);
+        if (at > line && is_in(at[-1], FIELD_SEPARATORS) && recognise(at, length, event, row)) {
+            bool in_columns = (size_t)(at - line) >= gap && strncmp(at - gap, COLUMN_GAP, gap) == 0;
             *at = '\0';
-            int found = read_tail(at + length, row) ? read_head(line, event, row, error) : 0;
+            int found =
+                read_tail(at + length, row) ? read_head(line, event, in_columns, row, error) : 0;
             ZS_TRY(found);
             row->has_event = found;
             return ZS_OK;
@@ -343,8 +363,7 @@ int zs_stat_row_parse_text(char *line, struct zs_stat_row *row, struct zs_error 
         at += length;
     }
     /* A second metric goes on a line of its own, and takes its event's running time along. */
-    if (is_in(*start, DIGITS) ? !strpbrk(line, "#") || strcspn(line, LETTERS) > strcspn(line, "#")
-                              : false)
+    if (strcspn(line, LETTERS) > strcspn(line, "#"))
         read_percentages(line, row);
     return ZS_OK;
 }
