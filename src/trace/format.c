@@ -1,9 +1,18 @@
+#define ZSTD_STATIC_LINKING_ONLY /* for the name of one parameter */
 #include "trace/format.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-enum { COMPRESSION_LEVEL = 1 };
+enum {
+    LEVEL_WITH_MATCHES = 1,
+    LEVEL_FOR_NOISE = -100000, /* looks for next to no matches, which leaves Huffman coding */
+    ALWAYS_CODE_LITERALS = 1,
+    MIN_MATCH = 7, /* ranks have so few values that shorter ones turn up by chance */
+    TRIAL_MIN_BYTES = 16 << 10,
+    TRIAL_INTERVAL = 16,
+    TOLERATED_PERCENT = 40, /* of growth, for twice the speed */
+};
 
 uint64_t zs_file_frame_checksum(const struct zs_file_frame *frame, const void *payload,
                                 uint64_t previous)
@@ -13,17 +22,42 @@ uint64_t zs_file_frame_checksum(const struct zs_file_frame *frame, const void *p
     return XXH3_64bits_withSeed(&covered, sizeof covered, previous);
 }
 
-void zs_stream_compress(ZSTD_CCtx *context, const void *data, size_t size, struct zs_bytes *out)
+/* Appends the stream, and returns its size. */
+static size_t compress(ZSTD_CCtx *context, int level, const void *data, size_t size,
+                       struct zs_bytes *out)
 {
     size_t bound = ZSTD_compressBound(size);
     uint8_t *at = zs_bytes_reserve(out, bound);
     if (!at)
+        return 0;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, MIN_MATCH);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_literalCompressionMode, ALWAYS_CODE_LITERALS);
+    size_t written = ZSTD_compress2(context, at, bound, data, size);
+    out->failed |= ZSTD_isError(written);
+    written = out->failed ? 0 : written;
+    out->count += written;
+    return written;
+}
+
+void zs_stream_compress(ZSTD_CCtx *context, const void *data, size_t size, struct zs_bytes *out)
+{
+    compress(context, LEVEL_WITH_MATCHES, data, size, out);
+}
+
+void zs_stream_compress_like(ZSTD_CCtx *context, struct zs_stream_habit *habit, const void *data,
+                             size_t size, struct zs_bytes *out)
+{
+    bool large = size >= TRIAL_MIN_BYTES;
+    if (!large || habit->streams++ % TRIAL_INTERVAL != 0) {
+        compress(context, large && habit->is_noise ? LEVEL_FOR_NOISE : LEVEL_WITH_MATCHES, data,
+                 size, out);
         return;
-    size_t written = ZSTD_compressCCtx(context, at, bound, data, size, COMPRESSION_LEVEL);
-    if (ZSTD_isError(written))
-        out->failed = true;
-    else
-        out->count += written;
+    }
+    size_t plain = compress(context, LEVEL_FOR_NOISE, data, size, out);
+    out->count -= plain;
+    size_t matched = compress(context, LEVEL_WITH_MATCHES, data, size, out);
+    habit->is_noise = plain * 100 <= matched * (100 + TOLERATED_PERCENT);
 }
 
 static bool decompress(ZSTD_DCtx *context, struct zs_byte_span *in, struct zs_bytes *out)

@@ -68,6 +68,16 @@ static inline bool zs_word_is_known_marker(uint32_t word)
 
 /* A stream is one zstd frame. Appends it to `out`, to which a failure sticks. */
 void zs_stream_compress(ZSTD_CCtx *context, const void *data, size_t size, struct zs_bytes *out);
+/* What the earlier streams of one kind were like. A zeroed one knows nothing yet. */
+struct zs_stream_habit {
+    unsigned streams;
+    bool is_noise;
+};
+
+/* The same, but it skips the search for matches while trials show that it gains little. */
+void zs_stream_compress_like(ZSTD_CCtx *context, struct zs_stream_habit *habit, const void *data,
+                             size_t size, struct zs_bytes *out);
+
 /* Takes one from `in` and replaces the contents of `out`, which can be read 8 bytes past its end.
  * Returns a span over them, failed if either argument has failed. */
 struct zs_byte_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_byte_span *in,

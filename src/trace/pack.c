@@ -1,23 +1,27 @@
 /* Most words are one of the few that have followed their predecessor before, so each is coded as a
  * rank among those, found by one vector comparison. No step of that loop waits for the one before.
+ * Where the same short phrases keep coming, their ranks are remembered and looked up whole.
  * Between blocks of such literals the packer looks for a long stretch that it has seen already, as
  * loops and recursion leave them, and passes over that at the speed of a memory comparison. */
 #include "trace/pack.h"
 
-#include <emmintrin.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "trace/vector.h"
 
 enum {
-    BLOCK_WORDS = 128, /* literals between searches for a copy */
-    WINDOW_WORDS = 16, /* hashed to find one */
-    MIN_COPY_WORDS = 96,
+    PHRASE_WORDS = 7,
+    PHRASE_HASH_BITS = 11,
+    MISS_DOUBT = 3,                  /* each phrase that is found takes one away */
+    MAX_DOUBT = 2560,                /* above this, the rest of the chunk goes without phrases */
+    BLOCK_WORDS = 36 * PHRASE_WORDS, /* literals between searches for a copy */
+    RESUME_WORDS = 2 * PHRASE_WORDS, /* the same after one, since another is then likely */
+    WINDOW_WORDS = 32,               /* hashed to find one */
     WINDOW_HASH_BITS = 11,
-    VECTOR_BYTES = sizeof(__m128i),
+    MIN_COPY_WORDS = 96,
     NO_NODE = 0xffff,
-    WEIGHT_CALL = 0x80, /* a weight is a record's instructions, or this for ZS_MARKER_ENTER */
 };
 
 struct entry {
@@ -29,7 +33,15 @@ struct entry {
 struct node {
     uint32_t word;
     uint32_t values, history; /* how many follow it, and where its previous ones are */
-    uint8_t victim;           /* the successor to replace next */
+    uint32_t victim;          /* the successor to replace next */
+};
+
+/* How a few words were coded when they last came. It takes one cache line. */
+struct phrase {
+    uint32_t words[1 + PHRASE_WORDS]; /* the one before them first */
+    uint8_t symbols[PHRASE_WORDS + 1], weights[PHRASE_WORDS + 1];
+    uint64_t era;
+    uint64_t last_node;
 };
 
 struct zs_packer {
@@ -37,22 +49,27 @@ struct zs_packer {
     bool memory;
     size_t chunk_words;
     ZSTD_CCtx *zstd;
+    struct zs_stream_habit symbol_habit, value_habit;
     struct entry *by_id;
     uint32_t id_count, id_capacity;
     struct zs_bytes layout, copies;
+    size_t last_distance;
 
     uint32_t node_count; /* those that have a number */
     uint32_t announced;  /* those that the symbols have introduced */
     uint32_t previous;
+    uint32_t doubt;
+    uint64_t era; /* ends when a rank changes its meaning */
     size_t symbol_count, escape_count, history_count, value_bytes;
 
     struct entry by_marker[ZS_MARKER_WORDS];
     uint32_t windows[1 << WINDOW_HASH_BITS]; /* positions; stale ones merely fail to match */
+    struct phrase phrases[1 << PHRASE_HASH_BITS];
     /* Only as much of these is touched as a chunk needs. */
     __m128i successors[ZS_CHUNK_MAX_NODES + 1];
     struct node nodes[ZS_CHUNK_MAX_NODES + 1];
-    uint8_t symbols[ZS_CHUNK_WORDS + 2 * VECTOR_BYTES]; /* each doubled, until they are paired */
-    uint8_t weights[ZS_CHUNK_WORDS + VECTOR_BYTES];
+    uint8_t symbols[ZS_CHUNK_WORDS + 2 * ZS_VECTOR_BYTES]; /* each doubled, until they are paired */
+    uint8_t weights[ZS_CHUNK_WORDS + ZS_VECTOR_BYTES];
     uint16_t escapes[ZS_CHUNK_WORDS];
     uint32_t records[ZS_CHUNK_WORDS];
     uint64_t history[ZS_CHUNK_MAX_VALUES];
@@ -101,7 +118,7 @@ static inline struct entry *entry_of(struct zs_packer *packer, uint32_t word)
 static uint8_t weight_of(const struct zs_packer *packer, uint32_t word)
 {
     if (zs_word_is_marker(word))
-        return zs_word_marker(word) == ZS_MARKER_ENTER ? WEIGHT_CALL : 0;
+        return zs_word_marker(word) == ZS_MARKER_ENTER ? ZS_WEIGHT_CALL : 0;
     return (uint8_t)(word - zs_path_store_find(packer->paths, word)->first + 1);
 }
 
@@ -136,6 +153,7 @@ static uint8_t code_slowly(struct zs_packer *packer, size_t previous, uint16_t n
     unsigned found = match(packer, previous, node);
     if (found)
         return (uint8_t)__builtin_ctz(found);
+    packer->era += packer->nodes[previous].victim >= ZS_NODE_SUCCESSORS;
     size_t victim = packer->nodes[previous].victim++ % ZS_NODE_SUCCESSORS;
     memcpy((uint8_t *)&packer->successors[previous] + victim * sizeof node, &node, sizeof node);
     if (node > packer->announced) {
@@ -146,67 +164,122 @@ static uint8_t code_slowly(struct zs_packer *packer, size_t previous, uint16_t n
     return 2 * ZS_SYMBOL_KNOWN_NODE;
 }
 
-/* Returns where it stopped, which is `end` unless a word is bad or the nodes have run out. */
-static size_t pack_literals(struct zs_packer *packer, const uint32_t *words, size_t at, size_t end)
+/* Codes words while each is a known successor of the one before. Returns how many. */
+static inline size_t pack_expected(struct zs_packer *packer, const uint32_t *words, size_t count,
+                                   uint8_t *symbols, uint8_t *weights)
 {
     const struct entry *by_id = packer->by_id;
     const uint32_t id_count = packer->id_count;
-    const size_t start = at;
-    uint8_t *symbol = packer->symbols + packer->symbol_count;
-    size_t previous = packer->previous;
-    for (; at < end; at++) {
-        uint32_t word = read_once(&words[at]);
-        if (__builtin_expect(word < id_count, 1)) {
-            uint16_t node = by_id[word].node;
-            unsigned found = match(packer, previous, node);
-            if (__builtin_expect(found != 0, 1)) {
-                packer->weights[at] = by_id[word].weight;
-                *symbol++ = (uint8_t)__builtin_ctz(found);
-                previous = node;
-                continue;
-            }
-        }
-        struct entry *entry = entry_of(packer, word);
-        if (!entry || (!entry->node && !add_node(packer, word, entry)))
+    size_t previous = packer->previous, at = 0;
+    for (; at < count; at++) {
+        size_t word = read_once(&words[at]);
+        if (word >= id_count)
             break;
-        packer->weights[at] = entry->weight;
-        *symbol++ = code_slowly(packer, previous, entry->node);
-        previous = entry->node;
+        struct entry entry = by_id[word];
+        unsigned found = match(packer, previous, entry.node);
+        if (!found)
+            break;
+        symbols[at] = (uint8_t)__builtin_ctz(found);
+        weights[at] = entry.weight;
+        previous = entry.node;
     }
     packer->previous = (uint32_t)previous;
-    packer->symbol_count += at - start;
     return at;
 }
 
-static inline __m128i load(const void *bytes)
+/* Returns where it stopped, which is `end` unless a word is bad or the nodes have run out. */
+static size_t pack_literals(struct zs_packer *packer, const uint32_t *words, size_t at, size_t end)
 {
-    return _mm_loadu_si128(bytes);
+    uint8_t *symbol = packer->symbols + packer->symbol_count;
+    for (;;) {
+        size_t taken = pack_expected(packer, words + at, end - at, symbol, packer->weights + at);
+        symbol += taken;
+        at += taken;
+        if (at == end)
+            break;
+        uint32_t word = read_once(&words[at]);
+        struct entry *entry = entry_of(packer, word);
+        if (!entry || (!entry->node && !add_node(packer, word, entry)))
+            break;
+        packer->weights[at++] = entry->weight;
+        *symbol++ = code_slowly(packer, packer->previous, entry->node);
+        packer->previous = entry->node;
+    }
+    packer->symbol_count = (size_t)(symbol - packer->symbols);
+    return at;
 }
 
-static size_t common_words(const uint32_t *a, const uint32_t *b, size_t most)
+/* `count` is even. */
+static inline size_t hash_words(const uint32_t *words, size_t count, unsigned bits)
 {
-    size_t same = 0;
-    for (; same + 16 <= most; same += 16) {
-        __m128i differ = _mm_setzero_si128();
-#pragma GCC unroll 4
-        for (size_t i = same; i < same + 16; i += 4)
-            differ = _mm_or_si128(differ, _mm_xor_si128(load(a + i), load(b + i)));
-        if (_mm_movemask_epi8(_mm_cmpeq_epi8(differ, _mm_setzero_si128())) != 0xffff)
+    uint64_t hash = 0;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < count; i += 2) {
+        uint64_t pair;
+        memcpy(&pair, words + i, sizeof pair);
+        hash = (hash << 7 | hash >> 57) + pair;
+    }
+    return hash * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
+static inline struct phrase *phrase_for(struct zs_packer *packer, const uint32_t *words)
+{
+    return &packer->phrases[hash_words(words, 1 + PHRASE_WORDS, PHRASE_HASH_BITS)];
+}
+
+/* Codes whole phrases while each is remembered, and returns where it stopped. */
+static size_t pack_known_phrases(struct zs_packer *packer, const uint32_t *words, size_t at,
+                                 size_t end)
+{
+    const size_t start = at;
+    const uint64_t era = packer->era;
+    uint64_t previous = packer->previous;
+    uint8_t *symbols = packer->symbols + packer->symbol_count;
+    for (; at + PHRASE_WORDS <= end; at += PHRASE_WORDS, symbols += PHRASE_WORDS) {
+        const uint32_t *key = words + at - 1;
+        const struct phrase *phrase = phrase_for(packer, key);
+        __m128i equal = _mm_and_si128(
+            _mm_cmpeq_epi32(zs_load_vector(key), zs_load_vector(phrase->words)),
+            _mm_cmpeq_epi32(zs_load_vector(key + 4), zs_load_vector(phrase->words + 4)));
+        if (_mm_movemask_epi8(equal) != 0xffff || phrase->era != era)
+            break;
+        memcpy(symbols, phrase->symbols, sizeof phrase->symbols);
+        memcpy(packer->weights + at, phrase->weights, sizeof phrase->weights);
+        previous = phrase->last_node;
+    }
+    packer->previous = (uint32_t)previous;
+    packer->symbol_count += at - start;
+    packer->doubt -= ZS_MIN(packer->doubt, (uint32_t)(at - start) / PHRASE_WORDS);
+    return at;
+}
+
+/* Codes the next phrase word by word, and remembers it if it needed only ranks. */
+static size_t learn_phrase(struct zs_packer *packer, const uint32_t *words, size_t at)
+{
+    struct phrase phrase = {.era = packer->era};
+    size_t escapes = packer->escape_count + packer->announced;
+    size_t end = pack_literals(packer, words, at, at + PHRASE_WORDS);
+    packer->doubt += MISS_DOUBT;
+    if (end < at + PHRASE_WORDS || escapes != packer->escape_count + packer->announced)
+        return end;
+    memcpy(phrase.words, words + at - 1, sizeof phrase.words);
+    memcpy(phrase.symbols, packer->symbols + packer->symbol_count - PHRASE_WORDS, PHRASE_WORDS);
+    memcpy(phrase.weights, packer->weights + at, PHRASE_WORDS);
+    phrase.last_node = packer->previous;
+    *phrase_for(packer, phrase.words) = phrase;
+    return end;
+}
+
+/* Returns where it stopped, as pack_literals() does. */
+static size_t pack_block(struct zs_packer *packer, const uint32_t *words, size_t at, size_t end)
+{
+    while (at > 0 && packer->doubt <= MAX_DOUBT) {
+        size_t missed = pack_known_phrases(packer, words, at, end);
+        at = missed + PHRASE_WORDS <= end ? learn_phrase(packer, words, missed) : missed;
+        if (at != missed + PHRASE_WORDS)
             break;
     }
-    while (same < most && a[same] == b[same])
-        same++;
-    return same;
-}
-
-static uint32_t *window_of(struct zs_packer *packer, const uint32_t *words)
-{
-    uint64_t pairs[WINDOW_WORDS / 2], hash = 0;
-    memcpy(pairs, words, sizeof pairs);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < ZS_COUNT(pairs); i++)
-        hash = (hash << 7 | hash >> 57) + pairs[i];
-    return &packer->windows[hash * 0x9e3779b97f4a7c15 >> (64 - WINDOW_HASH_BITS)];
+    return pack_literals(packer, words, at, end);
 }
 
 struct copy {
@@ -219,7 +292,7 @@ static void try_distance(const uint32_t *words, size_t at, size_t count, size_t 
 {
     if (distance == 0 || distance >= at)
         return;
-    size_t same = common_words(words + at - 1, words + at - 1 - distance, count - at + 1);
+    size_t same = zs_common_words(words + at - 1, words + at - 1 - distance, count - at + 1);
     if (same > best->length + 1)
         *best = (struct copy){.distance = distance, .length = same - 1};
 }
@@ -230,7 +303,7 @@ static struct copy find_copy(struct zs_packer *packer, const uint32_t *words, si
     struct copy best = {0};
     if (count - at < MIN_COPY_WORDS)
         return best;
-    uint32_t *window = window_of(packer, words + at - 1);
+    uint32_t *window = &packer->windows[hash_words(words + at - 1, WINDOW_WORDS, WINDOW_HASH_BITS)];
     size_t distance = at - *window;
     *window = (uint32_t)at;
     try_distance(words, at, count, distance, &best);
@@ -252,19 +325,19 @@ static bool take_copy(struct zs_packer *packer, const uint32_t *words, size_t at
 /* Returns how many of the words it took. */
 static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t count)
 {
-    size_t at = 0, literals_from = 0, last_distance = 0;
+    size_t at = 0, literals_from = 0;
     while (at < count) {
-        size_t end = ZS_MIN(at + BLOCK_WORDS, count);
-        at = pack_literals(packer, words, at, end);
+        size_t end = ZS_MIN(at + (at == literals_from ? RESUME_WORDS : BLOCK_WORDS), count);
+        at = pack_block(packer, words, at, end);
         if (at < end)
             break;
-        struct copy copy = find_copy(packer, words, at, count, last_distance);
+        struct copy copy = find_copy(packer, words, at, count, packer->last_distance);
         if (copy.length < MIN_COPY_WORDS || !take_copy(packer, words, at, copy))
             continue;
         zs_bytes_put_number(&packer->copies, at - literals_from);
         zs_bytes_put_number(&packer->copies, copy.distance);
         zs_bytes_put_number(&packer->copies, copy.length);
-        last_distance = copy.distance;
+        packer->last_distance = copy.distance;
         literals_from = at += copy.length;
     }
     return at;
@@ -331,44 +404,6 @@ static size_t split_values(struct zs_packer *packer, const uint32_t *words, size
     return (size_t)(at - words);
 }
 
-static uint32_t sum_halves(__m128i sums)
-{
-    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
-}
-
-static void add_up_weights(uint8_t *weights, size_t count, struct zs_file_frame *frame)
-{
-    const __m128i zero = _mm_setzero_si128(), call = _mm_set1_epi8((char)WEIGHT_CALL);
-    __m128i all = zero, calls = zero;
-    memset(weights + count, 0, VECTOR_BYTES);
-    for (size_t i = 0; i < count; i += VECTOR_BYTES) {
-        __m128i some = load(weights + i);
-        all = _mm_add_epi64(all, _mm_sad_epu8(some, zero));
-        calls = _mm_add_epi64(calls, _mm_sad_epu8(_mm_and_si128(some, call), zero));
-    }
-    frame->instructions = sum_halves(all) - sum_halves(calls);
-    frame->calls = sum_halves(calls) / WEIGHT_CALL;
-}
-
-/* Turns two doubled symbols, a byte each, into the two halves of the low byte. */
-static inline __m128i join_symbols(__m128i pairs)
-{
-    __m128i joined = _mm_or_si128(_mm_srli_epi16(pairs, 1), _mm_srli_epi16(pairs, 5));
-    return _mm_and_si128(joined, _mm_set1_epi16(0xff));
-}
-
-/* In place. Returns how many bytes they now take. */
-static size_t pair_symbols(uint8_t *symbols, size_t count)
-{
-    memset(symbols + count, 0, 2 * VECTOR_BYTES);
-    for (size_t i = 0; i < count; i += 2 * VECTOR_BYTES) {
-        __m128i low = join_symbols(load(symbols + i));
-        __m128i high = join_symbols(load(symbols + i + VECTOR_BYTES));
-        _mm_storeu_si128((void *)(symbols + i / 2), _mm_packus_epi16(low, high));
-    }
-    return (count + 1) / 2;
-}
-
 static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *out)
 {
     struct zs_bytes *layout = &packer->layout;
@@ -387,16 +422,17 @@ static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *
 static void put_frame(struct zs_packer *packer, uint32_t thread, size_t count, struct zs_bytes *out)
 {
     struct zs_file_frame frame = {.thread = thread};
-    add_up_weights(packer->weights, count, &frame);
+    zs_add_up_weights(packer->weights, count, &frame);
     size_t start = out->count;
     zs_bytes_put(out, &frame, sizeof frame);
     put_layout(packer, count, out);
     zs_stream_compress(packer->zstd, packer->escapes,
                        packer->escape_count * sizeof *packer->escapes, out);
-    zs_stream_compress(packer->zstd, packer->symbols,
-                       pair_symbols(packer->symbols, packer->symbol_count), out);
+    zs_stream_compress_like(packer->zstd, &packer->symbol_habit, packer->symbols,
+                            zs_pair_symbols(packer->symbols, packer->symbol_count), out);
     if (packer->memory)
-        zs_stream_compress(packer->zstd, packer->values, packer->value_bytes, out);
+        zs_stream_compress_like(packer->zstd, &packer->value_habit, packer->values,
+                                packer->value_bytes, out);
     if (out->failed)
         return;
     frame.size = (uint32_t)(out->count - start - sizeof frame);
@@ -410,12 +446,14 @@ static void reset(struct zs_packer *packer)
     packer->node_count = packer->announced = packer->previous = 0;
     packer->symbol_count = packer->escape_count = packer->history_count = 0;
     packer->copies.count = 0;
+    packer->doubt = 0;
 }
 
 /* Returns how many words it took: none if the first is bad. */
 static size_t pack_chunk(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
 {
     size_t taken, count;
+    packer->era++;
     clear_node(packer, 0, 0);
     if (packer->memory) {
         taken = split_values(packer, input.words, input.count, &count);
