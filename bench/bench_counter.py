@@ -24,7 +24,7 @@ def reads() -> None:
             continue
         library, bare = map(float, result.stdout.split())
         rows.append([events, f"{library:.0f}", f"{bare:.0f}", f"{100 * (library / bare - 1):+.1f}%"])
-    measure.table("One read, in nanoseconds (median of 401 interleaved rounds of 1,000)",
+    measure.table("One read, in nanoseconds (median of 4,001 interleaved rounds of 100)",
                   ["events", "zs_counters_read", "read()", "difference"], rows)
 
 

@@ -8,7 +8,7 @@
 
 #include <zenscope/counter.h>
 
-enum { ROUNDS = 401, READS = 1000, MOST_EVENTS = 8 };
+enum { ROUNDS = 4001, READS = 100, MOST_EVENTS = 8 };
 
 static double now_ns(void)
 {

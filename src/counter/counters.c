@@ -148,8 +148,9 @@ int zs_counters_disable(struct zs_counters *counters, struct zs_error *error)
     return zs_counter_set_switch(&counters->set, false, error);
 }
 
-static int read_totals(struct zs_counters *counters, struct zs_counter_value *values, size_t count,
-                       struct zs_error *error)
+__attribute__((always_inline)) static inline int read_totals(struct zs_counters *counters,
+                                                             struct zs_counter_value *values,
+                                                             size_t count, struct zs_error *error)
 {
     if (!values || count < counters->plan.events.count)
         return zs_fail(error, ZS_ERR_ARGUMENT, "there are %zu events, and room for %zu values",

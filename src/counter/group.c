@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include <zenscope/counter.h>
 
 #include "base/util.h"
-#include "host/door.h"
 #include "host/host.h"
+
+#define REREADS 1000
+#define REREAD_PAUSE_NS 100000
 
 int zs_group_add(struct zs_group *group, struct zs_event *event, struct zs_error *error)
 {
@@ -75,23 +76,18 @@ void zs_group_acknowledge(const struct zs_group *group)
     }
 }
 
-int zs_group_read(const struct zs_group *group, struct zs_group_reading *reading,
-                  struct zs_error *error)
+int zs_group_reread(const struct zs_group *group, ssize_t size, struct zs_group_reading *reading,
+                    struct zs_error *error)
 {
-    ssize_t size = zs_door_perf_read(group->members[0].fd, reading, sizeof *reading);
     /* For a moment while a child is being started or torn down, its copy of the group differs. */
-    for (int tries = 0; size < 0 && errno == ECHILD && tries < 1000; tries++) {
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    for (int tries = 0; size < 0 && errno == ECHILD && tries < REREADS; tries++) {
+        nanosleep(&(struct timespec){.tv_nsec = REREAD_PAUSE_NS}, NULL);
         size = zs_door_perf_read(group->members[0].fd, reading, sizeof *reading);
     }
     if (size < 0)
         return zs_fail_errno(error, "cannot read the counters");
-    if (size == 0)
-        *reading = (struct zs_group_reading){.enabled_ns =
-                                                 zs_now_ns()}; /* time passes, none of it running */
-    else if (group->is_single)
-        reading->raw[0] = reading->count; /* that form has the value first */
-    reading->count = group->count;
+    if (size == 0) /* time passes, and none of it running */
+        *reading = (struct zs_group_reading){.enabled_ns = zs_now_ns()};
     return ZS_OK;
 }
 
@@ -135,6 +131,5 @@ bool zs_group_read_in_user_space(const struct zs_group *group, struct zs_group_r
         if (!group->members[i].page ||
             !read_page(group->members[i].page, &reading->raw[i], i == 0 ? reading : NULL))
             return false;
-    reading->count = group->count;
     return true;
 }

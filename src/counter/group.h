@@ -2,6 +2,7 @@
 #ifndef ZS_COUNTER_GROUP_H
 #define ZS_COUNTER_GROUP_H
 
+#include "host/door.h"
 #include "perf/event.h"
 
 #define ZS_GROUP_MAX 32
@@ -37,9 +38,24 @@ int zs_group_map(struct zs_group *group, size_t member, struct zs_error *error);
 /* Empties the rings of members that have a period, so that they go on waking poll(). */
 void zs_group_acknowledge(const struct zs_group *group);
 
-/* Through the leader's descriptor. A pinned group that lost its place reads as never having run. */
-int zs_group_read(const struct zs_group *group, struct zs_group_reading *reading,
-                  struct zs_error *error);
+/* Deals with a read() that gave `size`, which is not above 0. */
+int zs_group_reread(const struct zs_group *group, ssize_t size, struct zs_group_reading *reading,
+                    struct zs_error *error);
+
+/* Through the leader's descriptor. A pinned group that lost its place reads as never having run.
+ * This and its callers are inline: a system call leaves the return predictor empty, so each frame
+ * above it costs a misprediction. */
+static inline int zs_group_read(const struct zs_group *group, struct zs_group_reading *reading,
+                                struct zs_error *error)
+{
+    ssize_t size = zs_door_perf_read(group->members[0].fd, reading, sizeof *reading);
+    if (size <= 0)
+        ZS_TRY(zs_group_reread(group, size, reading, error));
+    if (group->is_single)
+        reading->raw[0] = reading->count; /* that form has the value first */
+    return ZS_OK;
+}
+
 /* With rdpmc, on the counted thread only. False if that is not possible just now. */
 bool zs_group_read_in_user_space(const struct zs_group *group, struct zs_group_reading *reading);
 

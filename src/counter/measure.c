@@ -29,6 +29,7 @@ struct run {
     size_t count;
     struct zs_counter_set whole; /* without a function */
     ZS_VEC(struct caller *) callers;
+    bool was_called;
     struct zs_counter_value *totals, *reported, *scratch;
     uint64_t started_ns, reported_ns;
 };
@@ -88,6 +89,10 @@ static int report_interval(void *context, struct zs_error *error)
     struct run *run = context;
     ZS_TRY(update_totals(run, error));
     uint64_t now = zs_now_ns() - run->started_ns;
+    if (run->options->function && !run->was_called) {
+        run->reported_ns = now; /* the name may yet prove unknown, and zeros would be wrong */
+        return ZS_OK;
+    }
     for (size_t i = 0; i < run->count; i++) {
         run->scratch[i] = run->totals[i];
         zs_counter_subtract(&run->scratch[i], &run->reported[i]);
@@ -114,7 +119,7 @@ static int on_enter(void *context, struct zs_watch_call *call, struct zs_error *
         ZS_TRY(zs_counter_set_open(&caller->set, run->options->plan, call->tid, 0, error));
     }
     ZS_TRY(collect_from(run, caller, error));
-    caller->inside = true;
+    caller->inside = run->was_called = true;
     return ZS_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "counter/set.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "tracee/threads.h"
@@ -105,31 +104,5 @@ int zs_counter_set_switch(struct zs_counter_set *set, bool enabled, struct zs_er
     zs_vec_each (group, &set->groups)
         ZS_TRY(zs_group_switch(group, enabled, error));
     set->is_enabled = enabled;
-    return ZS_OK;
-}
-
-int zs_counter_set_read(const struct zs_counter_set *set, bool on_own_thread,
-                        struct zs_counter_value *values, struct zs_error *error)
-{
-    const struct zs_count_plan *plan = set->plan;
-    const struct zs_plan_group *planned = plan->groups.items;
-    for (size_t i = 0; i < set->groups.count; i++) {
-        const struct zs_group *group = &set->groups.items[i];
-        struct zs_group_reading reading;
-        if (!on_own_thread || !planned->allows_rdpmc ||
-            !zs_group_read_in_user_space(group, &reading))
-            ZS_TRY(zs_group_read(group, &reading, error));
-        for (size_t member = 0; member < group->count; member++) {
-            struct zs_counter_value part = {.raw = reading.raw[member],
-                                            .enabled_ns = reading.enabled_ns,
-                                            .running_ns = reading.running_ns};
-            if (i < plan->groups.count)
-                values[planned->events[member]] = part;
-            else
-                zs_counter_add(&values[planned->events[member]], &part);
-        }
-        if (++planned == plan->groups.items + plan->groups.count)
-            planned = plan->groups.items;
-    }
     return ZS_OK;
 }

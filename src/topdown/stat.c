@@ -481,6 +481,10 @@ static int conclude(const struct import *import, const struct zs_cpu_facts *cpu,
         return refuse_unusable(import, cpu, error);
     snprintf(slots->source, sizeof slots->source, "perf stat output");
     add_notes(import, slots);
+    for (enum zs_bucket bucket = 0; bucket < ZS_LEVEL1_COUNT && slots->has_smt_bucket; bucket++)
+        if (isnan(slots->share[bucket]))
+            zs_slots_note(slots, "For the buckets that were not measured, collect `%s`.",
+                          ZEN_COMMAND);
     return ZS_OK;
 }
 

@@ -95,6 +95,7 @@ static void enter(struct zs_watcher *watcher, struct zs_watch_thread *thread,
     thread->space->threads_outside--;
     thread->resolver = entry->is_resolver ? entry->address : 0;
     thread->slot = stack_pointer;
+    thread->popped = false;
     thread->entered_ns = 0;
     zs_memory_read(&thread->space->memory, stack_pointer, &thread->return_address,
                    sizeof thread->return_address);

@@ -65,7 +65,7 @@ static bool follows_fence(const struct zs_memory *memory, uint64_t rip)
             memcmp(bytes, add_zero, sizeof bytes) == 0);
 }
 
-bool zs_watch_thread_has_left(const struct zs_watch_thread *thread,
+bool zs_watch_thread_has_left(struct zs_watch_thread *thread,
                               const struct user_regs_struct *registers, enum zs_watch_end *end)
 {
     *end = ZS_WATCH_RETURNED;
@@ -73,8 +73,10 @@ bool zs_watch_thread_has_left(const struct zs_watch_thread *thread,
         return true;
     *end = ZS_WATCH_UNWOUND;
     long hits = ptrace(PTRACE_PEEKUSER, thread->call.tid, debug_register(DEBUG_STATUS), NULL);
-    return hits != -1 && hits & 1L << WRITE_REGISTER &&
-           !follows_fence(&thread->space->memory, registers->rip);
+    bool written = hits != -1 && hits & 1L << WRITE_REGISTER;
+    bool pushed_back = thread->popped && registers->rsp == thread->slot;
+    thread->popped = !written && registers->rsp == thread->slot + sizeof thread->return_address;
+    return written && !pushed_back && !follows_fence(&thread->space->memory, registers->rip);
 }
 
 bool zs_watch_thread_has_trap_queued(const struct zs_watch_thread *thread)

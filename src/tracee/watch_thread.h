@@ -22,6 +22,7 @@ struct zs_watch_thread {
     uint64_t armed_version; /* of the entries; or the slot */
 
     bool inside;
+    bool popped;       /* it took its return address off the stack and went on, as vfork does */
     uint64_t resolver; /* what it is inside, if that is an IFUNC resolver and not the function */
     uint64_t slot, return_address, entered_ns;
 };
@@ -29,7 +30,7 @@ struct zs_watch_thread {
 /* Sets the debug registers for where the thread is. False if the machine has none to give. */
 bool zs_watch_thread_arm(struct zs_watch_thread *thread, enum zs_watch_arming wanted);
 /* At a trap of ours inside a call: whether that call is over, and how. */
-bool zs_watch_thread_has_left(const struct zs_watch_thread *thread,
+bool zs_watch_thread_has_left(struct zs_watch_thread *thread,
                               const struct user_regs_struct *registers, enum zs_watch_end *end);
 /* Whether a trap is queued, which would kill the thread if we let it go now. */
 bool zs_watch_thread_has_trap_queued(const struct zs_watch_thread *thread);

@@ -138,9 +138,16 @@ class Function(KernelCase):
         result = self.count("-e", "page-faults", "--function", "touch", "--", self.program, "end_thread")
         self.assertRegex(" ".join(result["notes"] + result["reasons"]), "1 of 1 calls (did not|ended)")
 
+    def test_vfork_returns_although_it_pops_its_return_address(self):
+        result = self.count("--function", "vfork", "--", self.program, "vfork")
+        self.assertEqual((result["calls"], result["truncated"]), (1, False))
+        self.assertNotIn("longjmp", " ".join(result["notes"]))
+
     def test_no_call_is_an_error_and_never_zero(self):
         for name, cause in [("unused", "never called"), ("tuoch", "'touch'")]:
-            result = self.zenscope("count", "--function", name, "--", self.program, "plain", status=125)
+            result = self.zenscope("count", "--function", name, "-I", 1, "--", self.program, "plain",
+                                   status=125)
+            self.assertNotIn("counted", result.stderr)
             self.assertIn(cause, result.stderr)
 
     def test_an_attached_process_runs_on_afterwards(self):

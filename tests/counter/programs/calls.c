@@ -211,6 +211,8 @@ int main(int argc, char **argv)
         touch(0, END_PROCESS);
     else if (strcmp(mode, "dlopen") == 0)
         load_twice(argv[2]);
+    else if (strcmp(mode, "vfork") == 0 && vfork() == 0)
+        _exit(0);
     else if (strcmp(mode, "serve") == 0)
         serve();
     return 0;
