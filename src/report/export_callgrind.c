@@ -3,6 +3,7 @@
 #include "report/export.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "base/util.h"
 #include "report/escape.h"
@@ -53,11 +54,14 @@ static struct zs_source_frame write_function(struct writer *writer, uint32_t num
     size_t count =
         zs_program_frames_at(writer->program, function->module, function->address, frames);
     struct zs_source_frame entry = function->size ? frames[count - 1] : (struct zs_source_frame){0};
-    write_name(writer, called ? "cob" : "ob", &writer->objects, function->module,
-               zs_program_module(writer->program, function->module)->path);
+    const struct zs_module *module = zs_program_module(writer->program, function->module);
+    write_name(writer, called ? "cob" : "ob", &writer->objects, function->module, module->path);
     write_file(writer, called ? "cfi" : "fl", entry.file);
+    /* callgrind_annotate would add up the nameless code of all modules if it had one name. */
+    char nameless[NAME_MAX + sizeof "[unknown] in "];
+    snprintf(nameless, sizeof nameless, "[unknown] in %s", module->name);
     write_name(writer, called ? "cfn" : "fn", &writer->functions, number,
-               zs_program_full_name(writer->program, number));
+               function->size ? zs_program_full_name(writer->program, number) : nameless);
     if (!called)
         writer->file = entry.file;
     return entry;

@@ -59,10 +59,11 @@ static void add_function(struct page *page, uint32_t function, uint64_t own)
     const char *full = zs_program_full_name(page->program, function);
     char *folded = page->request->full_names ? NULL : zs_name_fold(full), buffer[MAX_NAME];
     bool differs = folded && strcmp(folded, full) != 0;
+    /* Stubs and cold parts get no frames, so the tree knows less of them than their own cost. */
     zs_result_row(page->result, zs_text(differs ? folded : full),
                   zs_text(differs ? clip(full, buffer, sizeof buffer) : NULL),
                   zs_count(zs_program_function(page->program, function)->module), zs_count(own),
-                  total ? zs_count(total->inclusive) : zs_null(),
+                  total ? zs_count(ZS_MAX(total->inclusive, own)) : zs_null(),
                   counts_calls ? zs_count(total->calls) : zs_null());
     free(folded);
 }

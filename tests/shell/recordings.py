@@ -1,6 +1,7 @@
 """The traces that the tests of the page and the exports read."""
 
 import os
+import shutil
 
 import harness
 
@@ -15,7 +16,9 @@ class Case(harness.Case):
         self.zenscope("trace", *options, "-o", "t", "--", program, *arguments)
 
     def trace_calls(self, *arguments, **options):
-        self.trace(harness.compile_program(CALLS, "-O1"), *arguments, **options)
+        # A cached program may be older than a source file that git has merely written again.
+        program = shutil.copy(harness.compile_program(CALLS, "-O1"), self.dir)
+        self.trace(program, *arguments, **options)
 
     def trace_hostile(self):
         """calls.c, with `leaf`, its source file and the program all given the hostile name."""

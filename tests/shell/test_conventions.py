@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import resource
+import select
 import signal
 import stat
 import subprocess
@@ -74,6 +75,22 @@ class Usage(Case):
         self.assertNotIn(b"\x1b", self.on_terminal(NO_COLOR="1"))
         self.assertNotIn(b"\x1b", self.on_terminal(TERM="dumb"))
         self.assertNotIn("\x1b", self.zenscope(*TOPDOWN).stdout)
+
+    def test_progress_shows_on_a_terminal_and_is_wiped(self):
+        ours, theirs = pty.openpty()
+        command = [harness.ZENSCOPE, "trace", "--", "sh", "-c", "while sleep 0.1; do :; done"]
+        screen = b""
+        with subprocess.Popen(command, cwd=self.dir, stderr=theirs,
+                              env={**os.environ, "TERM": "xterm", "NO_COLOR": ""}) as trace:
+            for awaited in b"tracing: ", b"evidence":
+                while awaited not in screen and select.select([ours], [], [], 60)[0]:
+                    screen += os.read(ours, 4096)
+                trace.terminate()
+        os.close(ours)
+        os.close(theirs)
+        drawn = re.findall(rb"\x1b7.*?D *(.*?)\x1b8", screen.split(b"evidence")[0])
+        self.assertRegex(drawn[0], rb"^tracing: .* instructions$")
+        self.assertEqual(drawn[-1], b"")
 
 
 class OutputFiles(Case):
