@@ -56,7 +56,10 @@ static struct zs_source_frame write_function(struct writer *writer, uint32_t num
     struct zs_source_frame entry = function->size ? frames[count - 1] : (struct zs_source_frame){0};
     const struct zs_module *module = zs_program_module(writer->program, function->module);
     write_name(writer, called ? "cob" : "ob", &writer->objects, function->module, module->path);
-    write_file(writer, called ? "cfi" : "fl", entry.file);
+    /* callgrind_annotate shortens a path under its directory in "fl" but not in "cfi", and then
+     * sees two functions. */
+    if (!called || entry.file != writer->file)
+        write_file(writer, called ? "cfi" : "fl", entry.file);
     /* callgrind_annotate would add up the nameless code of all modules if it had one name. */
     char nameless[NAME_MAX + sizeof "[unknown] in "];
     snprintf(nameless, sizeof nameless, "[unknown] in %s", module->name);

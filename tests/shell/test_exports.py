@@ -28,10 +28,13 @@ class Exports(recordings.Case):
     def annotate(self, *options):
         (self.dir / "out").write_text(self.report("callgrind").stdout)
         result = self.run_command(self.need("callgrind_annotate"), "--threshold=100", "--auto=no",
-                                  *options, "out")
+                                  *options, self.dir / "out", cwd=harness.ROOT)
         self.assertEqual(result.stderr, "")
         found = re.findall(r"^ *([\d,]+) \( *[\d.]+%\) +\S*:(\S+)", result.stdout, re.M)
-        return {name: int(cost.replace(",", "")) for cost, name in found}
+        costs = collections.Counter()
+        for cost, name in found:
+            costs[name] += int(cost.replace(",", ""))
+        return costs
 
     def assert_nested(self, slices):
         ends = []

@@ -59,7 +59,8 @@ class Table {
 
   drawRow(item) {
     const cells = this.columns.map(({ cell, numeric, value }) =>
-      cell ? cell(item) : el(numeric ? "td.number" : "td", spell(value(item))));
+      cell?.(item) ?? (numeric ? el("td.number", spell(value(item)))
+        : el("td.text", { title: value(item) }, spell(value(item)))));
     return el("tr", this.onChoose ? { onclick: () => this.onChoose(item) } : {}, cells);
   }
 
