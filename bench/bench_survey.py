@@ -51,7 +51,7 @@ def resize(source: Path, wanted: int) -> Path:
 
 
 def time_reports(speed: Path) -> None:
-    script = "; ".join(f"{shlex.quote(str(speed))} {routine} 2000" for routine in ROUTINES)
+    script = "; ".join(f"{shlex.quote(str(speed))} {routine} 1000" for routine in ROUTINES)
     recorded = SCRATCH / "survey.data"
     measure.run([*PERF_RECORD, "-F", 20000, "-o", recorded, "--", "sh", "-c", script])
     rows = []

@@ -245,7 +245,7 @@ int zs_survey_dump(struct zs_request *request, struct zs_error *error)
                            .thread = request->thread,
                            .observe = observe,
                            .context = &dumper},
-        .binder = {NULL, &dumper.census.places, request->result, {request->symfs}},
+        .binder = {NULL, &dumper.census.places, request->result, {.symfs = request->symfs}},
     };
     if (request->last)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--last needs a trace");

@@ -111,6 +111,7 @@ static int read_file(struct zs_surveyed *surveyed, const struct zs_input *input,
 {
     struct zs_result *result = surveyed->request->result;
     ZS_TRY(zs_perf_file_open(file, input->fd, error));
+    zs_namer_anticipate(&surveyed->binder.namer, &file->meta);
     ZS_TRY(zs_census_read(&surveyed->census, file, error));
     surveyed->file_bytes += file->size;
     if (file->cut[0] && !surveyed->census.samples)
@@ -296,7 +297,10 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_request *requ
                            .observe =
                                profile->has_tree || by_stack || filters_early ? observe : NULL,
                            .context = surveyed},
-        .binder = {profile->program, &surveyed->census.places, request->result, {request->symfs}},
+        .binder = {profile->program,
+                   &surveyed->census.places,
+                   request->result,
+                   {.symfs = request->symfs}},
     };
     if (request->last)
         return zs_fail(error, ZS_ERR_ARGUMENT,

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "base/worker.h"
 #include "survey/machine.h"
 
 enum {
@@ -20,7 +21,8 @@ enum {
     (snprintf((naming)->problem, sizeof(naming)->problem, __VA_ARGS__), ZS_OK)
 
 /* Leaves `*text` NULL if there is no such plain file. Those of /proc do not tell their size. */
-static int read_text(const char *root, const char *path, char **text, struct zs_error *error)
+static int read_text(const struct zs_namer *namer, const char *root, const char *path, char **text,
+                     struct zs_error *error)
 {
     char whole[PATH_MAX];
     snprintf(whole, sizeof whole, "%s%s", root, path);
@@ -29,7 +31,7 @@ static int read_text(const char *root, const char *path, char **text, struct zs_
     ZS_VEC(char) bytes = {0};
     ssize_t got = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? 1 : -1;
     while (got > 0 && bytes.count <= MAX_TEXT_SIZE && zs_vec_reserve(&bytes, READ_SIZE + 1)) {
-        got = read(fd, bytes.items + bytes.count, READ_SIZE);
+        got = namer->unwanted ? -1 : read(fd, bytes.items + bytes.count, READ_SIZE);
         bytes.count += (size_t)ZS_MAX(got, 0);
     }
     if (fd >= 0)
@@ -108,9 +110,19 @@ static void size_kernel_symbols(struct zs_name_table *table)
     }
 }
 
-static int load_kernel(struct zs_name_table *table, const char *root, struct zs_error *error)
+static bool has_own_kallsyms(const char *symfs)
 {
-    ZS_TRY(read_text(root, "/proc/kallsyms", &table->text, error));
+    char path[PATH_MAX];
+    return symfs && snprintf(path, sizeof path, "%s/proc/kallsyms", symfs) > 0 &&
+           access(path, R_OK) == 0;
+}
+
+static int load_kernel(struct zs_namer *namer, struct zs_error *error)
+{
+    struct zs_name_table *table = &namer->kernel;
+    table->loaded = true;
+    ZS_TRY(read_text(namer, has_own_kallsyms(namer->symfs) ? namer->symfs : "", "/proc/kallsyms",
+                     &table->text, error));
     uint64_t previous = 0;
     bool sorted = true;
     for (char *text = table->text; text && *text;) {
@@ -129,7 +141,33 @@ static int load_kernel(struct zs_name_table *table, const char *root, struct zs_
     if (!sorted)
         zs_vec_sort(&table->symbols, by_address);
     size_kernel_symbols(table);
-    return index_table(table, error);
+    return ZS_OK;
+}
+
+static void *load_kernel_in_background(void *context)
+{
+    struct zs_namer *namer = context;
+    load_kernel(namer, &namer->load_error);
+    return NULL;
+}
+
+static void wait_for_loader(struct zs_namer *namer)
+{
+    if (namer->loading)
+        pthread_join(namer->loader, NULL);
+    namer->loading = false;
+}
+
+void zs_namer_anticipate(struct zs_namer *namer, const struct zs_meta *meta)
+{
+    struct zs_build_id running = zs_machine_kernel_build_id();
+    bool sees_kernel = false, is_ours = false;
+    zs_vec_each (event, &meta->events)
+        sees_kernel |= !event->attr.exclude_kernel;
+    zs_vec_each (binary, &meta->binaries)
+        is_ours |= binary->in_kernel && zs_build_id_equal(&binary->build_id, &running);
+    if (sees_kernel && is_ours && !namer->loading && !namer->kernel.loaded && zs_worker_limit() > 1)
+        namer->loading = zs_worker_start(&namer->loader, load_kernel_in_background, namer);
 }
 
 static bool is_this_machine(const struct zs_sampled_module *module, bool same_release)
@@ -148,26 +186,20 @@ static bool is_running(const struct zs_sampled_module *module, const struct zs_b
     return is_this_machine(module, true);
 }
 
-static bool has_own_kallsyms(const char *symfs)
-{
-    char path[PATH_MAX];
-    return symfs && snprintf(path, sizeof path, "%s/proc/kallsyms", symfs) > 0 &&
-           access(path, R_OK) == 0;
-}
-
 static int name_kernel(struct zs_namer *namer, const struct zs_sampled_module *kernel,
                        bool is_module, struct zs_naming *naming, struct zs_error *error)
 {
     struct zs_name_table *table = &namer->kernel;
     struct zs_build_id running = zs_machine_kernel_build_id();
-    bool copied = has_own_kallsyms(namer->symfs);
-    if (!copied && !is_running(kernel, &running))
+    if (!has_own_kallsyms(namer->symfs) && !is_running(kernel, &running))
         return explain(naming,
                        "the recorded kernel is not the one running here, so its code has no "
                        "names; --symfs DIR reads DIR/proc/kallsyms, copied from that machine");
+    wait_for_loader(namer);
     if (!table->loaded)
-        ZS_TRY(load_kernel(table, copied ? namer->symfs : "", error));
-    table->loaded = true;
+        load_kernel(namer, &namer->load_error);
+    if (namer->load_error.status)
+        return zs_fail(error, namer->load_error.status, "%s", namer->load_error.message);
     if (!table->symbols.count || !kernel->anchor_address || !kernel->anchor)
         return explain(
             naming,
@@ -265,9 +297,9 @@ static int name_jit(struct zs_namer *namer, const struct zs_places *places,
     if (!table->loaded) {
         table->loaded = true;
         if (namer->symfs)
-            ZS_TRY(read_text(namer->symfs, path, &table->text, error));
+            ZS_TRY(read_text(namer, namer->symfs, path, &table->text, error));
         if (!table->text && local)
-            ZS_TRY(read_text("", path, &table->text, error));
+            ZS_TRY(read_text(namer, "", path, &table->text, error));
         ZS_TRY(load_perf_map(table, error));
     }
     if (table->symbols.count)
@@ -311,6 +343,8 @@ static void free_table(struct zs_name_table *table)
 
 void zs_namer_free(struct zs_namer *namer)
 {
+    namer->unwanted = true;
+    wait_for_loader(namer);
     free_table(&namer->kernel);
     free_table(&namer->vdso);
     zs_map_each (entry, &namer->jit_of_pid) {
@@ -322,8 +356,27 @@ void zs_namer_free(struct zs_namer *namer)
     zs_map_free(&namer->jit_of_pid);
 }
 
+static const struct zs_symbol *find_sorted(const struct zs_name_table *table, uint64_t address)
+{
+    const struct zs_symbol *symbols = table->symbols.items;
+    size_t low = 0, high = table->symbols.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (symbols[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = low; i-- > 0 && symbols[i].address == symbols[low - 1].address;)
+        if (address - symbols[i].address < symbols[i].size)
+            return &symbols[i];
+    return NULL;
+}
+
 const struct zs_symbol *zs_name_table_find(const struct zs_name_table *table, uint64_t address)
 {
     const struct zs_span *span = zs_spans_find(&table->spans, address);
-    return span ? &table->symbols.items[span->item] : NULL;
+    if (span)
+        return &table->symbols.items[span->item];
+    return table->spans.all.count ? NULL : find_sorted(table, address);
 }
