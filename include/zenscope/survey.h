@@ -43,9 +43,10 @@ struct zs_survey_totals {
 struct zs_sampler;
 
 /* Starts sampling the target with its threads and the children that it starts. perf.data goes to
- * `fd`, which stays the caller's; in the pipe layout unless it is a file at offset 0. Fails with
- * ZS_ERR_UNAVAILABLE or ZS_ERR_PERMISSION, naming the gate, with ZS_ERR_ARGUMENT or
- * ZS_ERR_NOT_FOUND for bad options, or as the command's exec does. */
+ * `fd`, which stays the caller's; in the pipe layout unless it is a file at offset 0. If that is
+ * standard output, a command's goes to standard error. Fails with ZS_ERR_UNAVAILABLE or
+ * ZS_ERR_PERMISSION, naming the gate, with ZS_ERR_ARGUMENT or ZS_ERR_NOT_FOUND for bad options, or
+ * as the command's exec does. */
 ZS_API int zs_sampler_start(const struct zs_sampler_options *options, int fd,
                             struct zs_sampler **sampler, struct zs_error *error);
 /* A sentence on the lane that was taken and why. The sampler owns it. */

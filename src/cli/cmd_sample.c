@@ -1,10 +1,13 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/live.h"
 #include "cli/signals.h"
 #include "report/survey.h"
+#include "report/wording.h"
 #include "survey/sampler.h"
 
 enum { POLL_MS = 250 };
@@ -23,7 +26,7 @@ static const struct zs_option options[] = {
      .min = 1, .max = INT64_MAX},
     {"freq", 'F', "HZ", "take this many samples a second (default 4000)",
      .count = &settings.sampler.frequency, .min = 1},
-    {"call-graph", 'g', .help = "record call chains, by frame pointers", .flag = &settings.chains},
+    {"call-chains", 'g', .help = "record call chains, by frame pointers", .flag = &settings.chains},
     {"branches", 'b', .help = "record taken branches, for the edges view",
      .flag = &settings.branches},
     {"all-cpus", 'a', .help = "sample everything on every CPU while the target runs",
@@ -83,7 +86,7 @@ static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler
     if (!call->command)
         allow_many_descriptors();
     if (status == ZS_OK)
-        status = zs_sampler_prepare(&wanted, NULL, sampler, error);
+        status = zs_sampler_prepare(&wanted, NULL, call->recording.fd, sampler, error);
     free(events);
     return status;
 }
@@ -122,12 +125,19 @@ static void show_result(const struct zs_invocation *call, const struct zs_sample
     zs_result_fact(result, "throttled", NULL, zs_count(totals->throttles));
     zs_result_fact(result, "lane", NULL, zs_text(zs_lane_name(sampler->plan.lane)));
     zs_result_fact(result, "reason", "why", zs_text(sampler->plan.reason));
-    zs_result_list(result, "events", NULL);
+    zs_vec_each (event, &sampler->plan.list.events)
+        if (zs_result_for_people(result))
+            zs_result_fact(result, "event", NULL, zs_text(event->name));
+    zs_result_list(result, "events", ZS_HIDDEN);
     zs_vec_each (event, &sampler->plan.list.events)
         zs_result_fact(result, NULL, NULL, zs_text(event->name));
     zs_result_close(result);
     zs_result_fact(result, "file", NULL, zs_text(call->recording.name));
     zs_result_fact(result, "file_bytes", "file size", zs_bytes(sampler->writer.written));
+    char next[ZS_COMMAND_TEXT_SIZE];
+    if (totals->samples && call->recording.temporary)
+        zs_result_line(result, ZS_TONE_DIM, "Next: zenscope report %s",
+                       zs_command_text((const char *[]){call->recording.name, NULL}, next));
     zs_vec_each (warning, &sampler->plan.warnings)
         zs_result_note(result, "%s", *warning);
     zs_survey_note_losses(totals, result);
@@ -137,13 +147,21 @@ static void show_result(const struct zs_invocation *call, const struct zs_sample
                     "event; sample for longer, or more often with -F or -c");
 }
 
+/* As with perf: kernel addresses, and what other users run, are not for everyone to read. */
+static void keep_private(const struct zs_output *recording)
+{
+    if (recording->temporary && access(recording->destination, F_OK) != 0)
+        fchmod(recording->fd, S_IRUSR | S_IWUSR);
+}
+
 static int survey(struct zs_invocation *call, struct zs_sampler *sampler, struct zs_live **live,
                   struct zs_error *error)
 {
+    if (sampler->sees_kernel || sampler->whole_cpus)
+        keep_private(&call->recording);
     if (settings.live)
         ZS_TRY(zs_live_open(sampler, live, error));
-    ZS_TRY(
-        zs_sampler_launch(sampler, call->recording.fd, *live ? zs_live_visit : NULL, *live, error));
+    ZS_TRY(zs_sampler_launch(sampler, *live ? zs_live_visit : NULL, *live, error));
     if (call->command)
         zs_signals_forward_to(sampler->pid);
     record(call, sampler, *live);

@@ -10,6 +10,7 @@
 
 enum {
     MAX_SECTION_SIZE = 64 << 20,
+    MAX_CUT_OFF = 1 << 30, /* of features; a section that claims more is damaged, not cut */
     MAX_ATTR_SIZE = 4096,
     UPDATE_NAME = 2, /* the kind of EVENT_UPDATE that names an event */
 };
@@ -154,19 +155,23 @@ static void mark_cut(struct zs_perf_file *file, const char *where)
 static int read_features(struct zs_perf_file *file, const struct zs_perf_header *header,
                          struct zs_error *error)
 {
-    struct zs_perf_section slot = {file->data_end, sizeof slot}, section;
+    struct zs_perf_section slot = {file->data_end, sizeof slot};
     uint64_t missing_at = 0;
     for (unsigned feature = 0; feature < ZS_PERF_FEATURE_BITS; feature++) {
         if (!has_feature(header, feature))
             continue;
+        struct zs_perf_section section = {0};
         bool present = lies_inside(file, slot);
         if (present) {
             ZS_TRY(zs_perf_input_read(file->fd, slot.offset, &section, sizeof section, error));
             present = lies_inside(file, section);
         }
         /* Sections are stored in order, so a cut takes all that follow the first that it takes. */
-        if (present && missing_at)
-            return fail_at(error, missing_at, "a feature's section lies outside the file");
+        bool far_outside =
+            !present && (section.size > MAX_CUT_OFF || section.offset > file->size + MAX_CUT_OFF);
+        if ((present && missing_at) || far_outside)
+            return fail_at(error, far_outside ? slot.offset : missing_at,
+                           "a feature's section lies outside the file");
         if (present)
             ZS_TRY(read_feature(file, feature, section, slot.offset, error));
         else if (!missing_at)

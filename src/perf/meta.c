@@ -1,6 +1,7 @@
 #include "perf/meta.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "base/util.h"
 
@@ -33,6 +34,7 @@ void zs_meta_free(struct zs_meta *meta)
     zs_vec_free(&meta->binaries);
     zs_vec_free(&meta->command);
     zs_map_free(&meta->event_of_id);
+    zs_map_free(&meta->pmu_of_name);
     *meta = (struct zs_meta){0};
 }
 
@@ -80,6 +82,9 @@ int zs_meta_add_binary(struct zs_meta *meta, const char *path, const struct zs_b
 
 int zs_meta_add_argument(struct zs_meta *meta, const char *argument, struct zs_error *error)
 {
+    if (meta->command.count == ZS_PERF_MAX_ARGUMENTS)
+        return zs_fail(error, ZS_ERR_LIMIT, "the command has more than %d words",
+                       ZS_PERF_MAX_ARGUMENTS);
     char *copy = strdup(argument);
     if (copy && zs_vec_push(&meta->command, copy))
         return ZS_OK;
@@ -90,11 +95,12 @@ int zs_meta_add_argument(struct zs_meta *meta, const char *argument, struct zs_e
 int zs_meta_add_pmu(struct zs_meta *meta, const char *name, struct zs_meta_pmu **pmu,
                     struct zs_error *error)
 {
-    zs_vec_each (known, &meta->pmus) {
-        if (strcmp(known->name, name) == 0) {
-            *pmu = known;
-            return ZS_OK;
-        }
+    uint64_t *known = zs_map_insert(&meta->pmu_of_name, XXH3_64bits(name, strlen(name)));
+    if (!known)
+        return zs_fail_memory(error);
+    if (*known) {
+        *pmu = &meta->pmus.items[*known - 1];
+        return ZS_OK;
     }
     if (meta->pmus.count == ZS_PERF_MAX_PMUS)
         return zs_fail(error, ZS_ERR_LIMIT, "there are more than %d PMUs", ZS_PERF_MAX_PMUS);
@@ -103,13 +109,17 @@ int zs_meta_add_pmu(struct zs_meta *meta, const char *name, struct zs_meta_pmu *
         free(added.name);
         return zs_fail_memory(error);
     }
-    *pmu = &meta->pmus.items[meta->pmus.count - 1];
+    *known = meta->pmus.count;
+    *pmu = &meta->pmus.items[*known - 1];
     return ZS_OK;
 }
 
 int zs_meta_add_capability(struct zs_meta_pmu *pmu, const char *name, const char *value,
                            struct zs_error *error)
 {
+    if (pmu->capabilities.count == ZS_PERF_MAX_CAPABILITIES)
+        return zs_fail(error, ZS_ERR_LIMIT, "a PMU has more than %d capabilities",
+                       ZS_PERF_MAX_CAPABILITIES);
     struct zs_meta_capability capability = {strdup(name), strdup(value)};
     if (capability.name && capability.value && zs_vec_push(&pmu->capabilities, capability))
         return ZS_OK;

@@ -9,6 +9,8 @@
 #define ZS_PERF_MAX_EVENTS 16384
 #define ZS_PERF_MAX_IDS (1 << 22)
 #define ZS_PERF_MAX_PMUS 2048
+#define ZS_PERF_MAX_CAPABILITIES 256 /* of one PMU */
+#define ZS_PERF_MAX_ARGUMENTS (1 << 20)
 
 /* The PMU whose capabilities have a feature section of their own. */
 #define ZS_PERF_CORE_PMU "cpu"
@@ -53,6 +55,7 @@ struct zs_meta {
     ZS_VEC(struct zs_meta_event) events;
     struct zs_map event_of_id;
     ZS_VEC(struct zs_meta_pmu) pmus;
+    struct zs_map pmu_of_name; /* by a hash */
     ZS_VEC(struct zs_meta_binary) binaries;
     ZS_VEC(char *) command;
     char *texts[ZS_META_TEXT_COUNT]; /* each may be NULL */

@@ -151,7 +151,8 @@ void zs_survey_note_losses(const struct zs_survey_totals *totals, struct zs_resu
                        "with a larger --data-size",
                        zs_spell(zs_count(totals->lost)), zs_spell(zs_count(totals->samples)));
     if (totals->gaps)
-        zs_result_note(result, "a ring was full, so an unknown number of records may be lost");
+        zs_result_note(result, "an unknown number of records may be lost: a ring was full, or the "
+                               "kernel stopped sampling");
     if (totals->throttles)
         zs_result_note(result,
                        "the kernel throttled sampling %s times, and what ran meanwhile is missing; "
@@ -177,6 +178,9 @@ void zs_census_note_doubts(const struct zs_census *census, struct zs_result *res
         zs_result_incomplete(result,
                              "%s samples are of no event that the file describes, and are left out",
                              zs_spell(zs_count(census->strays)));
+    if (census->has_hardware_trace)
+        zs_result_note(
+            result, "the file also holds a hardware trace, such as Intel PT, which is not decoded");
     if (census->undecoded)
         zs_result_note(result, "%s IBS samples have registers that are cut short or not valid",
                        zs_spell(zs_count(census->undecoded)));

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/map.h"
 #include "base/util.h"
 #include "host/door.h"
 #include "host/sysfs.h"
@@ -112,9 +113,9 @@ int zs_backfill_kernel(const struct zs_backfill *backfill, struct zs_error *erro
 static struct zs_build_id mapped_build_id(const struct zs_mmap_record *mapping)
 {
     char paths[2][PATH_MAX + 32];
-    snprintf(paths[0], sizeof paths[0], "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
+    snprintf(paths[0], sizeof paths[0], "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->tid,
              mapping->address, mapping->address + mapping->size);
-    snprintf(paths[1], sizeof paths[1], "/proc/%u/root%s", mapping->pid, mapping->path);
+    snprintf(paths[1], sizeof paths[1], "/proc/%u/root%s", mapping->tid, mapping->path);
     struct zs_build_id id = {0};
     struct zs_image *image = NULL;
     if (zs_image_open(paths[0], &image, NULL) == ZS_OK ||
@@ -124,25 +125,49 @@ static struct zs_build_id mapped_build_id(const struct zs_mmap_record *mapping)
     return id;
 }
 
-static int emit_mappings(const struct zs_backfill *backfill, pid_t pid, struct zs_error *error)
+struct process_walk {
+    const struct zs_backfill *backfill;
+    struct zs_error *error;
+    int status;
+    /* Most processes map the same few libraries, and the rings are filling meanwhile. */
+    struct zs_map id_of_file;
+    ZS_VEC(struct zs_build_id) ids;
+};
+
+static struct zs_build_id find_build_id(struct process_walk *walk, const struct zs_mapping *file,
+                                        const struct zs_mmap_record *mapping)
+{
+    uint64_t *known =
+        zs_map_insert(&walk->id_of_file, file->inode ^ file->device * UINT64_C(0x9e3779b97f4a7c15));
+    if (known && *known)
+        return walk->ids.items[*known - 1];
+    struct zs_build_id id = mapped_build_id(mapping);
+    if (known && id.size && zs_vec_push(&walk->ids, id))
+        *known = walk->ids.count;
+    return id;
+}
+
+static int emit_mappings(struct process_walk *walk, pid_t pid, pid_t tid, bool *any)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/maps", (int)pid);
+    snprintf(path, sizeof path, "/proc/%d/maps", (int)tid);
     /* Opening its memory too would take the right to trace it, which sampling does not. */
     struct zs_memory memory = {.mem_fd = -1, .maps_fd = open(path, O_RDONLY | O_CLOEXEC)};
     size_t count = zs_memory_refresh(&memory, NULL) == ZS_OK ? memory.mappings.count : 0;
+    *any = count;
     int status = ZS_OK;
     for (size_t i = 0; i < count && status == ZS_OK; i++) {
         const struct zs_mapping *found = &memory.mappings.items[i];
         struct zs_mmap_record mapping = {.pid = (uint32_t)pid,
+                                         .tid = (uint32_t)tid,
                                          .address = found->start,
                                          .size = found->end - found->start,
                                          .offset = found->offset,
                                          .path = *found->path ? found->path : "//anon"};
         if (found->executable && *found->path == '/')
-            mapping.build_id = mapped_build_id(&mapping);
+            mapping.build_id = find_build_id(walk, found, &mapping);
         if (found->executable)
-            status = emit_mapping(backfill, PERF_RECORD_MISC_USER, &mapping, error);
+            status = emit_mapping(walk->backfill, PERF_RECORD_MISC_USER, &mapping, walk->error);
     }
     zs_memory_close(&memory);
     return status;
@@ -159,33 +184,39 @@ static int emit_name(const struct zs_backfill *backfill, pid_t pid, pid_t tid,
                 name, error);
 }
 
-struct process_walk {
-    const struct zs_backfill *backfill;
-    struct zs_error *error;
-    int status;
-};
+static int emit_process(struct process_walk *walk, pid_t pid)
+{
+    struct zs_numbers threads = {0};
+    zs_machine_list_threads(pid, &threads, NULL);
+    int status = emit_name(walk->backfill, pid, pid, walk->error);
+    zs_vec_each (tid, &threads.all)
+        if (status == ZS_OK && *tid != pid)
+            status = emit_name(walk->backfill, pid, *tid, walk->error);
+    /* A first thread that has ended before the others shows no mappings. */
+    bool found = false;
+    zs_vec_each (tid, &threads.all)
+        if (status == ZS_OK && !found)
+            status = emit_mappings(walk, pid, *tid, &found);
+    zs_vec_free(&threads.all);
+    return status;
+}
 
 static void visit_process(void *context, const char *name)
 {
     struct process_walk *walk = context;
     long pid = strtol(name, NULL, 10);
     if (pid > 0 && walk->status == ZS_OK)
-        walk->status = zs_backfill_process(walk->backfill, (pid_t)pid, walk->error);
+        walk->status = emit_process(walk, (pid_t)pid);
 }
 
 int zs_backfill_process(const struct zs_backfill *backfill, pid_t pid, struct zs_error *error)
 {
-    if (pid == -1) {
-        struct process_walk walk = {backfill, error, ZS_OK};
+    struct process_walk walk = {.backfill = backfill, .error = error};
+    if (pid == -1)
         zs_door_list("/proc", visit_process, &walk);
-        return walk.status;
-    }
-    struct zs_numbers threads = {0};
-    zs_machine_list_threads(pid, &threads, NULL);
-    int status = emit_name(backfill, pid, pid, error);
-    zs_vec_each (tid, &threads.all)
-        if (status == ZS_OK && *tid != pid)
-            status = emit_name(backfill, pid, *tid, error);
-    zs_vec_free(&threads.all);
-    return status == ZS_OK ? emit_mappings(backfill, pid, error) : status;
+    else
+        walk.status = emit_process(&walk, pid);
+    zs_map_free(&walk.id_of_file);
+    zs_vec_free(&walk.ids);
+    return walk.status;
 }

@@ -305,6 +305,9 @@ int zs_census_visit(void *context, const struct zs_perf_item *item, struct zs_er
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
         return count_loss(census, item, error);
+    case ZS_RECORD_AUXTRACE:
+        census->has_hardware_trace = true;
+        return ZS_OK;
     case PERF_RECORD_THROTTLE:
         census->throttles++;
         return ZS_OK;
@@ -354,6 +357,9 @@ int zs_census_check_not_empty(const struct zs_census *census, struct zs_error *e
         return zs_fail(error, ZS_ERR_FORMAT,
                        "none of its %" PRIu64 " samples is of an event that it describes",
                        census->strays);
+    if (!census->samples && census->has_hardware_trace)
+        return zs_fail(error, ZS_ERR_NOT_FOUND,
+                       "there are no samples, only a hardware trace, which is not decoded");
     if (!census->samples) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "there are no samples");
         zs_error_advise(error, "sample for longer, or more often with -F or -c");

@@ -52,8 +52,9 @@ struct zs_census {
     uint64_t lost;                         /* records that the kernel dropped */
     uint64_t gaps;                         /* losses of unknown size */
     uint64_t throttles;
-    uint64_t offered; /* of the chosen event and thread */
-    uint64_t strays;  /* samples of no known event, which are in no other figure */
+    bool has_hardware_trace; /* such as Intel PT, which is not decoded */
+    uint64_t offered;        /* of the chosen event and thread */
+    uint64_t strays;         /* samples of no known event, which are in no other figure */
     uint64_t first_time, last_time;
     uint64_t with_chain, with_branches, with_access, undecoded; /* of the counted samples */
     uint64_t wrong_path, broken_runs;                           /* of branch stack entries */

@@ -47,6 +47,7 @@ void zs_memory_cost_add(struct zs_memory_cost *sum, const struct zs_memory_cost 
     sum->stores += part->stores;
     sum->timed += part->timed;
     sum->latency += part->latency;
+    sum->source_known += part->source_known;
     sum->l1_misses += part->l1_misses;
     sum->from_memory += part->from_memory;
     sum->remote += part->remote;
@@ -67,6 +68,7 @@ static struct zs_memory_cost cost_of(const struct zs_sampled_access *access)
         .timed = access->has_latency,
         .latency = latency,
         .max_latency = latency,
+        .source_known = access->source != ZS_SOURCE_UNKNOWN,
         .l1_misses = access->source != ZS_SOURCE_L1 && access->source != ZS_SOURCE_UNKNOWN,
         .from_memory = zs_data_source_is_memory(access->source),
         .remote = access->remote,

@@ -27,7 +27,7 @@ struct zs_sampled_edge {
 struct zs_memory_cost {
     uint64_t samples, loads, stores;
     uint64_t timed, latency; /* how many have a latency, and their sum */
-    uint64_t l1_misses, from_memory, remote, modified;
+    uint64_t source_known, l1_misses, from_memory, remote, modified;
     uint64_t tlb_known, l1_tlb_misses, tlb_misses;
     uint32_t max_latency;
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -10,6 +11,7 @@
 #include "base/sized.h"
 #include "base/util.h"
 #include "host/door.h"
+#include "host/sysfs.h"
 #include "survey/backfill.h"
 #include "survey/ibs.h"
 
@@ -65,11 +67,22 @@ static int find_process(pid_t tid, pid_t *pid, struct zs_error *error)
     return ZS_OK;
 }
 
+/* Whether what a command prints would land in the middle of the recording. */
+static bool is_standard_output(int fd)
+{
+    struct stat file, output;
+    return fstat(fd, &file) == 0 && fstat(STDOUT_FILENO, &output) == 0 && !S_ISCHR(file.st_mode) &&
+           file.st_dev == output.st_dev && file.st_ino == output.st_ino;
+}
+
 static int find_target(struct zs_sampler *sampler, const struct zs_sampler_options *options,
                        struct zs_error *error)
 {
     if (options->command) {
-        ZS_TRY(zs_child_start(&sampler->child, options->command, NULL, error));
+        struct zs_child_streams streams = {
+            ZS_CHILD_INHERIT, is_standard_output(sampler->fd) ? STDERR_FILENO : ZS_CHILD_INHERIT,
+            ZS_CHILD_INHERIT};
+        ZS_TRY(zs_child_start(&sampler->child, options->command, &streams, error));
         sampler->has_child = true;
         sampler->pid = sampler->child.pid;
     } else if (options->pid) {
@@ -90,6 +103,7 @@ static void set_tracking(struct zs_sampler *sampler, size_t tracker)
         attr->enable_on_exec = sampler->has_child && !sampler->whole_cpus && !event->follows;
         attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = tracks;
         attr->build_id &= tracks;
+        sampler->sees_kernel |= !attr->exclude_kernel;
         sampler->totals.skewed |=
             zs_ibs_discarding_term(zs_ibs_unit_named(event->pmu), attr) != NULL;
     }
@@ -175,13 +189,14 @@ static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs
     return describe_events(sampler, error);
 }
 
-int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane,
+int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane, int fd,
                        struct zs_sampler **sampler, struct zs_error *error)
 {
     struct setup setup = {0};
     if (!(*sampler = calloc(1, sizeof **sampler)))
         return zs_fail_memory(error);
-    (*sampler)->fd = (*sampler)->pid_fd = -1;
+    (*sampler)->fd = fd;
+    (*sampler)->pid_fd = -1;
     ZS_TRY(zs_sized_read(&setup.options, sizeof setup.options, options, error));
     int status = set_up(*sampler, &setup, lane, error);
     zs_vec_free(&setup.cpus.all);
@@ -236,18 +251,14 @@ static struct zs_backfill backfill_of(struct zs_sampler *sampler)
     return (struct zs_backfill){&sampler->meta.events.items[0].attr, store, sampler};
 }
 
-int zs_sampler_launch(struct zs_sampler *sampler, int fd, zs_perf_visit *visit, void *context,
+int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *context,
                       struct zs_error *error)
 {
-    sampler->fd = fd;
     sampler->order = (struct zs_order){.meta = &sampler->meta, .visit = visit, .context = context};
-    if (fd >= 0)
-        ZS_TRY(zs_perf_writer_begin(&sampler->writer, fd, &sampler->meta, error));
+    if (sampler->fd >= 0)
+        ZS_TRY(zs_perf_writer_begin(&sampler->writer, sampler->fd, &sampler->meta, error));
     struct zs_backfill backfill = backfill_of(sampler);
-    bool sees_kernel = false;
-    zs_vec_each (event, &sampler->meta.events)
-        sees_kernel |= !event->attr.exclude_kernel;
-    if (sees_kernel)
+    if (sampler->sees_kernel)
         ZS_TRY(zs_backfill_kernel(&backfill, error));
     /* Switching on first leaves no moment at which a new mapping is in neither account. */
     if (sampler->whole_cpus || !sampler->has_child) {
@@ -262,9 +273,9 @@ int zs_sampler_start(const struct zs_sampler_options *options, int fd, struct zs
 {
     if (!options || !sampler || fd < 0)
         return zs_fail(error, ZS_ERR_ARGUMENT, "a sampler needs options, a descriptor and a place");
-    int status = zs_sampler_prepare(options, NULL, sampler, error);
+    int status = zs_sampler_prepare(options, NULL, fd, sampler, error);
     if (status == ZS_OK)
-        status = zs_sampler_launch(*sampler, fd, NULL, NULL, error);
+        status = zs_sampler_launch(*sampler, NULL, NULL, error);
     if (status != ZS_OK) {
         zs_sampler_free(*sampler);
         *sampler = NULL;
@@ -291,6 +302,30 @@ static int drain(struct zs_sampler *sampler, struct zs_error *error)
     return sampler->fd < 0 ? ZS_OK : zs_perf_writer_flush(&sampler->writer, error);
 }
 
+static bool is_exiting(pid_t pid)
+{
+    enum { PF_EXITING = 4 };
+    char text[1024];
+    unsigned flags;
+    const char *name_end =
+        zs_sysfs_text(text, sizeof text, "/proc/%d/stat", (int)pid) ? strrchr(text, ')') : NULL;
+    return !name_end || sscanf(name_end, ") %*s %*s %*s %*s %*s %*s %u", &flags) != 1 ||
+           flags & PF_EXITING;
+}
+
+/* The kernel takes its events off a process that changes its privilege by an exec. */
+static int notice_cut_off(struct zs_sampler *sampler, struct zs_error *error)
+{
+    if (sampler->cut_off || !zs_taps_all_hung_up(&sampler->taps) || is_exiting(sampler->pid))
+        return ZS_OK;
+    sampler->cut_off = true;
+    struct zs_backfill backfill = backfill_of(sampler);
+    ZS_TRY(zs_backfill_loss(&backfill, sampler->taps.all.items[0].id, 0, error));
+    return zs_plan_warn(&sampler->plan, error,
+                        "the kernel stopped sampling before the process ended, as it does at the "
+                        "exec of a setuid program; -a samples those");
+}
+
 static int poll_once(struct zs_sampler *sampler, int timeout_ms, struct zs_error *error)
 {
     int ended = zs_taps_wait(&sampler->taps, sampler->pid_fd, timeout_ms, error);
@@ -302,6 +337,8 @@ static int poll_once(struct zs_sampler *sampler, int timeout_ms, struct zs_error
         ended = kill(sampler->pid, 0) < 0 && errno == ESRCH;
     ZS_TRY(ended);
     ZS_TRY(drain(sampler, error));
+    if (!ended)
+        ZS_TRY(notice_cut_off(sampler, error));
     return !ended;
 }
 

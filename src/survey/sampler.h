@@ -20,16 +20,16 @@ struct zs_sampler {
     struct zs_child child;
     struct zs_map binary_seen; /* by a hash of the path */
     int fd, pid_fd, wait_status;
-    bool whole_cpus, has_child, finished;
+    bool whole_cpus, sees_kernel, has_child, cut_off, finished;
     struct zs_error failure; /* the first, after which nothing more is stored */
 };
 
 /* zs_sampler_start() in two halves: nothing runs or is sampled between them. `lane` is taken if it
- * is not NULL. Free the sampler even if the first fails. */
-int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane,
+ * is not NULL. `fd` may be -1. Free the sampler even if the first fails. */
+int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane, int fd,
                        struct zs_sampler **sampler, struct zs_error *error);
-/* `fd` may be -1. `visit`, which may be NULL, gets each record in order of time, two polls late. */
-int zs_sampler_launch(struct zs_sampler *sampler, int fd, zs_perf_visit *visit, void *context,
+/* `visit`, which may be NULL, gets each record in order of time, two polls late. */
+int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *context,
                       struct zs_error *error);
 
 /* ZS_OK if the lane opens for the calling process; otherwise the gate that refuses it. */

@@ -96,7 +96,7 @@ static bool has_seen_enough(enum zs_lane lane, const struct findings *found)
 static int run(struct zs_sampler *sampler, enum zs_lane lane, struct findings *found,
                struct zs_error *error)
 {
-    ZS_TRY(zs_sampler_launch(sampler, -1, check_sample, found, error));
+    ZS_TRY(zs_sampler_launch(sampler, check_sample, found, error));
     for (uint64_t start = thread_time_ns(), spent = 0;
          spent < (has_seen_enough(lane, found) ? MIN_RUN_NS : MAX_RUN_NS);
          spent = thread_time_ns() - start) {
@@ -110,7 +110,7 @@ static int prepare(enum zs_lane lane, struct zs_sampler **sampler, struct zs_err
 {
     struct zs_sampler_options options = {
         .size = sizeof options, .pid = getpid(), .flags = ZS_SAMPLER_BRANCHES};
-    return zs_sampler_prepare(&options, &lane, sampler, error);
+    return zs_sampler_prepare(&options, &lane, -1, sampler, error);
 }
 
 int zs_survey_available(enum zs_lane lane, struct zs_error *error)

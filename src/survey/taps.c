@@ -143,6 +143,14 @@ int zs_taps_wait(struct zs_taps *taps, int other_fd, int timeout_ms, struct zs_e
     return taps->polled[count].revents != 0;
 }
 
+bool zs_taps_all_hung_up(const struct zs_taps *taps)
+{
+    zs_vec_each (ring, &taps->rings)
+        if (ring->watched < taps->all.count)
+            return false;
+    return true;
+}
+
 int zs_taps_drain(struct zs_taps *taps,
                   int (*visit)(void *context, const struct zs_record *record,
                                struct zs_error *error),

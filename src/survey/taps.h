@@ -46,6 +46,8 @@ void zs_taps_switch(const struct zs_taps *taps, bool on);
 
 /* Sleeps until a ring has filled to its mark, or `other_fd` is readable: 1 for that, else 0. */
 int zs_taps_wait(struct zs_taps *taps, int other_fd, int timeout_ms, struct zs_error *error);
+/* Whether every task that was being sampled has lost its events. */
+bool zs_taps_all_hung_up(const struct zs_taps *taps);
 /* One pass over the rings. Returns whether there were any records. */
 int zs_taps_drain(struct zs_taps *taps,
                   int (*visit)(void *context, const struct zs_record *record,

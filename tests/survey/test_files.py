@@ -110,7 +110,9 @@ class Damage(surveys.Case):
                 (8, "<Q", 3 * 10**9, 8), (16, "<Q", 0, 16), (16, "<Q", 3 * 10**9, 16), (24, "<Q", 2**63, 24),
                 (32, "<Q", 128 * 10**7, 24), (32, "<Q", 100, 32), (40, "<Q", 2**64 - 1, 40), (48, "<Q", 2**64 - 8, 48),
                 (48, "<Q", 3 * 10**9, None), (232, "<Q", 3 * 10**9, 224), (sample + 6, "<H", 0, sample), (sample + 6, "<H", 16, None),
-                (sample + 6, "<H", 60000, sample), (table + 8, "<Q", 3 * 10**9, table), (text, "<I", 3 * 10**9, text)]:
+                (sample + 6, "<H", 60000, sample), (table + 8, "<Q", 3 * 10**9, table),
+                (table + 8, "<Q", 10**6, table), (table + 32, "<Q", 3 * 10**9, table + 32),
+                (text, "<I", 3 * 10**9, text)]:
             with self.subTest(at=at, value=value):
                 damaged = bytearray(data)
                 struct.pack_into(form, damaged, at, value)

@@ -103,7 +103,7 @@ static void each_machine_gets_its_lane_or_refusal(void **state)
         char text[2048] = "";
         FILE *out = fmemopen(text, sizeof text - 1, "w");
         sim_boot(choice->machine);
-        bool refused = zs_sampler_prepare(&options, NULL, &sampler, &error) != ZS_OK;
+        bool refused = zs_sampler_prepare(&options, NULL, -1, &sampler, &error) != ZS_OK;
         if (refused)
             fprintf(out, "%s; %s", error.message, error.remedy);
         else
@@ -128,7 +128,7 @@ static void a_ring_shrinks_to_what_may_be_locked(void **state)
     char machine[48];
     snprintf(machine, sizeof machine, "zen4,mlock=%ld", 200 * sysconf(_SC_NPROCESSORS_ONLN));
     sim_boot(machine);
-    assert_ok(zs_sampler_prepare(&options, NULL, &sampler, &error));
+    assert_ok(zs_sampler_prepare(&options, NULL, -1, &sampler, &error));
     zs_vec_each (ring, &sampler->taps.rings)
         assert_in_range(ring->ring.size, 64 << 10, 200 << 10);
     zs_sampler_free(sampler);

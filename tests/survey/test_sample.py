@@ -84,7 +84,8 @@ class Timer(surveys.Case):
 
     def test_a_pipe_that_both_tools_read(self):
         self.need_timer()
-        data = self.zenscope("sample", *TIMER, "-o", "-", "--", surveys.busy(), errors=None).stdout
+        script = f"echo noise; {surveys.busy()}"
+        data = self.zenscope("sample", *TIMER, "-o", "-", "--", "sh", "-c", script, errors=None).stdout
         self.assertEqual(data[8], 16)
         ours = self.shares(self.write(data))
         self.assertEqual(ours.most_common(1), self.perf_counts("perf.data", "sym").most_common(1))

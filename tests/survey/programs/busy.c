@@ -11,7 +11,9 @@
 #define APART __attribute__((noipa))
 
 static long milliseconds = 40;
-volatile long cells[64];
+/* It points to itself. A timer stops after a slow instruction, so only a chain of loads is sure to
+ * be caught at a load. */
+static void *volatile cell = (void *)&cell;
 
 static long thread_time(void)
 {
@@ -22,9 +24,10 @@ static long thread_time(void)
 
 static inline __attribute__((always_inline)) void inlined_spin(long duration)
 {
+    void *volatile *link = cell;
     for (long end = thread_time() + duration; thread_time() < end;)
-        for (int i = 0; i < 200000; i++)
-            cells[i % 64] += i;
+        for (int i = 0; i < 100000; i++)
+            link = *(void *volatile *)*link;
 }
 
 APART void in_main(void)
@@ -46,7 +49,7 @@ APART void in_child(void)
 APART int outer(void)
 {
     in_main();
-    return (int)cells[0] & 0;
+    return !cell;
 }
 
 /* Runs generated code, and prints the line that a perf map would hold for it. */
