@@ -1,11 +1,11 @@
 #include "model/calibrate.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/util.h"
@@ -43,15 +43,25 @@ static int estimate(const struct zs_machine *passes, size_t count,
     return ZS_OK;
 }
 
-int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
+static double thread_seconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static int measure(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
 {
     alignas(ZS_PAGE_SIZE) char scratch[ZS_PROBE_SCRATCH];
     struct zs_machine passes[PASSES], latest = {0};
     struct zs_memory_history history = {0};
     size_t count = 0;
     uint64_t start = zs_now_ns();
+    double start_seconds = thread_seconds();
     for (uint64_t done = 1; done <= ZS_MEMORY_PASSES; done++) {
         ZS_TRY(zs_calibrate_memory(&latest, &history, error));
+        latest.busy_percent =
+            100 * (1 - (thread_seconds() - start_seconds) * 1e9 / (double)(zs_now_ns() - start));
         for (int i = 0; i < CORE_PASSES; i++) {
             zs_calibrate_core(&latest, scratch);
             zs_calibrate_frontend(&latest, scratch);
@@ -71,8 +81,25 @@ int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct
     return ZS_OK;
 }
 
+int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
+{
+    /* Another core has other caches, and may be of another kind. */
+    cpu_set_t allowed, here;
+    int cpu = sched_getcpu();
+    bool pinned = cpu >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    if (pinned) {
+        CPU_ZERO(&here);
+        CPU_SET((size_t)cpu, &here);
+        sched_setaffinity(0, sizeof here, &here);
+    }
+    int status = measure(machine, progress, error);
+    if (pinned)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    return status;
+}
+
 /* One home folder may serve many machines, so the name tells their CPUs apart. */
-static void cache_path(char path[PATH_MAX])
+void zs_calibration_cache_path(char path[PATH_MAX])
 {
     const char *cache = getenv("XDG_CACHE_HOME"), *below = "";
     if (!cache || cache[0] != '/') {
@@ -87,19 +114,6 @@ static void cache_path(char path[PATH_MAX])
         path[0] = '\0';
 }
 
-static int save(char *path, const struct zs_machine *machine, struct zs_error *error)
-{
-    if (!path[0])
-        return zs_fail(error, ZS_ERR_NOT_FOUND, "neither XDG_CACHE_HOME nor HOME names a folder");
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        /* If this matters, writing the file says so. */
-        (void)mkdir(path, S_IRWXU);
-        *slash = '/';
-    }
-    return zs_machine_save(path, machine, error);
-}
-
 int zs_calibration_get(struct zs_calibration *calibration, bool afresh, struct zs_progress progress,
                        struct zs_error *error)
 {
@@ -108,7 +122,7 @@ int zs_calibration_get(struct zs_calibration *calibration, bool afresh, struct z
     if (named && named[0])
         snprintf(calibration->path, sizeof calibration->path, "%s", named);
     else
-        cache_path(calibration->path);
+        zs_calibration_cache_path(calibration->path);
 
     if (!afresh && calibration->path[0]) {
         struct zs_error why;
@@ -126,6 +140,10 @@ int zs_calibration_get(struct zs_calibration *calibration, bool afresh, struct z
     }
     ZS_TRY(zs_calibrate(&calibration->machine, progress, error));
     calibration->measured = true;
-    save(calibration->path, &calibration->machine, &calibration->unsaved);
+    if (calibration->path[0])
+        zs_machine_save(calibration->path, &calibration->machine, &calibration->unsaved);
+    else
+        zs_error_set(&calibration->unsaved, ZS_ERR_NOT_FOUND,
+                     "neither XDG_CACHE_HOME nor HOME names a folder");
     return ZS_OK;
 }

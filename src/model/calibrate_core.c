@@ -104,6 +104,8 @@ static void time_loads_and_stores(struct zs_machine *machine, void *scratch)
     double long_copy = zs_probe_each(zs_probe_long_string, scratch);
     machine->string_line = (long_copy - short_copy) / STRING_PROBE_LINES;
     machine->string_start = short_copy - SHORT_STRING_LINES * machine->string_line;
+    machine->string_varied =
+        zs_probe_each(zs_probe_varied_string, scratch) - SHORT_STRING_LINES * machine->string_line;
     memset(scratch, 0, ZS_PROBE_SCRATCH);
 }
 

@@ -17,6 +17,7 @@ enum {
     FEWEST_PAGES = 8,
     TLB_POINTS = 21, /* up to 8192 pages */
     CHASE_ROUNDS = 16,
+    CHASE_ATTEMPTS = 6,
     LONGEST_WARM_UP = 1 << 18, /* loads */
     SCATTER_ROUNDS = 32,
     SCATTER_ADDRESSES = SCATTER_ROUNDS * ZS_PROBE_ROUND * ZS_PROBE_TRIALS,
@@ -24,35 +25,10 @@ enum {
     PAGE_LINES = ZS_PAGE_SIZE / ZS_LINE_BYTES,
 };
 
-struct curve {
-    double size[ZS_CURVE_POINTS], cycles[ZS_CURVE_POINTS];
-    size_t count;
-};
-
 /* 1, 1.5, 2, 3, 4, 6 ... times `first`. */
 static size_t step(size_t first, size_t index)
 {
     return (index % 2 ? first * 3 / 2 : first) << index / 2;
-}
-
-static double curve_at(const struct curve *curve, double size)
-{
-    size_t i = 0;
-    while (i + 1 < curve->count && curve->size[i] < size)
-        i++;
-    return curve->cycles[i];
-}
-
-/* The size from which on the curve stays above `cycles`. One slow point before it is noise. */
-static double curve_crossing(const struct curve *curve, double cycles)
-{
-    size_t i = curve->count - 1;
-    while (i > 0 && curve->cycles[i] > cycles)
-        i--;
-    if (i == curve->count - 1 || curve->cycles[i] > cycles)
-        return curve->size[i];
-    double part = (cycles - curve->cycles[i]) / (curve->cycles[i + 1] - curve->cycles[i]);
-    return curve->size[i] + part * (curve->size[i + 1] - curve->size[i]);
 }
 
 /* With `spread`, each node has a page of its own, and the nodes fill all sets of a cache evenly. */
@@ -62,8 +38,23 @@ static void **node(char *arena, size_t index, bool spread)
     return (void **)(arena + line * ZS_LINE_BYTES);
 }
 
+/* Whatever ran while this thread was off its core has emptied the caches, so a small cycle gets
+ * several attempts, each after a lap. */
+static double time_chase(void **at, size_t nodes)
+{
+    double best = INFINITY;
+    for (size_t loads = 0, attempt = 0; attempt < CHASE_ATTEMPTS && loads < LONGEST_WARM_UP;
+         attempt++) {
+        zs_probe_chase(ZS_MIN(nodes, LONGEST_WARM_UP) / ZS_PROBE_ROUND + 1, at);
+        best = fmin(best, zs_probe_time(zs_probe_chase, CHASE_ROUNDS, at) / ZS_PROBE_ROUND);
+        loads += nodes;
+    }
+    return best;
+}
+
 /* Grows one random cycle of pointers, and times a step along it at each size. */
-static void trace_curve(char *arena, size_t first, size_t points, bool spread, struct curve *curve)
+static void trace_curve(char *arena, size_t first, size_t points, bool spread,
+                        struct zs_curve *curve)
 {
     uint64_t seed = zs_now_ns();
     void *at = *node(arena, 0, spread) = node(arena, 0, spread);
@@ -75,70 +66,19 @@ static void trace_curve(char *arena, size_t first, size_t points, bool spread, s
             *added = *before;
             *before = added;
         }
-        zs_probe_chase(ZS_MIN(2 * nodes, LONGEST_WARM_UP) / ZS_PROBE_ROUND + 1, &at);
         curve->size[curve->count] = (double)nodes;
-        curve->cycles[curve->count] =
-            zs_probe_time(zs_probe_chase, CHASE_ROUNDS, &at) / ZS_PROBE_ROUND;
+        curve->cycles[curve->count] = time_chase(&at, nodes);
     }
 }
 
 /* Adds this pass's curve to the earlier ones, and replaces it by what they say together. Figures
  * that come from differences between points are only as good as the worse point. */
-static void settle(struct curve *curve, double seen[][ZS_MEMORY_PASSES], size_t pass)
+static void settle(struct zs_curve *curve, double seen[][ZS_MEMORY_PASSES], size_t pass)
 {
     for (size_t i = 0; i < curve->count; i++) {
         seen[i][pass] = curve->cycles[i];
         curve->cycles[i] = zs_quantile(seen[i], pass + 1, 0.25);
     }
-}
-
-/* Spreading the same number of lines over as many pages adds only the cost of translation. */
-static void find_tlbs(struct zs_machine *machine, const struct curve *packed, struct curve *spread)
-{
-    for (size_t i = 0; i < spread->count; i++)
-        spread->cycles[i] -= curve_at(packed, spread->size[i]);
-    /* More pages than any first level holds, and fewer than any second. */
-    const double between = 256;
-    machine->tlb1_miss = fmax(curve_at(spread, between), 0);
-    machine->tlb2_miss = fmax(spread->cycles[spread->count - 1], machine->tlb1_miss);
-    machine->tlb2_entries =
-        curve_crossing(spread, (3 * machine->tlb1_miss + machine->tlb2_miss) / 4);
-    while (spread->size[spread->count - 1] > between)
-        spread->count--;
-    machine->tlb1_entries = curve_crossing(spread, machine->tlb1_miss / 2);
-}
-
-/* What translation adds to a random load from `bytes` of memory. */
-static double translation(const struct zs_machine *machine, double bytes)
-{
-    double pages = bytes / ZS_PAGE_SIZE;
-    return machine->tlb1_miss * fmax(1 - machine->tlb1_entries / pages, 0) +
-           (machine->tlb2_miss - machine->tlb1_miss) * fmax(1 - machine->tlb2_entries / pages, 0);
-}
-
-static void find_caches(struct zs_machine *machine, struct curve *curve)
-{
-    for (size_t i = 0; i < curve->count; i++) {
-        curve->size[i] *= ZS_LINE_BYTES;
-        curve->cycles[i] -= translation(machine, curve->size[i]);
-    }
-    struct zs_level_timing *levels = machine->levels;
-    levels[ZS_L1].latency = fmin(curve->cycles[0], curve->cycles[1]);
-    /* The first level has a whole number of ways, each of one page. */
-    double edge = curve_crossing(curve, 1.25 * levels[ZS_L1].latency);
-    levels[ZS_L1].bytes = SMALLEST_SET;
-    for (size_t i = 0; i < curve->count && curve->size[i] <= 1.1 * edge; i++)
-        levels[ZS_L1].bytes = curve->size[i];
-
-    levels[ZS_L2].latency = curve_at(curve, 4 * levels[ZS_L1].bytes);
-    edge = curve_crossing(curve, 1.5 * levels[ZS_L2].latency);
-    levels[ZS_L3].latency = curve_at(curve, 3 * edge);
-    levels[ZS_L2].bytes =
-        curve_crossing(curve, (levels[ZS_L2].latency + levels[ZS_L3].latency) / 2);
-
-    levels[ZS_DRAM].latency = curve_at(curve, (double)ARENA_BYTES / 2);
-    levels[ZS_L3].bytes =
-        curve_crossing(curve, (levels[ZS_L3].latency + levels[ZS_DRAM].latency) / 2);
 }
 
 static double time_sweep(zs_probe *probe, char *arena, size_t bytes)
@@ -153,12 +93,12 @@ static double time_sweep(zs_probe *probe, char *arena, size_t bytes)
     return zs_probe_time(probe, trial, &cursor) / ZS_PROBE_ROUND;
 }
 
-static double time_scatter(char *arena, size_t bytes, char **addresses)
+static double time_scatter(zs_probe *probe, char *arena, size_t bytes, char **addresses)
 {
     uint64_t seed = zs_now_ns();
     for (size_t i = 0; i < SCATTER_ADDRESSES; i++)
         addresses[i] = arena + zs_random(&seed) % (bytes / ZS_LINE_BYTES) * ZS_LINE_BYTES;
-    return zs_probe_time(zs_probe_scatter, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
+    return zs_probe_time(probe, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
 }
 
 static void time_bandwidth(struct zs_machine *machine, char *arena, char **addresses)
@@ -170,11 +110,14 @@ static void time_bandwidth(struct zs_machine *machine, char *arena, char **addre
         [ZS_DRAM] = (double)ARENA_BYTES / 2,
     };
     for (int i = ZS_L2; i < ZS_LEVELS; i++) {
-        size_t bytes = ZS_MAX((size_t)sets[i], SWEEP_BYTES * ZS_PROBE_TRIALS);
+        size_t bytes =
+            ZS_MAX((size_t)fmin(sets[i], (double)ARENA_BYTES), SWEEP_BYTES * ZS_PROBE_TRIALS);
         levels[i].write_line = time_sweep(zs_probe_write, arena, bytes);
         levels[i].read_line = time_sweep(zs_probe_read, arena, bytes);
-        levels[i].overlap = (levels[i].latency + translation(machine, sets[i])) /
-                            time_scatter(arena, bytes, addresses);
+        double alone = levels[i].latency + zs_curve_translation(machine, sets[i]);
+        levels[i].overlap = alone / time_scatter(zs_probe_scatter, arena, bytes, addresses);
+        levels[i].write_overlap =
+            alone / time_scatter(zs_probe_scatter_write, arena, bytes, addresses);
     }
 }
 
@@ -211,13 +154,12 @@ int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *hi
     if (arena == MAP_FAILED)
         return zs_fail_errno(error, "cannot map %zu MiB for calibration", size >> 20);
 
-    struct curve packed, spread;
+    struct zs_curve packed, spread;
     trace_curve(arena, FEWEST_PAGES, TLB_POINTS, true, &spread);
     trace_curve(arena, SMALLEST_SET / ZS_LINE_BYTES, ZS_CURVE_POINTS, false, &packed);
     settle(&spread, history->spread, history->passes);
     settle(&packed, history->packed, history->passes++);
-    find_tlbs(machine, &packed, &spread);
-    find_caches(machine, &packed);
+    zs_curves_interpret(packed, spread, machine);
     time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));
     machine->prefetch_stride = longest_stride(machine, arena);
     munmap(arena, size);

@@ -11,14 +11,19 @@
 
 /* A load that gets a store's data faster than this was given its register at rename. */
 #define RENAMED 2.0
+/* A load that meets a store by surprise waits for the addresses of earlier stores this many times.
+ */
+#define WARY_LOADS 64
 
 void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
                        struct zs_hierarchy *hierarchy)
 {
     unit->machine = machine;
     unit->hierarchy = hierarchy;
-    for (int level = ZS_L2; level < ZS_LEVELS; level++)
-        unit->misses[level].size = (uint32_t)lround(machine->levels[level].overlap);
+    for (int level = ZS_L2; level < ZS_LEVELS; level++) {
+        unit->misses[false][level].size = (uint32_t)lround(machine->levels[level].overlap);
+        unit->misses[true][level].size = (uint32_t)lround(machine->levels[level].write_overlap);
+    }
 }
 
 static void count_lookup(const struct zs_step *step, struct zs_lookup found)
@@ -52,9 +57,9 @@ static double prefetch(struct zs_loadstore *unit, struct zs_lookup found, double
     return *stream = zs_later(*stream, now - level->latency) + cycles;
 }
 
-static double demand(struct zs_loadstore *unit, struct zs_lookup found, double ready)
+static double demand(struct zs_loadstore *unit, struct zs_lookup found, bool writes, double ready)
 {
-    struct zs_pool *misses = &unit->misses[found.level];
+    struct zs_pool *misses = &unit->misses[writes][found.level];
     double arrival = zs_later(ready, zs_pool_opening(misses)) +
                      translation_cycles(unit->machine, found) +
                      unit->machine->levels[found.level].latency;
@@ -83,7 +88,7 @@ static double reach_line(struct zs_loadstore *unit, const struct zs_step *step, 
         arrival += translation_cycles(unit->machine, found);
     else if (found.fill)
         found.fill->arrival =
-            found.prefetch ? prefetch(unit, found, now) : demand(unit, found, ready);
+            found.prefetch ? prefetch(unit, found, now) : demand(unit, found, writes, ready);
     if (!found.fill)
         return arrival;
     if (writes && found.fill->arrival > 0 && unit->streams[found.fill->level] > now)
@@ -112,13 +117,14 @@ static const struct zs_store *pending_store(const struct zs_loadstore *unit, uin
 }
 
 static double forward_latency(const struct zs_machine *machine, const struct zs_store *store,
-                              const struct zs_op *load)
+                              const struct zs_op *load, bool expected)
 {
     if ((store->op->traits | load->traits) & ZS_OP_VECTOR)
         return machine->forward_vector;
     if (store->op->traits & load->traits & ZS_OP_STACK)
         return machine->forward_stack;
-    if (store->end - store->address < sizeof(uint32_t))
+    /* Renaming rests on a prediction, and works on whole registers. */
+    if (!expected || store->end - store->address < sizeof(uint32_t))
         return machine->forward_narrow;
     if (store->op->base == load->base && store->op->index == load->index &&
         store->op->displacement == load->displacement)
@@ -139,7 +145,8 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
     const struct zs_machine *machine = unit->machine;
     const struct zs_op *op = step->op;
     zs_step_count(step, ZS_MODEL_READ);
-    if (machine->store_bypass < 0.5)
+    struct zs_habit *habit = &unit->habits[zs_spread(step->address, ZS_HABITS)];
+    if (machine->store_bypass < 0.5 || habit->wariness > 0)
         *ready = zs_later(*ready, unit->addresses_known);
     double interval =
         op->traits & ZS_OP_VECTOR ? machine->vector_load_interval : machine->load_interval;
@@ -151,6 +158,9 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
 
     const struct zs_store *first = pending_store(unit, access->address, issue);
     const struct zs_store *last = pending_store(unit, access->address + access->size - 1, issue);
+    bool expected = habit->forwarded;
+    habit->forwarded = first != NULL;
+    habit->wariness = first && !expected ? WARY_LOADS : habit->wariness - (habit->wariness > 0);
     /* A load that no one store covers has to wait until they are all in the cache. */
     if (first != last) {
         double written = zs_later(first ? first->commit : 0, last ? last->commit : 0);
@@ -158,7 +168,7 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
                                    true};
     }
     if (first) {
-        double forward = forward_latency(machine, first, op);
+        double forward = forward_latency(machine, first, op, expected);
         double earliest = forward < RENAMED ? now : issue + latency;
         return (struct zs_arrival){zs_later(earliest, first->data + forward), false};
     }
@@ -234,8 +244,12 @@ struct zs_arrival zs_loadstore_string(struct zs_loadstore *unit, const struct zs
         for (int level = ZS_L1; level < ZS_DRAM; level++)
             events[ZS_MODEL_L1_MISS + level] += weight * cost->misses[level];
     }
-    return (struct zs_arrival){start + unit->machine->string_start + zs_later(moving, waiting),
-                               waiting > moving};
+    struct zs_habit *habit = &unit->habits[zs_spread(step->address, ZS_HABITS)];
+    uint64_t size = step->access_count ? step->accesses[0].size : 0;
+    start +=
+        size == habit->string_size ? unit->machine->string_start : unit->machine->string_varied;
+    habit->string_size = size;
+    return (struct zs_arrival){start + zs_later(moving, waiting), waiting > moving};
 }
 
 void zs_loadstore_warm(struct zs_loadstore *unit, const struct zs_step *step)

@@ -7,6 +7,7 @@
 #include "model/step.h"
 
 #define ZS_STORE_BYTES 65536
+#define ZS_HABITS 1024
 
 struct zs_store {
     uint64_t address, end;
@@ -18,13 +19,20 @@ struct zs_loadstore {
     const struct zs_machine *machine;
     struct zs_hierarchy *hierarchy;
     struct zs_unit load_unit;
-    struct zs_pool misses[ZS_LEVELS];
+    struct zs_pool misses[2][ZS_LEVELS]; /* of loads, and of stores */
     double streams[ZS_LEVELS]; /* when each level has delivered all that was prefetched from it */
     double addresses_known, last_commit;
 
     /* The latest stores, and for each byte, by the low bits of its address, which one wrote it. */
     struct zs_store stores[UINT8_MAX + 1];
     uint8_t writers[ZS_STORE_BYTES], latest;
+
+    /* By instruction: what it met the last time, which is what the core expects of it. */
+    struct zs_habit {
+        bool forwarded;
+        unsigned wariness;
+        uint64_t string_size;
+    } habits[ZS_HABITS];
 
     uint64_t string_lines;  /* that have been looked up for `rep` instructions */
     struct zs_string_cost { /* of the latest that was, by the logarithm of its length */

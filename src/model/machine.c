@@ -18,12 +18,14 @@
     PARAMETER(name "_latency", levels[level].latency, "cycles", 1, 20000, LAST),                   \
         PARAMETER(name "_read_line", levels[level].read_line, "cycles", 0.1, 2000, LOW),           \
         PARAMETER(name "_write_line", levels[level].write_line, "cycles", 0.1, 2000, LOW),         \
+        PARAMETER(name "_write_overlap", levels[level].write_overlap, "misses", 1, 256, MEDIAN),   \
         PARAMETER(name "_overlap", levels[level].overlap, "misses", 1, 256, MEDIAN)
 #define CLASS(name, member)                                                                        \
     {name, "cycles", offsetof(struct zs_machine, member), 0, 20000, ZS_TAKE_LOW, true},
 
 /* The limits are far beyond any real core. They keep a damaged file from sizing the model. */
 static const struct zs_parameter parameters[] = {
+    PLAIN(busy_percent, "of calibration", 0, 100, LAST),
     PLAIN(clock_ghz, "GHz", 0.01, 20, MEDIAN),
     PLAIN(width, "ops per cycle", 1, 16, HIGH),
     ENTRIES(reorder_buffer, 2000),
@@ -49,6 +51,7 @@ static const struct zs_parameter parameters[] = {
     CYCLES(forward_blocked, LOW),
     PLAIN(store_bypass, "1 if allowed", 0, 1, MEDIAN),
     CYCLES(string_start, MEDIAN),
+    CYCLES(string_varied, LOW),
     CYCLES(string_line, LOW),
     CYCLES(mispredict, MEDIAN),
     CYCLES(taken_interval, LOW),

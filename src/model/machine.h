@@ -76,6 +76,7 @@ enum zs_level { ZS_L1, ZS_L2, ZS_L3, ZS_DRAM, ZS_LEVELS };
 
 /* Every member is a double, so that calibration can take a quantile of each in the same way. */
 struct zs_machine {
+    double busy_percent; /* of calibration, during which something else had the core */
     double clock_ghz, width;
     double reorder_buffer, integer_scheduler, vector_scheduler, load_queue, store_queue;
     double integer_registers, vector_registers; /* for results in flight */
@@ -93,6 +94,7 @@ struct zs_machine {
         forward_blocked;
     double store_bypass; /* 1 if a load may pass an earlier store whose address is not yet known */
     double string_start, string_line;
+    double string_varied; /* the start, when the length is not that of the last time */
 
     double mispredict, taken_interval, call_interval, indirect_interval;
     double target_history; /* 1 if where indirect branches went helps to predict the next */
@@ -102,7 +104,7 @@ struct zs_machine {
     struct zs_level_timing {
         double bytes, latency;
         double read_line, write_line, code_line; /* per cache line, in sequence */
-        double overlap;                          /* misses that can be under way at once */
+        double overlap, write_overlap;           /* misses that can be under way at once */
     } levels[ZS_LEVELS];
     double tlb1_entries, tlb1_miss, tlb2_entries, tlb2_miss;
     double prefetch_stride; /* the longest that a prefetcher follows */
@@ -131,6 +133,7 @@ void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *param
 
 /* ZS_ERR_NOT_FOUND if there is no file, ZS_ERR_FORMAT if it is damaged or of another version. */
 int zs_machine_load(const char *path, struct zs_machine *machine, struct zs_error *error);
+/* Makes the folders that lead to it, and replaces the file in one step. */
 int zs_machine_save(const char *path, const struct zs_machine *machine, struct zs_error *error);
 
 #endif

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,6 +72,16 @@ static json_object *describe(const struct zs_machine *machine)
     return NULL;
 }
 
+/* A failure that matters shows when the file is written. */
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+}
+
 int zs_machine_save(const char *path, const struct zs_machine *machine, struct zs_error *error)
 {
     struct stat file;
@@ -78,6 +89,7 @@ int zs_machine_save(const char *path, const struct zs_machine *machine, struct z
         return zs_fail(error, ZS_ERR_FORMAT, "%s is not a regular file", path);
     char temporary[PATH_MAX + sizeof ".XXXXXX"];
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    make_folders(temporary);
     int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return zs_fail_errno(error, "cannot write %s", path);

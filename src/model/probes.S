@@ -214,6 +214,23 @@ probe bypass, "mov 512(%rsi), %rax; imul %r12, %rax; imul %r12, %rax; imul %r12,
 probe short_string, "copy 256"
 probe long_string, "copy 4352"
 
+/* As a compiler copies a few words, here 1 to 32 of them at random, from any alignment. */
+.macro copy_words
+    mov %rdi, %r8
+    mov %rsi, %r9
+    imul $1664525, (%rsi), %ecx
+    inc %ecx
+    mov %ecx, (%rsi)
+    shr $27, %ecx
+    inc %ecx
+    lea 6152(%rsi), %rdi
+    lea 64(%rsi, %rcx), %rsi
+    rep movsq
+    mov %r8, %rdi
+    mov %r9, %rsi
+.endm
+rolled varied_string, copy_words
+
 /* Some cores take longer over a loop that is nearly empty than over one that fills their width. */
 rolled taken, "nop; nop"
 rolled padded_taken, "nop; nop; nop; nop; nop"
@@ -303,6 +320,15 @@ begin scatter
     rounds
     mov (%rdx), %rax
     add (%rax), %rcx
+    add $8, %rdx
+end mov %rdx, (%rsi)
+
+begin scatter_write
+    mov (%rsi), %rdx
+    imul $ROUND, %rdi, %rdi
+    rounds
+    mov (%rdx), %rax
+    mov %rcx, (%rax)
     add $8, %rdx
 end mov %rdx, (%rsi)
 

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "model/machine.h"
+#include "model/curves.h"
 
 /* A probe of probes.S does this many of what it measures in each round. */
 #define ZS_PROBE_ROUND 96
@@ -22,7 +22,7 @@ zs_probe zs_probe_indexed_load, zs_probe_vector_load_latency;
 zs_probe zs_probe_forward_same, zs_probe_forward_stack, zs_probe_forward_other;
 zs_probe zs_probe_forward_narrow, zs_probe_forward_vector, zs_probe_forward_blocked,
     zs_probe_bypass;
-zs_probe zs_probe_short_string, zs_probe_long_string;
+zs_probe zs_probe_short_string, zs_probe_long_string, zs_probe_varied_string;
 zs_probe zs_probe_taken, zs_probe_padded_taken, zs_probe_call, zs_probe_indirect,
     zs_probe_shared_indirect;
 zs_probe zs_probe_trips; /* a round is a loop of `*data` multiplications and subtractions */
@@ -31,6 +31,7 @@ zs_probe zs_probe_trips; /* a round is a loop of `*data` multiplications and sub
 zs_probe zs_probe_coin;    /* branches on 48 bits of each word, and reads one word ahead */
 zs_probe zs_probe_chase;   /* follows it */
 zs_probe zs_probe_scatter; /* loads from each address of a list */
+zs_probe zs_probe_scatter_write;
 zs_probe zs_probe_read, zs_probe_write; /* pass over cache lines */
 
 /* Position-independent code: a size byte, then that many bytes. */
@@ -65,7 +66,6 @@ void zs_calibrate_core(struct zs_machine *machine, void *scratch);
 void zs_calibrate_frontend(struct zs_machine *machine, void *scratch);
 
 #define ZS_MEMORY_PASSES 9
-#define ZS_CURVE_POINTS 31 /* working sets from 8 KiB to 256 MiB, two to an octave */
 
 /* The time of a load at each size, in each pass so far. Starts zeroed. */
 struct zs_memory_history {

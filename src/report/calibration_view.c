@@ -4,6 +4,8 @@
 
 #include "base/util.h"
 
+#define BUSY_PERCENT 25
+
 static struct zs_value value_of(const struct zs_machine *machine,
                                 const struct zs_parameter *parameter)
 {
@@ -15,6 +17,11 @@ static struct zs_value value_of(const struct zs_machine *machine,
 
 static void note_troubles(struct zs_result *result, const struct zs_calibration *calibration)
 {
+    if (calibration->machine.busy_percent > BUSY_PERCENT)
+        zs_result_note(result,
+                       "The machine was busy for %.0f%% of its calibration, which makes caches "
+                       "look small. Run zenscope calibrate --force when it is quiet.",
+                       calibration->machine.busy_percent);
     if (calibration->damaged.status != ZS_OK)
         zs_result_note(result, "The machine was calibrated again, because %s.",
                        calibration->damaged.message);

@@ -122,8 +122,8 @@ static void show_lacking(struct zs_result *result, const struct lacking_list *li
 {
     static const struct zs_column columns[] = {{"mnemonic", "instruction"}, {"count", NULL}};
     zs_result_aside(result, "unmodelled",
-                    list->count ? "Not in the model, and taken for simple additions" : ZS_HIDDEN,
-                    columns, ZS_COUNT(columns));
+                    list->count ? "Not in the model, and taken for additions" : ZS_HIDDEN, columns,
+                    ZS_COUNT(columns));
     zs_vec_each (entry, list)
         zs_result_row(result, zs_text(zs_op_mnemonic(entry->mnemonic)),
                       zs_count((uint64_t)llround(entry->count)));

@@ -1,0 +1,71 @@
+/* subject NAME: runs one small routine whose behaviour is known. */
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ROUTINE __attribute__((noinline, noclone))
+
+enum { TRIPS = 100000, LINES = 1 << 14 };
+
+static volatile uint64_t cells[LINES][8], sink;
+
+ROUTINE void mixed(void)
+{
+    uint64_t state = 1;
+    for (int i = 0; i < TRIPS; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        sink = cells[state >> 50][0]; /* far */
+        sink = cells[i % 64][0];      /* near */
+        if (state >> 40 & 1)          /* coin */
+            sink = 1;
+    }
+}
+
+ROUTINE void sines(void)
+{
+    for (int i = 0; i < 1000; i++)
+        __asm__ volatile("fld1; fsin; fstp %st(0)");
+}
+
+ROUTINE void tiny(void)
+{
+    sink++;
+}
+
+/* Three cycles a trip, and then nine, in a run too long to be modelled in full. */
+ROUTINE void phases(void)
+{
+    uint64_t value = 1;
+    for (int i = 0; i < 8000000; i++)
+        __asm__ volatile("imul %0, %0; nop; nop" : "+r"(value));
+    for (int i = 0; i < 2000000; i++)
+        __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(value));
+}
+
+static void *worker(void *unused)
+{
+    mixed();
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : "";
+    pthread_t thread;
+    if (strcmp(name, "mixed") == 0)
+        mixed();
+    if (strcmp(name, "threads") == 0 && pthread_create(&thread, NULL, worker, NULL) == 0) {
+        mixed();
+        pthread_join(thread, NULL);
+    }
+    if (strcmp(name, "sines") == 0)
+        sines();
+    if (strcmp(name, "phases") == 0)
+        phases();
+    for (int i = strcmp(name, "tiny") == 0 ? 100000 : 0; i > 0; i--)
+        tiny();
+    puts("done");
+    return argc > 2 ? atoi(argv[2]) : 0;
+}
