@@ -16,7 +16,7 @@ static double curve_at(const struct zs_curve *curve, double size)
     return curve->cycles[i];
 }
 
-/* The size from which on the curve stays above `cycles`. One slow point before it is noise. */
+/* The size from which on the curve stays above `cycles`. */
 static double curve_crossing(const struct zs_curve *curve, double cycles)
 {
     size_t i = curve->count - 1;
@@ -75,13 +75,25 @@ static void find_caches(struct zs_machine *machine, struct zs_curve *curve)
     levels[ZS_L2].bytes = fmin(
         curve_crossing(curve, (levels[ZS_L2].latency + levels[ZS_L3].latency) / 2), LARGEST_L2);
 
-    levels[ZS_DRAM].latency = curve_at(curve, curve->size[curve->count - 1] / 2);
+    /* In the largest sets the page tables miss too, so memory is timed nearer the last cache. */
+    double far = curve->size[curve->count - 1] / 2;
+    edge = curve_crossing(curve, (levels[ZS_L3].latency + curve_at(curve, far)) / 2);
+    levels[ZS_DRAM].latency = curve_at(curve, fmin(4 * edge, far));
     levels[ZS_L3].bytes =
         curve_crossing(curve, (levels[ZS_L3].latency + levels[ZS_DRAM].latency) / 2);
 }
 
+/* A larger set is never faster, and noise only slows: a point above its successor was disturbed. */
+static void remove_spikes(struct zs_curve *curve)
+{
+    for (size_t i = curve->count - 1; i > 0; i--)
+        curve->cycles[i - 1] = fmin(curve->cycles[i - 1], curve->cycles[i]);
+}
+
 void zs_curves_interpret(struct zs_curve packed, struct zs_curve spread, struct zs_machine *machine)
 {
+    remove_spikes(&packed);
+    remove_spikes(&spread);
     find_tlbs(machine, &packed, &spread);
     find_caches(machine, &packed);
 }

@@ -8,7 +8,7 @@
 /* Left to itself, it looks at the timings after this many rounds, then after twice as many, and so
  * on. Each look is a chance to be wrong, so they share the risk. */
 enum { FIRST_LOOK = 12, LOOKS = 4, MOST_ROUNDS = FIRST_LOOK << (LOOKS - 1) };
-#define PATIENCE_SECONDS 40.0 /* of timed work, after which there is no further look */
+#define PATIENCE_SECONDS 60.0 /* of timed work, after which there is no further look */
 #define NARROW_PERCENT 2.0    /* an interval this narrow is an answer, even around zero */
 #define SHORTEST_RUN 1e-9
 

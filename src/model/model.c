@@ -9,7 +9,7 @@
 #include "trace/replay.h"
 
 enum {
-    DEFAULT_BUDGET = 24000000,
+    DEFAULT_BUDGET = 12000000,
     WINDOWS = 96,
     WARMING = 4,    /* instructions before a window, for each one in it */
     FILLING = 4096, /* of those, the last are run in full but not counted, to fill the queues */

@@ -141,7 +141,7 @@ static struct zs_branch_bias *find_bias(struct zs_predictor *predictor, uint64_t
     return &set[zs_random(&predictor->random) % BIAS_WAYS];
 }
 
-/* A branch that has only ever gone one way takes no room in the tables or in the history. */
+/* A branch that has only ever gone one way takes no room in the tables. */
 static struct zs_prediction guess(struct zs_predictor *predictor,
                                   const struct zs_guess_tables *tables, uint64_t address,
                                   uint32_t outcome)
@@ -175,8 +175,12 @@ struct zs_prediction zs_predictor_step(struct zs_predictor *predictor, unsigned 
         predictor->returns[predictor->depth++ % ZS_RETURN_STACK] = end;
     if (taken) {
         prediction.unknown = !zs_cache_touch_spread(&predictor->known, address);
-        if (prediction.varies || flow == ZS_FLOW_RETURN || zs_flow_is_call(flow))
-            remember_path(predictor, address, indirect && !predictor->remembers_targets ? 0 : next);
+        /* A core that cannot tell where an indirect jump went cannot tell by the jump back either.
+         * That one still marks the place of a branch that was not taken. */
+        bool anonymous = !predictor->remembers_targets && (indirect || flow == ZS_FLOW_JUMP);
+        if (!anonymous || predictor->fell_through)
+            remember_path(predictor, address, anonymous ? 0 : next);
     }
+    predictor->fell_through = !taken && (prediction.varies || predictor->fell_through);
     return prediction;
 }

@@ -39,6 +39,7 @@ struct zs_predictor {
     uint32_t lengths[ZS_HISTORY_LENGTHS], position;
 
     bool remembers_targets;
+    bool fell_through; /* a branch that varies has, since the last one taken */
 
     uint64_t returns[ZS_RETURN_STACK];
     uint32_t depth;

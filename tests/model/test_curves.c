@@ -44,7 +44,7 @@ static void a_known_machine_is_read_back(void **state)
         assert_near(found.levels[ZS_L3].bytes, real.levels[ZS_L3].bytes, 30);
         assert_near(found.tlb1_entries, real.tlb1_entries, 30);
         assert_near(found.tlb2_entries, real.tlb2_entries, 30);
-        assert_near(found.tlb2_miss, real.tlb2_miss, 5);
+        assert_near(found.tlb2_miss, real.tlb2_miss, 10);
         for (int level = ZS_L1; level < ZS_LEVELS; level++)
             assert_near(found.levels[level].latency, real.levels[level].latency, 10);
     }

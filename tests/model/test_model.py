@@ -39,7 +39,7 @@ class Topdown(ModelCase):
     @unittest.skipIf(SANITIZED, "too slow under the sanitizers; the plain build runs it")
     def test_each_bottleneck_gets_its_hypothesis(self):
         program = compile_program("bench/workloads/bottlenecks.c")
-        for arguments, expected in [(["memory", "32"], "memory"), (["memory", "16K"], "core"),
+        for arguments, expected in [(["memory", "16"], "memory"), (["memory", "16K"], "core"),
                                     (["core"], "core"), (["frontend"], "frontend"),
                                     (["speculation"], "bad_speculation"), (["retiring"], "retiring")]:
             with self.subTest(arguments):
@@ -63,7 +63,7 @@ class Topdown(ModelCase):
     def test_windows_weigh_the_phases_of_a_long_run(self):
         result = self.routine("phases")
         self.assertLess(result["modelled_instructions"], result["instructions"])
-        self.assertAlmostEqual(result["modelled_cycles"] / (8e6 * 3 + 2e6 * 9), 1, delta=0.02)
+        self.assertAlmostEqual(result["modelled_cycles"] / (4e6 * 3 + 1e6 * 9), 1, delta=0.02)
         self.assertAlmostEqual(result["model_error_percent"],
                                100 * (result["modelled_cycles"] / result["cycles"] - 1), delta=0.1)
         self.assertGreater(result["runs"], 1)

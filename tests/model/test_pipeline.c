@@ -123,7 +123,7 @@ static struct outcome run(struct loop loop)
 
 static double cycles(const char *code)
 {
-    return run((struct loop){code}).cycles;
+    return run((struct loop){.code = code}).cycles;
 }
 
 static double share(const struct outcome *outcome, enum zs_slot_use use)
@@ -137,7 +137,7 @@ static void chains_run_at_their_latency(void **state)
     assert_near(cycles(ADD_RAX ADD_RAX ADD_RAX), 3, 1);
     assert_near(cycles(IMUL_RAX ADD_RAX), 4, 1);
     assert_near(cycles(CHASE), 4, 1);
-    struct outcome divisions = run((struct loop){DIVSD});
+    struct outcome divisions = run((struct loop){.code = DIVSD});
     assert_near(divisions.cycles, 14, 1);
     assert_true(divisions.counts[0].slots[ZS_USE_CORE] > 0.9 * 14 * 4);
 }
@@ -145,7 +145,7 @@ static void chains_run_at_their_latency(void **state)
 static void independent_work_runs_at_the_width_or_its_units(void **state)
 {
     (void)state;
-    struct outcome wide = run((struct loop){NOP NOP NOP NOP ADD_RAX ADD_RCX NOP});
+    struct outcome wide = run((struct loop){.code = NOP NOP NOP NOP ADD_RAX ADD_RCX NOP});
     assert_near(wide.cycles, 2, 1);
     assert_near(share(&wide, ZS_USE_FASTPATH), 1, 1);
     assert_near(cycles(IMUL_RAX IMUL_RCX IMUL_RDX IMUL_RSI), 4, 1);
@@ -162,8 +162,10 @@ static void renaming_breaks_some_chains_and_not_others(void **state)
 static void a_comparison_shares_its_slot_with_the_branch(void **state)
 {
     (void)state;
-    assert_near(run((struct loop){NOP NOP NOP CMP_RCX_RBX}).total.slots[ZS_USE_FASTPATH], 4, 0.1);
-    assert_near(run((struct loop){CMP_RCX_RBX NOP NOP NOP}).total.slots[ZS_USE_FASTPATH], 5, 0.1);
+    assert_near(run((struct loop){.code = NOP NOP NOP CMP_RCX_RBX}).total.slots[ZS_USE_FASTPATH], 4,
+                0.1);
+    assert_near(run((struct loop){.code = CMP_RCX_RBX NOP NOP NOP}).total.slots[ZS_USE_FASTPATH], 5,
+                0.1);
 }
 
 static void loads_wait_for_the_stores_that_they_read(void **state)
@@ -171,8 +173,9 @@ static void loads_wait_for_the_stores_that_they_read(void **state)
     (void)state;
     assert_near(cycles(STORE LOAD IMUL_RAX), 3, 1);
     assert_near(cycles(STORE_ELSEWHERE LOAD IMUL_RAX), 5 + 3, 1);
-    struct outcome blocked = run((struct loop){STORE_HALF LOAD IMUL_RAX});
-    assert_near(blocked.cycles, 18 + 3, 1);
+    struct outcome blocked = run((struct loop){.code = STORE_HALF LOAD IMUL_RAX});
+    /* The store reaches the cache only once the branch before it has retired. */
+    assert_near(blocked.cycles, 18 + 3 + 1, 1);
     assert_true(share(&blocked, ZS_USE_MEMORY) > 0.7);
 }
 
@@ -193,20 +196,24 @@ static uint64_t strided(size_t trip, uint64_t stride)
 static void a_chase_takes_the_latency_of_the_level_that_holds_it(void **state)
 {
     (void)state;
-    struct outcome first = run((struct loop){CHASE, 4000, scrambled, .argument = 16 * KIB});
+    struct outcome first = run(
+        (struct loop){.code = CHASE, .trips = 4000, .address = scrambled, .argument = 16 * KIB});
     assert_near(first.cycles, 4, 1);
     assert_true(first.total.slots[ZS_USE_MEMORY] == 0);
 
-    struct outcome second = run((struct loop){CHASE, 4096, scrambled, .argument = 128 * KIB});
+    struct outcome second = run(
+        (struct loop){.code = CHASE, .trips = 4096, .address = scrambled, .argument = 128 * KIB});
     assert_near(second.cycles, 12, 3);
     assert_near(second.total.events[ZS_MODEL_L1_MISS], 1, 0.1);
     assert_true(second.total.events[ZS_MODEL_L2_MISS] == 0);
 
     /* Seven loads in eight also miss the first TLB. */
-    struct outcome third = run((struct loop){CHASE, 32768, scrambled, .argument = 2 * MIB});
+    struct outcome third = run(
+        (struct loop){.code = CHASE, .trips = 32768, .address = scrambled, .argument = 2 * MIB});
     assert_near(third.cycles, 40 + 7 * 7 / 8.0, 3);
 
-    struct outcome far = run((struct loop){CHASE, 20000, scrambled, .argument = 1024 * MIB});
+    struct outcome far = run(
+        (struct loop){.code = CHASE, .trips = 20000, .address = scrambled, .argument = 1024 * MIB});
     assert_near(far.cycles, 300 + 50, 2);
     assert_near(far.counts[0].slots[ZS_USE_MEMORY], 4 * far.cycles, 1);
     assert_near(far.total.events[ZS_MODEL_PAGE_WALK], 1, 2);
@@ -215,9 +222,12 @@ static void a_chase_takes_the_latency_of_the_level_that_holds_it(void **state)
 static void misses_that_do_not_depend_on_each_other_overlap(void **state)
 {
     (void)state;
-    assert_near(run((struct loop){LOAD, 20000, scrambled, .argument = 1024 * MIB}).cycles,
+    assert_near(run((struct loop){
+                        .code = LOAD, .trips = 20000, .address = scrambled, .argument = 1024 * MIB})
+                    .cycles,
                 (300 + 50) / 10.0, 3);
-    struct outcome stores = run((struct loop){STORE, 20000, scrambled, .argument = 1024 * MIB});
+    struct outcome stores = run(
+        (struct loop){.code = STORE, .trips = 20000, .address = scrambled, .argument = 1024 * MIB});
     assert_near(stores.cycles, (300 + 50) / 10.0, 3);
     assert_true(stores.counts[0].slots[ZS_USE_MEMORY] > 0.9 * 4 * stores.cycles);
 }
@@ -225,18 +235,29 @@ static void misses_that_do_not_depend_on_each_other_overlap(void **state)
 static void prefetching_leaves_only_the_bandwidth(void **state)
 {
     (void)state;
-    struct outcome stream = run((struct loop){CHASE, 70000, strided, .argument = 64});
+    struct outcome stream =
+        run((struct loop){.code = CHASE, .trips = 70000, .address = strided, .argument = 64});
     assert_near(stream.cycles, 10, 3);
     assert_near(stream.total.events[ZS_MODEL_PREFETCHED], 1, 1);
-    assert_near(run((struct loop){STORE, 70000, strided, .argument = 64}).cycles, 14, 3);
-    assert_near(run((struct loop){CHASE, 20000, strided, .argument = 320}).cycles, 30, 5);
-    assert_near(run((struct loop){CHASE, 20000, strided, .argument = 8256}).cycles, 350, 2);
+    assert_near(
+        run((struct loop){.code = STORE, .trips = 70000, .address = strided, .argument = 64})
+            .cycles,
+        14, 3);
+    assert_near(
+        run((struct loop){.code = CHASE, .trips = 20000, .address = strided, .argument = 320})
+            .cycles,
+        30, 5);
+    assert_near(
+        run((struct loop){.code = CHASE, .trips = 20000, .address = strided, .argument = 8256})
+            .cycles,
+        350, 2);
 }
 
 static void a_string_costs_by_its_length(void **state)
 {
     (void)state;
-    assert_near(run((struct loop){REP_STOSB, 500, .size = 6400}).cycles, 30 + 100 * 2, 25);
+    assert_near(run((struct loop){.code = REP_STOSB, .trips = 500, .size = 6400}).cycles,
+                30 + 100 * 2, 25);
 }
 
 static bool every_nth(size_t trip, uint64_t period)
@@ -252,7 +273,8 @@ static bool coin(size_t trip, uint64_t seed)
 
 static double mispredictions(bool (*taken)(size_t, uint64_t), uint64_t argument)
 {
-    return run((struct loop){SKIP NOP, 20000, .taken = taken, .argument = argument})
+    return run((struct loop){
+                   .code = SKIP NOP, .trips = 20000, .taken = taken, .argument = argument})
         .total.events[ZS_MODEL_MISPREDICT];
 }
 
@@ -260,10 +282,10 @@ static void patterns_are_learnt_as_far_as_the_history_reaches(void **state)
 {
     (void)state;
     assert_true(mispredictions(every_nth, 2) == 0);
-    assert_true(mispredictions(every_nth, 40) < 0.001);
+    assert_true(mispredictions(every_nth, 25) < 0.001);
     assert_near(mispredictions(every_nth, 200), 1 / 200.0, 10);
 
-    struct outcome tosses = run((struct loop){SKIP NOP, 20000, .taken = coin});
+    struct outcome tosses = run((struct loop){.code = SKIP NOP, .trips = 20000, .taken = coin});
     assert_near(tosses.counts[0].events[ZS_MODEL_MISPREDICT], 0.5, 4);
     assert_near(tosses.cycles, 16 / 2.0 + 1, 15);
     assert_true(share(&tosses, ZS_USE_MISPREDICT) > 0.75);

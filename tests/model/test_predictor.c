@@ -56,6 +56,20 @@ static void targets_are_learnt_only_by_a_core_that_remembers_them(void **state)
     assert_in_range(wrong_in_interpreter(false), 700, 1000);
 }
 
+/* Only the jump back separates one branch that is not taken from the next. */
+static void a_pattern_is_learnt_in_a_loop_without_a_condition(void **state)
+{
+    (void)state;
+    unsigned count = 0;
+    start(false);
+    for (unsigned trip = 0; trip < 3000; trip++) {
+        unsigned missed = wrong(ZS_FLOW_CONDITIONAL, 0x1000, trip % 3 ? 0x1004 : 0x1010);
+        wrong(ZS_FLOW_JUMP, 0x1020, 0x1000);
+        count += trip >= 2000 ? missed : 0;
+    }
+    assert_int_equal(count, 0);
+}
+
 static unsigned wrong_in_recursion(unsigned depth)
 {
     unsigned count = wrong(ZS_FLOW_CONDITIONAL, 0x1000, depth ? 0x1004 : 0x1020);
@@ -80,6 +94,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(returns_are_predicted_to_the_depth_of_the_stack),
         cmocka_unit_test(targets_are_learnt_only_by_a_core_that_remembers_them),
+        cmocka_unit_test(a_pattern_is_learnt_in_a_loop_without_a_condition),
         cmocka_unit_test(the_depth_of_a_recursion_is_learnt),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

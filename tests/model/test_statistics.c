@@ -22,12 +22,18 @@ static int made_up_time(void *context, size_t variant, double *seconds, struct z
     struct world *world = context;
     if (++world->runs == world->stop_after)
         return 0;
-    *seconds = (1 - world->noise * log(1 - uniform(&world->seed))) *
+    *seconds = 0.1 * (1 - world->noise * log(1 - uniform(&world->seed))) *
                (1 + 0.002 * (double)world->runs) * (world->runs % 2 ? 1.02 : 1);
     if (uniform(&world->seed) < world->disturbed)
         *seconds *= 1 + uniform(&world->seed);
     *seconds *= variant + 1 == world->variants ? 1 + world->effect : 1;
     return 1;
+}
+
+static struct world noisy(size_t variants, double effect)
+{
+    return (struct world){
+        .seed = 1, .effect = effect, .noise = 0.03, .disturbed = 0.1, .variants = variants};
 }
 
 struct tally {
@@ -58,16 +64,15 @@ static void identical_variants_are_rarely_called_different(void **state)
     (void)state;
     const size_t rounds[] = {0, 3, 5, 10, 30};
     for (size_t i = 0; i < 5; i++)
-        assert_in_range(repeat((struct world){1, 0, 0.03, 0.1, 2}, rounds[i]).conclusive, 0,
-                        TRIALS / 40);
-    assert_in_range(repeat((struct world){2, 0, 0.03, 0.1, 8}, 20).conclusive, 0, TRIALS / 40);
+        assert_in_range(repeat(noisy(2, 0), rounds[i]).conclusive, 0, TRIALS / 40);
+    assert_in_range(repeat(noisy(8, 0), 20).conclusive, 0, TRIALS / 40);
 }
 
 static void a_tenth_is_found_and_the_interval_covers_it(void **state)
 {
     (void)state;
     for (int sign = -1; sign <= 1; sign += 2) {
-        struct tally tally = repeat((struct world){3, 0.1 * sign, 0.03, 0.1, 2}, 0);
+        struct tally tally = repeat(noisy(2, 0.1 * sign), 0);
         assert_in_range(tally.conclusive, TRIALS * 97 / 100, TRIALS);
         assert_in_range(tally.covered, TRIALS * 97 / 100, TRIALS);
     }

@@ -38,9 +38,9 @@ ROUTINE void tiny(void)
 ROUTINE void phases(void)
 {
     uint64_t value = 1;
-    for (int i = 0; i < 8000000; i++)
+    for (int i = 0; i < 4000000; i++)
         __asm__ volatile("imul %0, %0; nop; nop" : "+r"(value));
-    for (int i = 0; i < 2000000; i++)
+    for (int i = 0; i < 1000000; i++)
         __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(value));
 }
 
