@@ -86,12 +86,14 @@ static void note_memory(const ZydisDecodedInstruction *decoded, const ZydisDecod
                         struct zs_insn *insn)
 {
     insn->gprs_used |= gpr_bit(operand->mem.base) | gpr_bit(operand->mem.index);
+    /* Zydis leaves out that cmps and scas move their pointers. */
+    if (decoded->meta.category == ZYDIS_CATEGORY_STRINGOP)
+        insn->gprs_written |= gpr_bit(operand->mem.base);
     insn->traits &= (uint16_t)~ZS_INSN_RESETS_FLAGS;
     if (operand->mem.segment == ZYDIS_REGISTER_GS && decoded->mnemonic != ZYDIS_MNEMONIC_NOP &&
         operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN)
         insn->traits |= ZS_INSN_USES_GS;
-    if ((operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-        operand->mem.base != ZYDIS_REGISTER_RSP)
+    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
         insn->traits |= ZS_INSN_STORES;
     if (operand->mem.base == ZYDIS_REGISTER_RIP || operand->mem.base == ZYDIS_REGISTER_EIP) {
         insn->rip_offset = decoded->raw.disp.offset;

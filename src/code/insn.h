@@ -35,7 +35,7 @@ enum zs_insn_trait {
     ZS_INSN_REPEATS = 1 << 0,      /* a string instruction with a rep prefix */
     ZS_INSN_USES_GS = 1 << 1,      /* reads or changes the GS segment or its base */
     ZS_INSN_RESETS_FLAGS = 1 << 2, /* sets all six status flags, reads none, and cannot fault */
-    ZS_INSN_STORES = 1 << 3,       /* writes memory other than through rsp */
+    ZS_INSN_STORES = 1 << 3,       /* writes memory */
     ZS_INSN_PUSHES_FLAGS = 1 << 4,
     ZS_INSN_POPS_FLAGS = 1 << 5,
     ZS_INSN_TRAPS = 1 << 6,        /* never falls through by itself: ud2, hlt, int3 */

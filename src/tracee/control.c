@@ -113,6 +113,13 @@ bool zs_tracee_set_blocked(pid_t tid, uint64_t mask)
     return ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
 }
 
+bool zs_tracee_block(pid_t tid, int signal, bool blocked)
+{
+    uint64_t mask = 0, bit = UINT64_C(1) << (signal - 1);
+    return zs_tracee_get_blocked(tid, &mask) && ((mask & bit) != 0) != blocked &&
+           zs_tracee_set_blocked(tid, mask ^ bit);
+}
+
 static bool set_debug_register(pid_t tid, size_t number, uint64_t value)
 {
     size_t offset = offsetof(struct user, u_debugreg) + number * sizeof value;

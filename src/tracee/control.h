@@ -46,6 +46,8 @@ bool zs_tracee_get_message(pid_t tid, unsigned long *message);
 /* Bit n - 1 stands for signal n. */
 bool zs_tracee_get_blocked(pid_t tid, uint64_t *mask);
 bool zs_tracee_set_blocked(pid_t tid, uint64_t mask);
+/* Blocks or unblocks one signal. True if that changed the mask. */
+bool zs_tracee_block(pid_t tid, int signal, bool blocked);
 /* Replaces the thread's hardware breakpoints on execution. False too if the machine has none. */
 bool zs_tracee_set_breakpoints(pid_t tid, const uint64_t *addresses, size_t count);
 

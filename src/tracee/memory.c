@@ -60,6 +60,17 @@ static uint64_t take_number(char **at, int base)
     return number;
 }
 
+/* The kernel writes a newline in a path as \012, and escapes nothing else. */
+static char *unescape(char *path)
+{
+    static const char newline[] = "\\012";
+    for (char *at = path; (at = strstr(at, newline)); at++) {
+        *at = '\n';
+        memmove(at + 1, at + strlen(newline), strlen(at + strlen(newline)) + 1);
+    }
+    return path;
+}
+
 /* start-end rwxp offset major:minor inode path */
 static struct zs_mapping parse_mapping(char *at)
 {
@@ -75,7 +86,7 @@ static struct zs_mapping parse_mapping(char *at)
     unsigned major = (unsigned)take_number(&at, 16), minor = (unsigned)take_number(&at, 16);
     mapping.device = makedev(major, minor);
     mapping.inode = take_number(&at, 10);
-    mapping.path = at + strspn(at, " ");
+    mapping.path = unescape(at + strspn(at, " "));
     return mapping;
 }
 

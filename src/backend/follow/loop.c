@@ -72,6 +72,8 @@ static void do_chores(struct loop *loop, uint64_t now)
     if (zs_writer_status(session->writer, &error) != ZS_OK)
         zs_session_fail(session, &error);
 
+    if (!session->begun)
+        loop->started = now;
     /* A launched program gets Ctrl-C too, and decides for itself what to do about it. */
     bool stopped = options->stop && *options->stop;
     if (!options->command &&
@@ -104,7 +106,8 @@ static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
         now = zs_now_ns();
     }
     if (session->bell.page->rings == seen)
-        zs_bell_sleep(&session->bell, seen, session->needs_polling ? POLL_NS : CHORE_NS);
+        zs_bell_sleep(&session->bell, seen,
+                      session->needs_polling || session->deferring_tasks ? POLL_NS : CHORE_NS);
 }
 
 void zs_session_run(struct zs_session *session)
@@ -118,6 +121,8 @@ void zs_session_run(struct zs_session *session)
         uint64_t now = zs_now_ns();
         if (busy)
             loop.last_busy = now;
+        if (session->deferring_tasks > 0)
+            zs_storm_expire(session, now);
         if (now - loop.last_chores >= CHORE_NS)
             do_chores(&loop, now);
         if (!is_over(session) && !session->bell.child_changed)

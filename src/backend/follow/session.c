@@ -80,6 +80,7 @@ void zs_session_remove(struct zs_task *task, struct zs_injector *injector)
 {
     struct zs_session *session = task->session;
     leave_space(task, injector);
+    zs_storm_end(task);
     if (task->thread != ZS_NO_THREAD)
         zs_writer_end_thread(session->writer, task->thread);
     session->held_tasks -= task->held;

@@ -45,6 +45,10 @@ struct zs_task {
     struct user_regs_struct before;
     siginfo_t signal;
 
+    uint64_t resumed_pc, resumed_sp; /* where the latest handler returned to */
+    int deferred_signal;             /* blocked by us, or 0 */
+    uint64_t deferred_until;         /* 0 once it is due */
+
     bool awaits_exec;    /* it is still our own code, about to run the command */
     bool releasing;      /* to be let go at its next stop */
     bool held;           /* kept at a system call's entry until others have been let go */
@@ -56,7 +60,7 @@ struct zs_task {
 /* What has become of a range whose mapping changed. */
 enum zs_remapping { ZS_REMAP_OTHER, ZS_REMAP_EXECUTABLE, ZS_REMAP_GONE };
 
-/* `object_to_syscall`, `remapped`, `serve` and `end_space` may be NULL. */
+/* `absorb`, `object_to_syscall`, `remapped`, `serve` and `end_space` may be NULL. */
 struct zs_engine {
     const char *name;
     /* Readies the task's address space. This decides whether the engine can work here at all. */
@@ -64,6 +68,9 @@ struct zs_engine {
     /* Resumes a stopped task, itself or through one of the zs_task_ functions below. */
     void (*run)(struct zs_task *task, struct user_regs_struct *registers,
                 struct zs_injector *injector);
+    /* Deals with a fault of the engine's own code and resumes the task, if that is what it is. */
+    bool (*absorb)(struct zs_task *task, struct user_regs_struct *registers,
+                   const siginfo_t *signal);
     /* Records what a task ran before it stopped, and gives it the program's own registers. `signal`
      * is NULL at other stops. Returns true if that signal is not meant for the program. */
     bool (*halt)(struct zs_task *task, struct user_regs_struct *registers, siginfo_t *signal);
@@ -95,7 +102,7 @@ struct zs_session {
      * interrupted a system call of ours. That of `revisit` can be handled now. */
     struct zs_map early_stops;
     pid_t revisit;
-    size_t held_tasks;
+    size_t held_tasks, deferring_tasks;
 
     pid_t root;
     struct zs_record_result result;
@@ -145,6 +152,12 @@ void zs_task_probe(struct zs_task *task);
 /* Resumes a task that an engine may have made system calls in. */
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request);
 void zs_task_detach(struct zs_task *task, struct zs_injector *injector);
+
+/* storm.c: timers that outpace the tracer. The first two take a stopped task. */
+void zs_storm_consider(struct zs_task *task, const struct user_regs_struct *registers,
+                       const siginfo_t *signal);
+void zs_storm_end(struct zs_task *task);
+void zs_storm_expire(struct zs_session *session, uint64_t now);
 
 /* syscalls.c: system calls made in place. */
 void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *registers);

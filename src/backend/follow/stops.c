@@ -136,6 +136,8 @@ static void proceed(struct zs_task *task, struct user_regs_struct *registers)
         zs_tracee_request(task->tid, PTRACE_SYSCALL, 0);
         return;
     }
+    if (task->releasing || !task->deferred_until)
+        zs_storm_end(task);
     struct zs_injector injector = {.tid = task->tid, .memory = &task->space->memory};
     run_or_release(task, registers, &injector);
     uint64_t *kept =
@@ -149,6 +151,7 @@ static void proceed(struct zs_task *task, struct user_regs_struct *registers)
 static void deliver(struct zs_task *task, const struct user_regs_struct *registers,
                     const siginfo_t *signal)
 {
+    zs_storm_consider(task, registers, signal);
     task->state = ZS_TASK_DELIVERING;
     task->before = *registers;
     task->signal = *signal;
@@ -317,7 +320,11 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
     if (stop == ZS_STOP_SIGNAL && info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8))
         return; /* killed meanwhile, which is reported next */
 
+    const struct zs_engine *engine = task->session->engine;
     enum zs_task_state state = task->state;
+    if (stop == ZS_STOP_SIGNAL && state == ZS_TASK_RUNNING && engine->absorb &&
+        engine->absorb(task, &registers, &info))
+        return;
     bool ours = take_back(task, stop, &registers, stop == ZS_STOP_SIGNAL ? &info : NULL);
     if (task->owed_interrupt)
         zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);

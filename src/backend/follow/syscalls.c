@@ -108,6 +108,7 @@ static bool clear_the_way(struct zs_task *task)
 
 void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *registers)
 {
+    zs_storm_end(task);
     task->before = *registers;
     task->state = ZS_TASK_IN_SYSCALL;
     if ((task->space && clear_the_way(task)) || task->releasing) {
@@ -197,6 +198,8 @@ void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *regist
     switch ((int)call->orig_rax) {
     case SYS_rt_sigreturn:
         zs_task_mark(task, ZS_MARKER_SIGRETURN, 0);
+        task->resumed_pc = registers->rip;
+        task->resumed_sp = registers->rsp;
         break;
     case SYS_mmap:
         if (succeeded)

@@ -8,8 +8,6 @@
 #include "backend/ptrace/capture.h"
 #include "trace/builder.h"
 
-#define SIGTRAP_BIT (UINT64_C(1) << (SIGTRAP - 1))
-
 /* From this count on, a breakpoint after a `rep` is cheaper than a step for each repeat. */
 enum { LONG_REPEAT = 8 };
 
@@ -82,20 +80,16 @@ static void announce_landmarks(struct zs_space *space)
 static void unblock_trap(struct zs_task *task, const struct user_regs_struct *registers)
 {
     struct stepper *stepper = task->engine_state;
-    uint64_t blocked = 0;
     /* Setting the mask would cancel the temporary one under which a signal is about to arrive. */
     bool signal_follows = (int)registers->orig_rax >= 0 && (long)registers->rax == -EINTR;
-    stepper->trap_unblocked = !signal_follows && zs_tracee_get_blocked(task->tid, &blocked) &&
-                              (blocked & SIGTRAP_BIT) &&
-                              zs_tracee_set_blocked(task->tid, blocked & ~SIGTRAP_BIT);
+    stepper->trap_unblocked = !signal_follows && zs_tracee_block(task->tid, SIGTRAP, false);
 }
 
 static void reblock_trap(struct zs_task *task)
 {
     struct stepper *stepper = task->engine_state;
-    uint64_t blocked = 0;
-    if (stepper->trap_unblocked && zs_tracee_get_blocked(task->tid, &blocked))
-        zs_tracee_set_blocked(task->tid, blocked | SIGTRAP_BIT);
+    if (stepper->trap_unblocked)
+        zs_tracee_block(task->tid, SIGTRAP, true);
     stepper->trap_unblocked = false;
 }
 

@@ -23,12 +23,12 @@ _Static_assert(sizeof(struct zs_call) == ZS_STUB_SIZE - ZS_STUB_CALL &&
  * the heap, grows upwards from the program. 0 leaves it to the kernel. */
 static uint64_t choose_place(const struct zs_memory *memory, uint64_t near)
 {
-    const uint64_t span = ARENA_SIZE + 2 * MIB;
+    const uint64_t span = ARENA_SIZE + ZS_PAGE_SIZE;
     uint64_t below = 0, above = 0, gap_start = 16 * MIB;
     zs_vec_each (mapping, &memory->mappings) {
         uint64_t top = ZS_MIN(mapping->start, near + NEAR);
         if (top >= gap_start + span && strcmp(mapping->path, "[stack]") != 0) {
-            uint64_t place = zs_align_down(top - span, MIB);
+            uint64_t place = zs_align_down(top - span, ZS_PAGE_SIZE);
             if (place > near)
                 above = place;
             else if (near - place < NEAR)

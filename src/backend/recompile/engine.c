@@ -7,11 +7,12 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "backend/recompile/misaligned.h"
 #include "backend/recompile/recover.h"
 #include "backend/recompile/sieve.h"
 #include "backend/recompile/translate.h"
 
-enum { SYSCALL_USER_DISPATCH = 59 };
+enum { SYSCALL_USER_DISPATCH = 59, FIRST_X32_SYSCALL = 512 };
 
 static const char uses_gs[] = "uses the GS segment, which --backend ptrace can follow";
 
@@ -73,6 +74,7 @@ static void enter(struct zs_task *task, struct user_regs_struct *registers, uint
 {
     struct zs_lane *lane = task->engine_state;
     *zs_field(&lane->block, ZS_BLOCK_APP_R11) = registers->r11;
+    *zs_word(&lane->block, ZS_BLOCK_ASK_FROM) = task->deferred_signal ? 0 : FIRST_X32_SYSCALL;
     registers->r11 = zs_lane_rewind(lane) - sizeof(uint32_t);
     registers->rip = entry;
     registers->gs_base = lane->block.address;
@@ -117,6 +119,20 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
     } else {
         enter(task, registers, target->entry);
     }
+}
+
+static bool absorb(struct zs_task *task, struct user_regs_struct *registers,
+                   const siginfo_t *signal)
+{
+    if (signal->si_signo != SIGBUS || signal->si_code != BUS_ADRALN ||
+        !zs_misaligned_emulate(task->space->engine_state, registers))
+        return false;
+    zs_tracee_set_registers(task->tid, registers);
+    /* This stop has used up any that was asked for. */
+    if (task->releasing || task->deferred_signal)
+        zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
+    zs_task_resume(task, PTRACE_CONT);
+    return true;
 }
 
 /* The kernel reports some signals with the address of the instruction. */
@@ -308,6 +324,7 @@ const struct zs_engine zs_recompile_engine = {
     .name = "recompile",
     .prepare = prepare,
     .run = run,
+    .absorb = absorb,
     .halt = halt,
     .retire_syscall = retire_syscall,
     .object_to_syscall = object_to_syscall,

@@ -101,6 +101,7 @@ bool zs_lane_collect(struct zs_lane *lane)
         const uint32_t *end = zs_lane_view(lane, zs_field(&lane->block, ZS_BLOCK_ENDS)[slot], 0);
         lane->loans[slot] = (struct zs_loan){lane, lane->collected};
         lane->lent++;
+        zs_writer_keep_off_cpu(task->session->writer, (int)*zs_word(&lane->block, ZS_BLOCK_CPU));
         if (end && !zs_sieve_is_needed(task->session)) {
             zs_writer_lend(task->session->writer, task->thread, words, (size_t)(end - words),
                            return_loan, &lane->loans[slot]);

@@ -22,6 +22,7 @@
 #define ZS_BLOCK_TABLE 0x50 /* divided by 8 */
 #define ZS_BLOCK_CONTROL 0x58
 #define ZS_BLOCK_SELF 0x60
+#define ZS_BLOCK_ASK_FROM 0x68 /* 32 bits: system calls from this number on go to the tracer */
 /* The runtime's frame. */
 #define ZS_BLOCK_RAX 0x80
 #define ZS_BLOCK_RDX 0x88
@@ -41,6 +42,7 @@
 #define ZS_BLOCK_PC 0x110
 #define ZS_BLOCK_RESUME 0x118
 #define ZS_BLOCK_ENDS 0x120     /* by slot: the cursor at which it was left */
+#define ZS_BLOCK_CPU 0x140      /* 32 bits: where the latest slot was filled */
 #define ZS_BLOCK_RELEASED 0x180 /* by slot, 32 bits: the value of PRODUCED that may use it */
 /* By the low byte of a return address: where the latest call with that byte continues. */
 #define ZS_BLOCK_RETURNS 0x800

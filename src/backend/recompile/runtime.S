@@ -14,7 +14,6 @@
 #define PR_SET_SECCOMP 22
 #define PR_SET_SYSCALL_USER_DISPATCH 59
 #define ARCH_SET_GS 0x1001
-#define FIRST_X32_SYSCALL 512
 #define BELL_RINGS 0
 #define BELL_SLEEPING 4
 #define RED_ZONE 128
@@ -97,7 +96,7 @@ label zs_runtime_flags_saved
 
     /* Most system calls are no business of the tracer's. */
     mov eax, BLOCK(RAX)
-    cmp eax, FIRST_X32_SYSCALL
+    cmp eax, BLOCK(ASK_FROM)
     jae .Lask
     cmp eax, __NR_mmap
     jb .Ldone
@@ -147,6 +146,12 @@ label zs_runtime_flags_saved
     jmp .Lring
 
 .Lnext_slot:
+    mov rdi, BLOCK(SELF)
+    add rdi, ZS_BLOCK_CPU
+    xor esi, esi
+    mov eax, __NR_getcpu
+    syscall
+    mov r11, BLOCK(CURSOR)
     mov r9d, BLOCK(PRODUCED)
     mov eax, r9d
     and eax, ZS_SLOT_COUNT - 1
