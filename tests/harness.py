@@ -52,7 +52,7 @@ class Case(unittest.TestCase):
 
     def run_command(self, *command, status=0, **options):
         """Runs a command and checks its exit status, unless status is None."""
-        options = {"cwd": self.dir, "timeout": 120, "errors": "surrogateescape", **options}
+        options = {"cwd": self.dir, "timeout": int(os.environ.get("ZS_TIMEOUT", 120)), "errors": "surrogateescape", **options}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         result = subprocess.run([str(c) for c in command], capture_output=True, **options)

@@ -1,0 +1,148 @@
+"""Programs behave under the tracer as they do without it."""
+
+import os
+import random
+import signal
+
+import harness
+from tracing import BACKENDS, Case, program
+
+STRESS_RUNS = int(os.environ.get("ZS_STRESS_RUNS", 3))
+
+
+class Programs(Case):
+    def check_cases(self, source, cases, *flags, backends=BACKENDS):
+        """A static build keeps the loader out of the stepper's way."""
+        for case, status in cases.items():
+            for backend in backends:
+                with self.subTest(case=case, backend=backend):
+                    binary = program(source, *flags, *(["-static"] if backend == "ptrace" else []))
+                    self.assert_followed(binary, case, status=status, options=("--backend", backend))
+
+    def test_signals(self):
+        self.check_cases("signals.c", dict.fromkeys(
+            ["faults", "unhandled_in_read", "unhandled_in_epoll", "all_blocked", "job_control"], 0))
+        self.check_cases("signals.c", {"overflow": 0, "storm": 0}, backends=["recompile"])
+
+    def test_threads_and_processes(self):
+        self.check_cases("processes.c", {"threads": 0, "children": 0, "exec_from_thread": 7,
+                                         "exit_under_threads": 0, "orphan": 0})
+        self.check_cases("processes.c", {"main_ends_first": 5}, backends=["recompile"])
+        for level in ("-O0", "-O2"):
+            self.check_cases("processes.c", dict.fromkeys(
+                ["cancel", "descriptors", "contexts", "long_jumps", "unwinds", "children"], 0),
+                level, backends=["recompile"])
+
+    def test_threads_are_numbered_in_order_of_creation(self):
+        for backend in BACKENDS:
+            options = ("--backend", backend, "--function", "worker")
+            summary = self.assert_followed(program("processes.c"), "threads", options=options)
+            self.assertEqual((summary["threads"], summary["calls"]), (9, 8))
+            lengths = [len(self.insns("--thread", thread)) for thread in range(1, 9)]
+            self.assertEqual(lengths[:4], sorted(set(lengths)))
+            self.assertEqual(lengths[:4], lengths[4:])
+
+    def test_generated_code(self):
+        self.check_cases("generated.c", {"second_mapping": 0, "remapped": 0})
+        self.trace(program("generated.c"), "loses_execute", status=128 + signal.SIGSEGV)
+        self.assertEqual(self.assert_complete()["signal"], signal.SIGSEGV)
+
+    def test_each_version_of_rewritten_code_is_stored(self):
+        self.trace(program("generated.c"), "second_mapping", options=("--function", "second_mapping"))
+        text = self.zenscope("report", "t", "--view", "insns", "--module", "*code*").stdout
+        self.assertRegex(text, r"(?s)\$0x0, %eax.*\$0x1, %eax.*\$0x2, %eax")
+
+    def test_a_change_that_cannot_be_seen_is_reported(self):
+        self.trace(program("generated.c"), "through_proc")
+        self.assertIn("was changed through", " ".join(self.summary()["reasons"]))
+
+    def test_obstacles_truncate_and_do_no_harm(self):
+        causes = {"uses_gs": "GS segment", "far_return": "far transfer", "steps_itself": "trap flag",
+                  "critical_section": "rseq", "filters_calls": "filters", "debugs_a_child": "trace it",
+                  "unmaps_strangers": "code cache"}
+        for case, cause in causes.items():
+            with self.subTest(case=case):
+                summary = self.assert_transparent(program("obstacles.c"), case)
+                self.assertTrue(summary["truncated"])
+                self.assertIn(cause, " ".join(summary["reasons"]))
+        self.assert_followed(program("obstacles.c"), "reads_gs")
+
+    def test_the_stepper_follows_more_obstacles(self):
+        binary, options = program("obstacles.c", "-static"), ("--backend", "ptrace")
+        for case in ("uses_gs", "filters_calls"):
+            self.assert_followed(binary, case, options=options)
+        for case in ("far_return", "steps_itself", "critical_section", "debugs_a_child"):
+            self.assertTrue(self.assert_transparent(binary, case, options=options)["truncated"])
+
+    def test_address_sanitizer(self):
+        summary = self.assert_transparent(program("processes.c", "-fsanitize=address"), "threads")
+        self.assertIn("LeakSanitizer", " ".join(summary["reasons"]))
+
+    def test_stress(self):
+        for seed in range(STRESS_RUNS):
+            for pin in ((), ("taskset", "-c", min(os.sched_getaffinity(0)))):
+                with self.subTest(seed=seed, pin=pin):
+                    command = (program("stress.c"), seed)
+                    traced = self.run_command(*pin, harness.ZENSCOPE, "trace", "-o", "t", "--", *command)
+                    self.assertEqual(traced.stdout, self.run_command(*command).stdout)
+                    self.assertEqual(self.assert_complete()["threads"], 27)
+
+
+class RealPrograms(Case):
+    def setUp(self):
+        super().setUp()
+        words = random.Random(1)
+        lines = (" ".join(f"{words.getrandbits(12):x}" for _ in range(6)) for _ in range(8000))
+        (self.dir / "text").write_text("\n".join(lines) + "\n")
+
+    def follow(self, name, *arguments, **more):
+        with self.subTest(program=name):
+            return self.assert_followed(self.need(name), *arguments, **more)
+
+    def test_filters(self):
+        self.follow("gzip", "-9", "-c", "text")
+        self.follow("sort", "text")
+        self.follow("sed", r"s/\([a-f]\)\1/<&>/g", "text")
+        self.follow("grep", "-E", "no (such|line)", "text", status=1)
+        self.follow("sha256sum", input="from standard input")
+        self.follow("xz", "-T2", "--block-size=50000", "-1", "-c", "text")
+
+    def test_interpreters(self):
+        self.follow("perl", "-ne", "$n{$_}++ for split; END { print scalar keys %n }", "text")
+        self.follow("/usr/bin/python3", "-c", "import json, re; print(json.dumps(re.split('b', 'abc')))")
+        self.follow("sqlite3", ":memory:", "with n(i) as (select 1 union all select i + 1 from n "
+                    "where i < 9999) select sum(i * i) from n")
+        self.follow("bash", "-c", "cat text | tr a-f A-F | sort | head -3; echo $(echo x); exit 3", status=3)
+
+    def test_git(self):
+        self.run_command(self.need("git"), "init", "-q")
+        self.follow("git", "add", "text")
+        self.follow("git", "grep", "-c", "abc")
+
+    def test_compiler(self):
+        (self.dir / "a.cc").write_text("template <class T> T f(T n) { return n ? n * f(n - 1) : 1; }\n"
+                                       "long g(long n) { return f(n); }\n")
+        self.follow("bash", "-c", f"{self.need('g++')} -O2 -c a.cc && cksum a.o")
+
+    def test_node(self):
+        self.follow("node", "-e", "let s = 0; for (let i = 0; i < 3e6; i++) s = (s * 31 + i) | 0;"
+                    "console.log(s)")
+
+    def test_java(self):
+        (self.dir / "Hot.java").write_text(
+            "class Hot { public static void main(String[] a) { long s = 0;"
+            "for (int i = 0; i < 5000000; i++) s = s * 31 + i; System.out.println(s); } }")
+        self.run_command(self.need("javac"), "Hot.java")
+        self.follow("java", "-cp", ".", "Hot")
+
+    def test_gdb(self):
+        self.run_command("cp", program("processes.c"), "debugged")
+        result = self.trace(self.need("gdb"), "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                            "-ex", "break after_landing", "-ex", "run", "-ex", "bt 1",
+                            "--args", "./debugged", "long_jumps")
+        self.assertRegex(result.stdout, r"#0 .*after_landing")
+        self.assertTrue(self.summary()["truncated"])
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -1,0 +1,73 @@
+"""What the tracing tests share."""
+
+import harness
+
+PROGRAMS = "tests/tracing/programs/"
+BACKENDS = ("recompile", "ptrace")
+
+
+def program(sources, *flags):
+    names = [sources] if isinstance(sources, str) else sources
+    return harness.compile_program([PROGRAMS + n if isinstance(n, str) else n for n in names], *flags)
+
+
+class Case(harness.Case):
+    def trace(self, *command, options=(), status=0, **more):
+        return self.zenscope("trace", *options, "-o", "t", "--", *command, status=status, **more)
+
+    def summary(self):
+        return self.json("report", "t")
+
+    def insns(self, *options):
+        rows = self.csv("report", "t", "--view", "insns", *options)
+        return [f"{r['module']},{'0x0' if r['module'] == '[anon]' else r['address']}" for r in rows]
+
+    def functions(self):
+        rows = self.csv("report", "t", "--view", "functions")
+        return {r["function"]: int(r["instructions"]) for r in rows}
+
+    def assert_complete(self):
+        summary = self.summary()
+        self.assertEqual((summary["truncated"], summary["reasons"]), (False, []))
+        return summary
+
+    def assert_same_list(self, got, expected):
+        for i, (a, b) in enumerate(zip(got, expected)):
+            if a != b:
+                self.fail(f"at {i}: {got[max(i - 3, 0):i + 3]} != {expected[max(i - 3, 0):i + 3]}")
+        self.assertEqual(len(got), len(expected))
+
+    def assert_transparent(self, *command, options=(), status=0, **more):
+        """The command gives the same output and status as natively. Returns the trace's summary."""
+        native = self.run_command(*command, status=status, **more)
+        traced = self.trace(*command, options=options, status=status, **more)
+        self.assertEqual(traced.stdout, native.stdout)
+        return self.summary()
+
+    def assert_followed(self, *command, **more):
+        self.assert_transparent(*command, **more)
+        return self.assert_complete()
+
+    def assert_matches_reference(self, function, *command, backends=BACKENDS):
+        """Each backend lists what the plain stepper does, for the first call of `function`."""
+        reference = harness.compile_program("tests/tools/reference_trace.c")
+        native = self.run_command(*command)
+        self.run_command(reference, "expected", function, *command, status=None)
+        expected = (self.dir / "expected").read_text().splitlines()
+        self.assertGreater(len(expected), 2)
+        for backend in backends:
+            with self.subTest(backend=backend):
+                traced = self.trace(*command, options=("--backend", backend, "--function", function))
+                self.assertEqual(traced.stdout, native.stdout)
+                self.assertEqual(self.assert_complete()["calls"], 1)
+                self.assert_same_list(self.insns("--thread", 0), expected)
+        return expected
+
+    def assert_whole_run_holds(self, expected, *command):
+        """Without --function the translations differ, and must list the same stretch."""
+        native = self.run_command(*command)
+        self.assertEqual(self.trace(*command).stdout, native.stdout)
+        self.assert_complete()
+        listed = self.insns("--thread", 0)
+        start = listed.index(expected[0])
+        self.assert_same_list(listed[start:start + len(expected)], expected)
