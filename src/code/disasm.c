@@ -93,3 +93,17 @@ uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size)
     uint64_t unit = -decoded.operands[1].imm.value.u;
     return unit & (unit - 1) ? 0 : unit;
 }
+
+bool zs_disasm_switches_stack(const uint8_t *bytes, size_t size)
+{
+    /* This is asked of every instruction in a trace, so rule most out without decoding. */
+    enum { MOV_TO_RM = 0x89, MOV_FROM_RM = 0x8b, FIELD_MASK = 7, REG_SHIFT = 3, RSP = 4 };
+    if (size < 3 || !((bytes[1] == MOV_TO_RM && (bytes[2] & FIELD_MASK) == RSP) ||
+                      (bytes[1] == MOV_FROM_RM && (bytes[2] >> REG_SHIFT & FIELD_MASK) == RSP)))
+        return false;
+    struct decoded decoded;
+    const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
+    return decode(bytes, size, &decoded) && decoded.insn.mnemonic == ZYDIS_MNEMONIC_MOV &&
+           to->type == ZYDIS_OPERAND_TYPE_REGISTER && to->reg.value == ZYDIS_REGISTER_RSP &&
+           !(from->type == ZYDIS_OPERAND_TYPE_REGISTER && from->reg.value == ZYDIS_REGISTER_RBP);
+}

@@ -19,6 +19,9 @@ bool zs_disasm_is_filler(const uint8_t *bytes, size_t size);
  */
 uint64_t zs_disasm_absolute_table(const uint8_t *bytes, size_t size);
 
+/* A move into rsp from anywhere but rbp, as in longjmp, an unwinder or a switch of stacks. */
+bool zs_disasm_switches_stack(const uint8_t *bytes, size_t size);
+
 /* N, if the instruction rounds a 64-bit register down to a multiple of N; else 0. */
 uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size);
 

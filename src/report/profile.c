@@ -27,7 +27,7 @@ static void filter_sites(struct zs_profile *profile, const struct zs_request *re
     profile->sites.count = kept;
 }
 
-static void merge_sites(struct zs_profile *profile)
+void zs_profile_merge_sites(struct zs_profile *profile)
 {
     zs_vec_sort(&profile->sites, by_place);
     size_t kept = 0;
@@ -111,7 +111,7 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_request *reque
 {
     profile->selects_inlines = request->function && request->inlines && !request->callees;
     filter_sites(profile, request);
-    merge_sites(profile);
+    zs_profile_merge_sites(profile);
     if (!rank_functions(profile) || (request->module && !keep_selected_modules(profile)) ||
         !zs_calltree_finish(&profile->tree, zs_program_function_count(profile->program)))
         return zs_fail_memory(error);

@@ -43,6 +43,8 @@ struct zs_profile {
  * --callees, whoever fills the profile applies --function. */
 int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
                       struct zs_error *error);
+/* Merges the repeats so far, to save memory. Every site must have its function. */
+void zs_profile_merge_sites(struct zs_profile *profile);
 void zs_profile_free(struct zs_profile *profile);
 
 /* The first site at or after an address of a function, or NULL. */

@@ -114,6 +114,11 @@ void zs_program_add_symbol(struct zs_program *program, uint32_t module,
     struct zs_module_state *state = program->modules.items[module];
     struct zs_symbol copy = *symbol;
     copy.name = zs_program_intern(program, symbol->name);
+    /* Each of many traces of one program brings the same names again. */
+    const uint64_t *known = zs_map_find(&state->functions, copy.address);
+    if (known && program->functions.items[*known]->symbol == copy.name &&
+        program->functions.items[*known]->size == copy.size)
+        return;
     if (!zs_vec_push(&state->symbols, copy) ||
         !zs_spans_add(&state->spans, copy.address, copy.address + copy.size,
                       state->symbols.count - 1))

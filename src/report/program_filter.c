@@ -108,7 +108,12 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
     if (!images)
         return zs_fail_memory(error);
     size_t count = 0;
-    if (search_images(program, images, &count)) {
+    bool defined = search_images(program, images, &count);
+    if (defined && program->request->inputs && program->request->inputs->kind == ZS_INPUT_SURVEY) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "function '%s' has no samples, though it may have run", pattern);
+        zs_error_advise(error, "sample for longer or more often, or trace it");
+    } else if (defined) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was never called in the recording",
                      pattern);
         zs_error_advise(error, "`--view functions` lists those that were; add --inlines to take in "

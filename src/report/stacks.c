@@ -11,7 +11,15 @@ struct function_state {
     uint32_t owner;  /* itself, or the function whose cold part it is */
     uint32_t newest; /* 1 + the index of its newest frame, or 0 */
     uint32_t armed;  /* how many of its frames have called setjmp */
-    bool is_glue, is_setjmp;
+    bool is_glue, is_setjmp, is_made_up, switches_stack;
+};
+
+/* What the walk needs of an instruction, in one place because it is read for every run. */
+struct step {
+    uint32_t function; /* the owner */
+    uint8_t stretch;   /* how many instructions from here leave the stack as it is */
+    uint8_t flow;
+    bool is_entry;
 };
 
 struct slot {
@@ -31,7 +39,7 @@ struct interruption {
 struct zs_stacks {
     const struct zs_recording *recording;
     struct function_state *functions;
-    uint32_t *stretch; /* by id: how many instructions from there leave the stack as it is */
+    struct step *steps; /* by id */
 
     const struct zs_stack_visitor *visitor;
     struct zs_error *error;
@@ -68,20 +76,29 @@ static void describe_functions(struct zs_stacks *stacks, uint32_t count)
             .owner = i,
             .is_glue = is_binder || zs_name_is_plt_stub(name),
             .is_setjmp = strstr(name, "setjmp"),
+            .is_made_up = zs_name_is_made_up(name),
         };
     }
     join_cold_parts(stacks, count);
 }
 
-static void measure_stretches(struct zs_stacks *stacks)
+static void describe_steps(struct zs_stacks *stacks)
 {
     const struct zs_recording *recording = stacks->recording;
-    const struct zs_trace_insn *insns = recording->info->insns;
-    for (uint32_t id = recording->info->insn_count; id-- > 0;) {
-        bool ends = id + 1 == recording->info->insn_count || insns[id + 1].first == id + 1 ||
-                    zs_flow_is_call(insns[id].flow) || insns[id].flow == ZS_FLOW_RETURN ||
-                    recording->functions[id] != recording->functions[id + 1];
-        stacks->stretch[id] = ends ? 1 : stacks->stretch[id + 1] + 1;
+    const struct zs_trace_info *info = recording->info;
+    for (uint32_t id = info->insn_count; id-- > 0;) {
+        struct step *step = &stacks->steps[id];
+        step->function = stacks->functions[recording->functions[id]].owner;
+        step->flow = info->insns[id].flow;
+        const struct zs_function *function =
+            zs_program_function(recording->program, step->function);
+        step->is_entry = function->size && function->address == zs_recording_address(recording, id);
+        bool ends = id + 1 == info->insn_count || info->insns[id + 1].first == id + 1 ||
+                    zs_flow_is_call(step->flow) || step->flow == ZS_FLOW_RETURN ||
+                    step[1].function != step->function;
+        step->stretch = ends ? 1 : (uint8_t)(step[1].stretch + 1);
+        if (zs_disasm_switches_stack(zs_trace_insn_bytes(info, id), info->insns[id].length))
+            stacks->functions[step->function].switches_stack = true;
     }
 }
 
@@ -93,13 +110,13 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
     uint32_t count = zs_program_function_count(recording->program);
     stacks->recording = recording;
     stacks->functions = calloc(count, sizeof *stacks->functions);
-    stacks->stretch = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->stretch);
-    if (!stacks->functions || !stacks->stretch) {
+    stacks->steps = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->steps);
+    if (!stacks->functions || !stacks->steps) {
         zs_stacks_free(stacks);
         return NULL;
     }
     describe_functions(stacks, count);
-    measure_stretches(stacks);
+    describe_steps(stacks);
     return stacks;
 }
 
@@ -110,7 +127,7 @@ void zs_stacks_free(struct zs_stacks *stacks)
     zs_vec_free(&stacks->slots);
     zs_vec_free(&stacks->interruptions);
     free(stacks->functions);
-    free(stacks->stretch);
+    free(stacks->steps);
     free(stacks);
 }
 
@@ -121,14 +138,12 @@ static struct slot *top(const struct zs_stacks *stacks)
 
 static uint32_t function_of(const struct zs_stacks *stacks, uint32_t id)
 {
-    return stacks->functions[stacks->recording->functions[id]].owner;
+    return stacks->steps[id].function;
 }
 
 static bool is_entry(const struct zs_stacks *stacks, uint32_t id)
 {
-    const struct zs_function *function =
-        zs_program_function(stacks->recording->program, function_of(stacks, id));
-    return function->size && function->address == zs_recording_address(stacks->recording, id);
+    return stacks->steps[id].is_entry;
 }
 
 static int push(struct zs_stacks *stacks, struct zs_frame frame, uint64_t return_address)
@@ -200,24 +215,25 @@ static int replace_top(struct zs_stacks *stacks, uint32_t id)
 static int jump(struct zs_stacks *stacks, uint32_t id)
 {
     const struct slot *from = top(stacks);
+    const struct step *source = &stacks->steps[stacks->previous];
     const struct function_state *function = &stacks->functions[function_of(stacks, id)];
     if (from->frame.function == function_of(stacks, id))
         return ZS_OK;
     if (from->is_glue)
         return replace_top(stacks, id);
-    if (function->newest && !is_entry(stacks, id) && !function->is_glue) {
-        bool within_call = function->newest > from->base;
-        if (within_call)
-            pop_to(stacks, function->newest, ZS_LEAVE_RETURNED);
-        else
-            unwind_into(stacks, function);
-        return ZS_OK;
-    }
     /* Functions that jump to each other for ever, as an interpreter's do, use no stack. */
     if (function->newest > from->base) {
         pop_to(stacks, function->newest, ZS_LEAVE_RETURNED);
-        return replace_top(stacks, id);
+        return is_entry(stacks, id) ? replace_top(stacks, id) : ZS_OK;
     }
+    if (function->newest && !is_entry(stacks, id) && source->flow == ZS_FLOW_INDIRECT_JUMP &&
+        stacks->functions[source->function].switches_stack) {
+        unwind_into(stacks, function);
+        return ZS_OK;
+    }
+    /* In a stripped file, only the way in shows that this is a cold part. */
+    if (function->is_made_up && (!is_entry(stacks, id) || source->flow == ZS_FLOW_CONDITIONAL))
+        return ZS_OK;
     return enter(stacks, id, ZS_CALL_TAIL, from->return_address);
 }
 
@@ -281,13 +297,13 @@ static int arrive(struct zs_stacks *stacks, uint32_t id)
         return begin_handler(stacks, id);
     if (stacks->previous == ZS_NO_INSN || !stacks->slots.count)
         return enter(stacks, id, is_entry(stacks, id) ? ZS_CALL_PLAIN : ZS_CALL_RESUMED, 0);
-    uint8_t flow = stacks->recording->info->insns[stacks->previous].flow;
+    uint8_t flow = stacks->steps[stacks->previous].flow;
     if (zs_flow_is_call(flow))
         return call(stacks, id);
     if (flow == ZS_FLOW_RETURN)
         return return_to(stacks, id);
-    const uint32_t *functions = stacks->recording->functions;
-    return functions[id] == functions[stacks->previous] ? ZS_OK : jump(stacks, id);
+    return function_of(stacks, id) == function_of(stacks, stacks->previous) ? ZS_OK
+                                                                            : jump(stacks, id);
 }
 
 static int take_marker(struct zs_stacks *stacks, const struct zs_run *run)
@@ -311,24 +327,25 @@ static int take_marker(struct zs_stacks *stacks, const struct zs_run *run)
     return ZS_OK;
 }
 
-static int take_run(struct zs_stacks *stacks, struct zs_run run, const struct zs_cursor *cursor)
+/* Uses up `run`, a stretch at a time. */
+static int take_run(struct zs_stacks *stacks, struct zs_run *run, const struct zs_cursor *cursor)
 {
     const struct zs_stack_visitor *visitor = stacks->visitor;
-    stacks->position = run.position;
-    if (!run.count) {
-        ZS_TRY(take_marker(stacks, &run));
-        return visitor->run ? visitor->run(visitor->context, &run, cursor) : ZS_OK;
+    stacks->position = run->position;
+    if (!run->count) {
+        ZS_TRY(take_marker(stacks, run));
+        return visitor->run ? visitor->run(visitor->context, run, cursor) : ZS_OK;
     }
-    for (uint32_t left = run.count; left; left -= run.count) {
-        run.count = ZS_MIN(left, stacks->stretch[run.first]);
-        int status = arrive(stacks, run.first);
+    for (uint32_t left = run->count; left; left -= run->count) {
+        run->count = ZS_MIN(left, stacks->steps[run->first].stretch);
+        int status = arrive(stacks, run->first);
         if (status == ZS_OK && visitor->run)
-            status = visitor->run(visitor->context, &run, cursor);
+            status = visitor->run(visitor->context, run, cursor);
         if (status != ZS_OK)
             return status;
-        run.first += run.count;
-        stacks->previous = run.first - 1;
-        stacks->position = run.position += run.count;
+        run->first += run->count;
+        stacks->previous = run->first - 1;
+        stacks->position = run->position += run->count;
     }
     return ZS_OK;
 }
@@ -346,7 +363,7 @@ int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
     struct zs_run run;
     int status;
     for (uint64_t runs = 1; (status = zs_cursor_next(cursor, &run, error)) > 0; runs++) {
-        if ((status = take_run(stacks, run, cursor)) != ZS_OK)
+        if ((status = take_run(stacks, &run, cursor)) != ZS_OK)
             break;
         if (runs % RUNS_BETWEEN_UPDATES == 0 && visitor->progress.update)
             visitor->progress.update(visitor->progress.context, run.position,

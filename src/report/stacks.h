@@ -1,9 +1,9 @@
 /* Follows the call stack of one thread of a trace.
  *
- * A trace has no stack pointer, so frames are matched by return address. A jump into the middle of
- * a function that is on the stack, as longjmp and exceptions make, unwinds to it. A tail call gets
- * a frame above its caller's. PLT stubs and the lazy binder get none, nor does a function's cold
- * part. */
+ * A trace has no stack pointer, so frames are matched by return address. Code that loads rsp and
+ * then jumps into the middle of a function on the stack, as longjmp and exceptions do, unwinds to
+ * it. A tail call gets a frame above its caller's. PLT stubs and the lazy binder get none, nor does
+ * a function's cold part. */
 #ifndef ZS_REPORT_STACKS_H
 #define ZS_REPORT_STACKS_H
 

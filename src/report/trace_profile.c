@@ -205,7 +205,11 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_request *r
             zs_request_is(request, ZS_FORMAT_CALLGRIND) ||
             (request->view == ZS_VIEW_CALLS && !zs_request_is(request, ZS_FORMAT_FOLDED)),
     };
-    for (size_t i = 0; i < traces->count; i++) {
+    for (size_t i = 0, merged = 0; i < traces->count; i++) {
+        if (profile->sites.count > 2 * merged) {
+            zs_profile_merge_sites(profile);
+            merged = profile->sites.count;
+        }
         ZS_TRY(count_recording(&traces->all[i], request, profile, edges, error));
         if (profile->has_tree)
             ZS_TRY(zs_recording_grow_tree(&traces->all[i], request, &profile->tree, error));

@@ -28,6 +28,10 @@ int zs_recording_tally_callees(const struct zs_recording *recording,
 int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_request *request,
                            struct zs_calltree *tree, struct zs_error *error);
 
+/* Adds the outermost calls of --function to `calls`. */
+int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_request *request,
+                             uint64_t *calls, struct zs_error *error);
+
 /* Calls `visit` with each run, and each marker, of the chosen threads that passes --last and, with
  * --callees, --function. It returns ZS_OK to go on; a positive number ends the walk well. */
 int zs_recording_each_run(const struct zs_recording *recording, const struct zs_request *request,

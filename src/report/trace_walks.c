@@ -7,10 +7,24 @@ static bool is_named(const struct zs_recording *recording, const struct zs_frame
     return zs_program_function(recording->program, frame->function)->named;
 }
 
+/* Keeps `thread` at the one being walked. */
+static int walk_threads(const struct zs_recording *recording, const struct zs_request *request,
+                        const struct zs_stack_visitor *visitor, uint32_t *thread,
+                        struct zs_error *error)
+{
+    struct zs_stacks *stacks = zs_stacks_new(recording);
+    int status = stacks ? ZS_OK : zs_fail_memory(error);
+    for (*thread = 0; status == ZS_OK && *thread < recording->info->thread_count; ++*thread)
+        if (zs_request_has_thread(request, *thread))
+            status = zs_stacks_walk(stacks, *thread, request->last, visitor, error);
+    zs_stacks_free(stacks);
+    return status;
+}
+
 struct run_filter {
     const struct zs_recording *recording;
     uint32_t thread;
-    uint64_t named_frames;
+    uint64_t named_frames, outermost_calls;
     int (*visit)(void *context, uint32_t thread, const struct zs_run *run,
                  const struct zs_cursor *cursor);
     void *context;
@@ -19,7 +33,8 @@ struct run_filter {
 static int filter_enter(void *context, struct zs_frame *frame)
 {
     struct run_filter *filter = context;
-    filter->named_frames += is_named(filter->recording, frame);
+    if (is_named(filter->recording, frame) && !filter->named_frames++)
+        filter->outermost_calls++;
     return ZS_OK;
 }
 
@@ -59,16 +74,25 @@ int zs_recording_each_run(const struct zs_recording *recording, const struct zs_
     struct run_filter filter = {.recording = recording, .visit = visit, .context = context};
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, filter_run, &filter,
                                              request->progress};
-    struct zs_stacks *stacks = NULL;
-    if (request->function && request->callees && !(stacks = zs_stacks_new(recording)))
-        return zs_fail_memory(error);
     int status = ZS_OK;
-    for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
-        if (zs_request_has_thread(request, filter.thread))
-            status = stacks ? zs_stacks_walk(stacks, filter.thread, request->last, &visitor, error)
-                            : visit_every_run(&filter, request->last, error);
-    zs_stacks_free(stacks);
+    if (request->function && request->callees)
+        status = walk_threads(recording, request, &visitor, &filter.thread, error);
+    else
+        for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
+            if (zs_request_has_thread(request, filter.thread))
+                status = visit_every_run(&filter, request->last, error);
     return status < 0 ? status : ZS_OK;
+}
+
+int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_request *request,
+                             uint64_t *calls, struct zs_error *error)
+{
+    struct run_filter filter = {.recording = recording};
+    const struct zs_stack_visitor visitor = {filter_enter, filter_leave, NULL, &filter,
+                                             request->progress};
+    ZS_TRY(walk_threads(recording, request, &visitor, &filter.thread, error));
+    *calls += filter.outermost_calls;
+    return ZS_OK;
 }
 
 struct tallier {
@@ -208,13 +232,8 @@ int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs
                             .error = error};
     const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, &grower,
                                              request->progress};
-    struct zs_stacks *stacks = zs_stacks_new(recording);
-    int status = stacks && zs_calltree_total(tree, zs_program_function_count(recording->program))
-                     ? ZS_OK
-                     : zs_fail_memory(error);
-    for (uint32_t thread = 0; status == ZS_OK && thread < recording->info->thread_count; thread++)
-        if (zs_request_has_thread(request, thread))
-            status = zs_stacks_walk(stacks, thread, request->last, &visitor, error);
-    zs_stacks_free(stacks);
-    return status;
+    if (!zs_calltree_total(tree, zs_program_function_count(recording->program)))
+        return zs_fail_memory(error);
+    uint32_t thread;
+    return walk_threads(recording, request, &visitor, &thread, error);
 }

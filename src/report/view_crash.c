@@ -338,6 +338,8 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         }
         show_stack(&scene);
         show_path(&scene);
+        zs_result_line(scene.result, ZS_TONE_STRONG, "Next");
+        zs_suggest_view(request, ZS_VIEW_SUMMARY, NULL, "the totals and the hottest functions");
     }
     zs_crash_story_free(&scene.story);
     return status;

@@ -56,8 +56,8 @@ static void show_ending(const struct zs_traces *traces, struct zs_result *result
                    zs_toned(ZS_TONE_BAD, zs_text(signal ? zs_signal_name(signal, name) : NULL)));
 }
 
-void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile *profile,
-                          const struct zs_request *request)
+int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile *profile,
+                         const struct zs_request *request, struct zs_error *error)
 {
     struct zs_result *result = request->result;
     const struct zs_trace_info *first = traces->all->info;
@@ -66,7 +66,10 @@ void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profil
         const struct zs_trace_info *info = traces->all[i].info;
         bool all = request->thread == ZS_ALL_THREADS;
         threads += all ? info->thread_count : 1;
-        calls += all ? info->calls : info->threads[request->thread].calls;
+        if (request->function)
+            ZS_TRY(zs_recording_count_calls(&traces->all[i], request, &calls, error));
+        else
+            calls += all ? info->calls : info->threads[request->thread].calls;
         bytes += info->file_bytes;
     }
     char command[ZS_COMMAND_TEXT_SIZE];
@@ -74,9 +77,9 @@ void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profil
         zs_result_fact(result, "traces", NULL, zs_count(traces->count));
     zs_result_fact(result, "command", first->command[0] && traces->count == 1 ? NULL : ZS_HIDDEN,
                    zs_text(zs_command_text(first->command, command)));
-    zs_result_fact(result, "function", first->function ? NULL : ZS_HIDDEN,
-                   zs_text(first->function));
-    zs_result_fact(result, "calls", first->function || calls ? NULL : ZS_HIDDEN, zs_count(calls));
+    const char *function = request->function ? request->function : first->function;
+    zs_result_fact(result, "function", function ? NULL : ZS_HIDDEN, zs_text(function));
+    zs_result_fact(result, "calls", function || calls ? NULL : ZS_HIDDEN, zs_count(calls));
     if (zs_result_for_people(result))
         zs_result_fact(
             result, "complete", NULL,
@@ -90,6 +93,7 @@ void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profil
                    zs_flag(first->memory));
     zs_result_fact(result, "cpu", ZS_HIDDEN, zs_text(first->cpu.brand));
     zs_result_fact(result, "file_bytes", "file size", zs_bytes(bytes));
+    return ZS_OK;
 }
 
 int zs_profile_show_modules(const struct zs_profile *profile, struct zs_result *result,
@@ -136,7 +140,7 @@ static int show_summary(const struct zs_traces *traces, const struct zs_profile 
                         const struct zs_request *request, struct zs_error *error)
 {
     zs_result_begin(request->result, ZS_EVIDENCE_EXACT, "Trace summary");
-    zs_traces_show_facts(traces, profile, request);
+    ZS_TRY(zs_traces_show_facts(traces, profile, request, error));
     ZS_TRY(zs_profile_show_modules(profile, request->result, error));
     zs_profile_show_hottest(profile, request, HOTTEST);
     suggest_next(profile, request);

@@ -1,6 +1,8 @@
 /* Chooses the view. */
 #include "report/views.h"
 
+#include <signal.h>
+
 #include "report/export.h"
 #include "report/survey.h"
 #include "report/trace_profile.h"
@@ -54,9 +56,16 @@ static int show_profile(const struct zs_traces *traces, struct zs_request *reque
     if (status == ZS_OK)
         status = zs_profile_show(&profile, request, error);
     if (status == ZS_OK && is_page(request))
-        zs_traces_show_facts(traces, &profile, request);
+        status = zs_traces_show_facts(traces, &profile, request, error);
     zs_profile_free(&profile);
     return status;
+}
+
+/* Ctrl-C is how people end a recording. */
+static bool crashed(const struct zs_traces *traces)
+{
+    int signal = zs_recording_fatal_signal(traces->all);
+    return traces->count == 1 && traces->all->info->thread_count && signal && signal != SIGINT;
 }
 
 static int show_view(const struct zs_traces *traces, struct zs_request *request,
@@ -77,8 +86,8 @@ static int show_view(const struct zs_traces *traces, struct zs_request *request,
         return zs_view_coverage(traces, request, error);
     if (zs_profile_can_show(request))
         return show_profile(traces, request, error);
-    if (!request->view_given && zs_request_is(request, ZS_FORMAT_TEXT) && traces->count == 1 &&
-        zs_recording_fatal_signal(traces->all))
+    if (!request->view_given && request->view == ZS_VIEW_SUMMARY &&
+        zs_request_is(request, ZS_FORMAT_TEXT) && crashed(traces))
         request->view = ZS_VIEW_CRASH;
     if (traces->count > 1 && !views[request->view].merges)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu",

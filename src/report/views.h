@@ -22,7 +22,7 @@ zs_trace_view zs_view_summary, zs_view_insns, zs_view_blocks, zs_view_edges, zs_
     zs_view_coverage, zs_view_dump;
 
 /* The facts of a summary: what ran, how much, and how it ended. */
-void zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile *profile,
-                          const struct zs_request *request);
+int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile *profile,
+                         const struct zs_request *request, struct zs_error *error);
 
 #endif

@@ -85,6 +85,12 @@ class Calls(Case):
         self.assertIn("demo::measure<...>(std::map<...> const&);", text)
         self.assertIn(calls[5]["function"], self.text("report", self.recording, "--view", "calls", "--full-names"))
 
+    def test_the_cold_parts_of_a_stripped_program_unwind_nothing(self):
+        trace = self.trace(self.need("/usr/bin/python3"), "-S", "-c", "import os")
+        calls = self.json("report", trace, "--view", "calls", "--function", "Py_BytesMain")["calls"]
+        self.assertGreater(len(calls), 1000)
+        self.assertEqual([c["function"] for c in calls if c["unwound"] or c["kind"] == "resumed"], [])
+
     def test_switching_stacks_does_not_pile_up_frames(self):
         calls = self.tree("c", 500)
         self.assertEqual(sum(c["calls"] for c in calls if c["function"] == "leaf"), 501)

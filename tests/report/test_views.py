@@ -49,6 +49,11 @@ class Counts(Case):
                 self.assertCountEqual(
                     self.view(whole, view, "--function", "catcher", "--callees"), self.view(part, view))
 
+    def test_a_summary_of_one_function_counts_its_outermost_calls(self):
+        trace = self.trace(program("calls.c"), "m", 10)
+        self.assertEqual(self.json("report", trace, "--function", "odd")["calls"], 1)
+        self.assertEqual(self.json("report", self.trace(program("calls.c"), "r", 7), "--function", "leaf")["calls"], 8)
+
     def test_functions_agree_with_callgrind(self):
         binary = program("calls.c", "-static")
         self.run_command(self.need("valgrind"), "--tool=callgrind", "--callgrind-out-file=out",
