@@ -12,6 +12,7 @@
 #include "base/util.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
+#define PERF_BUILD_ID_SIZE 20
 #define CRC32_POLYNOMIAL UINT32_C(0xedb88320)
 
 void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT])
@@ -23,8 +24,9 @@ void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT
 
 bool zs_build_id_equal(const struct zs_build_id *a, const struct zs_build_id *b)
 {
-    /* Old perf.data files pad a short id with zeroes, and do not store its length. */
-    for (size_t i = 0; i < sizeof a->bytes; i++)
+    /* perf.data cuts a long id short, and its older versions pad a short one with zeroes. */
+    bool may_be_cut = a->size == PERF_BUILD_ID_SIZE || b->size == PERF_BUILD_ID_SIZE;
+    for (size_t i = 0; i < (may_be_cut ? PERF_BUILD_ID_SIZE : sizeof a->bytes); i++)
         if ((i < a->size ? a->bytes[i] : 0) != (i < b->size ? b->bytes[i] : 0))
             return false;
     return true;

@@ -135,6 +135,8 @@ void zs_comparison_show(const struct zs_comparison *comparison, const struct zs_
                    unknown
                        ? zs_null()
                        : zs_toned(first->kind ? ZS_TONE_BAD : ZS_TONE_GOOD, zs_flag(!first->kind)));
+    if (unknown)
+        zs_request_fail_gate(request, "the gate cannot pass: no instructions were compared");
     if (!first->kind) {
         zs_result_fact(result, "first_divergence", ZS_HIDDEN, zs_null());
         return;

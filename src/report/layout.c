@@ -89,7 +89,7 @@ static bool match_argument(struct zs_layout *layout, uint64_t shift)
         if (shift == layout->argument_shifts[i] ||
             is_rounded(layout, shift, layout->argument_shifts[i]))
             return true;
-    if (layout->argument_shift_count == ZS_ARGUMENT_SHIFTS)
+    if (layout->argument_shift_count == (layout->arguments_differ ? ZS_ARGUMENT_SHIFTS : 1))
         return false;
     layout->argument_shifts[layout->argument_shift_count++] = shift;
     layout->learnt++;

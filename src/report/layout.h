@@ -23,6 +23,7 @@ struct zs_layout {
     uint64_t stack_pointer, stack_shift;
     uint64_t argument_shifts[ZS_ARGUMENT_SHIFTS];
     size_t argument_shift_count;
+    bool arguments_differ; /* in length */
 
     uint64_t alignment;     /* the largest to which the program has rounded a pointer */
     uint64_t frame_shift;   /* of the stack pointer at the latest call or return */

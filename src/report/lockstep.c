@@ -329,8 +329,18 @@ static void note_trust(const struct comparer *comparer, struct zs_result *result
                        layout->rounded, (int)layout->alignment);
 }
 
+static size_t length_of_arguments(const struct side *side)
+{
+    size_t length = 0;
+    for (const char *const *word = side->recording->info->command; *word; word++)
+        length += strlen(*word) + 1;
+    return length;
+}
+
 static int compare(struct comparer *comparer)
 {
+    comparer->layout.arguments_differ =
+        length_of_arguments(&comparer->sides[0]) != length_of_arguments(&comparer->sides[1]);
     uint32_t threads = 0;
     for (struct side *side = comparer->sides; side < comparer->sides + 2; side++) {
         if (comparer->addresses && !side->recording->info->memory) {

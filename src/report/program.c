@@ -7,6 +7,8 @@
 
 #define UNKNOWN_NAME "[unknown]"
 
+enum { MOST_IMAGE_NOTES = 5 };
+
 const char *zs_program_intern(struct zs_program *program, const char *text)
 {
     const char *stored = text ? zs_intern(&program->texts, text) : NULL;
@@ -171,12 +173,17 @@ struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t m
 struct zs_image *zs_program_image(struct zs_program *program, uint32_t module)
 {
     struct zs_module_state *state = program->modules.items[module];
-    if (!zs_program_image_quietly(program, module) && state->problem && program->request->result)
-        zs_result_note(program->request->result,
+    struct zs_result *result = program->request->result;
+    if (zs_program_image_quietly(program, module) || !state->problem || !result)
+        return state->image;
+    if (program->image_notes++ < MOST_IMAGE_NOTES)
+        zs_result_note(result,
                        "%s, so its symbols and source lines are not used; --symfs DIR names a copy",
                        state->problem);
+    else
+        zs_result_note(result, "more modules are missing or have changed");
     state->problem = NULL;
-    return state->image;
+    return NULL;
 }
 
 static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t module,

@@ -31,7 +31,7 @@ struct zs_program {
     struct zs_intern texts;
     /* These are keyed by the address of an interned text. */
     struct zs_map spellings, matches, source_files;
-    size_t source_notes;
+    size_t image_notes, source_notes;
 };
 
 /* Never NULL unless `text` is. */

@@ -46,9 +46,11 @@ static void show_source(struct annotator *annotator, const struct zs_listing_row
     show_remark(annotator, ZS_TONE_STRONG, text);
 }
 
+/* 0.0 is kept for never, and 100.0 for always. */
 static double taken_percent(const struct zs_site *site)
 {
-    return 100.0 * (double)site->taken / (double)(site->taken + site->not_taken);
+    double percent = 100.0 * (double)site->taken / (double)(site->taken + site->not_taken);
+    return site->taken && site->not_taken ? ZS_MAX(0.1, ZS_MIN(percent, 99.9)) : percent;
 }
 
 static void show_instruction(const struct annotator *annotator, const struct zs_listing_row *row)

@@ -177,6 +177,13 @@ class ConstantTime(Case):
         first = self.json("diff", *traces, "--same", "path", "--function", "check", status=GATE)["first_divergence"]
         self.assertEqual(first["line"], line_of("secrets.c", "branch"))
 
+    def test_comparing_nothing_does_not_pass(self):
+        trace = self.trace(program("calls.c"), "l", options=["--function", "scenario"])
+        result = self.zenscope("diff", trace, trace, "--same", "path", "--function", "_dl_fixup", status=None)
+        if "unknown function" in result.stderr:
+            self.skipTest("the dynamic loader has no symbols")
+        self.assertEqual((result.returncode, "no instructions" in result.stderr), (GATE, True))
+
     def test_a_trace_that_goes_on_is_not_the_same(self):
         once, twice = (self.trace(program("calls.c"), "r", n, options=["--function", "other"]) for n in (1, 2))
         first = self.json("diff", once, twice, "--same", "path", status=GATE)["first_divergence"]
