@@ -62,9 +62,6 @@ static void forward_signals(void *context, pid_t pid)
 {
     (void)context;
     zs_signals_forward_to(pid);
-    /* One that came before there was a program to pass it to. */
-    if (zs_interrupted)
-        kill(pid, zs_interrupted);
 }
 
 static int record(const struct zs_invocation *call, struct outcome *outcome, struct zs_error *error)

@@ -43,7 +43,11 @@ static int explain_refusal(pid_t tid, int cause, struct zs_error *error)
     const char *remedy = "run as root, or with CAP_SYS_PTRACE";
     int64_t scope = zs_sysfs_number(0, ZS_SYSCTL_KERNEL "/yama/ptrace_scope");
     bool own_child = zs_tracee_status(tid, "PPid") == getpid();
-    if (zs_tracee_status(tid, "TracerPid") > 0) {
+    /* A request about no process at all gets ESRCH, unless it never reaches ptrace. */
+    if (ptrace(PTRACE_CONT, 0, NULL, NULL) < 0 && errno != ESRCH) {
+        gate = "a seccomp filter forbids it";
+        remedy = "allow ptrace in the sandbox, as with docker run --cap-add SYS_PTRACE";
+    } else if (zs_tracee_status(tid, "TracerPid") > 0) {
         gate = "the process already has a tracer or debugger";
         remedy = "run it without that tool";
     } else if (scope == 3) {
@@ -52,9 +56,6 @@ static int explain_refusal(pid_t tid, int cause, struct zs_error *error)
     } else if (geteuid() != 0 && (scope == 2 || (scope == 1 && !own_child))) {
         gate = "kernel.yama.ptrace_scope forbids it";
         remedy = "run as root, or sysctl kernel.yama.ptrace_scope=0";
-    } else if (zs_tracee_status(getpid(), "Seccomp") > 0 && (own_child || cause != EPERM)) {
-        gate = "a seccomp filter forbids it";
-        remedy = "allow ptrace in the sandbox, as with docker run --cap-add SYS_PTRACE";
     } else if (own_child) {
         gate = "a security module forbids it";
     }
