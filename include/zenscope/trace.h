@@ -139,6 +139,11 @@ ZS_API int zs_trace_iterate(const struct zs_trace *trace,
                             bool (*visit)(void *context, const struct zs_instruction *instruction),
                             void *context, struct zs_error *error);
 
+/* Writes the offsets of the first `count` instructions, several times as fast. ZS_ERR_ARGUMENT if
+ * the trace has fewer. */
+ZS_API int zs_trace_list(const struct zs_trace *trace, uint64_t *offsets, size_t count,
+                         struct zs_error *error);
+
 /* Writes a file for `zenscope report`. An existing file is replaced whole or not at all. */
 ZS_API int zs_trace_save(const struct zs_trace *trace, const char *path, struct zs_error *error);
 

@@ -2,17 +2,32 @@
 
 #include <asmtest_trace_auto.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/map.h"
+#include "base/util.h"
+
+/* Filling a long buffer costs less than the faults of its small pages. */
+static uint64_t *new_buffer(size_t capacity)
+{
+    enum { HUGE_PAGE_SIZE = 2 << 20 };
+    uint64_t *buffer = capacity ? calloc(capacity, sizeof *buffer) : NULL;
+    uint64_t start = zs_align_up((uintptr_t)buffer, HUGE_PAGE_SIZE);
+    if (buffer && start + HUGE_PAGE_SIZE <= (uintptr_t)(buffer + capacity))
+        madvise((void *)start,
+                zs_align_down((uintptr_t)(buffer + capacity) - start, HUGE_PAGE_SIZE),
+                MADV_HUGEPAGE);
+    return buffer;
+}
 
 asmtest_trace_t *asmtest_trace_new(size_t insns_cap, size_t blocks_cap)
 {
     asmtest_trace_t *trace = malloc(sizeof *trace);
     if (!trace)
         return NULL;
-    *trace = (asmtest_trace_t){.insns = insns_cap ? calloc(insns_cap, sizeof(uint64_t)) : NULL,
+    *trace = (asmtest_trace_t){.insns = new_buffer(insns_cap),
                                .insns_cap = insns_cap,
-                               .blocks = blocks_cap ? calloc(blocks_cap, sizeof(uint64_t)) : NULL,
+                               .blocks = new_buffer(blocks_cap),
                                .blocks_cap = blocks_cap};
     if ((trace->insns || !insns_cap) && (trace->blocks || !blocks_cap))
         return trace;
@@ -59,20 +74,15 @@ int zs_compat_status(int status)
     }
 }
 
-static bool list_instruction(void *context, const struct zs_instruction *instruction)
-{
-    asmtest_trace_t *to = context;
-    to->insns[to->insns_len++] = instruction->offset;
-    return to->insns_len < to->insns_cap;
-}
-
 /* These two return whether everything fitted. */
 static bool list_instructions(asmtest_trace_t *to, const struct zs_trace *from)
 {
-    size_t before = to->insns_len;
-    if (to->insns_len < to->insns_cap)
-        zs_trace_iterate(from, list_instruction, to, NULL);
-    return to->insns_len - before == zs_trace_summarize(from)->instructions;
+    uint64_t total = zs_trace_summarize(from)->instructions;
+    size_t count = to->insns_len < to->insns_cap ? ZS_MIN(total, to->insns_cap - to->insns_len) : 0;
+    if (zs_trace_list(from, to->insns + to->insns_len, count, NULL) != ZS_OK)
+        return false;
+    to->insns_len += count;
+    return count == total;
 }
 
 static bool list_blocks(asmtest_trace_t *to, const struct zs_trace_summary *from)

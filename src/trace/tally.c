@@ -29,11 +29,16 @@ struct counting {
     _Atomic bool failed;
 };
 
+struct pair_set {
+    struct zs_map indices; /* plus one, by pair_key() */
+    ZS_VEC(struct zs_pair) list;
+};
+
 struct worker {
     struct counting *counting;
     struct zs_progress progress;
     pthread_t thread;
-    struct zs_map pairs; /* previous word and word, to a count */
+    struct pair_set pairs;
     struct zs_error error;
 };
 
@@ -42,12 +47,32 @@ static uint64_t pair_key(uint32_t previous, uint32_t word)
     return (uint64_t)previous << 32 | word;
 }
 
-static bool add_pair(struct zs_map *pairs, uint64_t key, uint64_t count)
+/* For a whole record, or a marker. */
+static bool add_pair(struct pair_set *pairs, struct zs_pair pair)
 {
-    uint64_t *sum = zs_map_insert(pairs, key);
-    if (sum)
-        *sum += count;
-    return sum;
+    uint64_t *index = zs_map_insert(&pairs->indices, pair_key(pair.previous, pair.last));
+    if (index && *index) {
+        struct zs_pair *known = &pairs->list.items[*index - 1];
+        known->count += pair.count;
+        known->order = ZS_MIN(known->order, pair.order);
+        return true;
+    }
+    if (!index || !zs_vec_push(&pairs->list, pair))
+        return false;
+    *index = pairs->list.count;
+    return true;
+}
+
+static void free_pairs(struct pair_set *pairs)
+{
+    zs_map_free(&pairs->indices);
+    zs_vec_free(&pairs->list);
+}
+
+/* A chunk makes its links in the order in which they first occur. */
+static uint64_t order_of(const struct counting *counting, const struct task *task, uint32_t link)
+{
+    return (uint64_t)(task - counting->tasks.items) << 32 | link;
 }
 
 static void count_stretch(const uint32_t *links, size_t length, uint32_t times, uint32_t *counts)
@@ -98,7 +123,12 @@ static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struc
         const struct zs_node *from = &unpacker->nodes[unpacker->links[i].from];
         const struct zs_node *to = &unpacker->nodes[unpacker->links[i].to];
         instructions += (uint64_t)counts[i] * to->instructions;
-        if (counts[i] && !add_pair(&worker->pairs, pair_key(from->word, to->word), counts[i]))
+        struct zs_pair pair = {.previous = from->word,
+                               .first = to->word - (to->instructions ? to->instructions - 1 : 0),
+                               .last = to->word,
+                               .count = counts[i],
+                               .order = order_of(worker->counting, task, i)};
+        if (pair.count > 0 && !add_pair(&worker->pairs, pair))
             return zs_fail_memory(&worker->error);
     }
     if (instructions != task->chunk->instructions)
@@ -157,10 +187,10 @@ static int run_workers(struct worker *workers, size_t wanted, struct zs_error *e
     for (size_t i = 0; i < count; i++) {
         if (i > 0) {
             pthread_join(workers[i].thread, NULL);
-            zs_map_each (entry, &workers[i].pairs)
-                if (!add_pair(&workers[0].pairs, entry->key, entry->value))
+            zs_vec_each (pair, &workers[i].pairs.list)
+                if (!add_pair(&workers[0].pairs, *pair))
                     status = zs_fail_memory(error);
-            zs_map_free(&workers[i].pairs);
+            free_pairs(&workers[i].pairs);
         }
         if (workers[i].error.status != ZS_OK) {
             status = workers[i].error.status;
@@ -171,11 +201,6 @@ static int run_workers(struct worker *workers, size_t wanted, struct zs_error *e
     return status;
 }
 
-static uint32_t first_of(const struct zs_trace_info *info, uint32_t word)
-{
-    return zs_word_is_marker(word) ? word : info->insns[word].first;
-}
-
 static int compare_pairs(const void *left, const void *right)
 {
     const struct zs_pair *a = left, *b = right;
@@ -183,50 +208,34 @@ static int compare_pairs(const void *left, const void *right)
     return a_key != b_key ? ZS_COMPARE(a_key, b_key) : ZS_COMPARE(a->first, b->first);
 }
 
-static void sort_and_merge(struct zs_tally *tally)
-{
-    qsort(tally->pairs, tally->pair_count, sizeof *tally->pairs, compare_pairs);
-    size_t kept = 0;
-    for (size_t i = 0; i < tally->pair_count; i++) {
-        if (kept > 0 && compare_pairs(&tally->pairs[kept - 1], &tally->pairs[i]) == 0)
-            tally->pairs[kept - 1].count += tally->pairs[i].count;
-        else
-            tally->pairs[kept++] = tally->pairs[i];
-    }
-    tally->pair_count = kept;
-}
-
-static bool list_pairs(const struct counting *counting, struct zs_map *pairs,
+/* Adds the pair that leads into each chunk, and hands them all to the tally. */
+static bool list_pairs(const struct counting *counting, struct pair_set *pairs,
                        struct zs_tally *tally)
 {
-    const struct zs_trace_info *info = &counting->reader->facts.info;
-    ZS_VEC(struct zs_pair) list = {0};
+    const struct zs_trace_insn *insns = counting->reader->facts.info.insns;
     uint32_t previous = ZS_WORD_NONE;
-    bool listed = zs_vec_reserve(&list, 1);
     zs_vec_each (task, &counting->tasks) {
         if (task->starts_thread)
             previous = ZS_WORD_NONE;
         if (task->first_word == ZS_WORD_NONE)
             continue;
-        struct zs_pair pair = {
-            .previous = previous, .first = task->first, .last = task->first_word, .count = 1};
-        listed &= task->first == first_of(info, pair.last)
-                      ? add_pair(pairs, pair_key(previous, pair.last), 1)
-                      : zs_vec_push(&list, pair);
+        struct zs_pair pair = {.previous = previous,
+                               .first = task->first,
+                               .last = task->first_word,
+                               .count = 1,
+                               .order = order_of(counting, task, 0)};
+        bool whole = zs_word_is_marker(pair.last) || pair.first == insns[pair.last].first;
+        if (!(whole ? add_pair(pairs, pair) : zs_vec_push(&pairs->list, pair)))
+            return false;
         previous = task->last_word;
     }
-    zs_map_each (entry, pairs) {
-        uint32_t word = (uint32_t)entry->key;
-        listed &= zs_vec_push(&list, (struct zs_pair){.previous = (uint32_t)(entry->key >> 32),
-                                                      .first = first_of(info, word),
-                                                      .last = word,
-                                                      .count = entry->value});
-    }
-    tally->pairs = list.items;
-    tally->pair_count = list.count;
-    if (listed)
-        sort_and_merge(tally);
-    return listed;
+    if (!zs_vec_reserve(&pairs->list, 1))
+        return false;
+    zs_vec_sort(&pairs->list, compare_pairs);
+    tally->pairs = pairs->list.items;
+    tally->pair_count = pairs->list.count;
+    pairs->list.items = NULL;
+    return true;
 }
 
 /* Notes where each record starts and ends; a running sum then gives the counts. */
@@ -259,7 +268,7 @@ static int count_tasks(struct counting *counting, struct zs_progress progress,
     if (status == ZS_OK && !(list_pairs(counting, &workers[0].pairs, tally) &&
                              count_instructions(&counting->reader->facts.info, tally)))
         status = zs_fail_memory(error);
-    zs_map_free(&workers[0].pairs);
+    free_pairs(&workers[0].pairs);
     tally->instructions = counting->total;
     return status;
 }

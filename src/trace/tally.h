@@ -24,6 +24,7 @@ struct zs_pair {
      * For a marker, both hold its word. */
     uint32_t first, last;
     uint64_t count;
+    uint64_t order; /* without `last`: of one thread's pairs, a lower one first occurred earlier */
 };
 
 struct zs_tally {

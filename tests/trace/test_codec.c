@@ -56,6 +56,24 @@ static uint32_t as_written(const struct zs_trace_info *info, uint32_t word)
                : (uint32_t)((info->insns[word].address - synthetic_address(0)) / 6);
 }
 
+static void compare_order(const struct synthetic *trace, const struct zs_trace_info *info,
+                          uint32_t thread, const struct zs_tally *tally)
+{
+    struct zs_map orders = {0};
+    for (const struct zs_pair *pair = tally->pairs; pair < tally->pairs + tally->pair_count; pair++)
+        *zs_map_insert(&orders, (uint64_t)as_written(info, pair->previous) << 32 |
+                                    as_written(info, pair->last)) = pair->order + 1;
+    uint64_t previous = ZS_WORD_NONE, latest = 0;
+    zs_vec_each (event, &trace->threads[thread]) {
+        uint64_t *order = zs_map_find(&orders, previous << 32 | event->word);
+        assert_true(*order == 0 || *order > latest);
+        latest = *order ? *order : latest;
+        *order = 0;
+        previous = event->word;
+    }
+    zs_map_free(&orders);
+}
+
 static void compare_tally(const struct synthetic *trace, const struct zs_reader *reader,
                           uint32_t wanted, uint64_t last)
 {
@@ -89,6 +107,8 @@ static void compare_tally(const struct synthetic *trace, const struct zs_reader 
                                    as_written(info, pair->last)) -= pair->count;
     zs_map_each (entry, &pairs)
         assert_int_equal(entry->value, 0);
+    if (wanted != ZS_ALL_THREADS && last == 0)
+        compare_order(trace, info, wanted, &tally);
     zs_tally_free(&tally);
     zs_map_free(&pairs);
     free(counts);
@@ -116,6 +136,7 @@ static void round_trip(uint64_t seed, bool memory, size_t paths, size_t batches,
     compare_tally(&trace, reader, ZS_ALL_THREADS, 0);
     compare_tally(&trace, reader, ZS_ALL_THREADS, 1 + test_random(&trace.random) % most_words);
     compare_tally(&trace, reader, 1, 1);
+    compare_tally(&trace, reader, 2, 0);
     zs_reader_close(reader);
     synthetic_free(&trace);
 }
@@ -132,6 +153,25 @@ static void long_histories_round_trip(void **state)
     (void)state;
     round_trip(100, false, 20, 60, 60000);
     round_trip(101, true, 300, 4, 2 * ZS_CHUNK_WORDS);
+}
+
+/* Few words with few successors, so that phrases recur, but now and then a new successor. */
+static void remembered_phrases_do_not_outlast_their_ranks(void **state)
+{
+    (void)state;
+    struct synthetic trace;
+    synthetic_open(&trace, 1, false, 0);
+    synthetic_add_paths(&trace, 20);
+    for (size_t i = 0; i < 3 * ZS_CHUNK_WORDS; i++) {
+        uint64_t random = test_random(&trace.random);
+        struct event event = {.word = (uint32_t)((random >> 32) % (random % 3000 ? 2 : 20))};
+        assert_true(zs_vec_push(&trace.threads[0], event));
+    }
+    synthetic_send(&trace, 0, 0);
+    struct zs_reader *reader = synthetic_finish(&trace);
+    compare_thread(&trace, reader, 0, 0);
+    zs_reader_close(reader);
+    synthetic_free(&trace);
 }
 
 static void more_distinct_words_than_a_chunk_can_number(void **state)
@@ -246,6 +286,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(short_histories_round_trip),
         cmocka_unit_test(long_histories_round_trip),
+        cmocka_unit_test(remembered_phrases_do_not_outlast_their_ranks),
         cmocka_unit_test(more_distinct_words_than_a_chunk_can_number),
         cmocka_unit_test(only_paths_that_ran_are_stored),
         cmocka_unit_test(a_ring_keeps_the_end_of_each_thread),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/util.h"
 #include "trace/tally.h"
 
 /* `previous` is the id of the instruction that ran just before, or else has ZS_MARKER_BIT set. */
@@ -51,64 +52,88 @@ int zs_trace_iterate(const struct zs_trace *trace,
     return status < 0 ? status : ZS_OK;
 }
 
-struct census {
-    struct zs_trace *trace;
-    const struct zs_trace_insn *insns;
-    struct zs_map entries; /* by offset; an entry becomes 0 once the block has its place */
-    bool out_of_memory;
-};
-
-static void count_arrivals(struct census *census, uint32_t previous, uint32_t id, uint64_t count)
+/* `offsets` has one for each id, with UINT64_MAX outside the region. */
+static int list_offsets(const struct zs_reader *reader, const uint64_t *offsets, uint64_t *out,
+                        const uint64_t *end, struct zs_error *error)
 {
-    const struct zs_named_region *region = &census->trace->region;
-    uint64_t address = census->insns[id].address;
-    if (count == 0 || !zs_region_has(region, address))
-        return;
-    census->trace->summary.instructions += count;
-    if (!starts_block(region, census->insns, previous, id))
-        return;
-    uint64_t *entries = zs_map_insert(&census->entries, address - region->base);
-    if (entries)
-        *entries += count;
-    census->out_of_memory |= !entries;
-    census->trace->summary.block_entries += count;
+    struct zs_cursor *cursor;
+    ZS_TRY(zs_cursor_open(reader, 0, &cursor, error));
+    struct zs_run run;
+    int status = ZS_OK;
+    while (out < end && (status = zs_cursor_next(cursor, &run, error)) > 0)
+        for (size_t id = run.first; id < (size_t)run.first + run.count && out < end; id++)
+            if (offsets[id] != UINT64_MAX)
+                *out++ = offsets[id];
+    zs_cursor_close(cursor);
+    return status < 0 ? status : ZS_OK;
 }
 
-static bool place_block(void *context, const struct zs_instruction *instruction)
+int zs_trace_list(const struct zs_trace *trace, uint64_t *offsets, size_t count,
+                  struct zs_error *error)
 {
-    struct census *census = context;
-    uint64_t *entries =
-        instruction->starts_block ? zs_map_find(&census->entries, instruction->offset) : NULL;
-    if (entries && *entries) {
-        census->trace->blocks.items[census->trace->blocks.count++] =
-            (struct zs_block){.offset = instruction->offset, .entries = *entries};
-        *entries = 0;
+    if (!trace || (!offsets && count > 0) || count > trace->summary.instructions)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "the trace or the array is NULL, or the trace is shorter");
+    if (count == 0)
+        return ZS_OK;
+    const struct zs_trace_info *info = zs_reader_info(trace->reader);
+    uint64_t *by_id = calloc(info->insn_count, sizeof *by_id);
+    if (!by_id)
+        return zs_fail_memory(error);
+    for (uint32_t id = 0; id < info->insn_count; id++) {
+        uint64_t address = info->insns[id].address;
+        by_id[id] =
+            zs_region_has(&trace->region, address) ? address - trace->region.base : UINT64_MAX;
     }
-    return census->trace->blocks.count < census->entries.count;
+    int status = list_offsets(trace->reader, by_id, offsets, offsets + count, error);
+    free(by_id);
+    return status;
 }
 
-/* The totals need no replay; the order of the blocks needs one, until the last has turned up. */
+/* `places` has each block's index plus one, by offset. */
+static bool count_pair(struct zs_trace *trace, const struct zs_pair *pair, struct zs_map *places)
+{
+    const struct zs_trace_insn *insns = zs_reader_info(trace->reader)->insns;
+    for (uint32_t id = pair->first, previous = pair->previous; id <= pair->last; previous = id++) {
+        if (!zs_region_has(&trace->region, insns[id].address))
+            continue;
+        trace->summary.instructions += pair->count;
+        if (!starts_block(&trace->region, insns, previous, id))
+            continue;
+        struct zs_block block = {.offset = insns[id].address - trace->region.base};
+        uint64_t *place = zs_map_insert(places, block.offset);
+        if (!place || (!*place && !zs_vec_push(&trace->blocks, block)))
+            return false;
+        *place = *place ? *place : trace->blocks.count;
+        trace->blocks.items[*place - 1].entries += pair->count;
+        trace->summary.block_entries += pair->count;
+    }
+    return true;
+}
+
+static int compare_order(const void *left, const void *right)
+{
+    const struct zs_pair *a = left, *b = right;
+    return ZS_COMPARE(a->order, b->order);
+}
+
+/* The history without its repeats is enough for the totals and for the order of the blocks. */
 static int take_census(struct zs_trace *trace, struct zs_error *error)
 {
-    const struct zs_trace_info *info = zs_reader_info(trace->reader);
-    struct census census = {.trace = trace, .insns = info->insns};
     struct zs_tally tally;
     struct zs_tally_options options = {.thread = ZS_ALL_THREADS};
     ZS_TRY(zs_tally_count(trace->reader, &options, &tally, error));
-    for (const struct zs_pair *pair = tally.pairs; pair < tally.pairs + tally.pair_count; pair++)
-        if (!zs_word_is_marker(pair->first))
-            count_arrivals(&census, pair->previous, pair->first, pair->count);
-    for (uint32_t id = 1; id < info->insn_count; id++)
-        count_arrivals(&census, id - 1, id, tally.counts[id - 1] - tally.stops[id - 1]);
+    qsort(tally.pairs, tally.pair_count, sizeof *tally.pairs, compare_order);
+    struct zs_map places = {0};
+    bool counted = true;
+    for (size_t i = 0; counted && i < tally.pair_count; i++)
+        counted =
+            zs_word_is_marker(tally.pairs[i].last) || count_pair(trace, &tally.pairs[i], &places);
+    zs_map_free(&places);
     zs_tally_free(&tally);
-
-    int status = census.out_of_memory || !zs_vec_reserve(&trace->blocks, census.entries.count)
-                     ? zs_fail_memory(error)
-                     : zs_trace_iterate(trace, place_block, &census, error);
-    zs_map_free(&census.entries);
     trace->summary.blocks = trace->blocks.items;
     trace->summary.block_count = trace->blocks.count;
-    return status;
+    return counted ? ZS_OK : zs_fail_memory(error);
 }
 
 static int describe(struct zs_trace *trace, struct zs_error *error)

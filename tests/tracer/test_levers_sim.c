@@ -1,0 +1,111 @@
+/* The public tracer over the simulated branch stack: policies, levers and escalation. */
+#include <asmtest_trace_auto.h>
+
+#include "sim/sim.h"
+#include "tracer/routines.h"
+
+static struct zs_tracer *tracer_with(struct zs_tracer_options options)
+{
+    struct zs_error error;
+    struct zs_tracer *tracer;
+    options.size = sizeof options;
+    assert_ok(zs_tracer_new(&options, &tracer, &error));
+    assert_ok(zs_tracer_add_region(tracer, "sum_down", REGION(sum_down), &error));
+    return tracer;
+}
+
+static bool chooses_lbr(const char *machine, enum zs_policy policy)
+{
+    sim_boot(machine);
+    struct zs_tracer *tracer = tracer_with((struct zs_tracer_options){.policy = policy});
+    enum zs_backend backend = zs_tracer_backend(tracer);
+    zs_tracer_delete(tracer);
+    assert_int_equal(sim_open_count(), 0);
+    return backend == ZS_BACKEND_LBR;
+}
+
+static void only_the_best_policy_picks_lbr(void **state)
+{
+    (void)state;
+    struct zs_error error;
+    assert_true(chooses_lbr("zen5,root", ZS_POLICY_BEST));
+    assert_int_equal(asmtest_hwtrace_auto(ASMTEST_HWTRACE_BEST), ASMTEST_HWTRACE_AMD_LBR);
+    assert_false(chooses_lbr("zen5,root", ZS_POLICY_CEILING_FREE));
+    assert_false(chooses_lbr("zen5,guest", ZS_POLICY_BEST));
+    assert_int_equal(zs_backend_available(ZS_BACKEND_LBR, &error), ZS_ERR_UNAVAILABLE);
+    assert_contains(error.message, "hypervisor");
+}
+
+static void every_lane_lists_a_short_routine(void **state)
+{
+    (void)state;
+    struct zs_error error;
+    struct zs_trace *trace;
+    for (enum zs_backend backend = ZS_BACKEND_LBR; backend <= ZS_BACKEND_LBR_MSR; backend++) {
+        sim_boot("zen5,root");
+        struct zs_tracer *tracer = tracer_with((struct zs_tracer_options){.backend = backend});
+        assert_ok(zs_tracer_call(tracer, "sum_down", (long[]){2}, 1, NULL, &trace, &error));
+        assert_int_equal(zs_trace_summarize(trace)->backend, backend);
+        expect_complete(trace, "*0 2 5 8 *2 5 8 *10");
+        assert_ok(zs_tracer_begin(tracer, "sum_down", &error));
+        sum_down(2);
+        assert_ok(zs_tracer_end(tracer, &trace, &error));
+        expect_complete(trace, "*0 2 5 8 *2 5 8 *10");
+        assert_ok(zs_tracer_begin(tracer, "sum_down", &error));
+        zs_tracer_delete(tracer);
+        assert_int_equal(sim_open_count(), 0);
+    }
+}
+
+static void a_truncated_capture_escalates_only_when_asked(void **state)
+{
+    (void)state;
+    struct zs_error error;
+    struct zs_trace *trace;
+    long trips = 100, sum;
+    sim_boot("zen5,root");
+    struct zs_tracer *tracer =
+        tracer_with((struct zs_tracer_options){.snapshot = ZS_SNAPSHOT_ONLY});
+    assert_ok(zs_tracer_call(tracer, "sum_down", &trips, 1, &sum, &trace, &error));
+    assert_true(zs_trace_summarize(trace)->truncated);
+    assert_in_range(zs_trace_summarize(trace)->instructions, 1, 301);
+    zs_trace_delete(trace);
+    assert_ok(zs_tracer_call_escalating(tracer, "sum_down", &trips, 1, &sum, &trace, &error));
+    assert_false(zs_trace_summarize(trace)->truncated);
+    assert_true(zs_trace_summarize(trace)->backend < ZS_BACKEND_LBR);
+    assert_int_equal(zs_trace_summarize(trace)->instructions, 302);
+    assert_int_equal(sum, 5050);
+    zs_trace_delete(trace);
+    zs_tracer_delete(tracer);
+}
+
+static void call_auto_empties_the_trace_before_it_calls_again(void **state)
+{
+    (void)state;
+    asmtest_trace_t trace = {0};
+    asmtest_trace_choice_t choice;
+    long trips = 100;
+    sim_boot("zen5,root");
+    assert_int_equal(asmtest_trace_call_auto(REGION(sum_down), &trips, 1, 0, NULL, &trace, &choice),
+                     0);
+    assert_int_equal(choice.mechanism, ASMTEST_TRACE_MECH_HW_BRANCH);
+    assert_int_equal(trace.insns_total, 302);
+    sim_boot("zen5,root,drop=900");
+    trips = 200;
+    assert_int_equal(asmtest_trace_call_auto(REGION(sum_down), &trips, 1, 0, NULL, &trace, &choice),
+                     0);
+    assert_int_equal(choice.backend, ASMTEST_HWTRACE_SINGLESTEP);
+    assert_int_equal(trace.insns_total, 602);
+    assert_false(trace.truncated);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_best_policy_picks_lbr),
+        cmocka_unit_test(every_lane_lists_a_short_routine),
+        cmocka_unit_test(a_truncated_capture_escalates_only_when_asked),
+        cmocka_unit_test(call_auto_empties_the_trace_before_it_calls_again),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
