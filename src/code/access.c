@@ -159,7 +159,8 @@ static bool has_opmask(const ZydisDecodedInstruction *decoded)
 static void mask_by_signs(struct planner *planner, const ZydisDecodedOperand *mask, uint16_t size,
                           struct zs_recipe *recipe)
 {
-    recipe->lanes = recipe->lanes ? recipe->lanes : (uint8_t)(recipe->size / size);
+    if (recipe->lanes == 0)
+        recipe->lanes = (uint8_t)(recipe->size / size);
     recipe->size = size;
     recipe->flags |= ZS_RECIPE_SIGN_MASK;
     recipe->extra = capture_vector(planner, mask->reg.value, (size_t)recipe->lanes * size);

@@ -129,3 +129,31 @@ size_t zs_cursor_accesses(const struct zs_cursor *cursor, uint32_t id,
             zs_recipe_evaluate(&facts->recipes.items[recipe], cursor->values, accesses + count);
     return count;
 }
+
+static uint64_t *map_chunk(const struct zs_unpacker *unpacker, const uint64_t *by_id, uint64_t *out,
+                           const uint64_t *end)
+{
+    for (size_t i = 0, count = unpacker->word_count; i < count && out < end; i++) {
+        struct zs_node node = *zs_unpacker_node_at(unpacker, i);
+        for (size_t left = node.instructions; left > 0 && out < end; left--)
+            if (by_id[node.word + 1 - left] != UINT64_MAX)
+                *out++ = by_id[node.word + 1 - left];
+    }
+    return out;
+}
+
+int zs_replay_mapped(const struct zs_reader *reader, uint32_t thread, const uint64_t *by_id,
+                     uint64_t *out, size_t count, struct zs_error *error)
+{
+    struct zs_cursor *cursor;
+    ZS_TRY(zs_cursor_open(reader, thread, &cursor, error));
+    const uint64_t *end = out + count;
+    int status = ZS_OK;
+    for (size_t i = 0; i < cursor->chunks->count && out < end && status == ZS_OK; i++) {
+        status = zs_unpacker_load(cursor->unpacker, &cursor->chunks->items[i], false, error);
+        if (status == ZS_OK)
+            out = map_chunk(cursor->unpacker, by_id, out, end);
+    }
+    zs_cursor_close(cursor);
+    return status;
+}

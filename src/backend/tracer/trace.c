@@ -52,22 +52,6 @@ int zs_trace_iterate(const struct zs_trace *trace,
     return status < 0 ? status : ZS_OK;
 }
 
-/* `offsets` has one for each id, with UINT64_MAX outside the region. */
-static int list_offsets(const struct zs_reader *reader, const uint64_t *offsets, uint64_t *out,
-                        const uint64_t *end, struct zs_error *error)
-{
-    struct zs_cursor *cursor;
-    ZS_TRY(zs_cursor_open(reader, 0, &cursor, error));
-    struct zs_run run;
-    int status = ZS_OK;
-    while (out < end && (status = zs_cursor_next(cursor, &run, error)) > 0)
-        for (size_t id = run.first; id < (size_t)run.first + run.count && out < end; id++)
-            if (offsets[id] != UINT64_MAX)
-                *out++ = offsets[id];
-    zs_cursor_close(cursor);
-    return status < 0 ? status : ZS_OK;
-}
-
 int zs_trace_list(const struct zs_trace *trace, uint64_t *offsets, size_t count,
                   struct zs_error *error)
 {
@@ -85,7 +69,7 @@ int zs_trace_list(const struct zs_trace *trace, uint64_t *offsets, size_t count,
         by_id[id] =
             zs_region_has(&trace->region, address) ? address - trace->region.base : UINT64_MAX;
     }
-    int status = list_offsets(trace->reader, by_id, offsets, offsets + count, error);
+    int status = zs_replay_mapped(trace->reader, 0, by_id, offsets, count, error);
     free(by_id);
     return status;
 }
