@@ -79,7 +79,7 @@ static void a_trace_is_exact_or_truncated(void **state)
 {
     (void)state;
     struct program program = {0};
-    struct tally all = {0}, at_defaults = {0};
+    struct tally all = {0}, unharmed = {0};
     for (uint64_t number = first_case; number < first_case + case_count; number++) {
         if (number == first_case || number % CASES_PER_PROGRAM == 0) {
             uint64_t seed = number / CASES_PER_PROGRAM;
@@ -94,8 +94,9 @@ static void a_trace_is_exact_or_truncated(void **state)
         struct capture capture;
         sim_boot(test.machine);
         capture_replayed(&program, test.options, &capture);
-        bool is_plain = !test.faulty && !test.options.period && test.options.data_size > 1 << 20 &&
-                        test.options.lane <= ZS_LBR_SAMPLED;
+        /* With the filter, an unrecorded trip can belong to either of two loops. */
+        bool is_plain = !test.faulty && !test.options.period && !test.options.branch_filter &&
+                        test.options.data_size > 1 << 20 && test.options.lane <= ZS_LBR_SAMPLED;
         if (!capture_is_true(&capture, &program, 1) || (!capture.truncated && capture.calls != 1) ||
             (is_plain && capture.truncated))
             fail_msg("case %" PRIu64 ": %s, lane %d, period %" PRIu64 ", filter %d\n%s", number,
@@ -103,14 +104,14 @@ static void a_trace_is_exact_or_truncated(void **state)
                      test.options.branch_filter, capture.reasons);
         count(&all, &capture);
         if (!test.faulty && test.options.lane <= ZS_LBR_SAMPLED && test.options.data_size > 1 << 20)
-            count(&at_defaults, &capture);
+            count(&unharmed, &capture);
         assert_int_equal(sim_open_count(), 0);
         capture_free(&capture);
     }
     program_free(&program);
     print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete; sampled at any period with "
                   "a large ring and no faults, %" PRIu64 " of %" PRIu64 "\n",
-                  all.cases, all.complete, at_defaults.complete, at_defaults.cases);
+                  all.cases, all.complete, unharmed.complete, unharmed.cases);
     assert_true(all.cases < 1000 || (all.complete > all.cases / 5 && all.complete < all.cases));
 }
 

@@ -84,6 +84,7 @@ static bool add_window(struct drain *drain, struct zs_lbr_anchor *anchor,
         struct zs_lbr_edge edge = {branch.from, branch.to};
         if (!edge.from)
             break;
+        drain->evidence->returns_leave_no_hole |= !zs_lbr_is_user_edge(edge);
         if (branch.speculation == ZS_SPECULATION_WRONG_PATH || !zs_lbr_is_user_edge(edge))
             continue;
         if (!zs_vec_push(&drain->evidence->edges, edge))
@@ -152,7 +153,7 @@ static int add_sample(struct drain *drain, const struct zs_record *record, struc
                           : add_snapshot(drain, &anchor, counts[ZS_LBR_SWITCHES]);
     if (interrupt) {
         reload_period(drain, counts);
-        drain->evidence->has_full_window |= !anchor.vacant;
+        drain->evidence->returns_leave_no_hole |= !anchor.vacant;
     }
     drain->switches = counts[ZS_LBR_SWITCHES];
     drain->entry_hits += kind == ZS_LBR_AT_ENTRY;

@@ -59,7 +59,7 @@ struct zs_lbr_evidence {
     ZS_VEC(struct zs_lbr_edge) edges;
     unsigned depth;
     bool jumps_filtered;
-    bool has_full_window; /* so the return from an interrupt leaves no vacant slot */
+    bool returns_leave_no_hole; /* this kernel does not delete the return from an interrupt */
     /* Reasons why the run may go on before the first anchor, and after the last. */
     unsigned open_start, open_end;
     bool ends_at_exit; /* the instruction at the last anchor ran too */

@@ -23,7 +23,7 @@ static const struct {
      "lower lbr_period (--lbr-period) or set branch_filter (--branch-filter)",
      "set branch_filter (--branch-filter), or sample with the lbr backend"},
     {ZS_LBR_STITCH_GAP, "stitch_gap", "the branch records do not prove one path",
-     "lower lbr_period (--lbr-period), or use the recompile backend",
+     "lower lbr_period (--lbr-period), clear branch_filter, or use the recompile backend",
      "clear branch_filter (--branch-filter), or use the recompile backend"},
     {ZS_LBR_NO_SAMPLE, "no_sample", "no sample covers the start of the region",
      "use the snapshot (--backend lbr-snapshot)",

@@ -30,15 +30,17 @@ struct stretch {
     const struct zs_lbr_anchor *end;
     struct window window;
     bool counted;
-    size_t new_edges; /* the hypothesis being tried */
     size_t steps;
     enum zs_lbr_verdict verdict;
-    size_t fewest_new_edges;
+
+    /* The hypothesis being tried, and the extremes of those that gave the path. */
+    size_t new_edges, fewest_new_edges, most_new_edges;
 };
 
 void zs_lbr_search_free(struct zs_lbr_search *search)
 {
     zs_vec_free(&search->path);
+    zs_vec_free(&search->findings);
     zs_vec_free(&search->trail);
     zs_vec_free(&search->pending);
 }
@@ -57,22 +59,6 @@ static bool may_be_deleted(struct window window, uint64_t from)
     for (size_t i = 0; i < window.count; i++)
         if (window.edges[i].from / ZS_PAGE_SIZE == from / ZS_PAGE_SIZE)
             return false;
-    return true;
-}
-
-/* Whether what follows the first `new_edges` of `now` can be the start of `before`. */
-static bool overlaps(struct window now, size_t new_edges, struct window before, size_t intact)
-{
-    for (size_t i = new_edges, j = 0; i < now.count;) {
-        if (j < before.count && memcmp(&now.edges[i], &before.edges[j], sizeof now.edges[i]) == 0)
-            i++, j++;
-        else if (j < before.count && may_be_deleted(now, before.edges[j].from))
-            j++;
-        else if (j >= intact && may_be_deleted(before, now.edges[i].from))
-            i++;
-        else
-            return false;
-    }
     return true;
 }
 
@@ -109,6 +95,7 @@ static void accept_path(struct stretch *stretch, const struct zs_lbr_walker *wal
 
         stretch->verdict = ZS_LBR_ONE_PATH;
     }
+    stretch->most_new_edges = stretch->new_edges;
     if (first || walker->confirmed_from < search->confirmed_from) {
         search->confirmed_from = walker->confirmed_from;
         search->overflowed = walker->overflowed;
@@ -207,12 +194,17 @@ static void branch_out(struct stretch *stretch, struct zs_lbr_walker walker,
     }
     if (last->flow == ZS_FLOW_CONDITIONAL && walker.conditional-- == 0)
         return;
-    take_unrecorded(stretch, walker, last);
+
     if (last->flow == ZS_FLOW_CONDITIONAL && walker.not_taken) {
         struct zs_lbr_walker past = walker;
         past.not_taken--;
         push(stretch, past, zs_insn_end(last));
     }
+    /* The conditional branches that remain must cover those still to be not taken. */
+    if (last->flow == ZS_FLOW_CONDITIONAL && stretch->counted &&
+        walker.conditional < walker.not_taken)
+        return;
+    take_unrecorded(stretch, walker, last);
     if (walker.edges && matches(stretch->window.edges[walker.edges - 1], insns, count)) {
         walker.taken--;
         walker.edges--;
@@ -251,30 +243,46 @@ static void try_hypothesis(struct stretch *stretch, struct zs_lbr_walker start)
     }
 }
 
-/* Vacant slots that the returns from earlier anchors do not explain. Any may have held a branch. */
-static uint8_t unexplained_slots(const struct stretch *stretch)
+static bool extend_findings(struct zs_lbr_search *search, size_t index)
 {
-    const struct zs_lbr_evidence *evidence = stretch->search->evidence;
-    const struct zs_lbr_anchor *end = stretch->end;
-    size_t slots = end->vacant,
-           old_edges = end->sure_count - ZS_MIN(stretch->new_edges, end->sure_count);
-    for (size_t i = (size_t)(end - evidence->anchors.items); slots && i-- > 0; slots--)
-        if (evidence->has_full_window ||
-            end[-1].taken - evidence->anchors.items[i].taken >= old_edges)
-            break;
-    return (uint8_t)slots;
+    while (search->findings.count <= index) {
+        struct zs_lbr_finding finding =
+            zs_lbr_align_assume(search->evidence, search->findings.items, search->findings.count);
+        if (!zs_vec_push(&search->findings, finding))
+            return false;
+    }
+    return true;
 }
 
-/* How many of an anchor's newest edges are known to have had no deleted one ahead of them. */
-static size_t intact_edges(const struct zs_lbr_search *search, size_t index, struct window window)
+static void try_alignments(struct stretch *stretch, struct zs_lbr_walker walker, size_t index)
 {
-    const struct zs_lbr_anchor *anchor = &search->evidence->anchors.items[index];
-    if (anchor->kind == ZS_LBR_AT_START)
-        return SIZE_MAX;
-    /* A later arrival at the entry would not have been the first. */
-    if (index == 0)
-        return anchor->kind == ZS_LBR_AT_ENTRY && window.count && window.edges[0].to == anchor->ip;
-    return search->intact_anchor == index ? search->intact_count : 0;
+    const struct zs_lbr_evidence *evidence = stretch->search->evidence;
+    const struct zs_lbr_finding *findings = stretch->search->findings.items;
+    for (size_t count = 0; count <= ZS_MIN(stretch->window.count, walker.taken); count++) {
+        int from_old = zs_lbr_align_overlap(evidence, findings, index, count);
+        stretch->new_edges = count;
+        int deleted = zs_lbr_align_deleted(evidence, findings, index, count);
+        walker.deletions = (uint8_t)(deleted - from_old);
+        if (from_old >= 0 && from_old <= deleted)
+            try_hypothesis(stretch, walker);
+    }
+}
+
+/* What the one path says about its window narrows the alignments of the next. */
+static void learn(const struct stretch *stretch, size_t index)
+{
+    const struct zs_lbr_search *search = stretch->search;
+    struct zs_lbr_finding *finding = &search->findings.items[index];
+    for (size_t i = 0; search->evidence->jumps_filtered && i + 1 < search->path.count; i++) {
+        const struct zs_lbr_run *run = &search->code->runs.items[search->path.items[i]];
+        finding->recorded -=
+            search->code->insns.items[run->first + run->count - 1].flow == ZS_FLOW_JUMP;
+    }
+    if (!stretch->end->stale_tail)
+        finding->deleted = zs_lbr_align_deleted(search->evidence, search->findings.items, index,
+                                                stretch->most_new_edges);
+    if (!search->confirmed_from)
+        finding->intact = (uint8_t)stretch->fewest_new_edges;
 }
 
 enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t index)
@@ -298,18 +306,10 @@ enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t i
     walker.conditional = end->conditional - start->conditional;
     if (walker.taken > MAX_TAKEN)
         return ZS_LBR_UNPROVEN;
-    struct window before = window_of(search->evidence, start);
-    size_t intact = intact_edges(search, index - 1, before);
-
-    for (; stretch.new_edges <= ZS_MIN(stretch.window.count, walker.taken); stretch.new_edges++) {
-        walker.deletions = unexplained_slots(&stretch);
-        if (end->stale_tail || overlaps(stretch.window, stretch.new_edges, before, intact))
-            try_hypothesis(&stretch, walker);
-    }
-
-    if (stretch.verdict == ZS_LBR_ONE_PATH && !search->confirmed_from) {
-        search->intact_anchor = index;
-        search->intact_count = stretch.fewest_new_edges;
-    }
+    if (!extend_findings(search, index))
+        return ZS_LBR_OUT_OF_MEMORY;
+    try_alignments(&stretch, walker, index);
+    if (stretch.verdict == ZS_LBR_ONE_PATH)
+        learn(&stretch, index);
     return stretch.verdict;
 }

@@ -9,8 +9,8 @@
 #ifndef ZS_BACKEND_LBR_SEARCH_H
 #define ZS_BACKEND_LBR_SEARCH_H
 
+#include "backend/lbr/align.h"
 #include "backend/lbr/code.h"
-#include "backend/lbr/evidence.h"
 
 enum zs_lbr_verdict { ZS_LBR_NO_PATH, ZS_LBR_ONE_PATH, ZS_LBR_UNPROVEN, ZS_LBR_OUT_OF_MEMORY };
 
@@ -27,8 +27,7 @@ struct zs_lbr_search {
     size_t confirmed_from;
     bool overflowed; /* those branches are older than the window, not deleted from it */
 
-    size_t intact_anchor,
-        intact_count; /* that anchor's newest edges, with none deleted among them */
+    ZS_VEC(struct zs_lbr_finding) findings; /* by anchor */
     ZS_VEC(uint32_t) trail;
     ZS_VEC(struct zs_lbr_walker) pending;
 };

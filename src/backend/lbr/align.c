@@ -1,0 +1,76 @@
+#include "backend/lbr/align.h"
+
+#include <string.h>
+
+#include "base/util.h"
+
+static const struct zs_lbr_edge *edge_of(const struct zs_lbr_evidence *evidence,
+                                         const struct zs_lbr_anchor *anchor, size_t age)
+{
+    return &evidence->edges.items[anchor->first_edge + age];
+}
+
+struct zs_lbr_finding zs_lbr_align_assume(const struct zs_lbr_evidence *evidence,
+                                          const struct zs_lbr_finding *findings, size_t index)
+{
+    enum { MORE_THAN_A_WINDOW = 2 * ZS_LBR_MAX_DEPTH };
+    const struct zs_lbr_anchor *anchor = &evidence->anchors.items[index];
+    if (anchor->kind == ZS_LBR_AT_START)
+        return (struct zs_lbr_finding){0};
+    uint64_t taken = anchor->taken - (index ? anchor[-1].taken : 0);
+    struct zs_lbr_finding finding = {
+        .recorded = (index ? findings[index - 1].recorded : 0) +
+                    (anchor->broken ? MORE_THAN_A_WINDOW : ZS_MIN(taken, UINT32_MAX)),
+        .deleted = anchor->stale_tail ? ZS_LBR_MAX_DEPTH : anchor->vacant};
+    /* A later arrival at the entry would not have been the first. */
+    finding.intact = index == 0 && anchor->kind == ZS_LBR_AT_ENTRY && anchor->edge_count &&
+                     edge_of(evidence, anchor, 0)->to == anchor->ip;
+    return finding;
+}
+
+uint8_t zs_lbr_align_deleted(const struct zs_lbr_evidence *evidence,
+                             const struct zs_lbr_finding *findings, size_t index, size_t new_edges)
+{
+    const struct zs_lbr_anchor *anchor = &evidence->anchors.items[index];
+    size_t slots = anchor->vacant;
+    size_t old_edges = anchor->sure_count - ZS_MIN(new_edges, anchor->sure_count);
+    /* The return from each earlier anchor that the window reaches past explains one vacant slot. */
+    for (size_t i = index; !evidence->returns_leave_no_hole && slots && i-- > 0; slots--)
+        if (findings[index - 1].recorded - findings[i].recorded >= old_edges)
+            break;
+    /* Early in a capture, most vacant slots have never been filled. */
+    uint64_t recorded = findings[index].recorded;
+    if (!anchor->stale_tail && recorded >= anchor->edge_count)
+        slots = ZS_MIN(slots, recorded - anchor->edge_count);
+    return (uint8_t)slots;
+}
+
+int zs_lbr_align_overlap(const struct zs_lbr_evidence *evidence,
+                         const struct zs_lbr_finding *findings, size_t index, size_t new_edges)
+{
+    const struct zs_lbr_anchor *now = &evidence->anchors.items[index], *before = now - 1;
+    const struct zs_lbr_finding *known = &findings[index - 1];
+    if (now->stale_tail)
+        return 0;
+    /* shared[j]: the most edges that the old ones so far can have in common with the newest j of
+     * the window before, or less than zero if they cannot be lined up. */
+    enum { IMPOSSIBLE = -2 * ZS_LBR_MAX_DEPTH };
+    int shared[ZS_LBR_MAX_DEPTH + 1] = {0}, count = before->edge_count;
+    for (size_t i = new_edges; i < now->edge_count; i++) {
+        int diagonal = IMPOSSIBLE, left = IMPOSSIBLE;
+        for (int j = 0; j <= count; j++) {
+            int above = shared[j], best = ZS_MAX(left, j >= known->intact ? above : IMPOSSIBLE);
+            if (j && memcmp(edge_of(evidence, now, i), edge_of(evidence, before, (size_t)j - 1),
+                            sizeof(struct zs_lbr_edge)) == 0)
+                best = ZS_MAX(best, diagonal + 1);
+            shared[j] = left = best;
+            diagonal = above;
+        }
+    }
+    int old_edges = now->edge_count - (int)new_edges, fewest = -1;
+    for (int j = 0; j <= count; j++)
+        if (shared[j] >= 0 && old_edges - shared[j] <= known->deleted &&
+            (fewest < 0 || j - shared[j] < fewest))
+            fewest = j - shared[j];
+    return fewest;
+}
