@@ -50,7 +50,8 @@ static uint32_t place_call(struct zs_calltree *tree, uint32_t parent,
     /* Neighbouring calls of one function, as from an unrolled loop, are repeats too. */
     uint32_t elder = tree->nodes.items[parent].last_child;
     if (elder && tree->nodes.items[elder].function == call->function &&
-        tree->nodes.items[elder].kind == call->kind)
+        tree->nodes.items[elder].kind == call->kind &&
+        tree->nodes.items[elder].signal == call->signal)
         return elder;
     uint32_t folded = recursion_target(tree, parent, call->function);
     if (folded)
@@ -65,10 +66,10 @@ static uint32_t place_call(struct zs_calltree *tree, uint32_t parent,
 uint32_t zs_calltree_descend(struct zs_calltree *tree, uint32_t parent,
                              const struct zs_call_node *call)
 {
-    /* A signal interrupts anywhere, so its place says nothing. */
-    bool by_site = tree->by_site && call->kind != ZS_CALL_SIGNAL;
+    /* A signal interrupts anywhere, so its number says more than its place. */
+    uint64_t site = call->kind == ZS_CALL_SIGNAL ? call->signal : call->site;
     uint64_t key = ((uint64_t)parent << FUNCTION_BITS | call->function) << SITE_BITS |
-                   (by_site ? call->site % (1 << SITE_BITS) : 0);
+                   (tree->by_site ? site % (1 << SITE_BITS) : 0);
     const uint64_t *known = zs_map_find(&tree->children, key);
     if (known)
         return (uint32_t)*known;

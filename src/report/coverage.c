@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 #include "code/names.h"
 #include "report/static_blocks.h"
@@ -15,6 +16,7 @@ struct builder {
 
     const char *pattern; /* names the functions to start from; NULL for whole modules */
     bool follows_calls;
+    bool by_inlines;  /* --function chooses instructions, in whatever function they lie */
     bool needs_lines; /* some of the chosen code has lines, so the rest is not the user's */
     uint32_t module;  /* the one being searched */
     ZS_VEC(uint32_t) chosen;
@@ -124,12 +126,12 @@ static void follow_call(struct builder *builder, const struct zs_listing_row *ro
         choose(builder, callee);
 }
 
-static void add_row(struct builder *builder, const struct zs_listing_row *row, uint8_t role,
+static void add_row(struct builder *builder, const struct zs_listing_row *row, bool starts_block,
                     struct zs_covered_function *function)
 {
     struct zs_coverage *coverage = builder->coverage;
     const struct zs_site *site = &row->site;
-    if (role == ZS_ROW_LEADER) {
+    if (starts_block) {
         struct zs_covered_block block = {site->address, site->count, site->function, 0, row->frame};
         builder->out_of_memory |= !zs_vec_push(&coverage->blocks, block);
         function->blocks++;
@@ -163,9 +165,17 @@ static void add_function(struct builder *builder, uint32_t id, const struct zs_l
     struct zs_covered_function function = {
         .function = id, .frame = frames[depth - 1], .count = listing->rows.items->site.count};
     zs_listing_find_blocks(listing, zs_program_image(builder->program, whole->module), roles);
-    for (size_t i = 0; i < listing->rows.count && !builder->out_of_memory; i++)
-        if (roles[i] != ZS_ROW_PADDING)
-            add_row(builder, &listing->rows.items[i], roles[i], &function);
+    bool starts_block = false;
+    for (size_t i = 0; i < listing->rows.count && !builder->out_of_memory; i++) {
+        const struct zs_listing_row *row = &listing->rows.items[i];
+        starts_block |= roles[i] == ZS_ROW_LEADER;
+        if (roles[i] == ZS_ROW_PADDING ||
+            (builder->by_inlines &&
+             !zs_program_keeps(builder->program, builder->request, id, row->site.address)))
+            continue;
+        add_row(builder, row, starts_block, &function);
+        starts_block = false;
+    }
     builder->out_of_memory |=
         function.blocks && !zs_vec_push(&builder->coverage->functions, function);
 }
@@ -218,6 +228,13 @@ static int by_file_and_line(const void *left, const void *right)
     return a->file != b->file ? strcmp(a->file, b->file) : ZS_COMPARE(a->line, b->line);
 }
 
+static void keep_most_run(void *kept, const void *other)
+{
+    struct zs_covered_line *sum = kept;
+    const struct zs_covered_line *more = other;
+    sum->count = ZS_MAX(sum->count, more->count);
+}
+
 static void total(struct zs_coverage *coverage)
 {
     zs_vec_each (function, &coverage->functions) {
@@ -225,18 +242,39 @@ static void total(struct zs_coverage *coverage)
         coverage->directions_run += function->directions_run;
         coverage->functions_run += function->blocks_run > 0;
     }
-    zs_vec_sort(&coverage->lines, by_file_and_line);
-    size_t kept = 0;
-    zs_vec_each (line, &coverage->lines) {
-        struct zs_covered_line *last = kept ? &coverage->lines.items[kept - 1] : NULL;
-        if (last && by_file_and_line(last, line) == 0)
-            last->count = ZS_MAX(last->count, line->count);
-        else
-            coverage->lines.items[kept++] = *line;
-    }
-    coverage->lines.count = kept;
+    zs_vec_merge(&coverage->lines, by_file_and_line, keep_most_run);
     zs_vec_each (line, &coverage->lines)
         coverage->lines_run += line->count > 0;
+}
+
+/* A function can be both inlined at every call and kept whole, which is then dead code. */
+static void note_inlined_copy(struct builder *builder)
+{
+    struct zs_map unrun = {0}, modules = {0}; /* names are interned, so their addresses will do */
+    zs_vec_each (covered, &builder->coverage->functions) {
+        const struct zs_function *function =
+            zs_program_function(builder->program, covered->function);
+        if (!covered->blocks_run && zs_map_insert(&modules, function->module))
+            zs_map_insert(&unrun, (uintptr_t)function->symbol);
+    }
+    const char *found = NULL;
+    for (size_t at = 0; !found && at < builder->profile.sites.count; at++) {
+        const struct zs_site *site = &builder->profile.sites.items[at];
+        struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+        size_t depth =
+            zs_map_find(&modules, site->module)
+                ? zs_program_frames_at(builder->program, site->module, site->address, frames)
+                : 0;
+        for (size_t i = 0; i + 1 < depth; i++)
+            found = zs_map_find(&unrun, (uintptr_t)frames[i].function) ? frames[i].function : found;
+    }
+    if (found)
+        zs_result_note(builder->request->result,
+                       "%s ran only where it was inlined, so its own copy counts as missed; the "
+                       "count of lines, and --inlines with --function, take in the inlined code",
+                       zs_program_spell(builder->program, found));
+    zs_map_free(&unrun);
+    zs_map_free(&modules);
 }
 
 /* The function that every trace was limited to, or NULL. */
@@ -266,15 +304,18 @@ static int build(struct builder *builder, const struct zs_traces *traces, struct
     unfiltered.function = unfiltered.module = NULL;
     ZS_TRY(zs_traces_profile(traces, &unfiltered, &builder->profile, NULL, error));
     const char *limit = common_limit(traces, request);
-    builder->pattern = limit ? limit : request->function;
+    builder->by_inlines = request->function && request->inlines && !request->callees;
+    builder->pattern = limit || builder->by_inlines ? limit : request->function;
     builder->follows_calls = limit || (request->function && request->callees);
     ZS_TRY(search_modules(builder, error));
-    if (request->function && !builder->chosen.count) {
+    ZS_TRY(cover_chosen(builder, error));
+    if (request->function && !builder->coverage->blocks.count) {
         ZS_TRY(zs_program_check_function(builder->program, error));
         return zs_fail(error, ZS_ERR_NOT_FOUND, "function '%s' is not in the chosen modules",
                        request->function);
     }
-    ZS_TRY(cover_chosen(builder, error));
+    if (request->result)
+        note_inlined_copy(builder);
     total(builder->coverage);
     return zs_program_status(builder->program, error);
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 #include "code/names.h"
 #include "report/costs.h"
@@ -148,6 +149,14 @@ static int by_name(const void *left, const void *right)
     return order ? order : strcmp(a->module, b->module);
 }
 
+static void add_costs(void *kept, const void *other)
+{
+    struct change *sum = kept;
+    const struct change *more = other;
+    sum->costs[0] += more->costs[0];
+    sum->costs[1] += more->costs[1];
+}
+
 static int64_t difference(const uint64_t costs[2])
 {
     return (int64_t)(costs[1] - costs[0]);
@@ -172,18 +181,7 @@ static bool pair_functions(struct differ *differ)
                 return false;
         }
     }
-    zs_vec_sort(&differ->changes, by_name);
-    size_t kept = 0;
-    zs_vec_each (change, &differ->changes) {
-        struct change *last = kept ? &differ->changes.items[kept - 1] : NULL;
-        if (!last || by_name(last, change) != 0) {
-            differ->changes.items[kept++] = *change;
-            continue;
-        }
-        last->costs[0] += change->costs[0];
-        last->costs[1] += change->costs[1];
-    }
-    differ->changes.count = kept;
+    zs_vec_merge(&differ->changes, by_name, add_costs);
     zs_vec_sort(&differ->changes, largest_change_first);
     return true;
 }

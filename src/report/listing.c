@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 
 static int by_line(const void *left, const void *right)
@@ -15,6 +16,14 @@ static int by_line(const void *left, const void *right)
         return ZS_COMPARE(a->frame.line, b->frame.line);
     return a->inlined != b->inlined ? ZS_COMPARE(a->inlined, b->inlined)
                                     : strcmp(a->frame.function, b->frame.function);
+}
+
+static void add_line(void *kept, const void *other)
+{
+    struct zs_line_cost *sum = kept;
+    const struct zs_line_cost *more = other;
+    sum->count += more->count;
+    sum->executions = ZS_MAX(sum->executions, more->executions);
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -35,17 +44,7 @@ int zs_lines_build(const struct zs_profile *profile, struct zs_lines *lines, str
         all[lines->all.count++] =
             (struct zs_line_cost){frames[0], site->function, depth > 1, site->count, site->count};
     }
-    zs_vec_sort(&lines->all, by_line);
-    size_t kept = 0;
-    zs_vec_each (line, &lines->all) {
-        if (!kept || by_line(&all[kept - 1], line) != 0) {
-            all[kept++] = *line;
-            continue;
-        }
-        all[kept - 1].count += line->count;
-        all[kept - 1].executions = ZS_MAX(all[kept - 1].executions, line->executions);
-    }
-    lines->all.count = kept;
+    zs_vec_merge(&lines->all, by_line, add_line);
     zs_vec_sort(&lines->all, costliest_first);
     return zs_program_status(profile->program, error);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 
 static int by_place(const void *left, const void *right)
@@ -27,22 +28,19 @@ static void filter_sites(struct zs_profile *profile, const struct zs_request *re
     profile->sites.count = kept;
 }
 
+static void add_site(void *kept, const void *other)
+{
+    struct zs_site *sum = kept;
+    const struct zs_site *more = other;
+    sum->count += more->count;
+    sum->entries += more->entries;
+    sum->taken += more->taken;
+    sum->not_taken += more->not_taken;
+}
+
 void zs_profile_merge_sites(struct zs_profile *profile)
 {
-    zs_vec_sort(&profile->sites, by_place);
-    size_t kept = 0;
-    zs_vec_each (site, &profile->sites) {
-        struct zs_site *last = kept ? &profile->sites.items[kept - 1] : NULL;
-        if (!last || by_place(last, site) != 0) {
-            profile->sites.items[kept++] = *site;
-            continue;
-        }
-        last->count += site->count;
-        last->entries += site->entries;
-        last->taken += site->taken;
-        last->not_taken += site->not_taken;
-    }
-    profile->sites.count = kept;
+    zs_vec_merge(&profile->sites, by_place, add_site);
 }
 
 static int costliest_first(const void *left, const void *right, void *program)

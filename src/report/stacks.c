@@ -67,14 +67,23 @@ static void join_cold_parts(struct zs_stacks *stacks, uint32_t count)
     }
 }
 
+static bool is_glue(const char *name)
+{
+    static const char *const prefixes[] = {"_dl_runtime_resolve", "__x86_indirect_thunk",
+                                           "__x86_return_thunk", "__llvm_retpoline"};
+    for (size_t i = 0; i < ZS_COUNT(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return zs_name_is_plt_stub(name);
+}
+
 static void describe_functions(struct zs_stacks *stacks, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         const char *name = zs_program_function(stacks->recording->program, i)->symbol;
-        bool is_binder = strncmp(name, "_dl_runtime_resolve", strlen("_dl_runtime_resolve")) == 0;
         stacks->functions[i] = (struct function_state){
             .owner = i,
-            .is_glue = is_binder || zs_name_is_plt_stub(name),
+            .is_glue = is_glue(name),
             .is_setjmp = strstr(name, "setjmp"),
             .is_made_up = zs_name_is_made_up(name),
         };

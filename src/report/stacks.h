@@ -2,8 +2,8 @@
  *
  * A trace has no stack pointer, so frames are matched by return address. Code that loads rsp and
  * then jumps into the middle of a function on the stack, as longjmp and exceptions do, unwinds to
- * it. A tail call gets a frame above its caller's. PLT stubs and the lazy binder get none, nor does
- * a function's cold part. */
+ * it. A tail call gets a frame above its caller's. PLT stubs, retpolines and the lazy binder get
+ * none, nor does a function's cold part. */
 #ifndef ZS_REPORT_STACKS_H
 #define ZS_REPORT_STACKS_H
 

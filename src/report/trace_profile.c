@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 
 struct flow_counts {
@@ -180,17 +181,11 @@ static int by_ends(const void *left, const void *right)
     return a->to != b->to ? ZS_COMPARE(a->to, b->to) : ZS_COMPARE(a->to_function, b->to_function);
 }
 
-static void merge_edges(struct zs_edges *edges)
+static void add_edge(void *kept, const void *other)
 {
-    zs_vec_sort(&edges->all, by_ends);
-    size_t kept = 0;
-    zs_vec_each (edge, &edges->all) {
-        if (kept && by_ends(&edges->all.items[kept - 1], edge) == 0)
-            edges->all.items[kept - 1].count += edge->count;
-        else
-            edges->all.items[kept++] = *edge;
-    }
-    edges->all.count = kept;
+    struct zs_edge *sum = kept;
+    const struct zs_edge *more = other;
+    sum->count += more->count;
 }
 
 int zs_traces_profile(const struct zs_traces *traces, const struct zs_request *request,
@@ -215,6 +210,6 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_request *r
             ZS_TRY(zs_recording_grow_tree(&traces->all[i], request, &profile->tree, error));
     }
     if (edges)
-        merge_edges(edges);
+        zs_vec_merge(&edges->all, by_ends, add_edge);
     return zs_profile_finish(profile, request, error);
 }

@@ -1,6 +1,7 @@
 /* The views that rank: functions, and lines. */
 #include <string.h>
 
+#include "base/merge.h"
 #include "base/util.h"
 #include "report/listing.h"
 #include "report/views.h"
@@ -56,6 +57,13 @@ static int by_origin(const void *left, const void *right)
                                     : strcmp(a->frame.function, b->frame.function);
 }
 
+static void add_cost(void *kept, const void *other)
+{
+    struct zs_line_cost *sum = kept;
+    const struct zs_line_cost *more = other;
+    sum->count += more->count;
+}
+
 static int costliest_origin_first(const void *left, const void *right)
 {
     const struct zs_line_cost *a = left, *b = right;
@@ -65,15 +73,7 @@ static int costliest_origin_first(const void *left, const void *right)
 /* Leaves one entry for each function and each function inlined into it. */
 static void merge_by_origin(struct zs_lines *lines)
 {
-    zs_vec_sort(&lines->all, by_origin);
-    size_t kept = 0;
-    zs_vec_each (line, &lines->all) {
-        if (kept && by_origin(&lines->all.items[kept - 1], line) == 0)
-            lines->all.items[kept - 1].count += line->count;
-        else
-            lines->all.items[kept++] = *line;
-    }
-    lines->all.count = kept;
+    zs_vec_merge(&lines->all, by_origin, add_cost);
     zs_vec_sort(&lines->all, costliest_origin_first);
 }
 

@@ -28,8 +28,8 @@ class Calls(Case):
         return " ".join("." * call["depth"] + call["function"] for call in calls)
 
     def test_calls_keep_their_order(self):
-        for level in ("-O0", "-O2"):
-            calls = self.tree("o", binary=program("calls.c", level))
+        for flag in ("-O0", "-mfunction-return=thunk", "-O2"):
+            calls = self.tree("o", binary=program("calls.c", flag, "-fcf-protection=none"))
             self.assertEqual(self.shape(calls), "scenario .ordered ..leaf ..other ..leaf .leaf")
         text = self.text("report", self.recording, "--view", "calls", "--function", "ordered")
         self.assertRegex(text, r"ordered\(\) \{\n.*  leaf\(\);\n.*  other\(\);\n.*  leaf\(\);\n +\}\n$")
@@ -60,8 +60,8 @@ class Calls(Case):
 
     def test_handlers_nest_and_may_jump_out(self):
         calls = self.tree("s")
-        self.assertEqual(self.shape(calls), "scenario .raiser ..handler ...leaf ..other .leaf")
-        self.assertEqual((calls[2]["kind"], calls[2]["calls"], calls[2]["unwound"]), ("signal", 2, 1))
+        self.assertEqual(self.shape(calls), "scenario .raiser ..handler ...leaf ..handler ...leaf ..other .leaf")
+        self.assertEqual([(c["kind"], c["unwound"]) for c in calls[2:5:2]], [("signal", 0), ("signal", 1)])
         self.assertIn("handles SIGUSR2", self.text("report", self.recording, "--view", "calls"))
 
     def test_a_signal_between_a_branch_and_its_target_loses_neither(self):

@@ -52,6 +52,13 @@ class Coverage(Case):
         self.assertEqual(self.coverage([trace], "--function", "unused")["percent"], 0)
         self.assertIn("unknown function", self.refusal("report", trace, "--view", "coverage", "--function", "zzz"))
 
+    def test_inlined_code_is_covered_where_it_lies(self):
+        idle, busy = (self.trace(program("classify.c"), n) for n in (0, 1))
+        self.assertEqual(self.coverage([idle], "--function", "mix", "--inlines")["percent"], 0)
+        self.assertEqual(self.coverage([busy], "--function", "mix", "--inlines")["percent"], 100)
+        trace = self.trace(program("classify.c", "-Dnoipa=used", "-O3"), 5)
+        self.assertIn("only where it was inlined", self.coverage([trace], "--function", "classify")["notes"][0])
+
     def test_the_gate_fails_on_a_truncated_trace(self):
         trace = self.trace(program("classify.c"), 5, options=["--function", "churn", "--limit", 5])
         self.assertIn("truncated", self.zenscope("report", trace, "--fail-under", 0, status=GATE).stderr)
