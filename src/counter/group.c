@@ -102,8 +102,8 @@ static uint64_t nanoseconds_since_written(const volatile struct perf_event_mmap_
 /* The kernel rewrites the page, and bumps its lock, whenever it moves the event: on this very
  * thread, in an interrupt. So compiler barriers are enough. Without cap_user_time the page's times
  * are stale, and a multiplexed count could not be scaled. */
-static bool read_page(const volatile struct perf_event_mmap_page *page, uint64_t *raw,
-                      struct zs_group_reading *times)
+static bool read_page(const volatile struct perf_event_mmap_page *page, size_t member,
+                      struct zs_group_reading *reading)
 {
     uint32_t lock;
     do {
@@ -112,14 +112,14 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, uint64_t
         uint32_t index = page->index;
         if (!index || !page->cap_user_rdpmc || !page->cap_user_time)
             return false;
-        if (times) {
+        if (member == 0) {
             uint64_t since = nanoseconds_since_written(page);
-            times->enabled_ns = page->time_enabled + since;
-            times->running_ns = page->time_running + since;
+            reading->enabled_ns = page->time_enabled + since;
+            reading->running_ns = page->time_running + since;
         }
         unsigned unused_bits = 64U - page->pmc_width;
         int64_t counter = (int64_t)(zs_door_rdpmc(index - 1) << unused_bits) >> unused_bits;
-        *raw = (uint64_t)page->offset + (uint64_t)counter;
+        reading->raw[member] = (uint64_t)page->offset + (uint64_t)counter;
         atomic_signal_fence(memory_order_seq_cst);
     } while (page->lock != lock);
     return true;
@@ -128,8 +128,7 @@ static bool read_page(const volatile struct perf_event_mmap_page *page, uint64_t
 bool zs_group_read_in_user_space(const struct zs_group *group, struct zs_group_reading *reading)
 {
     for (size_t i = 0; i < group->count; i++)
-        if (!group->members[i].page ||
-            !read_page(group->members[i].page, &reading->raw[i], i == 0 ? reading : NULL))
+        if (!group->members[i].page || !read_page(group->members[i].page, i, reading))
             return false;
     return true;
 }

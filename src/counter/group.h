@@ -34,7 +34,7 @@ void zs_group_close(struct zs_group *group);
 int zs_group_switch(const struct zs_group *group, bool enabled, struct zs_error *error);
 
 /* Maps a member's user page, which rdpmc and poll() both need. */
-int zs_group_map(struct zs_group *group, size_t member, struct zs_error *error);
+int zs_group_map(struct zs_group *group, size_t index, struct zs_error *error);
 /* Empties the rings of members that have a period, so that they go on waking poll(). */
 void zs_group_acknowledge(const struct zs_group *group);
 

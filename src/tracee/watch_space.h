@@ -47,7 +47,7 @@ struct zs_watch_space {
 
 /* A copy of `parent`, for a forked child; or, if that is NULL, one that has yet to be searched. */
 int zs_watch_space_new(pid_t pid, const struct zs_watch_space *parent,
-                       struct zs_watch_space **space, struct zs_error *error);
+                       struct zs_watch_space **result, struct zs_error *error);
 void zs_watch_space_free(struct zs_watch_space *space);
 
 /* Drops entries that were unmapped and finds those of new executable mappings. */
