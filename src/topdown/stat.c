@@ -352,15 +352,19 @@ static const struct zs_cpu_facts *infer_zen(const struct import *import, const c
     double narrow = zs_cpu_facts(ZS_CPU_ZEN4)->slots, wide = zs_cpu_facts(ZS_CPU_ZEN5)->slots;
     bool only_wide_fits = !is_whole && sum > narrow * (1 + ZS_SLOTS_TOLERANCE) &&
                           sum <= wide * (1 + ZS_SLOTS_TOLERANCE);
+    /* One event that counts wrongly can make a sum look like the other width. */
+    const struct zs_cpu_facts *by_sum = is_whole ? zen_of_width(sum, ZS_SLOTS_TOLERANCE) : NULL;
+    unsigned cmask = import->counts.empty_cmask;
+    bool disputed = by_sum && cmask && by_sum->slots != cmask;
     const struct {
         double width;
         const char *reason;
     } clues[] = {
         {import->hints.by_name, "the names of the events"},
         {import->hints.by_comment, "the percentages that perf printed"},
-        {is_whole ? sum : 0, "the sum of the slot counts"},
+        {by_sum && !disputed ? sum : 0, "the sum of the slot counts"},
         {only_wide_fits ? wide : 0, "counts that a narrower core could not reach"},
-        {import->counts.empty_cmask, "the cmask of the frontend event"},
+        {disputed ? 0 : cmask, "the cmask of the frontend event"},
     };
     for (size_t i = 0; i < ZS_COUNT(clues); i++) {
         const struct zs_cpu_facts *cpu = zen_of_width(clues[i].width, ZS_SLOTS_TOLERANCE);
@@ -400,11 +404,13 @@ static int choose_cpu(const struct import *import, const struct zs_cpu_facts **c
     double sum = slots_per_cycle(counts, &is_whole);
     if (!is_zen || inferred || sum == 0)
         return ZS_OK;
-    zs_error_set(error, ZS_ERR_FORMAT,
-                 "the width is ambiguous: the counts in %s come to %.1f slots per cycle, which %s",
-                 import->name, sum,
-                 is_whole || sum > zs_cpu_facts(ZS_CPU_ZEN5)->slots ? "is the width of no Zen core"
-                                                                    : "fits any Zen core");
+    zs_error_set(
+        error, ZS_ERR_FORMAT,
+        "the width is ambiguous: the counts in %s come to %.1f slots per cycle, which %s",
+        import->name, sum,
+        is_whole && zen_of_width(sum, ZS_SLOTS_TOLERANCE)    ? "is not the frontend event's cmask"
+        : is_whole || sum > zs_cpu_facts(ZS_CPU_ZEN5)->slots ? "is the width of no Zen core"
+                                                             : "fits any Zen core");
     zs_error_advise(error, "give --cpu zen4 (6 wide), or --cpu zen5 or zen6 (8 wide)");
     return ZS_ERR_FORMAT;
 }

@@ -141,6 +141,7 @@ class Import(harness.Case):
             (text([(CYCLES, 1000), (BACKEND, 7500)]), 8),
         ]:
             self.assertEqual(self.read(content)["width"], width)
+        self.assertIn("--cpu", self.refusal(text().replace("cmask=0x6", "cmask=0x8")))
         self.assertIn("Zen 3 lacks", self.refusal(text(), "--cpu", "zen3"))
 
     def test_counts_that_sum_to_180_percent(self):
