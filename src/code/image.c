@@ -130,8 +130,10 @@ static int open_checked(const char *path, const struct zs_build_id *expected,
 {
     if (access(path, F_OK) != 0)
         return ZS_ERR_NOT_FOUND;
-    struct zs_image *opened;
-    ZS_TRY(zs_image_open(path, &opened, error));
+    struct zs_image *opened = NULL;
+    int status = zs_image_open(path, &opened, error);
+    if (!opened)
+        return status;
     if (!expected || !expected->size || zs_build_id_equal(expected, &opened->build_id)) {
         *image = opened;
         return ZS_OK;

@@ -173,7 +173,7 @@ size_t zs_source_frames_at(struct zs_image *image, uint64_t address,
 {
     struct zs_source_index *index = index_of(image);
     const struct zs_span *span = index ? zs_spans_find(&index->spans, address) : NULL;
-    if (!span)
+    if (!span || !index->units.items)
         return 0;
     struct unit *unit = &index->units.items[span->item];
     index_unit(unit);

@@ -83,7 +83,7 @@ static bool make_keys(struct side *side, const struct zs_request *request)
         /* Generated code moves by whole pages, and may hold addresses that move too. */
         if (is_anonymous(&info->modules[insn->module].module))
             address = address % ZS_PAGE_SIZE +
-                      ZS_PAGE_SIZE * (insn->length << 8 | *zs_trace_insn_bytes(info, id));
+                      ZS_PAGE_SIZE * ((uint64_t)insn->length << 8 | *zs_trace_insn_bytes(info, id));
         side->keys[id] = identity << MODULE_SHIFT ^ address;
     }
     return true;
@@ -127,9 +127,9 @@ static int note_call(void *context, uint32_t thread, const struct zs_run *run,
 {
     (void)thread, (void)cursor;
     struct side *side = context;
-    struct interval *last = side->calls.count ? &side->calls.items[side->calls.count - 1] : NULL;
-    if (last && last->end == run->position)
-        last->end += run->count;
+    size_t count = side->calls.count;
+    if (count && side->calls.items[count - 1].end == run->position)
+        side->calls.items[count - 1].end += run->count;
     else
         side->out_of_memory |= !zs_vec_push(
             &side->calls, (struct interval){run->position, run->position + run->count});

@@ -67,17 +67,11 @@ void zs_input_close(struct zs_input *input)
     input->fd = -1;
 }
 
-size_t zs_request_rows(const struct zs_request *request, size_t available, size_t for_people)
+size_t zs_request_row_limit(const struct zs_request *request, size_t for_people)
 {
-    uint64_t wanted = request->top                            ? request->top
-                      : zs_result_for_people(request->result) ? for_people
-                                                              : available;
-    if (wanted >= available)
-        return available;
-    if (!request->top)
-        zs_result_note(request->result, "showing %zu of %zu; --top N shows more", (size_t)wanted,
-                       available);
-    return wanted;
+    if (request->top)
+        return request->top;
+    return zs_result_for_people(request->result) ? for_people : SIZE_MAX;
 }
 
 void zs_request_fail_gate(struct zs_request *request, const char *format, ...)

@@ -72,9 +72,20 @@ static inline bool zs_request_is(const struct zs_request *request, enum zs_forma
     return request->result && zs_result_format(request->result) == format;
 }
 
-/* How many of `available` rows to show: --top, or else `for_people` in text and all for machines.
- * Notes it when some are left out. */
-size_t zs_request_rows(const struct zs_request *request, size_t available, size_t for_people);
+/* --top, or else `for_people` in text and no limit for machines. */
+size_t zs_request_row_limit(const struct zs_request *request, size_t for_people);
+
+/* How many of `available` rows to show. Notes it when some are left out unasked. */
+static inline size_t zs_request_rows(const struct zs_request *request, size_t available,
+                                     size_t for_people)
+{
+    size_t limit = zs_request_row_limit(request, for_people);
+    if (limit >= available)
+        return available;
+    if (!request->top)
+        zs_result_note(request->result, "showing %zu of %zu; --top N shows more", limit, available);
+    return limit;
+}
 
 /* The first reason is kept. */
 void zs_request_fail_gate(struct zs_request *request, const char *format, ...) ZS_PRINTF(2);

@@ -65,9 +65,7 @@ static bool choose_calls(const struct printer *printer, const struct zs_request 
 {
     const struct zs_calltree *tree = &printer->profile->tree;
     size_t calls = tree->nodes.count - 1;
-    size_t room = request->top                            ? request->top
-                  : zs_result_for_people(request->result) ? CALLS_FOR_PEOPLE
-                                                          : calls;
+    size_t room = zs_request_row_limit(request, CALLS_FOR_PEOPLE);
     memset(printer->shown, room >= calls, tree->nodes.count);
     printer->shown[ZS_CALLTREE_ROOT] = true;
     if (room >= calls)

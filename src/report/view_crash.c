@@ -324,9 +324,9 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
     }
     locate(&scene);
     ZS_TRY(zs_program_check_function(scene.program, error));
-    size_t rows = request->top                         ? request->top
-                  : zs_result_for_people(scene.result) ? ROWS_FOR_PEOPLE
-                                                       : ROWS_FOR_MACHINES;
+    size_t rows = request->top
+                      ? request->top
+                      : ZS_MIN(zs_request_row_limit(request, ROWS_FOR_PEOPLE), ROWS_FOR_MACHINES);
     int status = zs_crash_story_build(scene.recording, request, scene.crash.thread, rows,
                                       &scene.story, error);
     if (status == ZS_OK) {

@@ -83,8 +83,9 @@ static struct zs_value host_of(const struct zs_profile *profile, const struct zs
 }
 
 static void show_inlined_costs(const struct zs_profile *profile, const struct zs_request *request,
-                               const struct zs_lines *lines)
+                               struct zs_lines *lines)
 {
+    merge_by_origin(lines);
     const struct zs_column columns[] = {{.key = profile->unit},
                                         {"percent", "share"},
                                         {.key = "module"},
@@ -111,7 +112,6 @@ int zs_view_functions(const struct zs_profile *profile, struct zs_request *reque
     if (status == ZS_OK) {
         zs_result_begin(request->result, profile->evidence, "Functions");
         zs_result_fact(request->result, profile->unit, NULL, zs_count(profile->total));
-        merge_by_origin(&lines);
         if (request->inlines)
             show_inlined_costs(profile, request, &lines);
         else
