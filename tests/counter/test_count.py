@@ -165,19 +165,28 @@ class Function(KernelCase):
 
 
 class Exact(CountCase):
-    def test_it_equals_the_traces_count(self):
-        for function in ([], ["--function", "part_*"]):
-            command = [*function, "--", self.program, "plain"]
-            result = self.count("--exact", *command)
-            self.assertEqual(os.listdir(self.dir), ["out"])
-            self.zenscope("trace", "-o", "t", *command)
-            self.assertEqual(self.value("instructions"), self.json("report", "t")["instructions"])
-            self.assertEqual(
-                sorted((f["module"], f["function"], f["instructions"]) for f in result["functions"]),
-                sorted((f["module"], f["function"], int(f["instructions"]))
-                       for f in self.csv("report", "t", "--view", "functions")))
-            self.assertEqual({row["status"] for row in result["counters"]}, {"exact"})
-            (self.dir / "t").unlink()
+    def check_against_trace(self, wrapper, *options):
+        command = [*options, "--", self.program, "plain"]
+        result = json.loads(self.run_command(*wrapper, harness.ZENSCOPE, "count", "--exact",
+                                             "--format", "json", *command).stderr)
+        self.assertEqual(os.listdir(self.dir), [])
+        self.run_command(*wrapper, harness.ZENSCOPE, "trace", "-o", "t", *command)
+        self.assertEqual([result["counters"][0][key] for key in ("event", "value", "status")],
+                         ["instructions", self.json("report", "t")["instructions"], "exact"])
+        self.assertEqual(
+            sorted((f["module"], f["function"], f["instructions"]) for f in result["functions"]),
+            sorted((f["module"], f["function"], int(f["instructions"]))
+                   for f in self.csv("report", "t", "--view", "functions")))
+
+    def test_a_function_equals_the_traces_count(self):
+        self.check_against_trace([], "--function", "part_*")
+
+    def test_a_whole_program_equals_the_traces_count(self):
+        # The loader's strcmp takes another path when a string lies near the end of a page.
+        fixed_addresses = [self.need("setarch"), "-R"]
+        if self.run_command(*fixed_addresses, "true", status=None).returncode:
+            self.skipTest("address randomisation cannot be turned off here")
+        self.check_against_trace(fixed_addresses)
 
     def test_branches_and_calls_of_a_known_function(self):
         result = self.count("--exact", "-e", "calls,returns,syscalls,branches:u", "--function",
