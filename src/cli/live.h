@@ -11,9 +11,9 @@ struct zs_live;
 
 /* Takes over the controlling terminal, which leaves the standard streams to the program. Close the
  * view even if this fails. */
-int zs_live_open(const struct zs_sampler *sampler, struct zs_live **live, struct zs_error *error);
-/* A zs_perf_visit, for the sampler. */
-int zs_live_visit(void *live, const struct zs_perf_item *item, struct zs_error *error);
+int zs_live_open(const struct zs_sampler *sampler, struct zs_live **opened, struct zs_error *error);
+/* A zs_perf_visit, whose context is the view. */
+int zs_live_visit(void *context, const struct zs_perf_item *item, struct zs_error *error);
 /* Handles keys, and draws if that is due. False once the user has asked to stop. */
 bool zs_live_update(struct zs_live *live);
 /* Both restore the terminal, and accept NULL. */

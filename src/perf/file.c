@@ -60,10 +60,10 @@ static int load(const struct zs_perf_file *file, struct zs_perf_section section,
     if (!loaded)
         return zs_fail_memory(error);
     int status = zs_perf_input_read(file->fd, section.offset, loaded, section.size, error);
-    if (status == ZS_OK)
-        *bytes = loaded;
-    else
+    if (status < 0)
         free(loaded);
+    else
+        *bytes = loaded;
     return status;
 }
 
@@ -206,7 +206,9 @@ static int read_file_layout(struct zs_perf_file *file, const struct zs_perf_head
         return fail_at(error, offsetof(struct zs_perf_header, data.size),
                        "the records cannot take %" PRIu64 " bytes", header->data.size);
     file->data_end = file->size;
-    mark_cut(file, header->data.size ? "among its records" : "where its recorder stopped short");
+    mark_cut(file, header->data.size
+                       ? "among its records, and so lacks its table of build ids"
+                       : "where its recorder stopped, and so lacks its table of build ids");
     return ZS_OK;
 }
 

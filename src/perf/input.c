@@ -65,9 +65,8 @@ static inline int take(struct zs_perf_input_window *window, uint64_t position,
         return 0;
     *record = zs_record_at(window->bytes + window->at);
     if (record->size < ZS_RECORD_HEADER_SIZE)
-        return zs_fail(error, ZS_ERR_FORMAT,
-                       "the record at byte %" PRIu64 " has the impossible size %u", position,
-                       record->size);
+        return zs_fail(error, ZS_ERR_FORMAT, "damaged at byte %" PRIu64 ": the record's size is %u",
+                       position, record->size);
     if (record->size > waiting(window))
         return 0;
     window->at += record->size;

@@ -25,9 +25,8 @@ static int emit(const struct zs_backfill *backfill, struct perf_event_header hea
     size_t size = sizeof header + fixed_size;
     memcpy(bytes + sizeof header, fixed, fixed_size);
     if (text) {
-        size_t length = ZS_MIN(strlen(text), PATH_MAX - 1);
-        memcpy(bytes + size, text, length);
-        size += zs_align_up(length + 1, sizeof(uint64_t));
+        snprintf((char *)bytes + size, PATH_MAX, "%s", text);
+        size += zs_align_up(strlen((char *)bytes + size) + 1, sizeof(uint64_t));
     }
     header.size = (uint16_t)(size + zs_record_trailer_size(backfill->attr));
     memcpy(bytes, &header, sizeof header);

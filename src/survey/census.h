@@ -65,9 +65,10 @@ struct zs_census {
     ZS_VEC(uint32_t) frames;
 };
 
-/* Between these two, give each record in order of time to zs_census_visit(). */
+/* Between these two, give each record in order of time to zs_census_visit(), whose context is the
+ * census. */
 int zs_census_begin(struct zs_census *census, const struct zs_meta *meta, struct zs_error *error);
-int zs_census_visit(void *census, const struct zs_perf_item *item, struct zs_error *error);
+int zs_census_visit(void *context, const struct zs_perf_item *item, struct zs_error *error);
 int zs_census_end(struct zs_census *census, struct zs_error *error);
 
 /* All three, for a file that has been opened. */

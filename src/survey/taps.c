@@ -108,7 +108,7 @@ void zs_taps_close(struct zs_taps *taps)
     zs_vec_free(&taps->rings);
     zs_vec_free(&taps->all);
     free(taps->polled);
-    *taps = (struct zs_taps){0};
+    memset(taps, 0, sizeof *taps);
 }
 
 void zs_taps_switch(const struct zs_taps *taps, bool on)
