@@ -10,7 +10,7 @@ enum { MAX_STREAM_SIZE = 1 << 16 };
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
 /* The frame at `at`, if its payload is there too. */
-static bool frame_at(const uint8_t *data, size_t size, size_t at, struct zs_frame *frame)
+static bool frame_at(const uint8_t *data, size_t size, size_t at, struct zs_file_frame *frame)
 {
     if (at + sizeof *frame > size)
         return false;
@@ -22,11 +22,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     uint8_t *repaired = malloc(size + 1);
     memcpy(repaired, data, size);
-    struct zs_frame frame = {0};
+    struct zs_file_frame frame = {0};
     uint64_t checksum = ZS_FORMAT_VERSION;
     for (size_t at = sizeof(struct zs_file_header); frame_at(data, size, at, &frame);
          at += sizeof frame + frame.size) {
-        checksum = frame.checksum = zs_frame_checksum(&frame, data + at + sizeof frame, checksum);
+        checksum = frame.checksum =
+            zs_file_frame_checksum(&frame, data + at + sizeof frame, checksum);
         memcpy(repaired + at, &frame, sizeof frame);
     }
     fuzz_report(repaired, size, ZS_INPUT_TRACE, checksum);
@@ -39,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 static size_t mutate_stream(uint8_t *data, size_t size, size_t max_size, size_t stream)
 {
     static uint8_t plain[MAX_STREAM_SIZE], packed[ZSTD_COMPRESSBOUND(MAX_STREAM_SIZE)];
-    struct zs_frame frame;
+    struct zs_file_frame frame;
     size_t at = sizeof(struct zs_file_header);
     while (frame_at(data, size, at, &frame) && at + sizeof frame + frame.size <= stream)
         at += sizeof frame + frame.size;
