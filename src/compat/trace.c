@@ -2,32 +2,18 @@
 
 #include <asmtest_trace_auto.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/map.h"
 #include "base/util.h"
-
-/* Filling a long buffer costs less than the faults of its small pages. */
-static uint64_t *new_buffer(size_t capacity)
-{
-    enum { HUGE_PAGE_SIZE = 2 << 20 };
-    uint64_t *buffer = capacity ? calloc(capacity, sizeof *buffer) : NULL;
-    uint64_t start = zs_align_up((uintptr_t)buffer, HUGE_PAGE_SIZE);
-    if (buffer && start + HUGE_PAGE_SIZE <= (uintptr_t)(buffer + capacity))
-        madvise((void *)start,
-                zs_align_down((uintptr_t)(buffer + capacity) - start, HUGE_PAGE_SIZE),
-                MADV_HUGEPAGE);
-    return buffer;
-}
 
 asmtest_trace_t *asmtest_trace_new(size_t insns_cap, size_t blocks_cap)
 {
     asmtest_trace_t *trace = malloc(sizeof *trace);
     if (!trace)
         return NULL;
-    *trace = (asmtest_trace_t){.insns = new_buffer(insns_cap),
+    *trace = (asmtest_trace_t){.insns = insns_cap ? calloc(insns_cap, sizeof(uint64_t)) : NULL,
                                .insns_cap = insns_cap,
-                               .blocks = new_buffer(blocks_cap),
+                               .blocks = blocks_cap ? calloc(blocks_cap, sizeof(uint64_t)) : NULL,
                                .blocks_cap = blocks_cap};
     if ((trace->insns || !insns_cap) && (trace->blocks || !blocks_cap))
         return trace;
