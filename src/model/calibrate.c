@@ -28,7 +28,7 @@ static int estimate(const struct zs_machine *passes, size_t count,
 {
     static const double quantiles[] = {
         [ZS_TAKE_LOW] = 0.2, [ZS_TAKE_MEDIAN] = 0.5, [ZS_TAKE_HIGH] = 0.8};
-    double values[PASSES];
+    double values[PASSES] = {0};
     for (size_t i = 0; i < count; i++) {
         values[i] = zs_machine_get(&passes[i], parameter);
         if (isnan(values[i]))

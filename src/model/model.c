@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_BUDGET = 12000000,
-    WINDOWS = 96,
+    WINDOWS = 192,
     WARMING = 4,    /* instructions before a window, for each one in it */
     FILLING = 4096, /* of those, the last are run in full but not counted, to fill the queues */
 };

@@ -118,9 +118,10 @@ static bool list_lacking(const struct zs_model *model, const struct zs_machine *
     return true;
 }
 
-static void show_lacking(struct zs_result *result, const struct lacking_list *list)
+static void show_lacking(struct zs_result *result, const struct lacking_list *list, bool sampled)
 {
-    static const struct zs_column columns[] = {{"mnemonic", "instruction"}, {"count", NULL}};
+    const struct zs_column columns[] = {{"mnemonic", "instruction"},
+                                        {"count", sampled ? "estimated count" : NULL}};
     zs_result_aside(result, "unmodelled",
                     list->count ? "Not in the model, and taken for additions" : ZS_HIDDEN, columns,
                     ZS_COUNT(columns));
@@ -191,7 +192,7 @@ int zs_model_topdown_view(struct zs_result *result, struct zs_reader *reader,
         zs_topdown_view(result, &topdown);
         show_functions(&view);
         show_lines(&view);
-        show_lacking(result, &lacking);
+        show_lacking(result, &lacking, model->timed < model->instructions);
         show_trust(result, model, timed, confidence);
         zs_calibration_summary(result, calibration);
         const struct zs_trace_info *info = zs_reader_info(reader);
