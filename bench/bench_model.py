@@ -90,7 +90,8 @@ def cost() -> None:
 def experiment() -> None:
     program = compile_program("bench/workloads/speed.c", "-lz")
     rows = []
-    for scope in [[], ["--function", "work_loop"]]:
+    scopes: list[list[str]] = [[], ["--function", "work_loop"]]
+    for scope in scopes:
         found = [sum(ask("experiment", "--vary", f"n={values}", *scope, "--", program, "loop",
                          "{n}").keys["conclusive"] for _ in range(TRIALS))
                  for values in ["20,20", "20,22"]]

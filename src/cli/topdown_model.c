@@ -64,6 +64,8 @@ static int record(struct job *job, struct zs_error *error)
     zs_writer_close(writer);
     zs_terminal_progress_end();
     job->wait_status = result.wait_status;
+    if (call->command && zs_interrupted)
+        zs_result_incomplete(call->result, "the run was interrupted");
     ZS_TRY(status);
     ZS_TRY(zs_reader_open_fd(file.fd, file.name, &job->reader, error));
     if (zs_reader_info(job->reader)->instructions == 0)
@@ -96,6 +98,8 @@ static const char *objection(const struct job *job, const struct zs_native_run *
         return "the run was interrupted";
     if (run->too_short)
         return "the function's calls are too short to time; choose one that calls it in a loop";
+    if (zs_repeat_ran_dry(&job->repeat))
+        return "the program wanted more of its piped input when it was run again";
     if (run->wait_status != job->wait_status)
         return "the program ended differently when it was run again";
     if (job->function && run->calls != zs_reader_info(job->reader)->calls)
@@ -156,8 +160,7 @@ static int analyse(struct job *job, struct zs_error *error)
                              .user_seconds = NAN,
                              .kernel_seconds = NAN,
                              .why_not = reason_not_to_time(job)};
-    if (job->call->command && zs_interrupted)
-        zs_result_incomplete(job->call->result, "the run was interrupted");
+
     if (!timed.why_not)
         time_natively(job, &timed, &why);
 

@@ -72,8 +72,9 @@ static void find_caches(struct zs_machine *machine, struct zs_curve *curve)
     levels[ZS_L2].latency = curve_at(curve, 4 * levels[ZS_L1].bytes);
     edge = curve_crossing(curve, 1.5 * levels[ZS_L2].latency);
     levels[ZS_L3].latency = curve_at(curve, 3 * edge);
-    levels[ZS_L2].bytes = fmin(
-        curve_crossing(curve, (levels[ZS_L2].latency + levels[ZS_L3].latency) / 2), LARGEST_L2);
+    /* Real caches keep part of a cycle that has outgrown them, so the edge comes before halfway. */
+    edge = curve_crossing(curve, (2 * levels[ZS_L2].latency + levels[ZS_L3].latency) / 3);
+    levels[ZS_L2].bytes = fmin(edge, LARGEST_L2);
 
     /* In the largest sets the page tables miss too, so memory is timed nearer the last cache. */
     double far = curve->size[curve->count - 1] / 2;

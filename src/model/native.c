@@ -19,6 +19,7 @@ enum { CLOCK_ALL_TICKS = 0, CLOCK_USER_TICKS = 1, CLOCK_KIND_MASK = 3 };
 
 enum {
     EMPTY_CALLS = 200,
+    AMPLE_CPU = 15,        /* times the CPU cost of the stops */
     PATIENCE_CALLS = 5000, /* stopping at every call of a tiny function could take hours */
 };
 
@@ -77,15 +78,16 @@ static int on_enter(void *context, struct zs_watch_call *call, struct zs_error *
     return ZS_OK;
 }
 
-/* Waiting for a busy core makes any call look long, but only now and then. */
+/* On a busy machine, waiting for a core lengthens a few calls, and may lengthen the stops. So CPU
+ * time can clear a function, and the usual call can condemn it. */
 static bool too_short(struct watcher *watcher, uint64_t stops)
 {
     struct zs_stop_cost cost = watcher->options->stop_cost;
-    double least = (ZS_NATIVE_SHORTEST_CALL + 1) * (double)stops;
-    return watcher->wall < least * cost.wall ||
-           (watcher->total.cpu < least * cost.cpu &&
-            zs_quantile(watcher->walls, ZS_MAX(watcher->count, 1), 0.5) <
-                (ZS_NATIVE_SHORTEST_CALL + 1) * cost.wall);
+    if (watcher->total.cpu >= AMPLE_CPU * (double)stops * cost.cpu)
+        return false;
+    double least = (ZS_NATIVE_SHORTEST_CALL + 1) * cost.wall;
+    return watcher->wall < (double)stops * least ||
+           zs_quantile(watcher->walls, ZS_MAX(watcher->count, 1), 0.5) < least;
 }
 
 static int on_leave(void *context, struct zs_watch_call *call, struct zs_error *error)

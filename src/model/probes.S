@@ -241,8 +241,8 @@ callee:
     ret
 probe call, "call callee; .nops 11", 1
 
-/* One indirect jump that goes to two targets in turn, and one direct jump back from each. */
-begin indirect
+/* One indirect jump that goes to the next labels 1 and 2 in turn. */
+.macro alternate
     imul $ROUND, %rdi, %rdi
     lea 1f(%rip), %rax
     lea 2f(%rip), %rcx
@@ -250,6 +250,11 @@ begin indirect
     rounds
     xor %rcx, %rax
     jmp *%rax
+.endm
+
+/* Each target has a branch back of its own. */
+begin indirect
+    alternate
     .p2align 6
 1:  dec %rdi
     jnz 9b
@@ -260,13 +265,7 @@ end
 
 /* The same, but the two meet again at once, so that only the jump's own past can predict it. */
 begin shared_indirect
-    imul $ROUND, %rdi, %rdi
-    lea 1f(%rip), %rax
-    lea 2f(%rip), %rcx
-    xor %rax, %rcx
-    rounds
-    xor %rcx, %rax
-    jmp *%rax
+    alternate
     .p2align 4
 1:  jmp 3f
     .p2align 4
