@@ -54,7 +54,7 @@ static struct window window_of(const struct zs_lbr_evidence *evidence,
 }
 
 /* The kernel deletes an entry when it cannot read the code, which goes for a whole page at once. */
-static bool may_be_deleted(struct window window, uint64_t from)
+static bool page_is_absent(struct window window, uint64_t from)
 {
     for (size_t i = 0; i < window.count; i++)
         if (window.edges[i].from / ZS_PAGE_SIZE == from / ZS_PAGE_SIZE)
@@ -151,15 +151,19 @@ static bool may_be_absent(const struct stretch *stretch, struct zs_lbr_walker *w
     bool all_new = stretch->new_edges == stretch->window.count ||
                    stretch->new_edges == stretch->end->sure_count;
     walker->overflowed = all_new && walker->edges == stretch->new_edges;
-    bool unreadable = may_be_deleted(stretch->window, branch->address);
-    /* A stale tail hides vacant slots. */
-    if (walker->overflowed || (unreadable && stretch->end->stale_tail))
+    if (walker->overflowed)
         return true;
+    /* A stale tail hides vacant slots, so there only the pages that are missing say what was
+     * deleted. */
+    if (stretch->end->stale_tail && page_is_absent(stretch->window, branch->address))
+        return true;
+    if (!is_direct(branch))
+        return !stretch->end->stale_tail && walker->deletions-- > 0;
     /* If the next edge is this very branch, deleting it explains nothing that matching it does not.
      */
     bool is_next =
         walker->edges && stretch->window.edges[walker->edges - 1].from == branch->address;
-    return (unreadable || (is_direct(branch) && !is_next)) && walker->deletions-- > 0;
+    return !is_next && walker->deletions-- > 0;
 }
 
 static void take_unrecorded(struct stretch *stretch, struct zs_lbr_walker walker,
