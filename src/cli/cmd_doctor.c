@@ -19,7 +19,7 @@ struct kind {
  * which follows its parent, is not. */
 static int tracing_available(int id, struct zs_error *error)
 {
-    if (id != ZS_BACKEND_RECOMPILE && id != ZS_BACKEND_PTRACE)
+    if (id != ZS_BACKEND_RECOMPILE)
         return zs_backend_available((enum zs_backend)id, error);
     bool works = zs_record_available(
         id == ZS_BACKEND_PTRACE ? ZS_RECORD_PTRACE : ZS_RECORD_RECOMPILE, error);
