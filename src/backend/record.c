@@ -185,6 +185,8 @@ static int try_engine(struct zs_session *session, pid_t child, struct zs_error *
         return zs_fail_with(error, &session->error);
     if (TEMP_FAILURE_RETRY(waitpid(child, &wait_status, __WALL)) < 0)
         return zs_fail_errno(error, "cannot wait for a child");
+    if (session->engine == &zs_stepper_engine)
+        return ZS_OK; /* it needs nothing more */
     struct zs_task *task = session->tasks.items[0];
     struct zs_injector injector = {.tid = child, .memory = &task->space->memory};
     return session->engine->prepare(task, &injector, error);
