@@ -9,16 +9,10 @@ enum { HOTTEST = 10, COMMAND_WORDS = 64 };
 
 static int finish_profile(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
-    const struct zs_request *request = surveyed->request;
-    int status = zs_profile_finish(surveyed->profile, request, error);
-    /* A trace's explanation would claim that it never ran. */
-    if (status == ZS_ERR_NOT_FOUND && error && strstr(error->message, "was never called")) {
-        zs_error_set(error, status, "no sample fell in function '%s'", request->function);
-        zs_error_advise(error, "that does not show that it never ran; `zenscope trace` can");
-    }
-    if (status == ZS_OK && !surveyed->samples)
+    ZS_TRY(zs_profile_finish(surveyed->profile, surveyed->request, error));
+    if (!surveyed->samples)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "no sample passes the filters");
-    return status;
+    return ZS_OK;
 }
 
 static void show_events(const struct zs_census *census, struct zs_result *result)

@@ -183,7 +183,7 @@ class Names(surveys.Case):
         self.assertEqual({row["function"]: row["inclusive"] for row in rows}["outer"], "7")
         self.assertIn("in_main", self.zenscope("report", path, "--format", "html").stdout)
         said = self.zenscope("report", path, "--function", "in_child", status=1).stderr
-        self.assertIn("no sample fell in function 'in_child'", said)
+        self.assertIn("'in_child' has no samples, though it may have run", said)
 
     def test_periods_that_vary(self):
         path = self.profile()
