@@ -57,6 +57,7 @@ static struct zs_value share(uint64_t part, uint64_t whole)
 static int explain_no_rows(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
     ZS_TRY(zs_program_check_module(surveyed->profile->program, error));
+    ZS_TRY(zs_program_check_function(surveyed->profile->program, error));
     const struct zs_histogram *histogram = &surveyed->census.histogram;
     if (histogram->edges.count || surveyed->census.counted < surveyed->census.offered)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "no sampled branch passes the filters");

@@ -133,11 +133,6 @@ static void write_other(struct zs_sink *sink, const struct zs_record *record, st
     zs_sink_byte(sink, '\n');
 }
 
-static struct zs_value unless_unknown(uint32_t id)
-{
-    return id == ZS_SAMPLE_UNKNOWN ? zs_null() : zs_integer(id);
-}
-
 static void begin(struct dumper *dumper)
 {
     static const struct zs_column columns[] = {
@@ -163,9 +158,8 @@ static void show(struct dumper *dumper, const struct zs_perf_item *item,
     if (!zs_result_for_people(result)) {
         dumper->detail.data[dumper->detail.used - 1] = '\0';
         zs_result_row(result, zs_count(item->position), zs_text(type ? type : unknown),
-                      sample->time ? zs_count(sample->time) : zs_null(),
-                      unless_unknown(sample->cpu), unless_unknown(sample->pid),
-                      unless_unknown(sample->tid),
+                      sample->time ? zs_count(sample->time) : zs_null(), zs_sampled_id(sample->cpu),
+                      zs_sampled_id(sample->pid), zs_sampled_id(sample->tid),
                       item->record.type == PERF_RECORD_SAMPLE ? zs_address(sample->ip) : zs_null(),
                       zs_text(dumper->detail.data));
         return;

@@ -170,11 +170,6 @@ static int hottest_block_first(const void *left, const void *right)
     return a->pid != b->pid ? ZS_COMPARE(a->pid, b->pid) : ZS_COMPARE(a->address, b->address);
 }
 
-static struct zs_value unless_unknown(uint32_t id)
-{
-    return id == ZS_SAMPLE_UNKNOWN ? zs_null() : zs_integer(id);
-}
-
 static bool show_blocks(struct table *table, bool by_line)
 {
     static const struct zs_column keys[] = {{.key = "pid"},       {.key = "address"},
@@ -195,10 +190,10 @@ static bool show_blocks(struct table *table, bool by_line)
         const struct zs_memory_block *block = order[i];
         show_row(table, &block->cost,
                  (const struct zs_value[MAX_KEY_COLUMNS]){
-                     unless_unknown(block->pid), zs_address(block->address),
+                     zs_sampled_id(block->pid), zs_address(block->address),
                      block->page_size ? zs_bytes(block->page_size) : zs_null(),
                      block->physical ? zs_address(block->physical) : zs_null(),
-                     block->lead ? unless_unknown(block->cpu) : zs_null(), zs_flag(block->shared)});
+                     block->lead ? zs_sampled_id(block->cpu) : zs_null(), zs_flag(block->shared)});
     }
     zs_result_close(table->result);
     free(order);

@@ -46,6 +46,12 @@ static inline bool zs_surveyed_keeps(const struct zs_surveyed *surveyed,
                             at->address);
 }
 
+/* A pid, a tid or a CPU, which a sample may lack. */
+static inline struct zs_value zs_sampled_id(uint32_t id)
+{
+    return id == ZS_SAMPLE_UNKNOWN ? zs_null() : zs_integer(id);
+}
+
 /* By module and address. The caller frees the list. */
 bool zs_surveyed_list_branches(const struct zs_surveyed *surveyed,
                                struct zs_branch_costs *branches);

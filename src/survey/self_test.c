@@ -43,8 +43,11 @@ static bool is_in_loop(uint64_t address)
 
 static void check_branch(struct findings *found, uint64_t from, uint64_t to)
 {
-    found->branches += is_in_loop(from);
-    found->wrong_branches += is_in_loop(from) && to != (uintptr_t)zs_known_loop;
+    /* An interrupt is a branch into the kernel from anywhere. */
+    if (!is_in_loop(from) || (int64_t)to < 0)
+        return;
+    found->branches++;
+    found->wrong_branches += to != (uintptr_t)zs_known_loop;
 }
 
 static int check_sample(void *context, const struct zs_perf_item *item, struct zs_error *error)
