@@ -157,6 +157,13 @@ void zs_comparison_show(const struct zs_comparison *comparison, const struct zs_
     zs_request_fail_gate(request, "the traces diverge in %s at %.60s (%.80s)", kind,
                          place ? place : module->name,
                          zs_program_spell(program, spot.frame.function));
+    const struct zs_access *pair = first->accesses;
+    if (first->kind == ZS_DIVERGENCE_ADDRESS && pair[0].size == pair[1].size &&
+        (pair[1].address - pair[0].address) % ZS_PAGE_SIZE == 0)
+        zs_result_note(
+            result,
+            "the addresses differ by whole pages; if they lie in a mapping, the kernel may have "
+            "placed it otherwise, which recording under `setarch -R` rules out");
     if (module->is_library && !request->function && !traces->all->info->function)
         zs_result_note(result,
                        "start-up code depends on the arguments and on ASLR; --function NAME "

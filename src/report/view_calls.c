@@ -31,11 +31,23 @@ static int best_first(const void *left, const void *right)
     return a->merit != b->merit ? ZS_COMPARE(b->merit, a->merit) : ZS_COMPARE(a->node, b->node);
 }
 
-static bool is_in_program(const struct printer *printer, uint32_t node)
+/* How likely it is that the user wrote a function. A static program holds its libraries too. */
+enum origin { ORIGIN_LIBRARY, ORIGIN_PROGRAM, ORIGIN_SOURCE };
+
+/* Fills `origins` by function, and returns the highest. */
+static uint8_t find_origins(const struct zs_profile *profile, uint8_t *origins)
 {
-    const struct zs_program *program = printer->profile->program;
-    uint32_t module = zs_program_function(program, printer->nodes[node].function)->module;
-    return node != ZS_CALLTREE_ROOT && !zs_program_module(program, module)->is_library;
+    uint8_t highest = ORIGIN_PROGRAM;
+    for (uint32_t i = 0; i < zs_program_function_count(profile->program); i++) {
+        const struct zs_function *function = zs_program_function(profile->program, i);
+        if (zs_program_module(profile->program, function->module)->is_library)
+            continue;
+        bool has_lines =
+            zs_program_has_lines(profile->program, function->module, function->address);
+        origins[i] = has_lines ? ORIGIN_SOURCE : ORIGIN_PROGRAM;
+        highest = ZS_MAX(highest, origins[i]);
+    }
+    return highest;
 }
 
 /* The dynamic loader looks a function up on its first call, which is none of the program's doing.
@@ -71,14 +83,19 @@ static bool choose_calls(const struct printer *printer, const struct zs_request 
     if (room >= calls)
         return true;
     struct candidate *candidates = calloc(calls, sizeof *candidates);
-    if (!candidates)
+    uint8_t *origins = calloc(zs_program_function_count(printer->profile->program), 1);
+    if (!candidates || !origins) {
+        free(candidates);
+        free(origins);
         return false;
+    }
+    uint8_t own = request->top ? UINT8_MAX : find_origins(printer->profile, origins);
     size_t count = 0, shown = 0;
     for (uint32_t i = 1; i <= calls; i++) {
         double share =
             100.0 * (double)printer->nodes[i].inclusive / (double)printer->nodes->inclusive;
-        bool favoured = !request->top && (is_in_program(printer, i) ||
-                                          is_in_program(printer, printer->nodes[i].parent));
+        bool favoured = origins[printer->nodes[i].function] == own ||
+                        origins[printer->nodes[printer->nodes[i].parent].function] == own;
         if (favoured || request->top || request->module || share >= SMALLEST_LIBRARY_PERCENT)
             candidates[count++] = (struct candidate){favoured ? share * PROGRAM_WEIGHT : share, i};
     }
@@ -86,6 +103,7 @@ static bool choose_calls(const struct printer *printer, const struct zs_request 
     for (size_t i = 0; i < count && shown < room; i++)
         shown += reveal(printer, candidates[i].node, room - shown);
     free(candidates);
+    free(origins);
     if (!request->top)
         zs_result_note(request->result,
                        "showing %zu of %zu calls; --top N shows more, and --function NAME one part",
