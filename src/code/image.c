@@ -13,6 +13,7 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define PERF_BUILD_ID_SIZE 20
+#define LARGEST_COPIED (1 << 20)
 #define CRC32_POLYNOMIAL UINT32_C(0xedb88320)
 
 void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT])
@@ -57,7 +58,10 @@ static int open_elf(const char *path, Elf **elf, double *modified, struct zs_err
     if (fd < 0)
         return zs_fail_errno(error, "cannot open %s", path);
     elf_version(EV_CURRENT);
-    *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    /* A mapping follows its file when that is overwritten, as a plug-in may be between two loads.
+     */
+    *elf = elf_begin(fd, status.st_size <= LARGEST_COPIED ? ELF_C_READ : ELF_C_READ_MMAP_PRIVATE,
+                     NULL);
     bool usable = elf_kind(*elf) == ELF_K_ELF && elf_cntl(*elf, ELF_C_FDREAD) == 0;
     close(fd);
     if (usable)

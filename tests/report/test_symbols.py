@@ -1,6 +1,7 @@
 """Names and source lines against binutils, over the ways in which a program can be built."""
 
 import random
+import shutil
 
 import harness
 from reporting import Case, program
@@ -34,6 +35,12 @@ class Symbols(Case):
                 self.assertEqual([row["inlined"] or row["function"] for row in rows], lines[::2])
                 self.assertEqual([row["line"] for row in rows], [line.split(":")[1].split()[0] for line in lines[1::2]])
                 self.assertEqual({row["file"] for row in rows}, {str(harness.ROOT / "tests/report/programs/classify.c")})
+
+    def test_a_library_that_is_overwritten_during_the_run_keeps_its_names(self):
+        shutil.copy(program("classify.c", "-shared", "-fPIC"), self.dir / "plugin.so")
+        script = 'LD_PRELOAD=./plugin.so /bin/true; : > plugin.so'
+        rows = self.view(self.trace("sh", "-c", script), "functions", "--module", "plugin.so")
+        self.assertIn("frame_dummy", [row["function"] for row in rows])
 
     def test_a_damaged_program_never_crashes_a_report(self):
         intact = program("classify.c").read_bytes()
