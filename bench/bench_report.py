@@ -34,9 +34,9 @@ def times(speed: Path) -> None:
     rows = []
     for routine in ROUTINES:
         record(speed, routine, SCALE)
-        native, *views = interleaved([[speed, routine, SCALE], report("--view", "blocks"),
-                                      report("--view", "calls")])
-        rows.append([routine, f"{native:.2f} s", *(f"{view / native:.1f}" for view in views)])
+        native, blocks = interleaved([[speed, routine, SCALE], report("--view", "blocks")])
+        calls = run(report("--view", "calls"))
+        rows.append([routine, f"{native:.2f} s", f"{blocks / native:.2f}", f"{calls / native:.1f}"])
     table(f"Time of a report over that of the native run, speed.c at scale {SCALE}",
           ["routine", "native", "blocks", "calls"], rows)
 

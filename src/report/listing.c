@@ -23,7 +23,6 @@ static void add_line(void *kept, const void *other)
     struct zs_line_cost *sum = kept;
     const struct zs_line_cost *more = other;
     sum->count += more->count;
-    sum->executions = ZS_MAX(sum->executions, more->executions);
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -42,7 +41,7 @@ int zs_lines_build(const struct zs_profile *profile, struct zs_lines *lines, str
         struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
         size_t depth = zs_program_frames_at(profile->program, site->module, site->address, frames);
         all[lines->all.count++] =
-            (struct zs_line_cost){frames[0], site->function, depth > 1, site->count, site->count};
+            (struct zs_line_cost){frames[0], site->function, depth > 1, site->count};
     }
     zs_vec_merge(&lines->all, by_line, add_line);
     zs_vec_sort(&lines->all, costliest_first);

@@ -10,8 +10,7 @@ struct zs_line_cost {
     struct zs_source_frame frame; /* the innermost */
     uint32_t function;            /* the real one that holds the code */
     bool inlined;
-    uint64_t count;      /* summed over its instructions */
-    uint64_t executions; /* of the instruction that ran most */
+    uint64_t count; /* summed over its instructions */
 };
 
 struct zs_lines {

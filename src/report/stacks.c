@@ -160,7 +160,6 @@ static int push(struct zs_stacks *stacks, struct zs_frame frame, uint64_t return
     struct function_state *function = &stacks->functions[frame.function];
     uint32_t index = (uint32_t)stacks->slots.count;
     frame.entered = stacks->position;
-    frame.outermost = !function->newest;
     if (function->is_setjmp && index && !top(stacks)->armed) {
         top(stacks)->armed = true;
         stacks->functions[top(stacks)->frame.function].armed++;

@@ -18,7 +18,6 @@ struct zs_frame {
     uint64_t entered; /* the position in the thread */
     uint8_t kind;     /* enum zs_call_kind */
     uint8_t signal;   /* with ZS_CALL_SIGNAL */
-    bool outermost;   /* no frame below has the same function */
     uint32_t tag;     /* the visitor's own */
 };
 
