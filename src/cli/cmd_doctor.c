@@ -118,7 +118,8 @@ static void examine(size_t index, struct finding *finding)
     *finding = (struct finding){.name = lane_names[index], .gives = lane->gives};
     finding->available = lane->kind->available(lane->id, &error) == ZS_OK;
     if (!finding->available) {
-        finding->refusal = error;
+        zs_error_set(&finding->refusal, error.status, "%s", zs_gate_find(error.message));
+        zs_error_advise(&finding->refusal, "%s", error.remedy);
     } else if (settings.self_test) {
         finding->passed = lane->kind->self_test(lane->id, finding->detail, sizeof finding->detail,
                                                 &error) == ZS_OK;

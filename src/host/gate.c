@@ -4,21 +4,32 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "host/host.h"
 #include "host/sysfs.h"
 
+static const char *const gate_labels[] = {
+    "silicon: ", "hypervisor: ", "kernel: ", "privilege: ", "seccomp: ", "build: "};
+
+const char *zs_gate_find(const char *message)
+{
+    for (const char *at = message; *at; at++)
+        for (size_t i = 0; i < ZS_COUNT(gate_labels); i++)
+            if (strncmp(at, gate_labels[i], strlen(gate_labels[i])) == 0)
+                return at;
+    return message;
+}
+
 int zs_gate_refuse(struct zs_error *error, enum zs_gate gate, const char *format, ...)
 {
-    static const char *const names[] = {"silicon",   "hypervisor", "kernel",
-                                        "privilege", "seccomp",    "build"};
     char text[sizeof error->message];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     bool denied = gate == ZS_GATE_PRIVILEGE || gate == ZS_GATE_SECCOMP;
-    return zs_fail(error, denied ? ZS_ERR_PERMISSION : ZS_ERR_UNAVAILABLE, "%s: %s", names[gate],
-                   text);
+    return zs_fail(error, denied ? ZS_ERR_PERMISSION : ZS_ERR_UNAVAILABLE, "%s%s",
+                   gate_labels[gate], text);
 }
 
 static int advised(int status, struct zs_error *error, const char *remedy)

@@ -41,6 +41,9 @@ enum zs_gate {
  * privilege and seccomp, else ZS_ERR_UNAVAILABLE. */
 int zs_gate_refuse(struct zs_error *error, enum zs_gate gate, const char *format, ...) ZS_PRINTF(3);
 
+/* A message from its gate on, without what callers put in front; or all of it, if it names none. */
+const char *zs_gate_find(const char *message);
+
 enum zs_facility { ZS_FACILITY_COUNTERS, ZS_FACILITY_IBS, ZS_FACILITY_LBR, ZS_FACILITY_BRS };
 
 /* ZS_OK if the silicon, the hypervisor and the kernel offer it, whatever the caller's privilege.

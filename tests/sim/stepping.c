@@ -21,7 +21,7 @@ static _Thread_local struct {
     uint64_t entry, end_stack; /* of the call that `visit` watches */
 } stepper;
 
-static bool is_tracer;
+static pid_t tracee; /* the latest; while it lives, the MSR stack is for it and not for us */
 
 static void decode_own(uint64_t address, struct zs_insn *insn)
 {
@@ -87,7 +87,7 @@ static bool should_step(void)
 {
     SIM_LOCKED;
     if (sim_branch_is_replaying() || !sim_branch_is_recording(gettid()) ||
-        (is_tracer && sim_msr_is_recording()))
+        (tracee && kill(tracee, 0) == 0 && sim_msr_is_recording()))
         return false;
     prepare_stepping();
     return true;
@@ -184,7 +184,8 @@ long ptrace(enum __ptrace_request request, ...)
     pid_t tid = va_arg(arguments, pid_t);
     void *address = va_arg(arguments, void *), *data = va_arg(arguments, void *);
     va_end(arguments);
-    is_tracer |= request == PTRACE_SEIZE;
+    if (request == PTRACE_SEIZE)
+        tracee = tid;
     if ((request == PTRACE_CONT || request == PTRACE_SYSCALL) && sim_branch_is_recording(tid))
         return step_tracee(tid, data);
     static long (*real)(enum __ptrace_request, ...);
