@@ -21,6 +21,20 @@ static size_t once_filled(const struct zs_lbr_anchor *anchor, uint64_t recorded,
                : ZS_MIN(slots, recorded - anchor->edge_count);
 }
 
+/* Nothing can be missing ahead of the first anchor's newest edge if that is the first arrival at
+ * the entry, or a trip of the loop that waits for a sample before the region. */
+static bool starts_intact(const struct zs_lbr_evidence *evidence)
+{
+    const struct zs_lbr_anchor *first = evidence->anchors.items;
+    if (!first->edge_count || evidence->open_start)
+        return false;
+    const struct zs_lbr_edge *newest = edge_of(evidence, first, 0);
+    return first->kind == ZS_LBR_AT_ENTRY
+               ? newest->to == first->ip
+               : first->kind == ZS_LBR_AT_INTERRUPT && newest->to <= first->ip &&
+                     first->ip <= newest->from;
+}
+
 struct zs_lbr_finding zs_lbr_align_assume(const struct zs_lbr_evidence *evidence,
                                           const struct zs_lbr_finding *findings, size_t index)
 {
@@ -35,9 +49,7 @@ struct zs_lbr_finding zs_lbr_align_assume(const struct zs_lbr_evidence *evidence
     finding.deleted = anchor->stale_tail
                           ? ZS_LBR_MAX_DEPTH
                           : (uint8_t)once_filled(anchor, finding.recorded, anchor->vacant);
-    /* A later arrival at the entry would not have been the first. */
-    finding.intact = index == 0 && anchor->kind == ZS_LBR_AT_ENTRY && anchor->edge_count &&
-                     edge_of(evidence, anchor, 0)->to == anchor->ip;
+    finding.intact = index == 0 && starts_intact(evidence);
     return finding;
 }
 
@@ -64,7 +76,8 @@ static bool fits_snapshot(const struct zs_lbr_evidence *evidence,
                           const struct zs_lbr_finding *findings, size_t index, size_t new_edges)
 {
     const struct zs_lbr_anchor *now = &evidence->anchors.items[index];
-    for (size_t i = 0; index == 1 && findings[0].intact && i < now->edge_count; i++)
+    bool from_entry = index == 1 && now[-1].kind == ZS_LBR_AT_ENTRY && findings[0].intact;
+    for (size_t i = 0; from_entry && i < now->edge_count; i++)
         if (is_same(edge_of(evidence, now, i), edge_of(evidence, now - 1, 0)))
             return new_edges == i;
     return true;
