@@ -15,15 +15,13 @@ struct kind {
     int (*self_test)(int id, char *detail, size_t size, struct zs_error *error);
 };
 
-/* The command follows a child of its own, which is allowed in places where the library's helper,
- * which follows its parent, is not. */
 static int tracing_available(int id, struct zs_error *error)
 {
-    if (id != ZS_BACKEND_RECOMPILE)
-        return zs_backend_available((enum zs_backend)id, error);
-    bool works = zs_record_available(
-        id == ZS_BACKEND_PTRACE ? ZS_RECORD_PTRACE : ZS_RECORD_RECOMPILE, error);
-    return works ? ZS_OK : error->status;
+    /* The command follows a child, which is allowed in places where the library's helper, which
+     * follows its parent, is not. */
+    if (id == ZS_BACKEND_RECOMPILE)
+        return zs_record_available(ZS_RECORD_RECOMPILE, error) ? ZS_OK : error->status;
+    return zs_backend_available((enum zs_backend)id, error);
 }
 
 static int tracing_self_test(int id, char *detail, size_t size, struct zs_error *error)

@@ -3,7 +3,7 @@
  * A window does not say how many of its edges are new, and in a loop its overlap with the one
  * before does not either. Nor does it hold every branch: the kernel deletes entries without a mark,
  * a task switch clears the old ones, and a frozen stack misses those that retire before the
- * interrupt arrives. So every count of new edges that the overlap allows is tried, with every such
+ * interrupt arrives. So every count of new edges that align.h allows is tried, with every such
  * omission, against the counted numbers of taken and not-taken branches. Exactly one path must
  * remain. */
 #ifndef ZS_BACKEND_LBR_SEARCH_H
