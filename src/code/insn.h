@@ -81,6 +81,11 @@ enum zs_decode { ZS_DECODE_OK, ZS_DECODE_SHORT, ZS_DECODE_INVALID };
 enum zs_decode zs_insn_decode(const uint8_t *bytes, size_t size, uint64_t address,
                               struct zs_insn *insn);
 
+static inline bool zs_insn_uses(const struct zs_insn *insn, enum zs_gpr reg)
+{
+    return insn->gprs_used >> reg & 1;
+}
+
 static inline uint64_t zs_insn_end(const struct zs_insn *insn)
 {
     return insn->address + insn->length;

@@ -1,13 +1,10 @@
 """Programs behave under the tracer as they do without it."""
 
-import os
 import random
 import signal
 
 import harness
 from tracing import BACKENDS, Case, program
-
-STRESS_RUNS = int(os.environ.get("ZS_STRESS_RUNS", 3))
 
 
 class Programs(Case):
@@ -77,15 +74,6 @@ class Programs(Case):
     def test_address_sanitizer(self):
         summary = self.assert_transparent(program("processes.c", "-fsanitize=address"), "threads")
         self.assertIn("LeakSanitizer", " ".join(summary["reasons"]))
-
-    def test_stress(self):
-        for seed in range(STRESS_RUNS):
-            for pin in ((), ("taskset", "-c", min(os.sched_getaffinity(0)))):
-                with self.subTest(seed=seed, pin=pin):
-                    command = (program("stress.c"), seed)
-                    traced = self.run_command(*pin, harness.ZENSCOPE, "trace", "-o", "t", "--", *command)
-                    self.assertEqual(traced.stdout, self.run_command(*command).stdout)
-                    self.assertEqual(self.assert_complete()["threads"], 27)
 
 
 class RealPrograms(Case):

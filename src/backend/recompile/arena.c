@@ -12,7 +12,10 @@
 
 /* Stubs are also needed when code is dropped or linked, so translation leaves some over. */
 #define STUB_RESERVE (8 * MIB)
-enum { PATH_MAX_CODE = 32768, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 2048 };
+enum { PATH_MAX_CODE = 131072, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 8192 };
+
+/* A program with less code than this is better off without clearing a huge page. */
+enum { HUGE_PAGE_THRESHOLD = 512 * 1024 };
 
 _Static_assert(sizeof(struct zs_call) == ZS_STUB_SIZE - ZS_STUB_CALL &&
                    offsetof(struct zs_call, resume) == ZS_CALL_RESUME &&
@@ -23,7 +26,7 @@ _Static_assert(sizeof(struct zs_call) == ZS_STUB_SIZE - ZS_STUB_CALL &&
  * the heap, grows upwards from the program. 0 leaves it to the kernel. */
 static uint64_t choose_place(const struct zs_memory *memory, uint64_t near)
 {
-    const uint64_t span = ARENA_SIZE + ZS_PAGE_SIZE;
+    const uint64_t span = ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE;
     uint64_t below = 0, above = 0, gap_start = 16 * MIB;
     zs_vec_each (mapping, &memory->mappings) {
         uint64_t top = ZS_MIN(mapping->start, near + NEAR);
@@ -56,7 +59,8 @@ int zs_arena_open(struct zs_arena *arena, struct zs_outpost *outpost, struct zs_
     ZS_TRY(zs_memory_refresh(memory, error));
     ZS_TRY(zs_outpost_map(outpost, injector, choose_place(memory, near), ARENA_SIZE, true,
                           &arena->window, error));
-    arena->code = position(arena, 0);
+    arena->next_huge_page = zs_align_up(arena->window.address, ZS_HUGE_PAGE_SIZE);
+    arena->code = position(arena, offset_of(arena, arena->next_huge_page));
     arena->stubs = position(arena, STUBS_START);
     arena->literals = position(arena, LITERALS_START);
     return ZS_OK;
@@ -66,6 +70,14 @@ bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address)
 {
     uint64_t start = arena->window.address;
     return (address > start ? address - start : start - address) <= NEAR;
+}
+
+void zs_arena_use_huge_pages(struct zs_arena *arena)
+{
+    if (arena->code.address > arena->next_huge_page + HUGE_PAGE_THRESHOLD) {
+        zs_window_use_huge_page(&arena->window, arena->next_huge_page);
+        arena->next_huge_page += ZS_HUGE_PAGE_SIZE;
+    }
 }
 
 bool zs_arena_has_room(struct zs_arena *arena)

@@ -16,12 +16,12 @@ enum zs_phase {
 enum zs_mark_flag {
     ZS_MARK_APP_R11 = 1 << 0, /* r11 is the program's, and the cursor is in the block */
     ZS_MARK_SPILLED_RCX = 1 << 1,
-    ZS_MARK_SPILLED_R10 = 1 << 2,
+    ZS_MARK_APP_R10 = 1 << 2,       /* r10 is the program's, and newer than the block's */
     ZS_MARK_SPILLED_BASE = 1 << 3,  /* which is `reg` */
     ZS_MARK_AFTER_SYSCALL = 1 << 4, /* rcx should be `pc` */
     ZS_MARK_OWES_VALUE = 1 << 5,    /* the record's last value should be `reg` */
     ZS_MARK_OWES_POPPED = 1 << 6,   /* r10 belongs just below the stack pointer */
-    ZS_MARK_OWES_RETURN = 1 << 7,   /* `pc` belongs on top of the stack */
+    ZS_MARK_OWES_RETURN = 1 << 7, /* on top of the stack: r10, or `pc` if r10 is the next address */
 };
 
 /* Holds from `offset` to the next mark. */
@@ -49,6 +49,7 @@ struct zs_call {
 struct zs_arena {
     struct zs_window window;
     struct zs_code code, stubs, literals; /* the next free byte of each part */
+    uint64_t next_huge_page;
     ZS_VEC(struct zs_mark) marks;
 };
 
@@ -60,6 +61,9 @@ int zs_arena_open(struct zs_arena *arena, struct zs_outpost *outpost, struct zs_
 bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address);
 /* Whether the largest path would fit, with all that goes with it. */
 bool zs_arena_has_room(struct zs_arena *arena);
+
+/* Call it as the code grows: large programs spend much of their time on instruction TLB misses. */
+void zs_arena_use_huge_pages(struct zs_arena *arena);
 
 /* Returns the stub's address, or 0 if there is no room. `resume` may be 0. */
 uint64_t zs_arena_add_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, uint64_t resume);

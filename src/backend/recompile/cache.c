@@ -2,7 +2,8 @@
 
 #include "base/util.h"
 
-enum { ZONE_SHIFT = 30 };
+/* No code can run at an address with a top byte from 1 to ZS_MAX_ARENAS. */
+enum { ZONE_SHIFT = 30, THRESHOLD_SHIFT = 56 };
 
 void zs_cache_free(struct zs_cache *cache)
 {
@@ -12,11 +13,9 @@ void zs_cache_free(struct zs_cache *cache)
     zs_fetcher_free(&cache->fetcher);
     zs_vec_free(&cache->targets);
     zs_vec_free(&cache->sites);
-    zs_vec_free(&cache->callers);
     zs_vec_free(&cache->spare_blocks);
     zs_map_free(&cache->crowded_zones);
     zs_map_free(&cache->target_of_pc);
-    zs_map_free(&cache->caller_of_return);
     zs_map_free(&cache->first_in_page);
     free(cache);
 }
@@ -68,6 +67,12 @@ struct zs_target *zs_cache_find(const struct zs_cache *cache, uint64_t pc)
 {
     const uint64_t *index = zs_map_find(&cache->target_of_pc, pc);
     return index ? &cache->targets.items[*index - 1] : NULL;
+}
+
+bool zs_cache_is_translated(const struct zs_cache *cache, uint64_t pc)
+{
+    const struct zs_target *target = zs_cache_find(cache, pc);
+    return target && target->entry;
 }
 
 uint32_t zs_cache_target(struct zs_cache *cache, uint64_t pc)
@@ -144,10 +149,31 @@ void zs_cache_link(struct zs_cache *cache, struct zs_arena *arena, struct zs_cod
         aim(cache, arena, site, pc, target->entry ? target->entry : target->stub);
 }
 
+uint64_t zs_cache_threshold_key(const struct zs_cache *cache, const struct zs_arena *arena,
+                                uint64_t callee)
+{
+    return callee ^ (uint64_t)(arena - cache->arenas + 1) << THRESHOLD_SHIFT;
+}
+
+void zs_cache_link_call(struct zs_cache *cache, struct zs_arena *arena, struct zs_code field,
+                        uint64_t callee)
+{
+    uint32_t index = zs_cache_target(cache, zs_cache_threshold_key(cache, arena, callee));
+    if (index == ZS_NONE)
+        return;
+    struct zs_target *threshold = &cache->targets.items[index];
+    threshold->is_threshold = true;
+    add_site(cache, threshold, field.address, ZS_NONE);
+    if (threshold->entry)
+        zs_aim(field, threshold->entry);
+}
+
 void zs_cache_publish(struct zs_cache *cache, uint32_t index)
 {
     struct zs_target *target = &cache->targets.items[index];
-    if (!target->listed) {
+    if (!target->entry)
+        return;
+    if (!target->listed && !target->is_threshold) {
         uint64_t *first = zs_map_insert(&cache->first_in_page, target->pc / ZS_PAGE_SIZE);
         cache->exhausted |= !first;
         if (!first)
@@ -189,7 +215,7 @@ static void drop_in_page(struct zs_cache *cache, uint64_t first, uint64_t start,
 {
     for (uint32_t at = (uint32_t)(first - 1); at != ZS_NONE;) {
         struct zs_target *target = &cache->targets.items[at];
-        if (target->pc < end && target->pc + target->size > start)
+        if (target->pc < end + ZS_PATH_REACH && target->pc + ZS_PATH_REACH > start)
             zs_cache_drop(cache, target);
         at = target->next_in_page;
     }
@@ -197,8 +223,8 @@ static void drop_in_page(struct zs_cache *cache, uint64_t first, uint64_t start,
 
 void zs_cache_drop_range(struct zs_cache *cache, uint64_t start, uint64_t end)
 {
-    /* A fragment is listed under the page where it starts, and may run into the next. */
-    struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 1};
+    /* A fragment is listed under the page where it starts, and may run into either neighbour. */
+    struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 2};
     pages.start -= pages.start > 0;
     if (pages.end - pages.start > cache->first_in_page.count) {
         zs_map_each (page, &cache->first_in_page)

@@ -26,6 +26,7 @@ struct zs_recompiler {
     ZS_VEC(struct zs_record_shape) shapes;
     bool captures_sp; /* each record's first value is the stack pointer at its start */
     bool has_values;
+    bool has_fast_loop; /* the loop instruction is as quick as a jump */
     struct zs_path path;
     struct zs_access_plan plan;
 };
@@ -36,8 +37,7 @@ struct zs_target {
     uint32_t first_site, next_in_page;
     uint32_t first_id;
     uint32_t version; /* counts the fragments that it has lost */
-    uint16_t size;    /* of the program's code that the fragment covers */
-    bool listed, has_pad;
+    bool listed, has_pad, is_callee, is_threshold;
     bool fallen_into; /* other code runs into the entry without a site */
 };
 
@@ -46,12 +46,6 @@ struct zs_site {
     uint32_t next;
     uint32_t owner, owner_version; /* the fragment that it lies in, or ZS_NONE if it lasts */
     bool is_pointer;               /* `field` is a whole address, and not a displacement */
-};
-
-/* The code that makes a call and receives its return. There is one for each return address, or the
- * processor would predict a return to the wrong copy. */
-struct zs_caller {
-    uint64_t address, call, callee; /* `callee` is 0 for an indirect call */
 };
 
 struct zs_cache {
@@ -65,8 +59,7 @@ struct zs_cache {
 
     ZS_VEC(struct zs_target) targets;
     ZS_VEC(struct zs_site) sites;
-    ZS_VEC(struct zs_caller) callers;
-    struct zs_map target_of_pc, caller_of_return, first_in_page; /* indices, plus one */
+    struct zs_map target_of_pc, first_in_page; /* indices, plus one */
     ZS_VEC(struct zs_window) spare_blocks;
     bool exhausted; /* of memory or of room; what is in the cache may be out of date */
 };
@@ -80,13 +73,19 @@ struct zs_arena *zs_cache_arena_at(struct zs_cache *cache, uint64_t address);
 
 /* NULL if there is none. Pointers to targets last until the next one is added. */
 struct zs_target *zs_cache_find(const struct zs_cache *cache, uint64_t pc);
+bool zs_cache_is_translated(const struct zs_cache *cache, uint64_t pc);
 /* Adds it if need be. ZS_NONE when out of memory. */
 uint32_t zs_cache_target(struct zs_cache *cache, uint64_t pc);
 
 /* Makes a branch in `arena` go to `pc`, now and after any change. */
 void zs_cache_link(struct zs_cache *cache, struct zs_arena *arena, struct zs_code field,
                    uint64_t pc, uint32_t owner);
-/* The target's new fragment is complete: lets existing code reach it. */
+/* The same for a direct call. Its threshold is a target too, under a key that is no address. */
+void zs_cache_link_call(struct zs_cache *cache, struct zs_arena *arena, struct zs_code field,
+                        uint64_t callee);
+uint64_t zs_cache_threshold_key(const struct zs_cache *cache, const struct zs_arena *arena,
+                                uint64_t callee);
+/* The target's new code is complete: lets existing code reach it. */
 void zs_cache_publish(struct zs_cache *cache, uint32_t target);
 
 void zs_cache_drop(struct zs_cache *cache, struct zs_target *target);

@@ -167,6 +167,11 @@ void zs_emit_read_fs_base(struct zs_code *code, unsigned reg)
     put_registers(code, WIDE, OP_BASE_GROUP, BASE_READ_FS, reg);
 }
 
+void zs_emit_prefetch_for_write(struct zs_code *code, struct zs_operand line)
+{
+    put_memory(code, NATURAL, OP_PREFETCH_GROUP, PREFETCH_FOR_WRITE, line);
+}
+
 void zs_emit_compare(struct zs_code *code, unsigned reg, struct zs_operand with)
 {
     put_memory(code, WIDE, OP_COMPARE, reg, with);
@@ -177,10 +182,9 @@ void zs_emit_push(struct zs_code *code, struct zs_operand from)
     put_memory(code, NATURAL, OP_INDIRECT_GROUP, INDIRECT_PUSH, from);
 }
 
-void zs_emit_push_constant(struct zs_code *code, int32_t value)
+void zs_emit_push_register(struct zs_code *code, unsigned reg)
 {
-    put_byte(code, OP_PUSH_CONSTANT);
-    put_word(code, (uint32_t)value);
+    put_short_form(code, NATURAL, OP_PUSH, reg);
 }
 
 void zs_emit_pop(struct zs_code *code, struct zs_operand to)
@@ -213,17 +217,20 @@ static struct zs_code put_branch(struct zs_code *code, unsigned opcode, size_t f
 
 struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition)
 {
-    size_t opcode_size = condition == ZS_ALWAYS ? 1 : 2;
+    size_t opcode_size = condition >= ZS_ALWAYS ? 1 : 2;
     /* Padding with a prefix that means nothing here costs no operation, unlike a nop. */
     while ((code->address + opcode_size) % FETCH_BLOCK > FETCH_BLOCK - sizeof(uint32_t))
         put_byte(code, PREFIX_CS);
-    return put_branch(code, condition == ZS_ALWAYS ? OP_JUMP : OP_JUMP_IF + condition,
+    return put_branch(code,
+                      condition == ZS_CALLING  ? OP_CALL
+                      : condition == ZS_ALWAYS ? OP_JUMP
+                                               : OP_JUMP_IF + condition,
                       sizeof(uint32_t));
 }
 
-struct zs_code zs_emit_call(struct zs_code *code)
+struct zs_code zs_emit_loop(struct zs_code *code)
 {
-    return put_branch(code, OP_CALL, sizeof(uint32_t));
+    return put_branch(code, OP_LOOP, 1);
 }
 
 struct zs_code zs_emit_short_jump(struct zs_code *code)

@@ -63,22 +63,23 @@ void zs_emit_merge_low_half(struct zs_code *code, unsigned to, unsigned from);
 void zs_emit_byte_swap(struct zs_code *code, unsigned reg);
 void zs_emit_not(struct zs_code *code, unsigned reg);
 void zs_emit_read_fs_base(struct zs_code *code, unsigned reg);
+void zs_emit_prefetch_for_write(struct zs_code *code, struct zs_operand line);
 void zs_emit_compare(struct zs_code *code, unsigned reg, struct zs_operand with);
 
 void zs_emit_push(struct zs_code *code, struct zs_operand from);
-void zs_emit_push_constant(struct zs_code *code, int32_t value);
+void zs_emit_push_register(struct zs_code *code, unsigned reg);
 void zs_emit_pop(struct zs_code *code, struct zs_operand to);
 void zs_emit_pop_register(struct zs_code *code, unsigned reg);
 void zs_emit_return(struct zs_code *code);
 void zs_emit_jump_through(struct zs_code *code, struct zs_operand pointer);
 
-/* The low four bits of a jcc opcode; the lowest of them negates. */
-enum zs_condition { ZS_IF_NOT_BELOW = 3, ZS_ALWAYS = 16 };
+/* The low four bits of a jcc opcode; the lowest of them negates. The last two are jmp and call. */
+enum zs_condition { ZS_IF_NOT_BELOW = 3, ZS_ALWAYS = 16, ZS_CALLING };
 
 /* Each branch returns its displacement field, to be aimed later. That of zs_emit_branch() lies
  * within 16 aligned bytes, so that it can be changed while it runs. */
 struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition);
-struct zs_code zs_emit_call(struct zs_code *code);
+struct zs_code zs_emit_loop(struct zs_code *code);
 struct zs_code zs_emit_short_jump(struct zs_code *code);
 struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *code);
 void zs_aim(struct zs_code field, uint64_t to);

@@ -30,8 +30,8 @@ enum { VEX_NOT_B = 0x20, VEX_MAP = 0x1f, XOP_FIRST_MAP = 8 };
 enum {
     OP_ESCAPE = 0x0f,
     OP_COMPARE = 0x3b,
+    OP_PUSH = 0x50,
     OP_POP = 0x58,
-    OP_PUSH_CONSTANT = 0x68,
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
     OP_LEA = 0x8d,
@@ -42,12 +42,14 @@ enum {
     OP_RETURN = 0xc3,
     OP_STORE_CONSTANT = 0xc7,
     OP_LOOP_WHILE_UNEQUAL = 0xe0,
+    OP_LOOP = 0xe2,
     OP_JUMP_IF_RCX_ZERO = 0xe3,
     OP_CALL = 0xe8,
     OP_JUMP = 0xe9,
     OP_SHORT_JUMP = 0xeb,
     OP_UNARY_GROUP = 0xf7,
     OP_INDIRECT_GROUP = 0xff,
+    OP_PREFETCH_GROUP = 0x0f0d,
     OP_JUMP_IF = 0x0f80,
     OP_BASE_GROUP = 0x0fae,
     OP_MOVZX_BYTE = 0x0fb6,
@@ -57,7 +59,13 @@ enum {
 };
 
 /* Opcode extensions, in the reg field. */
-enum { UNARY_NOT = 2, BASE_READ_FS = 0, INDIRECT_JUMP = 4, INDIRECT_PUSH = 6 };
+enum {
+    UNARY_NOT = 2,
+    PREFETCH_FOR_WRITE = 1,
+    BASE_READ_FS = 0,
+    INDIRECT_JUMP = 4,
+    INDIRECT_PUSH = 6
+};
 
 enum { MOD_PLAIN, MOD_OFFSET_8, MOD_OFFSET_32, MOD_REGISTER };
 enum { RM_SIB = 4, RM_RIP = 5, SIB_NO_INDEX = 4, SIB_NO_BASE = 5 };

@@ -18,8 +18,7 @@ static const char uses_gs[] = "uses the GS segment, which --backend ptrace can f
 
 static bool is_translated(void *cache, uint64_t pc)
 {
-    const struct zs_target *target = zs_cache_find(cache, pc);
-    return target && target->entry;
+    return zs_cache_is_translated(cache, pc);
 }
 
 static int open_cache(struct zs_space *space, struct zs_injector *injector, struct zs_error *error)
@@ -47,6 +46,7 @@ static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs
         struct zs_recompiler *recompiler = session->engine_state = calloc(1, sizeof *recompiler);
         if (!recompiler)
             return zs_fail_memory(error);
+        recompiler->has_fast_loop = __builtin_cpu_is("amd");
         recompiler->captures_sp = zs_session_is_scoped(session);
         recompiler->has_values = recompiler->captures_sp || session->options->memory;
     }
@@ -73,6 +73,7 @@ static void give_up(struct zs_task *task, struct zs_injector *injector, const ch
 static void enter(struct zs_task *task, struct user_regs_struct *registers, uint64_t entry)
 {
     struct zs_lane *lane = task->engine_state;
+    *zs_field(&lane->block, ZS_BLOCK_APP_R10) = registers->r10;
     *zs_field(&lane->block, ZS_BLOCK_APP_R11) = registers->r11;
     *zs_word(&lane->block, ZS_BLOCK_ASK_FROM) = task->deferred_signal ? 0 : FIRST_X32_SYSCALL;
     registers->r11 = zs_lane_rewind(lane) - sizeof(uint32_t);

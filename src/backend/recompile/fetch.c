@@ -8,7 +8,8 @@
 enum {
     WINDOW_SIZE = 512,
     CHANGEABLE_WINDOW_SIZE = 160,
-    MAX_CONDITIONALS = 5,
+    MAX_CONDITIONALS = 8,
+    MAX_INSNS_BEFORE_JUMP = 16,
     MAX_TRIPS = 8,
     MAX_UNROLLED_INSNS = 56,
 };
@@ -60,7 +61,8 @@ static size_t read_window(struct zs_fetcher *fetcher, uint64_t pc, uint8_t bytes
                       ? zs_memory_read(fetcher->code->memory, pc, bytes,
                                        ZS_MIN(left, (size_t)CHANGEABLE_WINDOW_SIZE))
                       : read_unchangeable(fetcher, pc, bytes, ZS_MIN(left, (size_t)WINDOW_SIZE));
-    if (left >= ZS_INSN_MAX_LENGTH || zs_insn_decode(bytes, size, pc, &first) != ZS_DECODE_SHORT ||
+    if (left >= ZS_INSN_MAX_LENGTH || path->count > 0 ||
+        zs_insn_decode(bytes, size, pc, &first) != ZS_DECODE_SHORT ||
         !zs_codemap_find(fetcher->code, region.range.end, &next))
         return size;
     /* The first instruction straddles two mappings. */
@@ -98,7 +100,8 @@ static bool ends_path(const struct zs_path *path, const struct zs_insn *insn)
 
 static bool closes_loop(const struct zs_path *path, const struct zs_insn *insn)
 {
-    return !path->changeable && insn->target == path->insns[0].address &&
+    uint64_t start = path->insns[0].address;
+    return !path->changeable && insn->target == start && zs_insn_end(insn) != start &&
            (insn->flow == ZS_FLOW_JUMP ||
             (insn->flow == ZS_FLOW_CONDITIONAL && zs_insn_condition(insn) != ZS_ALWAYS));
 }
@@ -112,31 +115,53 @@ static void unroll(struct zs_path *path)
     }
 }
 
-bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path)
+static bool follows_jump(struct zs_fetcher *fetcher, const struct zs_path *path,
+                         const struct zs_insn *insn)
+{
+    struct zs_region region;
+    uint64_t start = path->insns[0].address, reach = ZS_PATH_REACH - WINDOW_SIZE;
+    return insn->flow == ZS_FLOW_JUMP && !path->changeable &&
+           path->count <= MAX_INSNS_BEFORE_JUMP && insn->target + reach - start < 2 * reach &&
+           zs_codemap_find(fetcher->code, start, &region) &&
+           zs_range_has(region.range, insn->target);
+}
+
+/* Adds the instructions from `pc` on. Returns true if they end in a jump to follow. */
+static bool extend(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path,
+                   size_t *conditionals)
 {
     uint8_t bytes[WINDOW_SIZE];
-    path->count = path->size = 0;
-    path->obstacle = NULL;
     size_t size = pc == fetcher->stop_address ? 0 : read_window(fetcher, pc, bytes, path);
-    for (size_t conditionals = 0; path->count < ZS_PATH_MAX_INSNS;) {
+    for (size_t used = 0; path->count < ZS_PATH_MAX_INSNS;) {
         struct zs_insn *insn = &path->insns[path->count];
-        if (zs_insn_decode(bytes + path->size, size - path->size, pc + path->size, insn) !=
-                ZS_DECODE_OK ||
-            (path->obstacle = obstacle_of(fetcher, insn)) ||
-            (path->count > 0 && is_boundary(fetcher, insn)))
+        if (zs_insn_decode(bytes + used, size - used, pc + used, insn) != ZS_DECODE_OK)
+            break;
+        path->obstacle = obstacle_of(fetcher, insn);
+        if (path->obstacle || (path->count > 0 && is_boundary(fetcher, insn)))
             break;
         path->count++;
-        path->size = (uint16_t)(path->size + insn->length);
+        used += insn->length;
         if (closes_loop(path, insn)) {
             unroll(path);
             break;
         }
-        if (ends_path(path, insn) ||
-            (insn->flow == ZS_FLOW_CONDITIONAL &&
-             (++conditionals == MAX_CONDITIONALS ||
-              fetcher->is_translated(fetcher->context, zs_insn_end(insn)))))
+        if (ends_path(path, insn))
+            return follows_jump(fetcher, path, insn);
+        if (insn->flow == ZS_FLOW_CONDITIONAL &&
+            (++*conditionals == MAX_CONDITIONALS ||
+             fetcher->is_translated(fetcher->context, zs_insn_end(insn))))
             break;
     }
+    return false;
+}
+
+bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path)
+{
+    size_t conditionals = 0;
+    path->count = 0;
+    path->obstacle = NULL;
+    while (extend(fetcher, pc, path, &conditionals))
+        pc = path->insns[path->count - 1].target;
     return path->count > 0;
 }
 

@@ -4,12 +4,14 @@
 
 #include "backend/follow/codemap.h"
 
-/* The path is the code from `insns[0]` on, past conditional branches, up to a transfer. A loop back
+/* No byte of a path is this far from its start. */
+#define ZS_PATH_REACH 2048
+
+/* The path is the code from `insns[0]` on, past conditional branches and near jumps. A loop back
  * to its start is unrolled, so that one record covers several trips. */
 struct zs_path {
     struct zs_insn insns[ZS_PATH_MAX_INSNS];
     size_t count;
-    uint16_t size; /* of the program's code that it covers */
     uint32_t module;
     bool changeable;
     const char *obstacle; /* if it is empty: why, unless the code cannot be fetched or decoded */
@@ -36,7 +38,8 @@ void zs_fetcher_free(struct zs_fetcher *fetcher);
 /* Whether the path goes on at the target of instruction `index`, and not after it. */
 static inline bool zs_path_takes_branch(const struct zs_path *path, size_t index)
 {
-    return index + 1 < path->count && path->insns[index + 1].address <= path->insns[index].address;
+    return index + 1 < path->count &&
+           path->insns[index + 1].address != zs_insn_end(&path->insns[index]);
 }
 
 #endif

@@ -33,7 +33,7 @@ void zs_fragment_use_cursor(struct zs_fragment *fragment)
     set_flag(fragment, ZS_MARK_APP_R11, false);
 }
 
-void zs_fragment_lend_r11(struct zs_fragment *fragment, const struct zs_insn *insn)
+static void lend_r11(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     fragment->r11_changed |= (insn->gprs_written & R11_BIT) != 0;
     if (!(insn->gprs_used & R11_BIT) || (fragment->state.flags & ZS_MARK_APP_R11))
@@ -45,64 +45,92 @@ void zs_fragment_lend_r11(struct zs_fragment *fragment, const struct zs_insn *in
     set_flag(fragment, ZS_MARK_APP_R11, true);
 }
 
-static enum zs_mark_flag spill_flag(unsigned reg)
+void zs_fragment_load_r10(struct zs_fragment *fragment)
 {
-    return reg == ZS_RCX ? ZS_MARK_SPILLED_RCX : ZS_MARK_SPILLED_R10;
+    if (!fragment->r10_loaded)
+        zs_emit_load(fragment->code, ZS_R10, zs_block(ZS_BLOCK_APP_R10), sizeof(uint64_t));
+    fragment->r10_loaded = true;
 }
 
-static struct zs_operand spill_place(unsigned reg)
+/* Writing r10 straight through leaves nothing for the exits to do. */
+static void store_r10(struct zs_fragment *fragment)
 {
-    return zs_block(reg == ZS_RCX ? ZS_BLOCK_SPILL_RCX : ZS_BLOCK_SPILL_R10);
+    set_flag(fragment, ZS_MARK_APP_R10, true);
+    zs_emit_store(fragment->code, zs_block(ZS_BLOCK_APP_R10), ZS_R10);
+    set_flag(fragment, ZS_MARK_APP_R10, false);
 }
 
-void zs_fragment_spill(struct zs_fragment *fragment, unsigned reg)
+void zs_fragment_spill_rcx(struct zs_fragment *fragment)
 {
-    if (fragment->state.flags & spill_flag(reg))
+    if (fragment->state.flags & ZS_MARK_SPILLED_RCX)
         return;
-    zs_emit_store(fragment->code, spill_place(reg), reg);
-    set_flag(fragment, spill_flag(reg), true);
+    zs_emit_store(fragment->code, zs_block(ZS_BLOCK_SPILL_RCX), ZS_RCX);
+    set_flag(fragment, ZS_MARK_SPILLED_RCX, true);
 }
 
-void zs_fragment_restore(struct zs_fragment *fragment, unsigned reg)
+void zs_fragment_restore_rcx(struct zs_fragment *fragment)
 {
-    if (!(fragment->state.flags & spill_flag(reg)))
+    if (!(fragment->state.flags & ZS_MARK_SPILLED_RCX))
         return;
-    zs_emit_load(fragment->code, reg, spill_place(reg), sizeof(uint64_t));
-    set_flag(fragment, spill_flag(reg), false);
+    zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_SPILL_RCX), sizeof(uint64_t));
+    set_flag(fragment, ZS_MARK_SPILLED_RCX, false);
 }
 
-static void copy_far(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance)
+struct zs_code zs_fragment_unless_complement(struct zs_fragment *fragment)
 {
-    unsigned base = zs_insn_spare_base(insn);
+    struct zs_code *code = fragment->code;
+    struct zs_operand sum = zs_sum(ZS_RCX, ZS_R10);
+    bool by_loop = fragment->cache->recompiler->has_fast_loop;
+    sum.offset = by_loop ? 2 : 1;
+    zs_emit_lea(code, ZS_RCX, sum);
+    if (by_loop)
+        return zs_emit_loop(code);
+    struct zs_code if_so = zs_emit_jump_if_rcx_zero(code), if_not = zs_emit_short_jump(code);
+    zs_aim_short(if_so, code->address);
+    return if_not;
+}
+
+static void borrow_base(struct zs_fragment *fragment, unsigned base, uint64_t value)
+{
     zs_emit_store(fragment->code, zs_block(ZS_BLOCK_SPILL_BASE), base);
     fragment->state.reg = (uint8_t)base;
     set_flag(fragment, ZS_MARK_SPILLED_BASE, true);
-    zs_emit_constant(fragment->code, base, insn->target);
-    zs_rewrite_far(fragment->code, insn, base);
-    if (advance)
-        zs_fragment_advance(fragment, zs_insn_end(insn));
-    zs_emit_load(fragment->code, base, zs_block(ZS_BLOCK_SPILL_BASE), sizeof(uint64_t));
-    set_flag(fragment, ZS_MARK_SPILLED_BASE, false);
+    zs_emit_constant(fragment->code, base, value);
+}
+
+/* Instructions that follow each other share a mark. */
+static void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    struct zs_arena *arena = fragment->arena;
+    const struct zs_mark *last = &arena->marks.items[arena->marks.count - 1];
+    if (arena->window.address + last->offset + last->copied != fragment->code->address)
+        zs_fragment_mark(fragment);
+    arena->marks.items[arena->marks.count - 1].copied += insn->length;
+    fragment->state.executed++;
+    fragment->state.pc = zs_insn_end(insn);
 }
 
 void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance)
 {
-    zs_fragment_lend_r11(fragment, insn);
-    if (insn->rip_offset && !zs_reaches(fragment->code->address, insn->target)) {
-        copy_far(fragment, insn, advance);
-        return;
+    bool far = insn->rip_offset && !zs_reaches(fragment->code->address, insn->target);
+    unsigned base = far ? zs_insn_spare_base(insn) : ZS_NO_GPR;
+    lend_r11(fragment, insn);
+    if (zs_insn_uses(insn, ZS_R10))
+        zs_fragment_load_r10(fragment);
+    if (far)
+        borrow_base(fragment, base, insn->target);
+    if (advance)
+        count_as_copied(fragment, insn);
+    if (far)
+        zs_rewrite_far(fragment->code, insn, base);
+    else
+        zs_rewrite_near(fragment->code, insn);
+    if (insn->gprs_written >> ZS_R10 & 1)
+        store_r10(fragment);
+    if (far) {
+        zs_emit_load(fragment->code, base, zs_block(ZS_BLOCK_SPILL_BASE), sizeof(uint64_t));
+        set_flag(fragment, ZS_MARK_SPILLED_BASE, false);
     }
-    if (advance) {
-        /* Instructions that follow each other share a mark. */
-        struct zs_arena *arena = fragment->arena;
-        const struct zs_mark *last = &arena->marks.items[arena->marks.count - 1];
-        if (arena->window.address + last->offset + last->copied != fragment->code->address)
-            zs_fragment_mark(fragment);
-        arena->marks.items[arena->marks.count - 1].copied += insn->length;
-        fragment->state.executed++;
-        fragment->state.pc = zs_insn_end(insn);
-    }
-    zs_rewrite_near(fragment->code, insn);
 }
 
 void zs_fragment_close(struct zs_fragment *fragment, size_t executed)
@@ -115,19 +143,19 @@ void zs_fragment_close(struct zs_fragment *fragment, size_t executed)
         zs_emit_lea(fragment->code, ZS_R11, zs_at(ZS_R11, (int64_t)((words - 1) * sizeof id)));
 }
 
-void zs_fragment_link(struct zs_fragment *fragment, unsigned condition, uint64_t pc, bool lasting)
+void zs_fragment_link(struct zs_fragment *fragment, unsigned condition, uint64_t pc)
 {
     zs_cache_link(fragment->cache, fragment->arena, zs_emit_branch(fragment->code, condition), pc,
-                  lasting ? ZS_NONE : fragment->target);
+                  fragment->target);
 }
 
 void zs_fragment_leave(struct zs_fragment *fragment)
 {
-    zs_fragment_restore(fragment, ZS_RCX);
+    zs_fragment_restore_rcx(fragment);
     zs_fragment_close(fragment, fragment->state.executed);
     fragment->state.phase = ZS_PHASE_CLOSED;
     zs_fragment_mark(fragment);
-    zs_fragment_link(fragment, ZS_ALWAYS, fragment->state.pc, false);
+    zs_fragment_link(fragment, ZS_ALWAYS, fragment->state.pc);
 }
 
 void zs_fragment_call_out(struct zs_fragment *fragment, unsigned kind)

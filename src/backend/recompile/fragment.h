@@ -17,6 +17,7 @@ struct zs_fragment {
 
     struct zs_mark state;
     bool r11_changed;  /* since it was loaded from the block */
+    bool r10_loaded;   /* it holds the program's value */
     bool cursor_saved; /* the block has the cursor already */
     size_t next_capture, next_value;
 
@@ -31,18 +32,19 @@ void zs_fragment_mark(struct zs_fragment *fragment);
 /* Moves the state past the next instruction, to `pc`. */
 void zs_fragment_advance(struct zs_fragment *fragment, uint64_t pc);
 void zs_fragment_use_cursor(struct zs_fragment *fragment);
-/* Gives r11 back to the program if `insn` needs it. */
-void zs_fragment_lend_r11(struct zs_fragment *fragment, const struct zs_insn *insn);
-/* `reg` is rcx or r10. Each does nothing if it is so already. */
-void zs_fragment_spill(struct zs_fragment *fragment, unsigned reg);
-void zs_fragment_restore(struct zs_fragment *fragment, unsigned reg);
+/* Each does nothing if it is so already. */
+void zs_fragment_load_r10(struct zs_fragment *fragment);
+void zs_fragment_spill_rcx(struct zs_fragment *fragment);
+void zs_fragment_restore_rcx(struct zs_fragment *fragment);
+/* A comparison without flags: returns a short branch that is taken unless rcx is ~r10. */
+struct zs_code zs_fragment_unless_complement(struct zs_fragment *fragment);
 /* Copies an instruction that is not a branch, and advances past it if it is the program's own. */
 void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance);
 /* Completes the record of the first `executed` instructions. The caller sets the phase and marks.
  */
 void zs_fragment_close(struct zs_fragment *fragment, size_t executed);
 /* Branches to the translation of `pc`, with the record complete. */
-void zs_fragment_link(struct zs_fragment *fragment, unsigned condition, uint64_t pc, bool lasting);
+void zs_fragment_link(struct zs_fragment *fragment, unsigned condition, uint64_t pc);
 /* Completes the record and leaves for `state.pc`. */
 void zs_fragment_leave(struct zs_fragment *fragment);
 /* Has the runtime answer a call, and goes on. */
@@ -57,10 +59,15 @@ void zs_guard_last(struct zs_fragment *fragment);
 void zs_guard_land(struct zs_fragment *fragment);
 void zs_guard_bytes(struct zs_fragment *fragment);
 
-/* transfer.c: calls, returns and indirect jumps. Returns true if the code is left open at the point
- * where a call has returned, with `state.pc` the address to go on at. */
-bool zs_transfer_emit(struct zs_fragment *fragment, const struct zs_insn *insn);
-/* The code that recognises `pc` among indirect targets, left open in the same way. */
+/* transfer.c: calls, returns and indirect jumps. */
+void zs_transfer_emit_leave(struct zs_fragment *fragment, const struct zs_insn *insn);
+/* Returns the call's field, and leaves the code open at the point where it returns. */
+struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn);
+/* Where a direct call goes, with the return address in r10: swaps the slot, and is left open. */
+void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee);
+/* Where an indirect call goes: swaps the slot, and looks up the callee. */
+void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back);
+/* Returns the address of code that recognises `pc` among indirect targets, and is left open. */
 uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_t next_pad);
 
 /* values.c: the captures of an access plan. */

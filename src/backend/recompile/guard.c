@@ -12,8 +12,17 @@ static uint64_t add_full_stub(struct zs_fragment *fragment, uint64_t pc, uint64_
     return zs_arena_add_stub(fragment->arena, ZS_KIND_FULL, pc, resume);
 }
 
+/* The slot was last read on the packer's core. A store that has to fetch its line from there holds
+ * up all later stores, which can double a program's time. */
+static void prefetch(struct zs_fragment *fragment)
+{
+    enum { DISTANCE = 1024 };
+    zs_emit_prefetch_for_write(fragment->code, zs_at(ZS_R11, DISTANCE));
+}
+
 void zs_guard_with_flags(struct zs_fragment *fragment)
 {
+    prefetch(fragment);
     zs_emit_compare(fragment->code, ZS_R11, zs_block(ZS_BLOCK_LIMIT));
     struct zs_code field = zs_emit_branch(fragment->code, ZS_IF_NOT_BELOW);
     zs_aim(field, add_full_stub(fragment, fragment->state.pc, fragment->code->address));
@@ -24,7 +33,8 @@ void zs_guard_with_flags(struct zs_fragment *fragment)
 static void test_limit(struct zs_fragment *fragment, bool negate)
 {
     zs_fragment_use_cursor(fragment);
-    zs_fragment_spill(fragment, ZS_RCX);
+    prefetch(fragment);
+    zs_fragment_spill_rcx(fragment);
     zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_MINUS_LIMIT), sizeof(uint64_t));
     zs_emit_lea(fragment->code, ZS_RCX, zs_sum(ZS_RCX, ZS_R11));
     if (negate)
@@ -41,7 +51,7 @@ void zs_guard_without_flags(struct zs_fragment *fragment)
     zs_aim(field,
            add_full_stub(fragment, fragment->state.pc, fragment->code->address) + ZS_STUB_SPILLED);
     zs_aim_short(if_room, fragment->code->address);
-    zs_fragment_restore(fragment, ZS_RCX);
+    zs_fragment_restore_rcx(fragment);
 }
 
 void zs_guard_last(struct zs_fragment *fragment)
@@ -66,42 +76,48 @@ void zs_guard_land(struct zs_fragment *fragment)
            add_full_stub(fragment, fragment->at_check.pc, fragment->after_check) + ZS_STUB_SPILLED);
 }
 
-/* Leaves rcx zero if the program's memory at `address` still holds these bytes. */
-static void test_bytes(struct zs_code *code, uint64_t address, const uint8_t *bytes, size_t size)
+/* Returns a short branch that is taken unless the program's memory still holds these bytes. */
+static struct zs_code test_bytes(struct zs_fragment *fragment, uint64_t address,
+                                 const uint8_t *bytes, size_t size)
 {
+    struct zs_code *code = fragment->code;
     uint64_t expected = 0;
     memcpy(&expected, bytes, size);
     bool near = zs_reaches(code->address, address);
     if (!near)
         zs_emit_constant(code, ZS_R10, address);
     zs_emit_load(code, ZS_R10, near ? zs_at(ZS_RIP, (int64_t)address) : zs_at(ZS_R10, 0), size);
-    zs_emit_constant(code, ZS_RCX, -expected);
-    zs_emit_lea(code, ZS_RCX, zs_sum(ZS_RCX, ZS_R10));
+    zs_emit_constant(code, ZS_RCX, ~expected);
+    return zs_fragment_unless_complement(fragment);
 }
 
 void zs_guard_bytes(struct zs_fragment *fragment)
 {
+    enum { GROUP = 3 }; /* tests within a short branch of their way out */
     const struct zs_path *path = fragment->path;
     struct zs_code *code = fragment->code;
     uint64_t pc = fragment->state.pc;
+    size_t size = zs_insn_end(&path->insns[path->count - 1]) - pc, width = sizeof(uint64_t);
     uint8_t bytes[ZS_PATH_MAX_INSNS * ZS_INSN_MAX_LENGTH];
     for (size_t i = 0; i < path->count; i++)
         memcpy(bytes + (path->insns[i].address - pc), path->insns[i].bytes, path->insns[i].length);
     uint64_t stub = zs_arena_add_stub(fragment->arena, ZS_KIND_STALE, pc, code->address);
-    size_t width = sizeof(uint64_t);
-    while (width > path->size)
+    while (width > size)
         width /= 2;
 
-    zs_fragment_spill(fragment, ZS_RCX);
-    zs_fragment_spill(fragment, ZS_R10);
-    for (size_t done = 0; done < path->size; done += width) {
-        size_t offset = ZS_MIN(done, path->size - width);
-        test_bytes(code, pc + offset, bytes + offset, width);
-        struct zs_code if_same = zs_emit_jump_if_rcx_zero(code);
-        zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SPILL_R10), sizeof(uint64_t));
+    zs_fragment_spill_rcx(fragment);
+    for (size_t done = 0; done < size;) {
+        struct zs_code if_changed[GROUP];
+        size_t tests = 0;
+        for (; tests < GROUP && done < size; done += width) {
+            size_t offset = ZS_MIN(done, size - width);
+            if_changed[tests++] = test_bytes(fragment, pc + offset, bytes + offset, width);
+        }
+        struct zs_code onward = zs_emit_short_jump(code);
+        while (tests > 0)
+            zs_aim_short(if_changed[--tests], code->address);
         zs_aim(zs_emit_branch(code, ZS_ALWAYS), stub + ZS_STUB_SPILLED);
-        zs_aim_short(if_same, code->address);
+        zs_aim_short(onward, code->address);
     }
-    zs_fragment_restore(fragment, ZS_R10);
-    zs_fragment_restore(fragment, ZS_RCX);
+    zs_fragment_restore_rcx(fragment);
 }

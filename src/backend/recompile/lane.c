@@ -24,17 +24,17 @@ int zs_lane_open(struct zs_lane *lane, struct zs_task *task, struct zs_cache *ca
         *block = cache->spare_blocks.items[--cache->spare_blocks.count];
     else
         ZS_TRY(zs_outpost_map(outpost, injector, 0, ZS_BLOCK_SIZE, false, block, error));
-    memset(block->view, 0, ZS_BLOCK_RETURNS);
+    memset(block->view, 0, ZS_BLOCK_EXPECTED);
+    lane->return_miss = zs_outpost_label(outpost, zs_runtime_return_miss);
     *zs_field(block, ZS_BLOCK_CALLOUT) = zs_outpost_label(outpost, zs_runtime_callout);
-    *zs_field(block, ZS_BLOCK_LOOKUP) = zs_outpost_label(outpost, zs_runtime_lookup);
+    *zs_field(block, ZS_BLOCK_RETURN_ELSEWHERE) =
+        zs_outpost_label(outpost, zs_runtime_return_elsewhere);
     *zs_field(block, ZS_BLOCK_TABLE) = outpost->table.address / sizeof(uint64_t);
     *zs_field(block, ZS_BLOCK_CONTROL) = outpost->control.address;
     *zs_field(block, ZS_BLOCK_SELF) = block->address;
     *zs_word(block, ZS_BLOCK_INDIRECT_CALL + ZS_CALL_KIND) = ZS_KIND_INDIRECT;
     for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
         *released(lane, i) = i;
-    for (size_t i = 0; i < ZS_RETURN_COUNT; i++)
-        zs_field(block, ZS_BLOCK_RETURNS)[i] = zs_outpost_label(outpost, zs_runtime_return_miss);
     return ZS_OK;
 }
 
@@ -55,6 +55,9 @@ uint64_t zs_lane_rewind(struct zs_lane *lane)
     *zs_field(&lane->block, ZS_BLOCK_MINUS_LIMIT) = -(start + ZS_SLOT_SIZE);
     *zs_word(&lane->block, ZS_BLOCK_REQUEST) = ZS_REQUEST_NONE;
     *zs_word(&lane->block, ZS_BLOCK_WAITING) = 0;
+    /* The thread may have been stopped with a pair half written. */
+    for (size_t i = 0; i < ZS_RETURN_COUNT; i++)
+        zs_field(&lane->block, ZS_BLOCK_RETURNS)[i] = lane->return_miss;
     return start;
 }
 

@@ -7,7 +7,8 @@
 struct zs_lane {
     struct zs_task *task;
     struct zs_window block;
-    uint32_t collected; /* slots taken from it so far */
+    uint64_t return_miss; /* the runtime's, which is right for any return */
+    uint32_t collected;   /* slots taken from it so far */
     _Atomic uint32_t lent;
     struct zs_loan {
         struct zs_lane *lane;

@@ -1,9 +1,8 @@
 /* The memory that the tracer shares with translated code. Included by C and by runtime.S.
  *
- * Translated code borrows two things from the program: the GS base, which points at the thread's
- * block, and r11, the cursor, which points at the record being written. The program's own r11 waits
- * in the block. rcx and r10 serve as scratch around indirect branches, and are spilled meanwhile.
- */
+ * Translated code borrows three things from the program: the GS base, which points at the thread's
+ * block; r11, the cursor, which points at the record being written; and r10, as scratch. The
+ * program's own r10 and r11 wait in the block. Comparisons without flags need rcx, and spill it. */
 #ifndef ZS_BACKEND_RECOMPILE_LAYOUT_H
 #define ZS_BACKEND_RECOMPILE_LAYOUT_H
 
@@ -11,14 +10,14 @@
 #define ZS_BLOCK_APP_R11 0x00
 #define ZS_BLOCK_CURSOR 0x08 /* while r11 is the program's, or in the runtime */
 #define ZS_BLOCK_SPILL_RCX 0x10
-#define ZS_BLOCK_SPILL_R10 0x18
+#define ZS_BLOCK_APP_R10 0x18
 #define ZS_BLOCK_SPILL_BASE 0x20 /* stands in for rip in an operand that is out of reach */
 #define ZS_BLOCK_LIMIT 0x28      /* the slot is full once the cursor gets here */
 #define ZS_BLOCK_MINUS_LIMIT 0x30
 #define ZS_BLOCK_LAST_ID 0x38 /* of the record before a call or return, if values follow it */
 /* Addresses, which the tracer sets once. */
 #define ZS_BLOCK_CALLOUT 0x40
-#define ZS_BLOCK_LOOKUP 0x48
+#define ZS_BLOCK_RETURN_ELSEWHERE 0x48
 #define ZS_BLOCK_TABLE 0x50 /* divided by 8 */
 #define ZS_BLOCK_CONTROL 0x58
 #define ZS_BLOCK_SELF 0x60
@@ -44,10 +43,12 @@
 #define ZS_BLOCK_ENDS 0x120     /* by slot: the cursor at which it was left */
 #define ZS_BLOCK_CPU 0x140      /* 32 bits: where the latest slot was filled */
 #define ZS_BLOCK_RELEASED 0x180 /* by slot, 32 bits: the value of PRODUCED that may use it */
-/* By the low byte of a return address: where the latest call with that byte continues. */
-#define ZS_BLOCK_RETURNS 0x800
+/* By the low byte of a return address, for the latest call with that byte: the complement of that
+ * address, and where the translation goes on. */
+#define ZS_BLOCK_EXPECTED 0x200
+#define ZS_BLOCK_RETURNS 0xa00
 #define ZS_RETURN_COUNT 256
-#define ZS_BLOCK_SLOTS 0x1000
+#define ZS_BLOCK_SLOTS 0x2000
 
 /* A ring of slots takes the records. Code checks the limit only now and then, and the slack covers
  * the most that it can write between checks: a record for each byte of a page, or a path's values.

@@ -54,7 +54,8 @@ int zs_outpost_map(struct zs_outpost *outpost, struct zs_injector *injector, uin
                    uint64_t size, bool code, struct zs_window *window, struct zs_error *error)
 {
     ZS_TRY(zs_shared_map(&outpost->shared, injector, address, size, code, window, error));
-    zs_outpost_watch(outpost, window->address, window->address + size + ZS_PAGE_SIZE);
+    const struct zs_range *added = &outpost->shared.ranges.items[outpost->shared.ranges.count - 1];
+    zs_outpost_watch(outpost, added->start, added->end);
     return ZS_OK;
 }
 

@@ -64,10 +64,13 @@ static void unwind_frame(struct recovery *recovery, bool with_flags)
 static bool locate_in_runtime(struct recovery *recovery, uint64_t offset)
 {
     if (offset < zs_runtime_offset(zs_runtime_callout)) {
-        bool owes = offset < zs_runtime_offset(zs_runtime_lookup);
-        recovery->mark = (struct zs_mark){.phase = ZS_PHASE_DYNAMIC,
-                                          .flags = ZS_MARK_SPILLED_RCX | ZS_MARK_SPILLED_R10 |
-                                                   (owes ? ZS_MARK_OWES_POPPED : 0)};
+        bool returning = offset >= zs_runtime_offset(zs_runtime_return_pushed) &&
+                         offset < zs_runtime_offset(zs_runtime_lookup);
+        bool returned = returning && offset >= zs_runtime_offset(zs_runtime_return_miss);
+        recovery->mark = (struct zs_mark){
+            .phase = ZS_PHASE_DYNAMIC,
+            .flags = (returned ? 0 : ZS_MARK_SPILLED_RCX) | (returning ? ZS_MARK_OWES_POPPED : 0),
+            .stack_fix = returning && !returned ? (int8_t)sizeof(uint64_t) : 0};
         return true;
     }
     if (offset >= zs_runtime_offset(zs_runtime_registers_saved))
@@ -100,16 +103,17 @@ static uint64_t restore_registers(struct recovery *recovery)
         cursor = registers->r11;
         registers->r11 = saved(recovery, ZS_BLOCK_APP_R11);
     }
+    uint64_t back = mark->phase == ZS_PHASE_DYNAMIC ? mark->pc : registers->r10;
     registers->rip = mark->phase == ZS_PHASE_DYNAMIC ? registers->r10 : mark->pc;
     registers->rsp = (uint64_t)((int64_t)registers->rsp + mark->stack_fix);
     if (mark->flags & ZS_MARK_OWES_POPPED)
         zs_memory_write(memory, registers->rsp - sizeof mark->pc, &registers->r10, sizeof mark->pc);
     if (mark->flags & ZS_MARK_OWES_RETURN)
-        zs_memory_write(memory, registers->rsp, &mark->pc, sizeof mark->pc);
+        zs_memory_write(memory, registers->rsp, &back, sizeof back);
     if (mark->flags & ZS_MARK_SPILLED_RCX)
         registers->rcx = saved(recovery, ZS_BLOCK_SPILL_RCX);
-    if (mark->flags & ZS_MARK_SPILLED_R10)
-        registers->r10 = saved(recovery, ZS_BLOCK_SPILL_R10);
+    if (!(mark->flags & ZS_MARK_APP_R10))
+        registers->r10 = saved(recovery, ZS_BLOCK_APP_R10);
     if (mark->flags & ZS_MARK_SPILLED_BASE)
         *zs_register(registers, mark->reg) = saved(recovery, ZS_BLOCK_SPILL_BASE);
     if (mark->flags & ZS_MARK_AFTER_SYSCALL)

@@ -69,7 +69,7 @@ unsigned zs_insn_spare_base(const struct zs_insn *insn)
     /* cmpxchg16b, the greediest, leaves rsi and rdi. */
     static const uint8_t choices[] = {ZS_RSI, ZS_RDI, ZS_RBX, ZS_RDX, ZS_RAX};
     size_t i = 0;
-    while (i + 1 < sizeof choices && (insn->gprs_used >> choices[i] & 1))
+    while (i + 1 < sizeof choices && zs_insn_uses(insn, choices[i]))
         i++;
     return choices[i];
 }
@@ -103,7 +103,7 @@ void zs_insn_as_load(const struct zs_insn *branch, unsigned reg, struct zs_insn 
     const uint8_t *modrm = branch->bytes + prefixes.length + 1;
     size_t tail = branch->length - (prefixes.length + 2);
     *load = *branch;
-    load->gprs_written = (uint16_t)(1U << reg);
+    load->gprs_written = 0; /* of the program's */
     uint8_t *at = load->bytes;
     if (prefixes.fs)
         *at++ = PREFIX_FS;

@@ -53,9 +53,17 @@
     .section .rodata
 label zs_runtime_start
 
-/* Indirect branches: the target is in r10, and rcx and r10 are spilled. */
+/* Indirect branches have their target in r10. A return that is not the expected one still makes a
+ * real return, to keep the processor's predictor in step. */
+label zs_runtime_return_elsewhere
+    lea rcx, [rip + zs_runtime_return_miss]
+    push rcx
+label zs_runtime_return_pushed
+    mov rcx, BLOCK(SPILL_RCX)
+    ret
 label zs_runtime_return_miss
     mov [rsp - 8], r10
+    mov BLOCK(SPILL_RCX), rcx
 label zs_runtime_lookup
     mov rcx, BLOCK(TABLE)
     mov cx, r10w
@@ -64,7 +72,6 @@ label zs_runtime_lookup_miss
     mov gs:[ZS_BLOCK_INDIRECT_CALL + ZS_CALL_PC], r10
     mov rcx, BLOCK(SELF)
     lea rcx, [rcx + ZS_BLOCK_INDIRECT_CALL]
-    mov r10, BLOCK(SPILL_R10)
 
 /* rcx is spilled and points at a call. */
 label zs_runtime_callout
@@ -220,6 +227,7 @@ label zs_runtime_flags_saved
  * what is needed once the GS base is given back. */
 .Lescape:
     restore_flags_and_registers
+    mov r10, BLOCK(APP_R10)
     lea rsp, [rsp - RED_ZONE]
     push BLOCK(PC)
     push BLOCK(APP_R11)

@@ -11,6 +11,7 @@
 #include "base/util.h"
 
 #define NO_FD UINT64_MAX
+#define ADVISE_COLLAPSE 25 /* Linux 6.1 */
 
 static int check(long result, const char *call, struct zs_error *error)
 {
@@ -61,11 +62,23 @@ int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struc
 void zs_shared_close(struct zs_shared *shared)
 {
     zs_vec_each (window, &shared->windows)
-        munmap(window->view, window->size + ZS_PAGE_SIZE);
+        munmap(window->view, window->size);
     if (shared->fd >= 0)
         close(shared->fd);
     zs_vec_free(&shared->windows);
     zs_vec_free(&shared->ranges);
+}
+
+/* The first address from `address` on at which huge pages of the file can be mapped. */
+static uint64_t congruent(uint64_t address, uint64_t file_offset)
+{
+    return address + (file_offset - address) % ZS_HUGE_PAGE_SIZE;
+}
+
+void zs_window_use_huge_page(const struct zs_window *window, uint64_t address)
+{
+    uint8_t *page = window->view + (address - window->address);
+    madvise(page, ZS_HUGE_PAGE_SIZE, ADVISE_COLLAPSE);
 }
 
 static int map_view(struct zs_shared *shared, struct zs_window *window, struct zs_error *error)
@@ -75,11 +88,13 @@ static int map_view(struct zs_shared *shared, struct zs_window *window, struct z
     if (!zs_vec_reserve(&shared->windows, 1))
         return zs_fail_memory(error);
     int protection = PROT_READ | PROT_WRITE;
-    window->view =
-        mmap(NULL, window->size + ZS_PAGE_SIZE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (window->view == MAP_FAILED)
+    struct zs_window room = {.size = window->size + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE};
+    room.view = mmap(NULL, room.size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room.view == MAP_FAILED)
         return zs_fail_memory(error);
-    shared->windows.items[shared->windows.count++] = *window;
+    shared->windows.items[shared->windows.count++] = room;
+    window->view =
+        room.view + (congruent((uintptr_t)room.view, shared->used) - (uintptr_t)room.view);
     if (mmap(window->view, window->size, protection, MAP_SHARED | MAP_FIXED, shared->fd,
              (off_t)shared->used) == MAP_FAILED)
         return zs_fail_memory(error);
@@ -90,15 +105,17 @@ int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64
                   uint64_t size, bool code, struct zs_window *window, struct zs_error *error)
 {
     uint64_t span = size + ZS_PAGE_SIZE;
+    bool huge = code && size > ZS_HUGE_PAGE_SIZE;
     *window = (struct zs_window){.size = size};
     ZS_TRY(map_view(shared, window, error));
     injector->gadget = shared->gadget;
-    if (address) {
+    if (address || huge) {
         /* A hint is only that, so this cannot replace what another thread has just mapped. */
-        long place = zs_inject(injector, SYS_mmap, address, span, PROT_NONE,
+        long place = zs_inject(injector, SYS_mmap, address, span + ZS_HUGE_PAGE_SIZE, PROT_NONE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, NO_FD);
         ZS_TRY(check(place, "mmap", error));
-        address = (uint64_t)place;
+        ZS_TRY(note_range(shared, (uint64_t)place, span + ZS_HUGE_PAGE_SIZE, error));
+        address = congruent((uint64_t)place, shared->used);
     }
     /* With an old size of zero, mremap maps the same file again from the anchor on. The page past
      * the window is the next anchor. */
@@ -108,7 +125,8 @@ int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64
     window->address = (uint64_t)mapped;
     shared->anchor = window->address + size;
     shared->used += size;
-    ZS_TRY(note_range(shared, window->address, span, error));
+    if (!address)
+        ZS_TRY(note_range(shared, window->address, span, error));
     return code ? check(zs_inject(injector, SYS_mprotect, window->address, size,
                                   PROT_READ | PROT_EXEC),
                         "mprotect", error)

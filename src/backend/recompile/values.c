@@ -70,15 +70,17 @@ static void take(struct zs_fragment *fragment)
     if (capture->kind == ZS_CAPTURE_MASK || capture->kind == ZS_CAPTURE_VECTOR) {
         store_extended(fragment, capture, to);
     } else if (capture->kind == ZS_CAPTURE_GPR && capture->reg != ZS_R11) {
+        if (capture->reg == ZS_R10)
+            zs_fragment_load_r10(fragment);
         zs_emit_store(fragment->code, to, capture->reg);
     } else {
-        zs_fragment_spill(fragment, ZS_RCX);
+        zs_fragment_spill_rcx(fragment);
         if (capture->kind == ZS_CAPTURE_GPR)
             zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_APP_R11), sizeof(uint64_t));
         else
             load_fs_base(fragment->code, ZS_RCX);
         zs_emit_store(fragment->code, to, ZS_RCX);
-        zs_fragment_restore(fragment, ZS_RCX);
+        zs_fragment_restore_rcx(fragment);
     }
 }
 
