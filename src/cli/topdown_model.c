@@ -105,7 +105,7 @@ static const char *objection(const struct job *job, const struct zs_native_run *
     if (job->function && run->calls != zs_reader_info(job->reader)->calls)
         return "the function was called a different number of times when the program was run again";
     if (!job->function && run->cpu_seconds < SHORTEST_COMMAND)
-        return "the program is too short to time; give it more work, or use --function";
+        return "the program's work is too short to time; give it more, or use --function";
     return NULL;
 }
 

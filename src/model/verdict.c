@@ -84,7 +84,7 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
                       100 * timed->kernel_seconds / cpu);
     if (100 * (1 - cpu / timed->seconds) > outside_share.medium)
         zs_slots_note(slots,
-                      "For %.0f%% of its time the program was waiting and not running, which "
+                      "For %.0f%% of its time the program was asleep or waiting for a core, which "
                       "is outside the model.",
                       100 * (1 - cpu / timed->seconds));
     return confidence;
