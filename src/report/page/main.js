@@ -31,7 +31,8 @@ function summaryFacts({ page_facts: said, page_profile: profile }) {
   const facts = new Map(said);
   facts.delete("command");
   if (!profile) return [...facts];
-  const filters = Object.entries(profile.filters).filter(([, value]) => value !== null);
+  const filters = Object.entries(profile.filters)
+    .filter(([key, value]) => value !== null && value !== facts.get(key));
   if (facts.get(profile.unit) === spell(profile.total)) facts.delete(profile.unit);
   return [
     [facts.has(profile.unit) ? `${profile.unit} shown` : profile.unit, profile.total],
