@@ -4,9 +4,11 @@
 const MODULE_HUES = [26, 205, 150, 275, 52, 340, 180, 100, 235];
 
 function readProfile(data) {
-  const hues = new Map();
-  const functions = records(data.functions).map((fn, index) => {
-    if (!hues.has(fn.module)) hues.set(fn.module, MODULE_HUES[hues.size % MODULE_HUES.length]);
+  const rows = records(data.functions), costs = data.modules.map(() => 0);
+  for (const fn of rows) costs[fn.module] += fn.own;
+  const hues = new Map([...costs.keys()].sort((a, b) => costs[b] - costs[a])
+    .map((module, rank) => [module, MODULE_HUES[rank % MODULE_HUES.length]]));
+  const functions = rows.map((fn, index) => {
     const module = data.modules[fn.module];
     const searchText = `${fn.full_name ?? fn.name} ${module}`.toLowerCase();
     return { ...fn, index, module, hue: hues.get(fn.module), searchText };
