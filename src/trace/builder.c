@@ -49,7 +49,7 @@ struct zs_builder *zs_builder_new(struct zs_writer *writer)
 static uint32_t intern(struct zs_builder *builder, const struct pending *pending)
 {
     size_t count = pending->insns.count, size = count * sizeof(struct identity);
-    if (!zs_vec_reserve(&builder->identities, count) || !zs_vec_reserve(&builder->paths, 1))
+    if (!zs_vec_reserve(&builder->identities, count))
         return UINT32_MAX;
     struct identity *wanted = builder->identities.items + builder->identities.count;
     for (size_t i = 0; i < count; i++) {
@@ -70,11 +70,12 @@ static uint32_t intern(struct zs_builder *builder, const struct pending *pending
         zs_access_plan_build_unshared(pending->insns.items, count, &builder->plan);
     uint32_t first = zs_writer_add_path(builder->writer, pending->module, pending->insns.items,
                                         count, builder->memory ? &builder->plan : NULL);
-    builder->paths.items[builder->paths.count++] =
-        (struct known_path){.first = first,
-                            .module = pending->module,
-                            .count = (uint32_t)count,
-                            .identities = builder->identities.count};
+    struct known_path path = {.first = first,
+                              .module = pending->module,
+                              .count = (uint32_t)count,
+                              .identities = builder->identities.count};
+    if (!zs_vec_push(&builder->paths, path))
+        return UINT32_MAX;
     builder->identities.count += count;
     *index = builder->paths.count;
     return first;

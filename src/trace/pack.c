@@ -72,7 +72,7 @@ struct zs_packer {
     uint8_t weights[ZS_CHUNK_WORDS + ZS_VECTOR_BYTES];
     uint16_t escapes[ZS_CHUNK_WORDS];
     uint32_t records[ZS_CHUNK_WORDS];
-    uint64_t history[ZS_CHUNK_MAX_VALUES];
+    uint64_t history[ZS_CHUNK_MAX_VALUES], differences[ZS_CHUNK_MAX_VALUES];
     uint8_t values[ZS_CHUNK_MAX_VALUES * ZS_VALUE_MAX_SIZE];
 };
 
@@ -345,17 +345,27 @@ static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t
 
 static inline uint8_t *put_value(uint8_t *at, uint64_t difference)
 {
+    static const size_t sizes[] = {1, 2, 4};
     uint64_t number = zs_zigzag(difference);
-    if (number >> (32 - ZS_VALUE_TAG_BITS)) {
+    if (__builtin_expect(number >= 1 << (32 - ZS_VALUE_TAG_BITS), 0)) {
         *at = ZS_VALUE_TAG_FULL;
         memcpy(at + 1, &number, sizeof number);
         return at + ZS_VALUE_MAX_SIZE;
     }
-    unsigned tag = (unsigned)(number >= 1 << (8 - ZS_VALUE_TAG_BITS)) +
-                   (unsigned)(number >= 1 << (16 - ZS_VALUE_TAG_BITS));
-    uint32_t coded = (uint32_t)number << ZS_VALUE_TAG_BITS | tag;
+    size_t tag = (size_t)2 - (number < 1 << (8 - ZS_VALUE_TAG_BITS)) -
+                 (number < 1 << (16 - ZS_VALUE_TAG_BITS));
+    uint32_t coded = (uint32_t)((number << ZS_VALUE_TAG_BITS) + tag);
     memcpy(at, &coded, sizeof coded);
-    return at + ((size_t)1 << tag);
+    return at + sizes[tag];
+}
+
+/* A pass of its own, or each load of the history would wait to learn where these stores go. */
+static void put_values(struct zs_packer *packer, size_t count)
+{
+    uint8_t *out = packer->values;
+    for (size_t i = 0; i < count; i++)
+        out = put_value(out, packer->differences[i]);
+    packer->value_bytes = (size_t)(out - packer->values);
 }
 
 static bool add_node_with_values(struct zs_packer *packer, uint32_t word, struct entry *entry,
@@ -371,35 +381,51 @@ static bool add_node_with_values(struct zs_packer *packer, uint32_t word, struct
     return true;
 }
 
+/* NULL if the word is bad, its values are not all there, or the nodes have run out. */
+static const struct node *admit_record(struct zs_packer *packer, uint32_t word, size_t words_left)
+{
+    struct entry *entry = entry_of(packer, word);
+    if (!entry || (!entry->node && !add_node_with_values(packer, word, entry, words_left)))
+        return NULL;
+    const struct node *node = &packer->nodes[entry->node];
+    return 2 * (size_t)node->values < words_left ? node : NULL;
+}
+
 /* Moves the records to packer->records, and codes each value against the one that the same record
  * had before. Returns how many words it took. */
-static size_t split_values(struct zs_packer *packer, const uint32_t *words, size_t count,
-                           size_t *record_count)
+__attribute__((noinline)) static size_t
+split_values(struct zs_packer *packer, const uint32_t *words, size_t count, size_t *record_count)
 {
-    const uint32_t *at = words, *end = words + count;
-    const uint32_t *enough = words + ZS_MIN(count, packer->chunk_words);
+    enum { RECORD_MAX_WORDS = 1 + 2 * ZS_RECORD_MAX_VALUES, PREFETCH_WORDS = 256 };
+    const struct entry *by_id = packer->by_id;
+    const uint32_t id_count = packer->id_count;
+    const uint32_t *at = words, *enough = words + ZS_MIN(count, packer->chunk_words);
+    const uint32_t *near_end = words + (count > RECORD_MAX_WORDS ? count - RECORD_MAX_WORDS : 0);
     uint32_t *record = packer->records;
-    uint8_t *out = packer->values;
+    uint64_t *difference = packer->differences;
     while (at < enough) {
         uint32_t word = read_once(at);
-        struct entry *entry = entry_of(packer, word);
-        if (!entry ||
-            (!entry->node && !add_node_with_values(packer, word, entry, (size_t)(end - at))))
-            break;
-        const struct node *node = &packer->nodes[entry->node];
-        if (2 * (ptrdiff_t)node->values >= end - at)
-            break;
-        *record++ = word;
-        at++;
+        const struct node *node;
+        if (__builtin_expect(at < near_end && word < id_count && by_id[word].node, 1)) {
+            /* The words are in another core's cache. */
+            __builtin_prefetch(at + PREFETCH_WORDS);
+            node = &packer->nodes[by_id[word].node];
+        } else {
+            node = admit_record(packer, word, count - (size_t)(at - words));
+            if (!node)
+                break;
+        }
         uint64_t *history = packer->history + node->history;
-        for (uint32_t left = node->values; left > 0; left--, history++, at += 2) {
+        uint32_t left = node->values;
+        *record++ = word;
+        for (at++; left > 0; left--, history++, at += 2) {
             uint64_t value;
             memcpy(&value, at, sizeof value);
-            out = put_value(out, value - *history);
+            *difference++ = value - *history;
             *history = value;
         }
     }
-    packer->value_bytes = (size_t)(out - packer->values);
+    put_values(packer, (size_t)(difference - packer->differences));
     *record_count = (size_t)(record - packer->records);
     return (size_t)(at - words);
 }

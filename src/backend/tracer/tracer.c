@@ -36,7 +36,7 @@ int zs_backend_available(enum zs_backend backend, struct zs_error *error)
     default:
         break;
     }
-    struct zs_tracer *tracer;
+    struct zs_tracer *tracer = NULL;
     struct zs_tracer_options options = {.size = sizeof options, .backend = backend};
     ZS_TRY(zs_tracer_new(&options, &tracer, error));
     zs_tracer_delete(tracer);
