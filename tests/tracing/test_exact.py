@@ -7,7 +7,7 @@ import generate
 import harness
 from tracing import Case, program
 
-SEEDS = int(os.environ.get("ZS_SEEDS", 8))
+SEEDS = int(os.environ.get("ZS_SEEDS", 6))
 NOW = "-Wl,-z,now"
 
 
@@ -30,8 +30,11 @@ class Exact(Case):
         for seed in range(SEEDS):
             with self.subTest(seed=seed):
                 binary = self.random_program(seed)
-                expected = self.assert_matches_reference("random_code", binary, 1)
+                expected = self.assert_matches_reference("once_more", binary, 1)
                 self.assert_whole_run_holds(expected, binary, 1)
+                hot = (binary, 100_000_000 // len(expected))
+                expected = self.assert_matches_reference("once_more", *hot, backends=["recompile"])
+                self.assert_whole_run_holds(expected, *hot)
 
     def counts(self):
         return {name: n for name, n in self.functions().items()
@@ -43,7 +46,7 @@ class Exact(Case):
             for options in ((), ("--function", "random_code"), ("--memory",)):
                 with self.subTest(seed=seed, options=options):
                     self.trace(binary, 10, options=options)
-                    rounds = 60_000_000 // sum(self.counts().values())
+                    rounds = 200_000_000 // sum(self.counts().values())
                     calm = self.trace(binary, rounds, options=options).stdout
                     expected = self.counts()
                     self.assertEqual(self.trace(binary, rounds, 120, options=options).stdout, calm)

@@ -64,10 +64,10 @@ class Case(harness.Case):
         return expected
 
     def assert_whole_run_holds(self, expected, *command):
-        """Without --function the translations differ, and must list the same stretch."""
+        """Without --function the translations differ, and must list the same stretch, near the end."""
         native = self.run_command(*command)
         self.assertEqual(self.trace(*command).stdout, native.stdout)
         self.assert_complete()
-        listed = self.insns("--thread", 0)
+        listed = self.insns("--thread", 0, "--last", len(expected) + 10000)
         start = listed.index(expected[0])
         self.assert_same_list(listed[start:start + len(expected)], expected)

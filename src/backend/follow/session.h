@@ -79,6 +79,7 @@ struct zs_engine {
     /* Why the engine cannot let the task make the system call in `task->before`, or NULL. */
     const char *(*object_to_syscall)(struct zs_task *task);
     void (*mark)(struct zs_task *task, enum zs_marker marker, uint8_t argument);
+    /* The space's code map still has what was there before. */
     void (*remapped)(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how);
     /* Answers running tasks, and returns whether any had asked. */
     bool (*serve)(struct zs_session *session);

@@ -161,12 +161,12 @@ static void remap(struct zs_space *space, uint64_t start, uint64_t size, bool ex
                   bool unmapped)
 {
     uint64_t end = zs_align_up(start + size, ZS_PAGE_SIZE);
-    zs_codemap_forget(&space->code, start, end, unmapped);
     if (space->session->engine->remapped)
         space->session->engine->remapped(space, start, end,
                                          executable ? ZS_REMAP_EXECUTABLE
                                          : unmapped ? ZS_REMAP_GONE
                                                     : ZS_REMAP_OTHER);
+    zs_codemap_forget(&space->code, start, end, unmapped);
 }
 
 static uint64_t size_of_mapping_at(struct zs_space *space, uint64_t address)
@@ -218,7 +218,7 @@ void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *regist
     case SYS_mremap:
         if (succeeded) {
             remap(space, call->rdi, call->rsi, false, true);
-            zs_codemap_forget(&space->code, result, result + call->rdx, true);
+            remap(space, result, call->rdx, false, true);
             remap(space, result, call->rdx, is_executable(space, result), true);
         }
         break;

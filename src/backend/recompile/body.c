@@ -77,13 +77,15 @@ static void place_check(struct body *body, bool checks_first)
         zs_guard_without_flags(fragment);
 }
 
-/* The usual conditional branch stores its id whether it is taken or not, and stays one branch. */
+/* The usual conditional branch stores its id whether it is taken or not, and stays one branch. One
+ * that seldom leaves the path is better off storing it on a detour. */
 static bool exits_directly(const struct zs_fragment *fragment, size_t index)
 {
     const struct zs_insn *insn = &fragment->path->insns[index];
+    bool is_rare = (fragment->path->rare_exits >> index & 1) && index + 1 < fragment->path->count;
     return insn->flow == ZS_FLOW_CONDITIONAL && !fragment->cache->recompiler->has_values &&
-           !(fragment->state.flags & ZS_MARK_APP_R11) &&
-           !zs_path_takes_branch(fragment->path, index) && zs_insn_condition(insn) != ZS_ALWAYS;
+           !(fragment->state.flags & ZS_MARK_APP_R11) && !is_rare &&
+           zs_insn_condition(insn) != ZS_ALWAYS;
 }
 
 static void store_id(struct body *body, size_t index)
@@ -122,15 +124,14 @@ static void emit_conditional(struct body *body, size_t index)
     struct zs_fragment *fragment = body->fragment;
     const struct zs_insn *insn = &fragment->path->insns[index];
     unsigned condition = zs_insn_condition(insn);
-    uint64_t next = zs_insn_end(insn);
+    bool taken = zs_path_takes_branch(fragment->path, index);
+    uint64_t next = taken ? insn->target : zs_insn_end(insn),
+             other = taken ? zs_insn_end(insn) : insn->target;
     if (exits_directly(fragment, index)) {
         store_id(body, index);
-        zs_fragment_link(fragment, condition, insn->target);
-    } else if (zs_path_takes_branch(fragment->path, index)) {
-        add_side_exit(body, condition ^ 1, next);
-        next = insn->target;
+        zs_fragment_link(fragment, condition ^ taken, other);
     } else if (condition != ZS_ALWAYS) {
-        add_side_exit(body, condition, insn->target);
+        add_side_exit(body, condition ^ taken, other);
     } else {
         struct zs_mark before = fragment->state;
         struct zs_code if_taken = zs_rewrite_short_branch(fragment->code, insn);

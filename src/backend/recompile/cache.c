@@ -13,6 +13,7 @@ void zs_cache_free(struct zs_cache *cache)
     zs_fetcher_free(&cache->fetcher);
     zs_vec_free(&cache->targets);
     zs_vec_free(&cache->sites);
+    zs_vec_free(&cache->origins);
     zs_vec_free(&cache->spare_blocks);
     zs_map_free(&cache->crowded_zones);
     zs_map_free(&cache->target_of_pc);
@@ -215,7 +216,7 @@ static void drop_in_page(struct zs_cache *cache, uint64_t first, uint64_t start,
 {
     for (uint32_t at = (uint32_t)(first - 1); at != ZS_NONE;) {
         struct zs_target *target = &cache->targets.items[at];
-        if (target->pc < end + ZS_PATH_REACH && target->pc + ZS_PATH_REACH > start)
+        if (target->pc < end && target->pc + ZS_PATH_MAX_BYTES > start)
             zs_cache_drop(cache, target);
         at = target->next_in_page;
     }
@@ -223,8 +224,15 @@ static void drop_in_page(struct zs_cache *cache, uint64_t first, uint64_t start,
 
 void zs_cache_drop_range(struct zs_cache *cache, uint64_t start, uint64_t end)
 {
-    /* A fragment is listed under the page where it starts, and may run into either neighbour. */
-    struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 2};
+    /* Paths through unchangeable code go anywhere in its region. */
+    zs_vec_each (region, &cache->space->code.regions) {
+        if (!region->changeable && zs_range_overlaps(region->range, start, end)) {
+            start = ZS_MIN(start, region->range.start);
+            end = ZS_MAX(end, region->range.end);
+        }
+    }
+    /* A fragment is listed under the page where it starts, and may run into the next. */
+    struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 1};
     pages.start -= pages.start > 0;
     if (pages.end - pages.start > cache->first_in_page.count) {
         zs_map_each (page, &cache->first_in_page)

@@ -18,7 +18,11 @@ struct zs_record_shape {
     uint16_t words;
     uint8_t instructions;
     uint8_t flow : 4;     /* of the last one */
-    uint8_t landmark : 4; /* at the first one */
+    uint8_t landmark : 2; /* at the first one */
+    bool takes_branch : 1;
+    bool is_last : 1; /* of its path */
+    uint16_t exits;   /* how often it has been sampled */
+    uint16_t entries; /* and, at a path's first id, any of that path's */
 };
 
 /* What all the caches of a recording share. */
@@ -37,6 +41,7 @@ struct zs_target {
     uint32_t first_site, next_in_page;
     uint32_t first_id;
     uint32_t version; /* counts the fragments that it has lost */
+    bool is_final;    /* it is not worth translating again for speed */
     bool listed, has_pad, is_callee, is_threshold;
     bool fallen_into; /* other code runs into the entry without a site */
 };
@@ -46,6 +51,10 @@ struct zs_site {
     uint32_t next;
     uint32_t owner, owner_version; /* the fragment that it lies in, or ZS_NONE if it lasts */
     bool is_pointer;               /* `field` is a whole address, and not a displacement */
+};
+
+struct zs_origin {
+    uint32_t first_id, target;
 };
 
 struct zs_cache {
@@ -60,6 +69,8 @@ struct zs_cache {
     ZS_VEC(struct zs_target) targets;
     ZS_VEC(struct zs_site) sites;
     struct zs_map target_of_pc, first_in_page; /* indices, plus one */
+    ZS_VEC(struct zs_origin) origins;          /* of every fragment, in order of id */
+    unsigned rest, slots_to_skip;              /* of sampling */
     ZS_VEC(struct zs_window) spare_blocks;
     bool exhausted; /* of memory or of room; what is in the cache may be out of date */
 };
@@ -86,9 +97,10 @@ void zs_cache_link_call(struct zs_cache *cache, struct zs_arena *arena, struct z
 uint64_t zs_cache_threshold_key(const struct zs_cache *cache, const struct zs_arena *arena,
                                 uint64_t callee);
 /* The target's new code is complete: lets existing code reach it. */
-void zs_cache_publish(struct zs_cache *cache, uint32_t target);
+void zs_cache_publish(struct zs_cache *cache, uint32_t index);
 
 void zs_cache_drop(struct zs_cache *cache, struct zs_target *target);
+/* Drops what may hold code of this range. */
 void zs_cache_drop_range(struct zs_cache *cache, uint64_t start, uint64_t end);
 
 #endif

@@ -10,6 +10,7 @@ enum {
     CHANGEABLE_WINDOW_SIZE = 160,
     MAX_CONDITIONALS = 8,
     MAX_INSNS_BEFORE_JUMP = 16,
+    GUIDED_INSNS = 40,
     MAX_TRIPS = 8,
     MAX_UNROLLED_INSNS = 56,
 };
@@ -109,27 +110,51 @@ static bool closes_loop(const struct zs_path *path, const struct zs_insn *insn)
 static void unroll(struct zs_path *path)
 {
     size_t body = path->count;
+    uint64_t rare_exits = path->rare_exits | UINT64_C(1) << (body - 1);
     for (size_t trip = 1; trip < MAX_TRIPS && path->count + body <= MAX_UNROLLED_INSNS; trip++) {
         memcpy(path->insns + path->count, path->insns, body * sizeof *path->insns);
+        path->rare_exits |= rare_exits << (path->count - body) | rare_exits << path->count;
         path->count += body;
     }
 }
 
-static bool follows_jump(struct zs_fetcher *fetcher, const struct zs_path *path,
-                         const struct zs_insn *insn)
+struct choice {
+    struct zs_fetcher *fetcher;
+    struct zs_guide *guide;
+    struct zs_path *path;
+    size_t conditionals;
+};
+
+static bool can_follow(const struct choice *choice, const struct zs_insn *insn)
 {
+    const struct zs_path *path = choice->path;
     struct zs_region region;
-    uint64_t start = path->insns[0].address, reach = ZS_PATH_REACH - WINDOW_SIZE;
-    return insn->flow == ZS_FLOW_JUMP && !path->changeable &&
-           path->count <= MAX_INSNS_BEFORE_JUMP && insn->target + reach - start < 2 * reach &&
-           zs_codemap_find(fetcher->code, start, &region) &&
+    /* A branch backwards most likely leads to a loop, which deserves a path of its own. */
+    bool worth_it = insn->flow == ZS_FLOW_JUMP
+                        ? path->count <= MAX_INSNS_BEFORE_JUMP ||
+                              (choice->guide && insn->target > insn->address)
+                        : insn->target > zs_insn_end(insn) && zs_insn_condition(insn) != ZS_ALWAYS;
+    return worth_it && !path->changeable &&
+           zs_codemap_find(choice->fetcher->code, path->insns[0].address, &region) &&
            zs_range_has(region.range, insn->target);
 }
 
-/* Adds the instructions from `pc` on. Returns true if they end in a jump to follow. */
-static bool extend(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path,
-                   size_t *conditionals)
+/* Whether the path has had enough, after a conditional branch that it does not take. */
+static bool is_long_enough(struct choice *choice, const struct zs_insn *insn)
 {
+    struct zs_fetcher *fetcher = choice->fetcher;
+    if (choice->guide)
+        return choice->path->count >= GUIDED_INSNS &&
+               fetcher->is_translated(fetcher->context, zs_insn_end(insn));
+    return ++choice->conditionals == MAX_CONDITIONALS ||
+           fetcher->is_translated(fetcher->context, zs_insn_end(insn));
+}
+
+/* Adds the instructions from `pc` on. Returns true if they end in a branch to follow. */
+static bool extend(struct choice *choice, uint64_t pc)
+{
+    struct zs_fetcher *fetcher = choice->fetcher;
+    struct zs_path *path = choice->path;
     uint8_t bytes[WINDOW_SIZE];
     size_t size = pc == fetcher->stop_address ? 0 : read_window(fetcher, pc, bytes, path);
     for (size_t used = 0; path->count < ZS_PATH_MAX_INSNS;) {
@@ -139,28 +164,30 @@ static bool extend(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path
         path->obstacle = obstacle_of(fetcher, insn);
         if (path->obstacle || (path->count > 0 && is_boundary(fetcher, insn)))
             break;
-        path->count++;
+        struct zs_lean lean =
+            choice->guide ? choice->guide->pass(choice->guide, insn) : (struct zs_lean){0};
+        path->rare_exits |= (uint64_t)lean.firmly << path->count++;
         used += insn->length;
-        if (closes_loop(path, insn)) {
+        if (closes_loop(path, insn) && (lean.taken || !lean.firmly)) {
             unroll(path);
             break;
         }
-        if (ends_path(path, insn))
-            return follows_jump(fetcher, path, insn);
-        if (insn->flow == ZS_FLOW_CONDITIONAL &&
-            (++*conditionals == MAX_CONDITIONALS ||
-             fetcher->is_translated(fetcher->context, zs_insn_end(insn))))
+        if (insn->flow == ZS_FLOW_JUMP || lean.taken)
+            return can_follow(choice, insn);
+        if (ends_path(path, insn) ||
+            (insn->flow == ZS_FLOW_CONDITIONAL && is_long_enough(choice, insn)))
             break;
     }
     return false;
 }
 
-bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path)
+bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_guide *guide,
+                   struct zs_path *path)
 {
-    size_t conditionals = 0;
-    path->count = 0;
+    struct choice choice = {.fetcher = fetcher, .guide = guide, .path = path};
+    path->count = path->rare_exits = 0;
     path->obstacle = NULL;
-    while (extend(fetcher, pc, path, &conditionals))
+    while (extend(&choice, pc))
         pc = path->insns[path->count - 1].target;
     return path->count > 0;
 }

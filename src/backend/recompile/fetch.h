@@ -4,17 +4,26 @@
 
 #include "backend/follow/codemap.h"
 
-/* No byte of a path is this far from its start. */
-#define ZS_PATH_REACH 2048
+#define ZS_PATH_MAX_BYTES (ZS_PATH_MAX_INSNS * ZS_INSN_MAX_LENGTH)
 
-/* The path is the code from `insns[0]` on, past conditional branches and near jumps. A loop back
+/* The path is the code from `insns[0]` on, past conditional branches and direct jumps. A loop back
  * to its start is unrolled, so that one record covers several trips. */
 struct zs_path {
     struct zs_insn insns[ZS_PATH_MAX_INSNS];
     size_t count;
+    uint64_t rare_exits; /* bit n: the branch at index n seldom leaves the path */
     uint32_t module;
     bool changeable;
     const char *obstacle; /* if it is empty: why, unless the code cannot be fetched or decoded */
+};
+
+struct zs_lean {
+    bool taken, firmly;
+};
+
+/* Is shown each instruction of a path in turn, and says which way to go on. */
+struct zs_guide {
+    struct zs_lean (*pass)(struct zs_guide *guide, const struct zs_insn *insn);
 };
 
 struct zs_fetcher {
@@ -28,8 +37,9 @@ struct zs_fetcher {
     void *context;
 };
 
-/* False if the path is empty. */
-bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_path *path);
+/* Without a guide, it takes no conditional branch. False if the path is empty. */
+bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_guide *guide,
+                   struct zs_path *path);
 void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
 /* Whether code that we took for unchangeable has changed, as it can through /proc/PID/mem. */
 bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher);

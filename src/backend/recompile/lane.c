@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/recompile/sieve.h"
+#include "backend/recompile/translate.h"
 
 static size_t slot_offset(uint32_t sequence)
 {
@@ -102,6 +103,8 @@ bool zs_lane_collect(struct zs_lane *lane)
         size_t slot = lane->collected % ZS_SLOT_COUNT;
         const uint32_t *words = current_slot(lane);
         const uint32_t *end = zs_lane_view(lane, zs_field(&lane->block, ZS_BLOCK_ENDS)[slot], 0);
+        if (end && !task->releasing)
+            zs_translate_hot(task->space->engine_state, words, (size_t)(end - words));
         lane->loans[slot] = (struct zs_loan){lane, lane->collected};
         lane->lent++;
         zs_writer_keep_off_cpu(task->session->writer, (int)*zs_word(&lane->block, ZS_BLOCK_CPU));

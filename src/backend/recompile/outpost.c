@@ -69,7 +69,7 @@ static void hold_tracer_mutex(struct zs_outpost *outpost)
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutex_init(outpost->tracer, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    pthread_mutex_trylock(outpost->tracer);
+    (void)pthread_mutex_trylock(outpost->tracer); /* it is new, so it is free */
 }
 
 static struct zs_window part_of(const struct zs_window *whole, uint64_t address, uint64_t size)

@@ -1,6 +1,7 @@
 #include "backend/recompile/translate.h"
 
 #include "backend/recompile/body.h"
+#include "backend/recompile/heat.h"
 
 /* The most fragments that one miss translates. Those after the first are where calls and jumps are
  * about to lead. */
@@ -11,6 +12,7 @@ struct batch {
     struct zs_cache *cache;
     struct zs_arena *arena;
     size_t fragments;
+    bool hot;  /* it replaces fragments that have run */
     bool open; /* the code runs on into whatever is written next, to go on at `open_pc` */
     uint64_t open_pc;
     struct zs_detours detours;
@@ -33,15 +35,20 @@ static bool define_path(struct zs_fragment *fragment)
     }
     uint32_t id =
         zs_writer_add_path(session->writer, path->module, path->insns, path->count, fragment->plan);
-    if (id != recompiler->shapes.count || !zs_vec_reserve(&recompiler->shapes, path->count))
+    if (id != recompiler->shapes.count || !zs_vec_reserve(&recompiler->shapes, path->count) ||
+        !zs_vec_push(&cache->origins, (struct zs_origin){id, fragment->target}))
         return false;
     enum zs_landmark landmark = zs_codemap_landmark(&cache->space->code, path->insns[0].address);
     for (size_t i = 0; i < path->count; i++) {
         unsigned values =
             recompiler->captures_sp + (fragment->plan ? fragment->plan->values_through[i] : 0U);
         recompiler->shapes.items[recompiler->shapes.count++] =
-            (struct zs_record_shape){(uint16_t)(1 + 2 * values), (uint8_t)(i + 1),
-                                     path->insns[i].flow & 15U, landmark & 15U};
+            (struct zs_record_shape){.words = (uint16_t)(1 + 2 * values),
+                                     .instructions = (uint8_t)(i + 1),
+                                     .flow = path->insns[i].flow & 15U,
+                                     .landmark = landmark & 3U,
+                                     .takes_branch = zs_path_takes_branch(path, i),
+                                     .is_last = i + 1 == path->count};
     }
     fragment->state.first_id = id;
     return true;
@@ -120,6 +127,7 @@ static void add_fragment(struct batch *batch)
         cache->exhausted = true;
         return;
     }
+    zs_cache_drop(cache, &cache->targets.items[fragment.target]);
     bool is_callee = cache->targets.items[fragment.target].is_callee;
     struct zs_target *threshold = is_callee ? threshold_of(batch, pc) : NULL;
     if (threshold)
@@ -132,6 +140,7 @@ static void add_fragment(struct batch *batch)
     target->entry = code->address;
     target->first_id = fragment.state.first_id;
     target->fallen_into = batch->open;
+    target->is_final = batch->hot || path->changeable;
     batch->written[batch->written_count++] = fragment.target;
     batch->fragments++;
 
@@ -153,10 +162,13 @@ static bool fetch_ahead(struct batch *batch, uint64_t pc)
 {
     struct zs_cache *cache = batch->cache;
     struct zs_path *path = &cache->recompiler->path;
+    struct zs_heat_walk walk = zs_heat_walk(cache);
+    bool wanted = batch->hot ? zs_heat_is_warm(cache, zs_cache_find(cache, pc))
+                             : !zs_cache_is_translated(cache, pc);
     /* Where code can change, what has not been reached may not have been written. */
-    return batch->fragments < BATCH && !path->changeable && !cache->exhausted &&
-           !zs_cache_is_translated(cache, pc) && zs_arena_is_near(batch->arena, pc) &&
-           zs_arena_has_room(batch->arena) && zs_fetch_path(&cache->fetcher, pc, path) &&
+    return wanted && batch->fragments < BATCH && !path->changeable && !cache->exhausted &&
+           zs_arena_is_near(batch->arena, pc) && zs_arena_has_room(batch->arena) &&
+           zs_fetch_path(&cache->fetcher, pc, batch->hot ? &walk.guide : NULL, path) &&
            !path->changeable;
 }
 
@@ -180,17 +192,21 @@ static void finish_batch(struct batch *batch)
         zs_cache_publish(batch->cache, batch->written[i]);
 }
 
-static bool translate(struct zs_cache *cache, uint64_t pc, bool needs_pad,
+static bool translate(struct zs_cache *cache, uint64_t pc, bool needs_pad, bool hot,
                       struct zs_injector *injector, const char **obstacle)
 {
-    bool needs_fragment = !zs_cache_is_translated(cache, pc);
-    if (needs_fragment && !zs_fetch_path(&cache->fetcher, pc, &cache->recompiler->path)) {
+    struct zs_heat_walk walk = zs_heat_walk(cache);
+    bool needs_fragment = hot || !zs_cache_is_translated(cache, pc);
+    if (needs_fragment &&
+        !zs_fetch_path(&cache->fetcher, pc, hot ? &walk.guide : NULL, &cache->recompiler->path)) {
         *obstacle = cache->recompiler->path.obstacle;
         return false;
     }
     struct zs_detour detours[BATCH * ZS_PATH_MAX_INSNS];
-    struct batch batch = {
-        .cache = cache, .arena = zs_cache_arena_for(cache, pc, injector), .detours = {detours, 0}};
+    struct batch batch = {.cache = cache,
+                          .arena = zs_cache_arena_for(cache, pc, injector),
+                          .hot = hot,
+                          .detours = {detours, 0}};
     if (!batch.arena)
         return false;
 
@@ -227,8 +243,20 @@ const struct zs_target *zs_translate(struct zs_cache *cache, uint64_t pc, bool i
         }
         if (target && target->entry && !needs_pad)
             return target;
-        if (!translate(cache, pc, needs_pad, injector, obstacle))
+        if (!translate(cache, pc, needs_pad, false, injector, obstacle))
             break;
     }
     return NULL;
+}
+
+void zs_translate_hot(struct zs_cache *cache, const uint32_t *words, size_t count)
+{
+    uint64_t found[ZS_HEAT_MAX_FOUND];
+    const char *obstacle = NULL;
+    size_t found_count = zs_heat_sample(cache, words, count, found);
+    for (size_t i = 0; i < found_count && !cache->exhausted; i++) {
+        const struct zs_target *target = zs_cache_find(cache, found[i]);
+        if (zs_heat_is_warm(cache, target))
+            translate(cache, found[i], target->has_pad, true, NULL, &obstacle);
+    }
 }

@@ -11,4 +11,7 @@
 const struct zs_target *zs_translate(struct zs_cache *cache, uint64_t pc, bool indirect,
                                      struct zs_injector *injector, const char **obstacle);
 
+/* Samples a slot that a thread has filled, and translates again what has become hot. */
+void zs_translate_hot(struct zs_cache *cache, const uint32_t *words, size_t count);
+
 #endif

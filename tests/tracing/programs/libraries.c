@@ -83,7 +83,7 @@ __attribute__((target("avx2"))) KEEP static void vectors(void)
     __asm__ volatile("" : "+x"(indices), "+x"(mask));
     __m256i got = _mm256_mask_i32gather_epi32(indices, table, indices, mask, 4);
     _mm256_maskstore_epi32(table + 32, mask, got);
-    local += churn(table[34]) & 7;
+    local += (long)(churn(table[34]) & 7);
     printf("%d %ld\n", table[34], local);
 }
 

@@ -20,6 +20,12 @@ static void on_timer(int signal, siginfo_t *info, void *context)
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
+/* By now, a tracer has seen which of the code is hot. */
+__attribute__((noipa)) static unsigned long once_more(unsigned long checksum)
+{
+    return checksum ^ random_code(1);
+}
+
 int main(int argc, char **argv)
 {
     struct sigaction action = {.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO};
@@ -28,6 +34,6 @@ int main(int argc, char **argv)
     setitimer(ITIMER_REAL, &timer, NULL);
     unsigned long checksum = random_code(atol(argv[1]));
     signal(SIGALRM, SIG_IGN);
-    printf("%lx\n", checksum);
+    printf("%lx\n", once_more(checksum));
     return 0;
 }

@@ -240,8 +240,9 @@ static void job_control(void)
     volatile long *progress =
         mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
-    while (child == 0)
-        ++*progress;
+    if (child == 0)
+        for (;;)
+            ++*progress;
     for (int round = 0; round < 3; round++) {
         for (long before = *progress; *progress == before;)
             usleep(1000);

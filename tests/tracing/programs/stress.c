@@ -73,7 +73,7 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < THREADS; i++)
             REQUIRE(pthread_create(&ids[i], NULL, work, (void *)i) == 0);
         if (fork() == 0)
-            _exit(churn(seed % 100) & 63);
+            _exit((int)(churn(seed % 100) & 63));
         for (int i = 0; running > 0; i++, usleep(300))
             patch(THREADS, 7 * i);
         REQUIRE(wait(&status) > 0);
