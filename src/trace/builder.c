@@ -61,10 +61,12 @@ static uint32_t intern(struct zs_builder *builder, const struct pending *pending
         zs_map_insert(&builder->by_hash, XXH3_64bits_withSeed(wanted, size, pending->module));
     if (!index)
         return UINT32_MAX;
-    const struct known_path *known = *index ? &builder->paths.items[*index - 1] : NULL;
-    if (known && known->module == pending->module && known->count == count &&
-        memcmp(builder->identities.items + known->identities, wanted, size) == 0)
-        return known->first;
+    if (*index) {
+        const struct known_path *known = &builder->paths.items[*index - 1];
+        if (known->module == pending->module && known->count == count &&
+            memcmp(builder->identities.items + known->identities, wanted, size) == 0)
+            return known->first;
+    }
 
     if (builder->memory)
         zs_access_plan_build_unshared(pending->insns.items, count, &builder->plan);

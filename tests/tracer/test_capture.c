@@ -13,8 +13,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "trace/reader.h"
+#include "tracee/memory.h"
 #include "tracer/routines.h"
 
 enum { TRAP_FLAG = 0x100 };
@@ -424,6 +426,53 @@ static void a_long_loop_is_complete(void **state)
     zs_tracer_delete(tracer);
 }
 
+static bool fold(void *context, const struct zs_instruction *instruction)
+{
+    uint64_t state = *(uint64_t *)context + 2 * instruction->offset + instruction->starts_block;
+    *(uint64_t *)context = test_random(&state);
+    return true;
+}
+
+/* Traces all of libzstd through one decompression. */
+static struct zs_trace *trace_library(enum zs_backend backend, uint64_t *digest)
+{
+    static const char text[] = "a trace, a trace, and a longer trace of a trace, a trace, a trace";
+    char packed[128], unpacked[sizeof text];
+    size_t size = ZSTD_compress(packed, sizeof packed, text, sizeof text, 1);
+    ZSTD_decompress(unpacked, sizeof unpacked, packed, size); /* binds its symbols */
+    struct zs_error error;
+    struct zs_memory memory;
+    struct zs_trace *trace;
+    struct zs_tracer *tracer = tracer_for(backend);
+    assert_ok(zs_memory_open(&memory, getpid(), &error));
+    assert_ok(zs_memory_refresh(&memory, &error));
+    const struct zs_mapping *code = zs_memory_mapping_at(&memory, (uintptr_t)ZSTD_decompress);
+    assert_ok(
+        zs_tracer_add_region(tracer, "zstd", (void *)code->start, code->end - code->start, &error));
+    zs_memory_close(&memory);
+    assert_ok(zs_tracer_begin(tracer, "zstd", &error));
+    ZSTD_decompress(unpacked, sizeof unpacked, packed, size);
+    assert_ok(zs_tracer_end(tracer, &trace, &error));
+    zs_tracer_delete(tracer);
+    assert_false(zs_trace_summarize(trace)->truncated);
+    assert_ok(zs_trace_iterate(trace, fold, digest, &error));
+    return trace;
+}
+
+static void agrees_with_stepping_on_compiled_code(void **state)
+{
+    uint64_t digests[2] = {0};
+    struct zs_trace *trace = trace_library(backend_of(state), &digests[0]);
+    struct zs_trace *stepped = trace_library(ZS_BACKEND_STEP, &digests[1]);
+    const struct zs_trace_summary *a = zs_trace_summarize(trace), *b = zs_trace_summarize(stepped);
+    assert_true(a->instructions > 500);
+    assert_int_equal(digests[0], digests[1]);
+    assert_int_equal(a->block_count, b->block_count);
+    assert_memory_equal(a->blocks, b->blocks, a->block_count * sizeof *a->blocks);
+    zs_trace_delete(trace);
+    zs_trace_delete(stepped);
+}
+
 static void bad_options_are_refused(void **state)
 {
     (void)state;
@@ -525,6 +574,8 @@ int main(void)
         ON_EACH(no_child_is_seen_or_left),
         ON_EACH(a_saved_trace_holds_the_region_and_its_calls),
         ON(RECOMPILE, the_helper_ends_with_its_client),
+        ON(RECOMPILE, agrees_with_stepping_on_compiled_code),
+        ON(PTRACE, agrees_with_stepping_on_compiled_code),
         ON(RECOMPILE, a_long_loop_is_complete),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(bad_regions_and_calls_are_refused),
