@@ -94,11 +94,7 @@ static void a_trace_is_exact_or_truncated(void **state)
         struct capture capture;
         sim_boot(test.machine);
         capture_replayed(&program, test.options, &capture);
-        /* With the filter, an unrecorded trip can belong to either of two loops. */
-        bool is_plain = !test.faulty && !test.options.period && !test.options.branch_filter &&
-                        test.options.data_size > 1 << 20 && test.options.lane <= ZS_LBR_SAMPLED;
-        if (!capture_is_true(&capture, &program, 1) || (!capture.truncated && capture.calls != 1) ||
-            (is_plain && capture.truncated))
+        if (!capture_is_true(&capture, &program, 1) || (!capture.truncated && capture.calls != 1))
             fail_msg("case %" PRIu64 ": %s, lane %d, period %" PRIu64 ", filter %d\n%s", number,
                      test.machine, test.options.lane, test.options.period,
                      test.options.branch_filter, capture.reasons);
@@ -112,7 +108,9 @@ static void a_trace_is_exact_or_truncated(void **state)
     print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete; sampled at any period with "
                   "a large ring and no faults, %" PRIu64 " of %" PRIu64 "\n",
                   all.cases, all.complete, unharmed.complete, unharmed.cases);
-    assert_true(all.cases < 1000 || (all.complete > all.cases / 5 && all.complete < all.cases));
+    /* Truncating everything would never be wrong. */
+    assert_true(all.cases < 1000 ||
+                (all.complete > all.cases / 3 && unharmed.complete > unharmed.cases * 4 / 5));
 }
 
 int main(int argc, char **argv)
