@@ -69,7 +69,7 @@ def time_reports(speed: Path) -> None:
 def time_recording(speed: Path) -> None:
     rows = []
     for routine in ("fib", "sort"):
-        command: Command = [speed, routine, 1000]
+        command: Command = [speed, routine, 500]
         native, ours, perfs, bare = measure.interleaved([
             command,
             [ZENSCOPE, "sample", "-e", "cpu-clock", "-g", "-F", 4000, "--", *command],
