@@ -66,7 +66,7 @@ def real_programs() -> dict[str, Command]:
     (SCRATCH / "words.cc").write_text(CXX)
     return {
         "gzip -9": ["gzip", "-9", "-c", "half"],
-        "sort": ["sort", "--parallel=1", "-f", "text"],
+        "sort": ["sort", "--parallel=1", "-f", "half"],
         "python3": ["/usr/bin/python3", "-c", PYTHON],
         "sqlite3": ["sqlite3", ":memory:", SQL],
         "g++ -O2": ["g++", "-O2", "-c", "words.cc"],

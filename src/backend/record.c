@@ -57,7 +57,7 @@ static int launch(struct zs_session *session, struct zs_error *error)
     struct zs_child child;
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
-    ZS_TRY(zs_child_start(&child, session->options->command, NULL, error));
+    ZS_TRY(zs_child_start(&child, session->options->command, session->options->streams, error));
     allow_more_descriptors();
     int status = follow_command(session, &child, error);
     zs_bell_close(&session->bell);
@@ -115,6 +115,17 @@ static int attach(struct zs_session *session, struct zs_error *error)
     return status;
 }
 
+static int explain_no_call(const struct zs_session *session, struct zs_error *error)
+{
+    int status = zs_modules_explain_no_call(&session->modules, error),
+        end = session->result.wait_status;
+    if (session->modules.matched && session->result.ended && WIFSIGNALED(end))
+        zs_error_advise(error,
+                        "signal %d killed the program first; trace without --function to see how",
+                        WTERMSIG(end));
+    return status;
+}
+
 static int conclude(struct zs_session *session, struct zs_error *error)
 {
     const struct zs_record_options *options = session->options;
@@ -134,14 +145,18 @@ static int conclude(struct zs_session *session, struct zs_error *error)
     if (!session->begun) {
         zs_writer_begin(session->writer, session->engine->name);
         if (!zs_writer_totals(session->writer).truncation)
-            zs_writer_truncate(session->writer, "killed", "the program ended before tracing began");
+            zs_writer_truncate(
+                session->writer, session->result.ended ? "killed" : "stopped",
+                session->result.ended
+                    ? "the program ended before tracing began"
+                    : "the process was stopped, so nothing ran; continue it with SIGCONT");
     }
     if (session->result.ended)
         zs_writer_set_exit(session->writer, session->result.wait_status);
     /* If tracing ended early, the function may have been called after that. */
     bool truncated = zs_writer_totals(session->writer).truncation;
     if (options->function && session->calls == 0 && !(truncated && session->modules.matched))
-        return zs_modules_explain_no_call(&session->modules, error);
+        return explain_no_call(session, error);
     return ZS_OK;
 }
 

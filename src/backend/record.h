@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "trace/writer.h"
+#include "tracee/child.h"
 
 enum zs_record_backend { ZS_RECORD_AUTO, ZS_RECORD_RECOMPILE, ZS_RECORD_PTRACE };
 
@@ -17,6 +18,7 @@ struct zs_record_options {
 
     /* The target: a command to launch, or else a process to attach to. */
     char *const *command;
+    const struct zs_child_streams *streams; /* of the command; may be NULL */
     pid_t pid;
     bool one_thread; /* `pid` is a thread: follow it alone, and none that it creates */
 
@@ -37,8 +39,9 @@ struct zs_record_options {
 };
 
 struct zs_record_result {
-    bool ended;      /* the target has ended, which a launched one always has */
-    int wait_status; /* if so, how */
+    bool ended;               /* the target has ended, which a launched one always has */
+    int wait_status;          /* if so, how */
+    struct zs_error fallback; /* unless its status is ZS_OK: why ZS_RECORD_AUTO had to step */
 };
 
 /* Fills `writer`, from zs_writer_begin() on; the caller finishes it. A `function` that is unknown

@@ -17,7 +17,7 @@ bool zs_vec_grow(void *items, size_t *capacity, size_t needed, size_t element_si
 
 /* Makes room for `extra` more elements. False when out of memory, with the array unchanged. */
 #define zs_vec_reserve(vec, extra)                                                                 \
-    ((vec)->capacity - (vec)->count >= (size_t)(extra) ||                                          \
+    (((vec)->items && (vec)->capacity - (vec)->count >= (size_t)(extra)) ||                        \
      zs_vec_grow(&(vec)->items, &(vec)->capacity, (vec)->count + (size_t)(extra),                  \
                  sizeof *(vec)->items))
 

@@ -1,3 +1,4 @@
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,11 +67,15 @@ static void forward_signals(void *context, pid_t pid)
 
 static int record(const struct zs_invocation *call, struct outcome *outcome, struct zs_error *error)
 {
+    /* The program's output would land in the middle of the trace. */
+    static const struct zs_child_streams aside = {ZS_CHILD_INHERIT, STDERR_FILENO,
+                                                  ZS_CHILD_INHERIT};
     struct zs_record_options target = {
         .backend = settings.backend == RECOMPILE ? ZS_RECORD_RECOMPILE
                    : settings.backend == PTRACE  ? ZS_RECORD_PTRACE
                                                  : ZS_RECORD_AUTO,
         .command = call->command,
+        .streams = strcmp(call->recording.name, "-") == 0 ? &aside : NULL,
         .pid = call->pid,
         .function = settings.function,
         .memory = settings.memory,
@@ -135,10 +140,14 @@ static void show_facts(struct zs_invocation *call, const struct outcome *outcome
         zs_result_fact(result, "runs", NULL, zs_count(outcome->runs));
     zs_result_fact(result, "signal", ZS_HIDDEN,
                    fatal_signal(outcome) ? zs_integer(fatal_signal(outcome)) : zs_null());
+    zs_result_fact(result, "backend", ZS_HIDDEN, zs_text(totals.backend));
     zs_result_fact(result, "file", NULL, zs_text(call->recording.name));
     zs_result_fact(result, "bytes", "size", zs_bytes(totals.bytes));
     if (totals.truncation)
         zs_result_incomplete(result, "%s", totals.truncation);
+    if (outcome->result.fallback.status != ZS_OK)
+        zs_result_note(result, "the program was single-stepped, which is slow, because %s",
+                       outcome->result.fallback.message);
     if (settings.runs && !fatal_signal(outcome))
         zs_result_note(result, "no run crashed, so this is the trace of the last one");
     if (call->recording.temporary)

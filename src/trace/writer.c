@@ -158,6 +158,7 @@ void zs_writer_begin(struct zs_writer *writer, const char *backend)
 {
     struct zs_trace_output *output = &writer->output;
     writer->begun = true;
+    writer->totals.backend = backend;
     zs_trace_output_begin(output);
     zs_bytes_put_number(&output->facts, ZS_FACT_BEGIN);
     zs_bytes_put_string(&output->facts, backend);

@@ -63,6 +63,7 @@ void zs_writer_fail_memory(struct zs_writer *writer);
 bool zs_writer_has_memory(const struct zs_writer *writer);
 
 struct zs_writer_totals {
+    const char *backend; /* as given to zs_writer_begin(), which must be a constant */
     uint64_t instructions, calls, bytes;
     uint32_t threads;
     const char *truncation; /* the first reason's text, or NULL; good until the writer is closed */

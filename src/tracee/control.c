@@ -104,6 +104,12 @@ bool zs_tracee_get_message(pid_t tid, unsigned long *message)
     return ptrace(PTRACE_GETEVENTMSG, tid, NULL, message) == 0;
 }
 
+bool zs_tracee_is_exiting(pid_t tid)
+{
+    siginfo_t info;
+    return !zs_tracee_get_siginfo(tid, &info) || info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8);
+}
+
 bool zs_tracee_get_blocked(pid_t tid, uint64_t *mask)
 {
     return ptrace(PTRACE_GETSIGMASK, tid, sizeof *mask, mask) == 0;

@@ -43,6 +43,9 @@ bool zs_tracee_set_registers(pid_t tid, const struct user_regs_struct *registers
 bool zs_tracee_get_siginfo(pid_t tid, siginfo_t *info);
 bool zs_tracee_set_siginfo(pid_t tid, const siginfo_t *info);
 bool zs_tracee_get_message(pid_t tid, unsigned long *message);
+/* A thread that is killed at one stop moves to its exit stop at once. Resuming it would pass that,
+ * and its message and siginfo are then those of the exit. */
+bool zs_tracee_is_exiting(pid_t tid);
 /* Bit n - 1 stands for signal n. */
 bool zs_tracee_get_blocked(pid_t tid, uint64_t *mask);
 bool zs_tracee_set_blocked(pid_t tid, uint64_t mask);

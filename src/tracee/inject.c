@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/util.h"
 
@@ -47,17 +45,33 @@ static bool begin(struct zs_injector *injector)
     return !injector->failed;
 }
 
+/* A plain waitpid could block for ever: a leader that is killed is not reported until its siblings
+ * have been let past their exit stops. */
+static bool await_stop(pid_t tid, int *status)
+{
+    static const struct timespec patience = {.tv_nsec = 20000000};
+    sigset_t child, former;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child, &former);
+    pid_t found;
+    while ((found = waitpid(tid, status, WNOHANG | __WALL)) == 0)
+        if (sigtimedwait(&child, NULL, &patience) < 0 && zs_tracee_status(tid, "VmSize") < 0)
+            break;
+    raise(SIGCHLD); /* the one that we took may have stood for others too */
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    return found > 0;
+}
+
 /* Resumes the thread until a stop of the `wanted` kind. Only SIGSTOP and SIGKILL can interfere. */
 static bool run_to(struct zs_injector *injector, enum __ptrace_request request, enum zs_stop wanted)
 {
-    while (!injector->failed) {
-        int status = 0;
+    for (int status = 0, signal = 0; !injector->failed;) {
         if (wanted == ZS_STOP_INTERRUPT)
             zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
-        if (!zs_tracee_request(injector->tid, request, 0))
-            break;
-        pid_t waited = (pid_t)TEMP_FAILURE_RETRY(waitpid(injector->tid, &status, __WALL));
-        if (waited < 0)
+        if (zs_tracee_is_exiting(injector->tid) ||
+            !zs_tracee_request(injector->tid, request, signal) ||
+            !await_stop(injector->tid, &status))
             break;
         enum zs_stop stop = zs_stop_of(status);
         if (stop == ZS_STOP_GONE || stop == ZS_STOP_EXIT) {
@@ -71,9 +85,9 @@ static bool run_to(struct zs_injector *injector, enum __ptrace_request request, 
         }
         if (stop == wanted)
             return true;
-        if (stop == ZS_STOP_SIGNAL && WSTOPSIG(status) != SIGSTOP)
+        signal = stop == ZS_STOP_SIGNAL ? WSTOPSIG(status) : 0;
+        if (signal && signal != SIGSTOP)
             return false; /* a fault of ours, such as SIGSYS from a seccomp filter */
-        injector->got_sigstop |= stop == ZS_STOP_SIGNAL;
     }
     injector->failed = true;
     return false;
@@ -131,8 +145,6 @@ void zs_inject_end(struct zs_injector *injector)
     if (!run_to(injector, PTRACE_CONT, ZS_STOP_INTERRUPT))
         return;
     zs_tracee_set_blocked(injector->tid, injector->blocked);
-    if (injector->got_sigstop)
-        syscall(SYS_tkill, injector->tid, SIGSTOP);
     if (injector->group_stopped)
         zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
     injector->begun = false;

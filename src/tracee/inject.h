@@ -19,7 +19,7 @@ struct zs_injector {
     bool has_status;
     int wait_status;
 
-    bool begun, failed, group_stopped, got_sigstop;
+    bool begun, failed, group_stopped;
     struct user_regs_struct registers;
     uint64_t blocked, text_address;
     char under_text[ZS_INJECT_TEXT_SIZE];

@@ -128,7 +128,8 @@ void zs_watch_thread_mend_signals(struct zs_watch_thread *thread, struct zs_inje
         exchange_action(thread, injector, true);
 }
 
-static bool step(pid_t tid, struct user_regs_struct *registers, struct zs_injector *injector)
+static bool step(pid_t tid, struct user_regs_struct *registers, struct zs_injector *injector,
+                 bool *got_sigstop)
 {
     int status;
     if (!zs_tracee_request(tid, PTRACE_SINGLESTEP, 0) ||
@@ -141,7 +142,7 @@ static bool step(pid_t tid, struct user_regs_struct *registers, struct zs_inject
         return false;
     }
     if (stop == ZS_STOP_SIGNAL && WSTOPSIG(status) == SIGSTOP)
-        injector->got_sigstop = true;
+        *got_sigstop = true;
     else if (stop == ZS_STOP_SIGNAL && WSTOPSIG(status) != SIGTRAP)
         return false;
     return zs_tracee_get_registers(tid, registers);
@@ -161,15 +162,16 @@ static uint64_t run_resolver(const struct zs_watch_thread *thread, uint64_t reso
     registers.rsp = top;
     registers.rip = resolver;
     registers.orig_rax = ZS_NO_SYSCALL;
+    bool got_sigstop = false;
     bool going = zs_memory_write(&thread->space->memory, top, &resolver, sizeof resolver) &&
                  zs_tracee_set_blocked(tid, ~SIGNAL_BIT(SIGTRAP)) &&
                  zs_tracee_set_registers(tid, &registers);
     for (int steps = 0; going && registers.rsp <= top; steps++)
-        going = steps < RESOLVER_MAX_STEPS && step(tid, &registers, injector);
+        going = steps < RESOLVER_MAX_STEPS && step(tid, &registers, injector, &got_sigstop);
     ptrace(PTRACE_SETFPREGS, tid, NULL, &vectors);
     zs_tracee_set_registers(tid, &saved);
     zs_tracee_set_blocked(tid, thread->blocked);
-    if (injector->got_sigstop)
+    if (got_sigstop)
         syscall(SYS_tkill, tid, SIGSTOP);
     return going ? registers.rax : 0;
 }

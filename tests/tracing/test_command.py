@@ -54,6 +54,10 @@ class Function(Case):
         self.assert_followed(program("libraries.c"), "vdso", options=("--function", "clock_gettime"))
         self.assertIn("[vdso]", {row["module"] for row in self.csv("report", "t", "--view", "blocks")})
 
+    def test_a_crash_before_the_first_call_is_named(self):
+        result = self.trace(program("crashes.c"), "killed", options=("--function", "last_hop"), status=125)
+        self.assertIn("signal 9 killed", result.stderr)
+
     def test_errors_say_which(self):
         binary = program("libraries.c")
         stripped = program("libraries.c", "-s")
@@ -111,7 +115,7 @@ class BadInput(Case):
     def test_auto_falls_back_to_ptrace(self):
         command = (program("obstacles.c"), "deny_memfd", harness.ZENSCOPE, "trace", "-o", "t")
         target = ("--", program("awkward.S", "-static"))
-        self.run_command(*command, *target)
+        self.assertIn("single-stepped", self.run_command(*command, *target).stderr)
         self.assertEqual(self.assert_complete()["backend"], "ptrace")
         result = self.run_command(*command, "--backend", "recompile", *target, status=125)
         self.assertIn("memfd_create", result.stderr)
@@ -125,6 +129,11 @@ class Recording(Case):
         self.assert_followed("env")
         self.assert_followed("grep", "^Sig[BI]", "/proc/self/status")
         self.assert_followed("sh", "-c", "ulimit -n")
+
+    def test_trace_on_standard_output(self):
+        result = self.run_command("sh", "-c", '"$0" trace -o - -- echo hello > t', harness.ZENSCOPE)
+        self.assertIn("hello", result.stderr)
+        self.assert_complete()
 
     def test_replays_after_the_binary_is_gone(self):
         shutil.copy(program("awkward.S", "-pie"), self.dir / "copy")
@@ -255,6 +264,15 @@ class Running(Case):
         self.ask(service, 300)
         self.until(lambda: self.sees_work(service))
         self.ask(service)
+
+    def test_stopped_process_stays_stopped(self):
+        service = self.service()
+        service.send_signal(signal.SIGSTOP)
+        os.waitpid(service.pid, os.WUNTRACED)
+        self.zenscope("trace", "--pid", service.pid, "--duration", 0.1, "-o", "t")
+        self.assertIn("stopped", self.summary()["reasons"][0])
+        service.send_signal(signal.SIGCONT)
+        self.assertEqual(self.ask(service), 0)
 
     def test_attached_process_ends(self):
         service = self.service()

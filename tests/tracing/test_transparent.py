@@ -19,12 +19,13 @@ class Programs(Case):
     def test_signals(self):
         self.check_cases("signals.c", dict.fromkeys(
             ["faults", "unhandled_in_read", "unhandled_in_epoll", "all_blocked", "job_control"], 0))
-        self.check_cases("signals.c", {"overflow": 0, "storm": 0}, backends=["recompile"])
+        self.check_cases("signals.c", {"overflow": 0, "storm": 0, "stop_and_continue": 0}, backends=["recompile"])
 
     def test_threads_and_processes(self):
         self.check_cases("processes.c", {"threads": 0, "children": 0, "exec_from_thread": 7,
                                          "exit_under_threads": 0, "orphan": 0})
         self.check_cases("processes.c", {"main_ends_first": 5}, backends=["recompile"])
+        self.assert_transparent(program("processes.c"), "exit_under_forks")
         for level in ("-O0", "-O2"):
             self.check_cases("processes.c", dict.fromkeys(
                 ["cancel", "descriptors", "contexts", "long_jumps", "unwinds", "children"], 0),
@@ -50,8 +51,11 @@ class Programs(Case):
         self.assertRegex(text, r"(?s)\$0x0, %eax.*\$0x1, %eax.*\$0x2, %eax")
 
     def test_a_change_that_cannot_be_seen_is_reported(self):
-        self.trace(program("generated.c"), "through_proc")
-        self.assertIn("was changed through", " ".join(self.summary()["reasons"]))
+        for case in ("through_proc", "through_proc_then_exec"):
+            self.trace(program("generated.c"), case)
+            self.assertIn("was changed through", " ".join(self.summary()["reasons"]))
+        summary = self.assert_transparent(program("generated.c"), "execute_only_alias")
+        self.assertIn("cannot read", summary["reasons"][0])
 
     def test_obstacles_truncate_and_do_no_harm(self):
         causes = {"uses_gs": "GS segment", "far_return": "far transfer", "steps_itself": "trap flag",

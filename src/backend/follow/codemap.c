@@ -48,6 +48,7 @@ static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
     struct zs_region region = {
         .range = {mapping->start, mapping->end},
         .module = module.index,
+        .unreadable = !mapping->readable && !mapping->writable,
         .changeable =
             mapping->writable || mapping->shared || (!module.file->image && mapping->readable),
     };

@@ -22,6 +22,7 @@ static inline bool zs_range_overlaps(struct zs_range range, uint64_t start, uint
 struct zs_region {
     struct zs_range range;
     uint32_t module;
+    bool unreadable;
     bool changeable; /* anything but a private, read-only mapping of an ELF file */
 };
 

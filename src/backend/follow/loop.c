@@ -14,6 +14,7 @@ enum {
     YIELD_NS = 300000,
     POLL_NS = 200000, /* between looks at processes that cannot ring */
     CHORE_NS = 20000000,
+    PATIENCE_NS = 1000000000,
 };
 
 /* How long processes that outlive a launched command are still followed. */
@@ -21,13 +22,14 @@ enum {
 
 struct loop {
     struct zs_session *session;
-    uint64_t started, last_busy, last_chores, root_ended;
+    uint64_t attached, started, last_busy, last_chores, root_ended;
     uint64_t spin_ns;
 };
 
 static bool is_over(const struct zs_session *session)
 {
-    return session->tasks.count == 0 && (session->result.ended || !session->options->command);
+    return session->tasks.count == 0 && !session->may_have_orphans &&
+           (session->result.ended || !session->options->command);
 }
 
 static bool reap(struct zs_session *session)
@@ -49,6 +51,7 @@ static bool reap(struct zs_session *session)
         session->bell.child_changed = true;
     for (size_t i = 0; i < count; i++)
         zs_session_handle(session, round[i].tid, round[i].status);
+    session->may_have_orphans &= !none_left;
     while (none_left && session->tasks.count > 0)
         zs_session_remove(session->tasks.items[0], NULL);
     return count > 0;
@@ -67,12 +70,16 @@ static void do_chores(struct loop *loop, uint64_t now)
         (void)zs_fail_memory(&error);
         zs_session_fail(session, &error);
     }
+    /* An orphan stops at once. What is left after that is a child that we never traced. */
+    if (session->tasks.count == 0 && now - loop->last_busy >= PATIENCE_NS)
+        session->may_have_orphans = false;
     if (session->ending)
         return;
     if (zs_writer_status(session->writer, &error) != ZS_OK)
         zs_session_fail(session, &error);
 
-    if (!session->begun)
+    /* The duration counts from when tracing begins, which in a stopped process it may never do. */
+    if (!session->begun && now - loop->attached < PATIENCE_NS)
         loop->started = now;
     /* A launched program gets Ctrl-C too, and decides for itself what to do about it. */
     bool stopped = options->stop && *options->stop;
@@ -113,7 +120,7 @@ static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
 void zs_session_run(struct zs_session *session)
 {
     struct loop loop = {.session = session, .spin_ns = session->has_spare_core ? SPIN_NS : 0};
-    loop.started = loop.last_busy = loop.last_chores = zs_now_ns();
+    loop.attached = loop.started = loop.last_busy = loop.last_chores = zs_now_ns();
     while (!is_over(session)) {
         uint32_t seen = session->bell.page->rings;
         bool busy = session->engine->serve && session->engine->serve(session);

@@ -108,8 +108,9 @@ struct zs_session {
     pid_t root;
     struct zs_record_result result;
     bool begun, ending, has_spare_core;
-    bool needs_polling; /* some process cannot ring the bell */
-    uint64_t budget;    /* instructions that may still be recorded */
+    bool may_have_orphans; /* a task was killed while it made a child */
+    bool needs_polling;    /* some process cannot ring the bell */
+    uint64_t budget;       /* instructions that may still be recorded */
     uint64_t calls;
 
     int status; /* the first failure of the recording as a whole */
@@ -153,6 +154,16 @@ void zs_task_probe(struct zs_task *task);
 /* Resumes a task that an engine may have made system calls in. */
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request);
 void zs_task_detach(struct zs_task *task, struct zs_injector *injector);
+
+/* life.c: the stops at which tasks come and go. */
+void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *registers);
+struct zs_task *zs_life_task_after_exec(struct zs_session *session, pid_t pid);
+void zs_life_exec(struct zs_task *task);
+void zs_life_exit(struct zs_task *task, struct user_regs_struct *registers, bool delivering);
+void zs_life_gone(struct zs_session *session, struct zs_task *task, pid_t tid, int status);
+bool zs_life_is_spawning(const struct zs_task *task);
+/* Takes on a child whose parent was killed before it could tell of it. Returns its id, or 0. */
+pid_t zs_life_adopt_orphan(struct zs_session *session);
 
 /* storm.c: timers that outpace the tracer. The first two take a stopped task. */
 void zs_storm_consider(struct zs_task *task, const struct user_regs_struct *registers,

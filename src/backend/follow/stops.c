@@ -1,26 +1,13 @@
 /* Takes a task from each of its stops to the next. */
 #include "backend/follow/session.h"
 
-#include <sched.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-
-#include "base/util.h"
 
 enum { USER_CODE_64 = 0x33, ERESTARTNOHAND = 514, PEEK_COUNT = 32 };
 
-/* A thread that is killed at one stop moves to its exit stop at once, and resuming would pass it.
- */
-static bool has_moved_to_exit(const struct zs_task *task)
-{
-    siginfo_t info;
-    return !zs_tracee_get_siginfo(task->tid, &info) ||
-           info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8);
-}
-
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request)
 {
-    if (!has_moved_to_exit(task))
+    if (!zs_tracee_is_exiting(task->tid))
         zs_tracee_request(task->tid, request, 0);
 }
 
@@ -58,6 +45,7 @@ static void begin(struct zs_task *task, struct zs_injector *injector)
     struct zs_error error;
     int status = session->engine->prepare(task, injector, &error);
     if (status != ZS_OK && session->fallback && !injector->failed) {
+        session->result.fallback = error;
         session->engine->end_task(task, injector);
         session->engine->end_space(task->space);
         session->engine->end_session(session);
@@ -166,111 +154,6 @@ static void note_handler(struct zs_task *task, const struct user_regs_struct *re
     zs_scope_enter_handler(&task->scope, &task->space->memory, registers->rsp);
 }
 
-static void adopt(struct zs_task *parent, const struct user_regs_struct *registers)
-{
-    struct zs_session *session = parent->session;
-    unsigned long id = 0;
-    uint64_t flags = zs_syscall_clone_flags(parent, registers);
-    parent->waits_on_child = flags & CLONE_VFORK;
-    if (!zs_tracee_get_message(parent->tid, &id) || zs_session_find(session, (pid_t)id))
-        return;
-    pid_t tid = (pid_t)id;
-    struct zs_task *child = zs_session_add(session, tid, flags & CLONE_THREAD ? parent->pid : tid);
-    if (!child)
-        return;
-    session->revisit = tid;
-    child->releasing |= parent->releasing || !parent->space;
-    if (child->releasing || !zs_task_enter_space(child, flags & CLONE_VM ? parent->space : NULL))
-        return;
-    if (child->space != parent->space)
-        zs_codemap_inherit(&child->space->code, &parent->space->code);
-    if (!(flags & CLONE_THREAD))
-        child->scope = parent->scope;
-    uint64_t new_stack = (int)registers->orig_rax == SYS_clone ? registers->rsi : 0;
-    if (session->begun)
-        zs_task_name_thread(child, new_stack ? new_stack : registers->rsp);
-}
-
-static void note_exec(struct zs_task *task)
-{
-    if (task->scope.active)
-        zs_task_mark(task, ZS_MARKER_LEAVE, 0);
-    task->scope = (struct zs_scope){0};
-    task->awaits_exec = false;
-    zs_task_mark(task, ZS_MARKER_EXEC, 0);
-    task->before.orig_rax = SYS_execve;
-    zs_task_enter_space(task, NULL);
-}
-
-static bool is_fault(int signal)
-{
-    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
-           signal == SIGTRAP;
-}
-
-static void note_crash(struct zs_task *task, struct user_regs_struct *registers, int signal,
-                       bool received)
-{
-    struct zs_session *session = task->session;
-    /* Each thread of a dying process passes through here, and SIGKILL is received by none. */
-    if (task->thread == ZS_NO_THREAD || !task->space ||
-        !(received || (signal == SIGKILL && task->tid == task->pid)))
-        return;
-    /* Children die of SIGPIPE and SIGTERM in the ordinary course of things. */
-    if (task->pid != session->root && !is_fault(signal) && signal != SIGABRT)
-        return;
-    struct zs_region region;
-    struct zs_trace_crash crash = {
-        .thread = task->thread,
-        .signal = signal,
-        .code = received ? task->signal.si_code : 0,
-        .has_fault_address = received && is_fault(signal) && task->signal.si_code > 0 &&
-                             task->signal.si_code != SI_KERNEL,
-        .has_registers = true,
-        .rip = registers->rip,
-        .rflags = registers->eflags,
-        .module = zs_codemap_find(&task->space->code, registers->rip, &region) ? region.module
-                                                                               : UINT32_MAX,
-    };
-    if (crash.has_fault_address)
-        crash.fault_address = (uint64_t)task->signal.si_addr;
-    for (unsigned i = 0; i < ZS_COUNT(crash.gprs); i++)
-        crash.gprs[i] = *zs_register(registers, i);
-    zs_writer_add_crash(session->writer, &crash);
-}
-
-static void note_exit(struct zs_task *task, struct user_regs_struct *registers, bool delivering)
-{
-    struct zs_session *session = task->session;
-    unsigned long message = 0;
-    zs_tracee_get_message(task->tid, &message);
-    int status = (int)message;
-    if (WIFSIGNALED(status))
-        note_crash(task, registers, WTERMSIG(status),
-                   delivering && task->signal.si_signo == WTERMSIG(status));
-    /* Only its parent learns how a process ends; for any other, its last thread tells. */
-    if (!session->options->command && task->pid == session->root) {
-        size_t threads = 0;
-        zs_vec_each (other, &session->tasks)
-            threads += (*other)->pid == task->pid;
-        session->result.ended = threads == 1 && !session->ending;
-        session->result.wait_status = status;
-    }
-    zs_task_detach(task, NULL);
-}
-
-static void note_gone(struct zs_session *session, struct zs_task *task, pid_t tid, int status)
-{
-    if (tid == session->root)
-        session->result = (struct zs_record_result){true, status};
-    if (!task)
-        return;
-    if (task->state == ZS_TASK_RUNNING)
-        zs_writer_truncate(session->writer, "killed",
-                           "thread %d was killed without a last stop, so its end is missing", tid);
-    zs_session_remove(task, NULL);
-}
-
 /* The kernel reports a requested stop ahead of a trap that it has already queued. Letting the task
  * go at that point would hand the trap to the program. */
 static bool has_queued_trap(const struct zs_task *task)
@@ -355,14 +238,14 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
     case ZS_STOP_SPAWN:
     case ZS_STOP_EXEC:
         if (stop == ZS_STOP_SPAWN)
-            adopt(task, &registers);
+            zs_life_spawn(task, &registers);
         else
-            note_exec(task);
+            zs_life_exec(task);
         task->state = ZS_TASK_IN_SYSCALL;
         zs_tracee_request(task->tid, PTRACE_SYSCALL, 0);
         break;
     case ZS_STOP_EXIT:
-        note_exit(task, &registers, state == ZS_TASK_DELIVERING);
+        zs_life_exit(task, &registers, state == ZS_TASK_DELIVERING);
         break;
     default:
         if (stop == ZS_STOP_GROUP && !task->releasing)
@@ -372,29 +255,16 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
     }
 }
 
-/* A thread that calls exec takes over the id of its process. */
-static struct zs_task *task_after_exec(struct zs_session *session, pid_t pid)
-{
-    unsigned long former = 0;
-    struct zs_task *leader = zs_session_find(session, pid);
-    struct zs_task *task =
-        zs_tracee_get_message(pid, &former) ? zs_session_find(session, (pid_t)former) : NULL;
-    if (!task || task == leader)
-        return leader;
-    if (leader)
-        zs_session_remove(leader, NULL);
-    zs_session_rename(task, pid);
-    return task;
-}
-
 static void handle_one(struct zs_session *session, pid_t tid, int status)
 {
     enum zs_stop stop = zs_stop_of(status);
-    struct zs_task *task =
-        stop == ZS_STOP_EXEC ? task_after_exec(session, tid) : zs_session_find(session, tid);
+    struct zs_task *task = stop == ZS_STOP_EXEC ? zs_life_task_after_exec(session, tid)
+                                                : zs_session_find(session, tid);
     zs_map_remove(&session->early_stops, (uint64_t)tid);
+    session->may_have_orphans |=
+        task && (stop == ZS_STOP_EXIT || stop == ZS_STOP_GONE) && zs_life_is_spawning(task);
     if (stop == ZS_STOP_GONE) {
-        note_gone(session, task, tid, status);
+        zs_life_gone(session, task, tid, status);
     } else if (task) {
         session->held_tasks -= task->held;
         task->held = false;
@@ -415,7 +285,9 @@ void zs_session_handle(struct zs_session *session, pid_t tid, int wait_status)
     for (;;) {
         session->revisit = 0;
         handle_one(session, tid, wait_status);
-        tid = session->revisit;
+        tid = session->revisit && zs_map_find(&session->early_stops, (uint64_t)session->revisit)
+                  ? session->revisit
+                  : zs_life_adopt_orphan(session);
         const uint64_t *kept = tid ? zs_map_find(&session->early_stops, (uint64_t)tid) : NULL;
         if (!kept)
             break;

@@ -38,10 +38,10 @@ bool zs_syscall_failed_by_stop(const struct user_regs_struct *registers)
     static const int calls[] = {SYS_epoll_wait,   SYS_epoll_pwait,    SYSCALL_EPOLL_PWAIT2,
                                 SYS_semop,        SYS_semtimedop,     SYS_rt_sigtimedwait,
                                 SYS_io_getevents, SYS_io_uring_enter, SYS_accept,
-                                SYS_accept4,      SYS_read,           SYS_readv,
-                                SYS_recvfrom,     SYS_recvmsg,        SYS_recvmmsg,
-                                SYS_write,        SYS_writev,         SYS_sendto,
-                                SYS_sendmsg,      SYS_sendmmsg};
+                                SYS_accept4,      SYS_connect,        SYS_read,
+                                SYS_readv,        SYS_recvfrom,       SYS_recvmsg,
+                                SYS_recvmmsg,     SYS_write,          SYS_writev,
+                                SYS_sendto,       SYS_sendmsg,        SYS_sendmmsg};
     for (size_t i = 0; (long)registers->rax == -EINTR && i < ZS_COUNT(calls); i++)
         if ((int)registers->orig_rax == calls[i])
             return true;

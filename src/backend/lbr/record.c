@@ -67,7 +67,7 @@ static int record_calls(struct recorder *recorder, struct zs_record_result *resu
                                        .context = recorder};
     struct zs_watch_result watched = {0};
     int status = zs_watch(&options, &watched, error);
-    *result = (struct zs_record_result){watched.ended, watched.wait_status};
+    *result = (struct zs_record_result){.ended = watched.ended, .wait_status = watched.wait_status};
     return status == ZS_ERR_LIMIT && !recorder->recording.budget ? ZS_OK : status;
 }
 
@@ -137,7 +137,7 @@ static int record_command(struct recorder *recorder, struct zs_record_result *re
                           struct zs_error *error)
 {
     struct zs_child child;
-    ZS_TRY(zs_child_start(&child, recorder->target->command, NULL, error));
+    ZS_TRY(zs_child_start(&child, recorder->target->command, recorder->target->streams, error));
     int status = follow_command(recorder, &child, result, error);
     zs_child_close(&child);
     return status;

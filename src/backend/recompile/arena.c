@@ -140,6 +140,19 @@ void zs_arena_add_mark(struct zs_arena *arena, struct zs_mark mark)
     arena->marks.items[arena->marks.count++] = mark;
 }
 
+bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
+                      uint64_t *pc)
+{
+    zs_vec_each (mark, &arena->marks) {
+        if (mark->phase == ZS_PHASE_OPEN && mark->first_id == first_id &&
+            mark->executed == executed) {
+            *pc = mark->pc;
+            return true;
+        }
+    }
+    return false;
+}
+
 uint64_t zs_arena_stub_at(const struct zs_arena *arena, uint64_t address)
 {
     uint64_t offset = offset_of(arena, address);

@@ -73,6 +73,10 @@ struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value);
 /* The mark holds from the next byte of code. */
 void zs_arena_add_mark(struct zs_arena *arena, struct zs_mark mark);
 
+/* Finds where a path is after `executed` instructions, if it has a mark there. This is slow. */
+bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
+                      uint64_t *pc);
+
 /* The start of the stub that holds `address`, or 0. */
 uint64_t zs_arena_stub_at(const struct zs_arena *arena, uint64_t address);
 /* The state at `address`, with what `copied` stands for worked out. False if it is not code. */

@@ -1,20 +1,14 @@
 #include "backend/recompile/engine.h"
 
-#include <asm/prctl.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "backend/recompile/misaligned.h"
 #include "backend/recompile/recover.h"
 #include "backend/recompile/sieve.h"
 #include "backend/recompile/translate.h"
+#include "backend/recompile/vet.h"
 
-enum { SYSCALL_USER_DISPATCH = 59, FIRST_X32_SYSCALL = 512 };
-
-static const char uses_gs[] = "uses the GS segment, which --backend ptrace can follow";
+enum { FIRST_X32_SYSCALL = 512 };
 
 static bool is_translated(void *cache, uint64_t pc)
 {
@@ -91,7 +85,7 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
 {
     struct zs_error error;
     if (registers->gs_base != 0) {
-        give_up(task, injector, uses_gs);
+        give_up(task, injector, ZS_CAUSE_GS);
         return;
     }
     if (prepare(task, injector, &error) != ZS_OK) {
@@ -105,13 +99,14 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
     const struct zs_target *target =
         zs_translate(task->space->engine_state, registers->rip, false, injector, &obstacle);
     bool in_place = lane->wants_syscall_at == registers->rip;
-    lane->wants_syscall_at = 0;
+    bool faults = lane->faults_at == registers->rip;
+    lane->wants_syscall_at = lane->faults_at = 0;
     zs_inject_end(injector);
     if (injector->failed)
         return;
     if (!target && obstacle) {
         give_up(task, injector, obstacle);
-    } else if (!target) {
+    } else if (!target || faults) {
         zs_task_probe(task);
     } else if (in_place) {
         lane->syscall_id = target->first_id;
@@ -171,48 +166,6 @@ static void retire_syscall(struct zs_task *task)
     uint32_t record[] = {lane->syscall_id, (uint32_t)lane->syscall_sp,
                          (uint32_t)(lane->syscall_sp >> 32)};
     zs_sieve(task, record, recompiler->captures_sp ? 3 : 1);
-}
-
-static bool touches_ours(const struct zs_task *task, uint64_t start, uint64_t size)
-{
-    const struct zs_cache *cache = task->space->engine_state;
-    return zs_shared_overlaps(&cache->outpost.shared, start, start + size);
-}
-
-static const char *object_to_syscall(struct zs_task *task)
-{
-    static const char filters[] = "filters its own system calls, which --backend ptrace can follow";
-    static const char remaps[] = "remapped memory that the code cache was using";
-    const struct user_regs_struct *call = &task->before;
-    if (!task->space->engine_state)
-        return NULL;
-    switch ((int)call->orig_rax) {
-    case SYS_arch_prctl:
-        return (int)call->rdi == ARCH_SET_GS && call->rsi != 0 ? uses_gs : NULL;
-    case SYS_seccomp:
-        /* Programs ask with no filter to find out whether the kernel has them. */
-        return call->rdi == SECCOMP_SET_MODE_STRICT ? (call->rsi == 0 ? filters : NULL)
-               : call->rdi == SECCOMP_SET_MODE_FILTER && call->rdx != 0 ? filters
-                                                                        : NULL;
-    case SYS_prctl:
-        return (int)call->rdi == PR_SET_SECCOMP || (int)call->rdi == SYSCALL_USER_DISPATCH ? filters
-                                                                                           : NULL;
-    case SYS_mremap:
-        if ((call->r10 & MREMAP_FIXED) && touches_ours(task, call->r8, call->rdx))
-            return remaps;
-        return touches_ours(task, call->rdi, call->rsi) ? remaps : NULL;
-    case SYS_mmap:
-        return (call->r10 & (MAP_FIXED | MAP_FIXED_NOREPLACE)) &&
-                       touches_ours(task, call->rdi, call->rsi)
-                   ? remaps
-                   : NULL;
-    case SYS_munmap:
-    case SYS_mprotect:
-    case SYS_pkey_mprotect:
-        return touches_ours(task, call->rdi, call->rsi) ? remaps : NULL;
-    default:
-        return NULL;
-    }
 }
 
 static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)
@@ -296,11 +249,8 @@ static void end_task(struct zs_task *task, struct zs_injector *injector)
     task->engine_state = NULL;
     if (!cache)
         return;
-    if (task->space->tasks == 1 && !task->releasing && zs_fetcher_missed_a_change(&cache->fetcher))
-        zs_writer_truncate(task->session->writer, "stale",
-                           "read-only code of process %d was changed through its file or /proc, so "
-                           "the old bytes may have run; --backend ptrace follows such changes",
-                           task->pid);
+    if (task->space->tasks == 1 && !task->releasing)
+        zs_vet_code(task, 0, UINT64_MAX);
     if (injector)
         zs_shared_unmap(&cache->outpost.shared, injector);
 }
@@ -328,7 +278,7 @@ const struct zs_engine zs_recompile_engine = {
     .absorb = absorb,
     .halt = halt,
     .retire_syscall = retire_syscall,
-    .object_to_syscall = object_to_syscall,
+    .object_to_syscall = zs_vet_syscall,
     .mark = mark,
     .remapped = remapped,
     .serve = serve,

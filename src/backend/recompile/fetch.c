@@ -55,6 +55,10 @@ static size_t read_window(struct zs_fetcher *fetcher, uint64_t pc, uint8_t bytes
     struct zs_insn first;
     if (!zs_codemap_find(fetcher->code, pc, &region))
         return 0;
+    if (region.changeable && region.unreadable) {
+        path->obstacle = "ran shared code that it cannot read, which --backend ptrace can follow";
+        return 0;
+    }
     path->module = region.module;
     path->changeable = region.changeable;
     size_t left = region.range.end - pc;
@@ -74,7 +78,7 @@ static size_t read_window(struct zs_fetcher *fetcher, uint64_t pc, uint8_t bytes
 static const char *obstacle_of(const struct zs_fetcher *fetcher, const struct zs_insn *insn)
 {
     if (insn->traits & ZS_INSN_USES_GS)
-        return "uses the GS segment, which --backend ptrace can follow";
+        return ZS_CAUSE_GS;
     if (zs_insn_is_narrow_branch(insn))
         return "ran a branch with a 16-bit operand, which --backend ptrace can follow";
     return zs_codemap_obstacle(fetcher->code, insn);
@@ -202,12 +206,12 @@ void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end)
     }
 }
 
-bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher)
+bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher, uint64_t start, uint64_t end)
 {
     uint8_t now[ZS_PAGE_SIZE];
     zs_map_each (page, &fetcher->page_index) {
         const uint8_t *copy = page->value ? fetcher->pages.items[page->value - 1] : NULL;
-        if (copy &&
+        if (copy && page->key < end && page->key + ZS_PAGE_SIZE > start &&
             zs_memory_read(fetcher->code->memory, page->key, now, sizeof now) == sizeof now &&
             memcmp(copy, now, sizeof now) != 0)
             return true;

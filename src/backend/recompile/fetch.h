@@ -4,6 +4,7 @@
 
 #include "backend/follow/codemap.h"
 
+#define ZS_CAUSE_GS "uses the GS segment, which --backend ptrace can follow"
 #define ZS_PATH_MAX_BYTES (ZS_PATH_MAX_INSNS * ZS_INSN_MAX_LENGTH)
 
 /* The path is the code from `insns[0]` on, past conditional branches and direct jumps. A loop back
@@ -42,7 +43,7 @@ bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_guide *gui
                    struct zs_path *path);
 void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
 /* Whether code that we took for unchangeable has changed, as it can through /proc/PID/mem. */
-bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher);
+bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
 void zs_fetcher_free(struct zs_fetcher *fetcher);
 
 /* Whether the path goes on at the target of instruction `index`, and not after it. */

@@ -16,6 +16,7 @@ struct zs_lane {
     } loans[ZS_SLOT_COUNT];
 
     uint64_t wants_syscall_at; /* it asked to make this one in place, or 0 */
+    uint64_t faults_at;        /* this branch must run in place, or 0 */
     uint32_t syscall_id;
     uint64_t syscall_sp;
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backend/recompile/rewrite.h"
 #include "backend/recompile/sieve.h"
 
 /* In rflags: what lahf copies to ah, and what seto copies to al. */
@@ -12,7 +13,7 @@ struct recovery {
     struct zs_lane *lane;
     struct user_regs_struct *registers;
     struct zs_mark mark;
-    bool changing_slot;
+    bool changing_slot, indirect;
 };
 
 static uint64_t saved(const struct recovery *recovery, size_t field)
@@ -34,6 +35,7 @@ static bool locate_call(struct recovery *recovery, uint64_t address, bool spille
             return false;
     }
     recovery->mark.flags = spilled ? ZS_MARK_SPILLED_RCX : 0;
+    recovery->indirect = call.kind == ZS_KIND_INDIRECT;
     recovery->changing_slot = call.kind == ZS_KIND_FULL;
     if (call.kind == ZS_KIND_SYSCALL &&
         *zs_word(&recovery->lane->block, ZS_BLOCK_REQUEST) != ZS_REQUEST_NONE)
@@ -159,6 +161,35 @@ static bool collect_open(struct recovery *recovery, uint64_t cursor)
     return true;
 }
 
+static bool is_canonical(uint64_t address)
+{
+    enum { ADDRESS_BITS = 48 };
+    return (address + (UINT64_C(1) << (ADDRESS_BITS - 1))) >> ADDRESS_BITS == 0;
+}
+
+/* A branch to what is not an address does not retire: it faults itself, as after a stack smash. */
+static bool undo_branch(struct recovery *recovery)
+{
+    struct zs_cache *cache = recovery->cache;
+    struct user_regs_struct *registers = recovery->registers;
+    uint8_t bytes[ZS_INSN_MAX_LENGTH];
+    struct zs_insn branch;
+    uint64_t pc = 0;
+    for (size_t i = 0; i < cache->arena_count; i++)
+        if (zs_arena_find_pc(&cache->arenas[i], recovery->mark.first_id, recovery->mark.executed,
+                             &pc))
+            break;
+    size_t size = zs_memory_read(&cache->space->memory, pc, bytes, sizeof bytes);
+    if (zs_insn_decode(bytes, size, pc, &branch) != ZS_DECODE_OK)
+        return false;
+    if (branch.flow == ZS_FLOW_RETURN)
+        registers->rsp -= sizeof pc + zs_insn_popped_bytes(&branch);
+    else if (branch.flow == ZS_FLOW_INDIRECT_CALL)
+        registers->rsp += sizeof pc;
+    registers->rip = recovery->lane->faults_at = pc;
+    return true;
+}
+
 bool zs_recover(struct zs_cache *cache, struct zs_lane *lane, struct user_regs_struct *registers)
 {
     struct recovery recovery = {.cache = cache, .lane = lane, .registers = registers};
@@ -170,6 +201,10 @@ bool zs_recover(struct zs_cache *cache, struct zs_lane *lane, struct user_regs_s
         return collect_open(&recovery, cursor);
     if (recovery.mark.phase == ZS_PHASE_UNDO)
         return reopen(&recovery, &cursor) && collect_open(&recovery, cursor);
+    if ((recovery.indirect || recovery.mark.phase == ZS_PHASE_DYNAMIC) &&
+        !is_canonical(registers->rip))
+        return reopen(&recovery, &cursor) && undo_branch(&recovery) &&
+               collect_open(&recovery, cursor);
     if (!zs_lane_view(lane, cursor + sizeof(uint32_t), 0))
         return false;
     zs_lane_collect_up_to(lane, cursor + sizeof(uint32_t));

@@ -17,7 +17,7 @@ static void set_state(struct zs_fragment *fragment, enum zs_phase phase, uint64_
     zs_fragment_mark(fragment);
 }
 
-/* Completes the record ahead of an instruction that may yet fault on the stack. */
+/* Completes the record ahead of an instruction that may yet fault. */
 static void close_ahead(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     if (fragment->cache->recompiler->has_values)
@@ -63,7 +63,7 @@ uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_
 static void emit_jump(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     load_target(fragment, insn);
-    zs_fragment_close(fragment, fragment->state.executed + 1U);
+    close_ahead(fragment, insn);
     dispatch(fragment);
 }
 

@@ -156,6 +156,14 @@ static void loses_execute(void)
     call(code, 0);
 }
 
+static void execute_only_alias(void)
+{
+    char *code = map(NULL, PAGE, RW, -1, MAP_SHARED);
+    write_constant(code, 42);
+    mprotect(code, PAGE, PROT_EXEC);
+    call(code, 0);
+}
+
 static void through_proc(void)
 {
     call(in_text, 0);
@@ -163,6 +171,12 @@ static void through_proc(void)
     call(in_text, 0);
 }
 
+static void through_proc_then_exec(void)
+{
+    through_proc();
+    execlp("true", "true", NULL);
+}
+
 MAIN(CASE(directly), CASE(by_read), CASE(second_mapping), CASE(remapped), CASE(patched_text),
      CASE(straddling), CASE(far_from_everything), CASE(with_alignment_check), CASE(loses_execute),
-     CASE(through_proc))
+     CASE(execute_only_alias), CASE(through_proc), CASE(through_proc_then_exec))

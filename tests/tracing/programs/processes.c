@@ -212,6 +212,32 @@ KEEP static void unwinds(void)
            (char *)frames[1] - (char *)unwinds);
 }
 
+static void *fork_for_ever(void *argument)
+{
+    for (;;)
+        if (fork() == 0)
+            _exit(0);
+    return argument;
+}
+
+/* Each child exits while a thread of its own is forking. Every grandchild must get to end. */
+static void exit_under_forks(void)
+{
+    for (int i = 0; i < 10; i++) {
+        int ends[2];
+        char byte;
+        pthread_t id;
+        REQUIRE(pipe(ends) == 0);
+        if (fork() == 0) {
+            pthread_create(&id, NULL, fork_for_ever, NULL);
+            usleep(2000 + 500 * i);
+            _exit(0);
+        }
+        close(ends[1]);
+        REQUIRE(read(ends[0], &byte, 1) == 0);
+    }
+}
+
 static void orphan(void)
 {
     if (fork() == 0) {
@@ -222,4 +248,4 @@ static void orphan(void)
 
 MAIN(CASE(threads), CASE(after_exec), CASE(children), CASE(exec_from_thread),
      CASE(exit_under_threads), CASE(main_ends_first), CASE(cancel), CASE(descriptors),
-     CASE(contexts), CASE(long_jumps), CASE(unwinds), CASE(orphan))
+     CASE(contexts), CASE(long_jumps), CASE(unwinds), CASE(exit_under_forks), CASE(orphan))

@@ -93,6 +93,9 @@ KEEP static void faults(void)
     FAULT("mov $64, %%esp", "1f", "call *%%r13");
     FAULT("mov $64, %%esp", "1f", "ret");
     FAULT("mov $0, %%r12d", "1f", "jmp *%%rax");
+    FAULT("movabs $0x4141414141414141, %%rdx", "1f", "jmp *%%rdx");
+    FAULT("movabs $0x4141414141414141, %%rdx", "1f", "call *%%rdx");
+    FAULT("movabs $0x4141414141414141, %%rdx; lea -256(%%rsp), %%rsp; push %%rdx", "1f", "ret");
     printf("%lx\n", sum);
 }
 
@@ -259,6 +262,21 @@ static void job_control(void)
     printf("%d\n", WTERMSIG(status));
 }
 
+/* The two signals meet each child while a tracer is still setting it up. */
+static void stop_and_continue(void)
+{
+    for (int i = 0, status; i < 20; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(churn(1000) == 0);
+        usleep(50 * i);
+        kill(child, SIGSTOP);
+        usleep(100);
+        kill(child, SIGCONT);
+        REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    }
+}
+
 static void tick(int signal, siginfo_t *info, void *context)
 {
     (void)signal, (void)info, (void)context;
@@ -276,4 +294,4 @@ static void storm(void)
 
 MAIN(CASE(nested), CASE(faults), CASE(jumps_out), CASE(alternate_above), CASE(overflow),
      CASE(restarted), CASE(not_restarted), CASE(unhandled_in_read), CASE(unhandled_in_epoll),
-     CASE(all_blocked), CASE(job_control), CASE(storm))
+     CASE(all_blocked), CASE(job_control), CASE(stop_and_continue), CASE(storm))
