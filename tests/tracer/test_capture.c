@@ -293,7 +293,7 @@ static void an_end_on_another_thread_truncates(void **state)
     pthread_barrier_wait(&handover.begun);
     pthread_join(thread, (void **)&trace);
     assert_non_null(trace);
-    assert_string_equal(zs_trace_summarize(trace)->reasons[0], "thread");
+    assert_string_equal(zs_trace_summarize(trace)->reasons[0], "wrong_thread");
     zs_trace_delete(trace);
     expect_complete(call(handover.tracer, "sum_down", 1, 0, NULL), "*0 2 5 8 *10");
 

@@ -194,7 +194,7 @@ static int write_abandoned(struct zs_capturer *capturer, struct zs_error *error)
     ZS_TRY(create_file(&capturer->fd, error));
     ZS_TRY(zs_local_trace_open(&trace, capturer->fd, zs_backend_name(capturer->backend),
                                capturer->tid, error));
-    zs_writer_truncate(trace.writer, "thread",
+    zs_writer_truncate(trace.writer, "wrong_thread",
                        "thread %d ended the capture of thread %d, so nothing is listed; end it on "
                        "the thread that began it",
                        gettid(), capturer->tid);
