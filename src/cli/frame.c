@@ -26,12 +26,13 @@ static int exit_status_for(int status, bool has_target)
 }
 
 /* A file opened later must not take the number of a closed standard stream, or messages would land
- * in it. The stand-in refuses use as the closed one would, and a launched program never sees it. */
+ * in it. A launched program never sees the stand-in. It refuses use as the closed one would, except
+ * for standard error: whoever closes that asks for silence, not for failure. */
 static void occupy_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+            open("/dev/null", (fd == STDOUT_FILENO ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
 }
 
 static int refuse_same_file(const char *input, const struct stat *output, struct zs_error *error)
