@@ -42,7 +42,8 @@ const struct zs_command zs_command_diff = {
     .usage = "[OPTION...] BEFORE AFTER",
     .description = "Each file is a trace, a perf.data file, or the JSON of count --exact. For "
                    "traces, --function takes in all that the function calls.\n"
-                   "A gate never passes on a truncated or empty recording.",
+                   "A gate never passes on a truncated or empty recording, or if a signal "
+                   "killed one run and the other did not end alike.",
     .options = options,
     .examples = examples,
     .min_files = 2,

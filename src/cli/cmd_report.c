@@ -35,8 +35,24 @@ static const struct zs_example examples[] = {
     {"zenscope report zenscope.trace --format html -o report.html", "Write a page to explore."},
     {0}};
 
+/* An export has a shape of its own, which only one view describes. */
+static int check_export(enum zs_view wanted, enum zs_format format, struct zs_error *error)
+{
+    bool has_calls =
+        format == ZS_FORMAT_CALLGRIND || format == ZS_FORMAT_PERFETTO || format == ZS_FORMAT_FOLDED;
+    enum zs_view exported = has_calls ? ZS_VIEW_CALLS : ZS_VIEW_COVERAGE;
+    if ((!has_calls && format != ZS_FORMAT_LCOV) || wanted == exported)
+        return ZS_OK;
+    zs_error_set(error, ZS_ERR_ARGUMENT, "--format %s exports the %s view, not %s",
+                 zs_format_names[format], zs_view_names[exported], zs_view_names[wanted]);
+    zs_error_advise(error, "leave out --view, or choose text, json or csv");
+    return ZS_ERR_ARGUMENT;
+}
+
 static int check_view(struct zs_request *request, enum zs_format format, struct zs_error *error)
 {
+    if (request->view_given)
+        ZS_TRY(check_export(request->view, format, error));
     if (!request->view_given && (request->has_fail_under || format == ZS_FORMAT_LCOV))
         request->view = ZS_VIEW_COVERAGE;
     else if (!request->view_given &&

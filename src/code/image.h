@@ -68,6 +68,17 @@ void zs_image_each_function(struct zs_image *image,
 void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context);
 
+/* Visits each IFUNC that `pattern` names, under any alias. */
+void zs_image_match_ifuncs(struct zs_image *image, const char *pattern,
+                           void (*visit)(void *context, const struct zs_symbol *symbol),
+                           void *context);
+
+/* Visits each function whose address the resolver's code takes, perhaps more than once, and returns
+ * the number of visits. One that the resolver reads from a table is not found. */
+size_t zs_image_each_implementation(struct zs_image *image, const struct zs_symbol *ifunc,
+                                    void (*visit)(void *context, const struct zs_symbol *symbol),
+                                    void *context);
+
 /* Sets `error` to ZS_ERR_NOT_FOUND, saying why `pattern` matched in none of the images: it was only
  * inlined, the program (images[0]) is stripped, or it is unknown, with near matches. */
 void zs_image_explain_no_match(struct zs_image *const *images, size_t count, const char *pattern,

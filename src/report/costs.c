@@ -52,6 +52,8 @@ static int load_trace(struct zs_costs *costs, struct zs_request *request, struct
     if (status == ZS_OK) {
         take_profile(costs, &profile);
         costs->truncated = traces.truncated;
+        costs->signal = zs_recording_fatal_signal(traces.all);
+        costs->exit_status = zs_recording_exit_status(traces.all);
         costs->scope = zs_costs_keep(costs, traces.all->info->function);
         costs->cpu = zs_costs_keep(costs, traces.all->info->cpu.brand);
     }
@@ -82,7 +84,7 @@ static int load_survey(struct zs_costs *costs, struct zs_request *request, struc
 int zs_costs_load(struct zs_costs *costs, struct zs_intern *texts, const struct zs_input *input,
                   const struct zs_request *request, struct zs_error *error)
 {
-    *costs = (struct zs_costs){.texts = texts, .name = input->name};
+    *costs = (struct zs_costs){.texts = texts, .name = input->name, .exit_status = -1};
     costs->scope = costs->events = costs->rates = costs->cpu = zs_costs_keep(costs, NULL);
     struct zs_request one = *request;
     one.inputs = input;

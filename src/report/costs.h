@@ -23,6 +23,8 @@ struct zs_costs {
     const char *scope;          /* the function to which the recording was limited, or empty */
     const char *events, *rates; /* of a survey; else empty */
     const char *cpu;            /* empty if unknown */
+    int signal;                 /* that killed the program, or 0 */
+    int exit_status;            /* or -1 if it is unknown or there is none */
     bool truncated, out_of_memory;
     uint64_t total;
     ZS_VEC(struct zs_named_module) modules;

@@ -88,6 +88,9 @@ static void take_facts(struct zs_costs *costs, json_object *root, struct zs_resu
     costs->unit = "instructions";
     costs->scope = zs_costs_keep(costs, text_of(root, "function"));
     costs->cpu = zs_costs_keep(costs, text_of(member(root, "cpu", json_type_object), "brand"));
+    costs->signal = json_object_get_int(member(root, "signal", json_type_int));
+    json_object *exit_status = member(root, "exit_status", json_type_int);
+    costs->exit_status = exit_status ? json_object_get_int(exit_status) : -1;
     json_object *modules = member(root, "modules", json_type_array);
     for (size_t i = 0; i < length_of(modules); i++) {
         json_object *module = json_object_array_get_idx(modules, i);

@@ -89,8 +89,10 @@ static void add_up(const struct zs_recording *recording, const struct zs_tally *
     }
 }
 
-static void show_facts(struct zs_result *result, const struct zs_trace_info *info, uint64_t total)
+static void show_facts(struct zs_result *result, const struct zs_recording *recording,
+                       uint64_t total)
 {
+    const struct zs_trace_info *info = recording->info;
     char command[ZS_COMMAND_TEXT_SIZE];
     zs_result_begin(result, ZS_EVIDENCE_EXACT, "Counters");
     zs_result_fact(result, "command", info->command[0] ? NULL : ZS_HIDDEN,
@@ -100,6 +102,11 @@ static void show_facts(struct zs_result *result, const struct zs_trace_info *inf
         zs_result_fact(result, "calls", "outermost calls", zs_count(info->calls));
     zs_result_fact(result, "instructions", ZS_HIDDEN, zs_count(total));
     zs_result_fact(result, "threads", NULL, zs_count(info->thread_count));
+    int exit_status = zs_recording_exit_status(recording);
+    int signal = zs_recording_fatal_signal(recording);
+    zs_result_fact(result, "exit_status", ZS_HIDDEN,
+                   exit_status < 0 ? zs_null() : zs_integer(exit_status));
+    zs_result_fact(result, "signal", ZS_HIDDEN, signal ? zs_integer(signal) : zs_null());
     zs_result_fact(result, "backend", NULL, zs_text(info->backend));
     zs_result_object(result, "cpu", ZS_HIDDEN);
     zs_result_fact(result, "vendor", NULL, zs_text(info->cpu.vendor));
@@ -179,7 +186,7 @@ static int show(const struct zs_exact_events *events, const struct zs_request *r
     if (functions && modules) {
         add_up(recording, tally, functions, modules, &total);
         qsort(functions, count, sizeof *functions, costliest_first);
-        show_facts(request->result, recording->info, total.of[INSTRUCTIONS]);
+        show_facts(request->result, recording, total.of[INSTRUCTIONS]);
         show_counters(request->result, events, &total);
         show_functions(request, program, functions, count, total.of[INSTRUCTIONS]);
         show_modules(request->result, program, modules);

@@ -22,7 +22,7 @@ struct builder {
     ZS_VEC(uint32_t) chosen;
     struct zs_map is_chosen;
     size_t without_lines;
-    bool out_of_memory;
+    bool has_opaque_ifunc, out_of_memory;
 };
 
 /* What the toolchain adds to every program. */
@@ -59,11 +59,25 @@ static void choose_symbol(void *context, const struct zs_symbol *symbol)
     choose(builder, zs_program_function_at(builder->program, builder->module, symbol->address));
 }
 
+static void choose_implementations(void *context, const struct zs_symbol *ifunc)
+{
+    struct builder *builder = context;
+    struct zs_image *image = zs_program_image(builder->program, builder->module);
+    if (!zs_image_each_implementation(image, ifunc, choose_symbol, builder))
+        builder->has_opaque_ifunc = true;
+}
+
+static void choose_match(void *context, const struct zs_symbol *symbol)
+{
+    if (!symbol->is_ifunc)
+        choose_symbol(context, symbol);
+}
+
 static void consider_symbol(void *context, const struct zs_symbol *symbol)
 {
     struct builder *builder = context;
     if (!zs_name_is_plt_stub(symbol->name) &&
-        (builder->pattern ? zs_name_matches(builder->pattern, symbol->name)
+        (builder->pattern ? !symbol->is_ifunc && zs_name_matches(builder->pattern, symbol->name)
                           : !is_boilerplate(symbol->name)))
         choose_symbol(builder, symbol);
 }
@@ -86,8 +100,13 @@ static int search_module(struct builder *builder, uint32_t module, struct zs_err
     if (image) {
         builder->module = module;
         zs_image_each_function(image, consider_symbol, builder);
-        if (builder->pattern)
-            zs_image_match(image, builder->pattern, choose_symbol, builder);
+        if (!builder->pattern)
+            return ZS_OK;
+        builder->has_opaque_ifunc = false;
+        zs_image_match(image, builder->pattern, choose_match, builder);
+        zs_image_match_ifuncs(image, builder->pattern, choose_implementations, builder);
+        if (builder->has_opaque_ifunc)
+            return zs_program_check_opaque_ifunc(builder->program, module, builder->pattern, error);
     } else if (ran_named_code(builder, module)) {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "%s is missing or has changed, and only it has the code that never ran",

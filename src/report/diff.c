@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "code/names.h"
 #include "report/costs.h"
+#include "report/wording.h"
 
 enum { ROWS_FOR_PEOPLE = 20, MOST_WARNINGS = 8 };
 
@@ -69,6 +70,18 @@ static int check_scopes(struct differ *differ, struct zs_error *error)
         warn(differ, "the CPU differs (%s; %s), so libraries may have chosen other code", a->cpu,
              b->cpu);
     return ZS_OK;
+}
+
+static void check_endings(struct differ *differ)
+{
+    const struct zs_costs *a = &differ->sides[0], *b = &differ->sides[1];
+    char name[ZS_SIGNAL_NAME_SIZE];
+    for (const struct zs_costs *side = a; side <= b; side++)
+        if (side->signal)
+            warn(differ, "%s killed the run of %s", zs_signal_name(side->signal, name), side->name);
+    if (a->exit_status >= 0 && b->exit_status >= 0 && a->exit_status != b->exit_status)
+        warn(differ, "the exit status differs (%d; %d), so the runs may have done different work",
+             a->exit_status, b->exit_status);
 }
 
 static const struct zs_named_module *find_module(const struct zs_costs *costs, const char *name)
@@ -251,6 +264,11 @@ static void judge(const struct differ *differ, const uint64_t totals[2])
         if (side->truncated || !side->total)
             zs_request_fail_gate(differ->request, "the gate cannot pass: %s is %s", side->name,
                                  side->truncated ? "truncated" : "empty");
+    const struct zs_costs *killed = &differ->sides[differ->sides[1].signal != 0];
+    char name[ZS_SIGNAL_NAME_SIZE];
+    if (differ->sides[0].signal != differ->sides[1].signal)
+        zs_request_fail_gate(differ->request, "the gate cannot pass: %s killed only the run of %s",
+                             zs_signal_name(killed->signal, name), killed->name);
     if (options->has_fail_over && percent_change(totals) > options->fail_over)
         zs_request_fail_gate(differ->request, "%s rose by %.4g%%, which is over %g%%",
                              differ->sides->unit, percent_change(totals), options->fail_over);
@@ -292,6 +310,7 @@ static int compare(struct differ *differ, struct zs_error *error)
         ZS_TRY(
             zs_costs_load(&differ->sides[i], &differ->texts, &request->inputs[i], request, error));
     ZS_TRY(check_scopes(differ, error));
+    check_endings(differ);
     pair_modules(differ);
     if (!pair_functions(differ))
         return zs_fail_memory(error);

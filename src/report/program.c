@@ -32,13 +32,12 @@ static uint32_t add_function(struct zs_program *program, uint32_t module,
         free(function);
         return lack_memory(program);
     }
-    const char *pattern = program->request->function;
     *function = (struct zs_function){
         .symbol = zs_program_intern(program, symbol->name),
         .module = module,
         .address = symbol->address,
         .size = symbol->size,
-        .named = !pattern || zs_name_matches(pattern, symbol->name),
+        .named = zs_program_names(program, module, symbol),
     };
     return (uint32_t)program->functions.count - 1;
 }
@@ -50,7 +49,8 @@ struct zs_program *zs_program_new(const struct zs_request *request)
         return NULL;
     program->request = request;
     zs_program_add_module(program, UNKNOWN_NAME, NULL);
-    add_function(program, ZS_UNKNOWN, &(struct zs_symbol){.name = UNKNOWN_NAME});
+    if (!program->out_of_memory)
+        add_function(program, ZS_UNKNOWN, &(struct zs_symbol){.name = UNKNOWN_NAME});
     if (!program->out_of_memory)
         return program;
     zs_program_free(program);
@@ -67,6 +67,7 @@ void zs_program_free(struct zs_program *program)
         zs_vec_free(&module->symbols);
         zs_spans_free(&module->spans);
         zs_map_free(&module->functions);
+        zs_map_free(&module->implementations);
         free(module);
     }
     zs_vec_each (function, &program->functions)

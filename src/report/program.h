@@ -80,6 +80,10 @@ bool zs_program_keeps(struct zs_program *program, const struct zs_request *reque
  * no module, or if --function is unknown, only inlined or never ran. */
 int zs_program_check_module(struct zs_program *program, struct zs_error *error);
 int zs_program_check_function(struct zs_program *program, struct zs_error *error);
+/* `pattern` names an IFUNC of `module` whose implementations cannot be found: an error, or for a
+ * glob a note. */
+int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t module,
+                                  const char *pattern, struct zs_error *error);
 
 /* As zs_source_frames_at(), but equal texts have equal pointers across modules, and the last frame
  * is always there and named as the symbol table names it. Returns at least 1. */

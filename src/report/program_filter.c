@@ -5,6 +5,9 @@
 #include "code/names.h"
 #include "report/program_private.h"
 
+#define NAME_THE_IMPLEMENTATION                                                                    \
+    "give --function the name of the implementation, which `--view functions` shows if it ran"
+
 enum match { MATCH_UNTRIED, MATCH_NO, MATCH_YES };
 
 bool zs_module_matches(const char *pattern, const char *name, const char *path)
@@ -24,6 +27,42 @@ bool zs_module_matches(const char *pattern, const char *name, const char *path)
 bool zs_module_is_library(const char *name)
 {
     return name[0] == '[' || fnmatch("*.so", name, 0) == 0 || fnmatch("*.so.[0-9]*", name, 0) == 0;
+}
+
+struct ifunc_search {
+    struct zs_program *program;
+    struct zs_module_state *state;
+};
+
+static void add_implementation(void *context, const struct zs_symbol *symbol)
+{
+    struct ifunc_search *search = context;
+    if (!zs_map_insert(&search->state->implementations, symbol->address))
+        search->program->out_of_memory = true;
+}
+
+static void add_ifunc(void *context, const struct zs_symbol *symbol)
+{
+    struct ifunc_search *search = context;
+    if (!zs_image_each_implementation(search->state->image, symbol, add_implementation, search))
+        search->state->has_opaque_ifunc = true;
+}
+
+bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol)
+{
+    const char *pattern = program->request->function;
+    struct zs_module_state *state = program->modules.items[module];
+    if (!pattern)
+        return true;
+    if (!state->ifuncs_sought && zs_program_image_quietly(program, module))
+        zs_image_match_ifuncs(state->image, pattern, add_ifunc,
+                              &(struct ifunc_search){program, state});
+    state->ifuncs_sought = true;
+    if (zs_map_find(&state->implementations, symbol->address))
+        return true;
+    bool matches = zs_name_matches(pattern, symbol->name);
+    state->has_opaque_ifunc |= matches && symbol->is_ifunc && !state->image;
+    return matches && !symbol->is_ifunc;
 }
 
 bool zs_program_selects(const struct zs_program *program, uint32_t function)
@@ -104,12 +143,22 @@ static bool search_images(struct zs_program *program, struct zs_image **images, 
 static int explain_unknown(struct zs_program *program, struct zs_error *error)
 {
     const char *pattern = program->request->function;
-    struct zs_image **images = calloc(program->modules.count, sizeof *images);
+    struct zs_image **images = calloc(program->modules.count + 1, sizeof *images);
     if (!images)
         return zs_fail_memory(error);
     size_t count = 0;
     bool defined = search_images(program, images, &count);
-    if (defined && program->request->inputs && program->request->inputs->kind == ZS_INPUT_SURVEY) {
+    bool is_ifunc = false;
+    for (size_t i = 0; i < count; i++)
+        zs_image_match_ifuncs(images[i], pattern, note_match, &is_ifunc);
+    if (is_ifunc) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "function '%s' is an IFUNC, and no implementation that its resolver names is "
+                     "in the recording",
+                     pattern);
+        zs_error_advise(error, NAME_THE_IMPLEMENTATION);
+    } else if (defined && program->request->inputs &&
+               program->request->inputs->kind == ZS_INPUT_SURVEY) {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "function '%s' has no samples, though it may have run", pattern);
         zs_error_advise(error, "sample for longer or more often, or trace it");
@@ -132,10 +181,36 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
     return ZS_ERR_NOT_FOUND;
 }
 
+int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t module,
+                                  const char *pattern, struct zs_error *error)
+{
+    const struct zs_module_state *state = program->modules.items[module];
+    /* A glob may match the implementations by their own names. */
+    if (strpbrk(pattern, "*?")) {
+        if (program->request->result)
+            zs_result_note(program->request->result,
+                           "'%s' matches an IFUNC of %s whose implementations cannot be found, so "
+                           "they count only if it matches them too",
+                           pattern, state->module.name);
+        return ZS_OK;
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND,
+                 "'%s' names an IFUNC of %s whose implementations cannot be found, since %s",
+                 pattern, state->module.name,
+                 state->image ? "its resolver does not name them"
+                              : "that file is missing or has changed");
+    zs_error_advise(error, NAME_THE_IMPLEMENTATION);
+    return ZS_ERR_NOT_FOUND;
+}
+
 int zs_program_check_function(struct zs_program *program, struct zs_error *error)
 {
     if (!program->request->function)
         return ZS_OK;
+    /* A namesake elsewhere, such as the loader's own strlen, must not stand in for it. */
+    for (uint32_t i = 0; i < program->modules.count; i++)
+        if (program->modules.items[i]->has_opaque_ifunc && zs_program_module(program, i)->selected)
+            ZS_TRY(zs_program_check_opaque_ifunc(program, i, program->request->function, error));
     zs_vec_each (function, &program->functions)
         if ((*function)->named)
             return ZS_OK;

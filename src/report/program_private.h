@@ -17,6 +17,10 @@ struct zs_module_state {
     bool image_sought;
     struct zs_image *image;
     const char *problem; /* why there is no image, until that has been noted */
+
+    bool ifuncs_sought;
+    struct zs_map implementations; /* the addresses of those of the IFUNCs that --function names */
+    bool has_opaque_ifunc;         /* one of those IFUNCs has none that could be found */
 };
 
 struct zs_source_file {
@@ -38,6 +42,8 @@ struct zs_program {
 const char *zs_program_intern(struct zs_program *program, const char *text);
 /* As zs_program_image(), without a note if there is none. */
 struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t module);
+/* Whether --function names it. The name of an IFUNC means its implementations, not its resolver. */
+bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol);
 void zs_program_free_sources(struct zs_program *program);
 
 #endif

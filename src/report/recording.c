@@ -84,6 +84,12 @@ int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, u
     return status;
 }
 
+int zs_recording_exit_status(const struct zs_recording *recording)
+{
+    const struct zs_trace_info *info = recording->info;
+    return info->has_exit && WIFEXITED(info->wait_status) ? WEXITSTATUS(info->wait_status) : -1;
+}
+
 int zs_recording_fatal_signal(const struct zs_recording *recording)
 {
     const struct zs_trace_info *info = recording->info;

@@ -40,6 +40,8 @@ const char *zs_recording_disassemble(const struct zs_recording *recording, uint3
 int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
                         struct zs_cursor **cursor, struct zs_error *error);
 
+/* The status with which the traced program exited, or -1. */
+int zs_recording_exit_status(const struct zs_recording *recording);
 /* The signal that killed the traced program, or 0. */
 int zs_recording_fatal_signal(const struct zs_recording *recording);
 

@@ -64,6 +64,14 @@ class Coverage(Case):
         self.assertIn("truncated", self.zenscope("report", trace, "--fail-under", 0, status=GATE).stderr)
         self.refusal("report", trace, "--view", "blocks", "--fail-under", 0, status=2)
 
+    def test_a_view_that_contradicts_an_export_is_refused(self):
+        trace = self.trace(program("classify.c"), 5)
+        for export, view, other in (("lcov", "coverage", "calls"), ("folded", "calls", "coverage"),
+                                    ("callgrind", "calls", "insns"), ("perfetto", "calls", "summary")):
+            report = ["report", trace, "--format", export]
+            self.assertIn(f"not {other}", self.refusal(*report, "--view", other, status=2))
+            self.assertEqual(self.text(*report, "--view", view), self.text(*report))
+
     def test_different_builds_do_not_merge(self):
         traces = [self.trace(program("classify.c", level)) for level in ("-O0", "-O2")]
         self.assertIn("different builds of classify", self.refusal("report", *traces, "--view", "coverage"))
@@ -146,6 +154,59 @@ class Cost(Case):
         self.assertEqual(diff["after"], self.json("report", "b.data")["samples"])
         self.assertIn("sampled", self.refusal("diff", "a.data", self.churn(1)))
         self.assertIn("sampled", self.refusal("report", "a.data", self.churn(1)))
+
+
+class Endings(Case):
+    def recordings(self, name, script, status):
+        command = ["sh", "-c", script]
+        self.zenscope("count", "--exact", "--format", "json", "-o", name, "--", *command, status=status)
+        return self.trace(*command, status=status), name
+
+    def test_a_killed_run_passes_only_against_its_like(self):
+        runs = (self.recordings("a.json", "exit 0", 0), self.recordings("b.json", "exit 7", 7),
+                self.recordings("c.json", "kill -TERM $$", 143))
+        for good, failed, killed in zip(*runs):
+            gate = ["--fail-over", 50]
+            for pair in ((good, killed), (killed, good)):
+                self.assertIn(f"SIGTERM killed only the run of {killed}",
+                              self.zenscope("diff", *pair, *gate, status=GATE).stderr)
+            self.assertTrue(self.json("diff", killed, killed, *gate)["passed"])
+            self.assertIn("exit status differs (0; 7)", self.json("diff", good, failed, *gate)["warnings"][0])
+            self.assertEqual(self.json("diff", failed, failed, *gate)["warnings"], [])
+
+    def test_closed_streams_stay_closed_and_the_status_is_the_program_s(self):
+        script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1; done; exit 7"
+        for command in (["trace"], ["count", "--exact"], ["count"], ["sample", "-e", "cpu-clock"]):
+            with self.subTest(command=command):
+                if self.zenscope(*command, "--", "true", status=None).returncode:
+                    self.skipTest("it is refused here")
+                self.run_command("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", harness.ZENSCOPE, *command,
+                                 "--", "sh", "-c", script, status=7)
+
+
+class Ifuncs(Case):
+    def functions(self, trace, name):
+        return [row["function"] for row in self.csv("report", trace, "--view", "functions", "--function", name)]
+
+    def test_the_name_means_the_implementations(self):
+        for flags in ((), ("-fno-pie", "-no-pie")):
+            short, long = (self.trace(program("ifunc.c", *flags), "x" * n) for n in (1, 999))
+            self.assertEqual(self.functions(short, "work"), ["usual"])
+            covered = self.json("report", short, "--view", "coverage", "--function", "work")["by_function"]
+            self.assertEqual({f["function"] for f in covered}, {"usual", "spare"})
+            for name in ("work", "strlen"):
+                self.zenscope("diff", short, long, "--function", name, "--same", "path", status=GATE)
+                self.zenscope("diff", short, short, "--function", name, "--same", "path")
+
+    def test_implementations_that_cannot_be_found_are_asked_for(self):
+        shutil.copy(program("ifunc.c"), self.dir / "gone")
+        traces = self.trace("./gone"), self.trace(program("ifunc.c", "-DTABLE"))
+        (self.dir / "gone").unlink()
+        for trace, why in zip(traces, ("missing", "does not name")):
+            result = self.zenscope("diff", trace, trace, "--function", "work", "--fail-over", 0, status=1)
+            self.assertRegex(result.stderr, f"IFUNC.*{why}.*name of the implementation")
+            self.assertEqual(self.functions(trace, "usual"), ["usual"])
+        self.assertIn("IFUNC", self.refusal("report", traces[1], "--view", "coverage", "--function", "work"))
 
 
 class ConstantTime(Case):

@@ -113,14 +113,15 @@ class Exports(recordings.Case):
         for format in "text", "json", "html", "lcov", "callgrind", "perfetto":
             self.assertRegex(self.report(format).stdout, r'\(truncated\)|"truncated": ?true', format)
         for format in "csv", "folded", "lcov", "callgrind", "perfetto":
-            self.assertIn("incomplete", self.report(format, "--view", "summary").stderr, format)
+            view = ["--view", "summary"] if format == "csv" else []
+            self.assertIn("incomplete", self.report(format, *view).stderr, format)
 
     def test_hostile_names_stay_text(self):
         self.trace_hostile()
         for format in "text", "json", "csv", "html", "lcov", "callgrind", "perfetto", "folded":
             views = ["summary", "functions", "annotate", "calls", "lines", "coverage"]
-            for view in views if format in ("text", "json", "csv") else views[:1]:
-                result = self.report(format, "--view", view)
+            for options in [["--view", v] for v in views] if format in ("text", "json", "csv") else [[]]:
+                result = self.report(format, *options)
                 self.assertNotRegex(result.stdout + result.stderr, r"[\0-\x08\x0b-\x1f]", format)
         as_json = recordings.HOSTILE.replace("\udcff", r"\xff")
         self.assertIn(as_json, [piece["name"] for piece in self.slices()[0]])
