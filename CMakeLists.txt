@@ -30,6 +30,7 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libdw libelf libzstd libxxhash j
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(BPF IMPORTED_TARGET libbpf)
 find_library(ZYDIS Zydis REQUIRED)
+find_file(ZYDIS_4_HEADER Zydis/Encoder.h REQUIRED) # which version 3 lacks
 find_library(IBERTY NAMES iberty_pic iberty REQUIRED)
 
 add_library(zs_deps INTERFACE)
