@@ -90,40 +90,40 @@ const uint32_t *zs_lane_view(const struct zs_lane *lane, uint64_t address, size_
     return fits ? (const uint32_t *)(lane->block.view + offset) : NULL;
 }
 
-static const uint32_t *current_slot(const struct zs_lane *lane)
+static uint32_t *current_slot(const struct zs_lane *lane)
 {
-    return (const uint32_t *)(lane->block.view + slot_offset(lane->collected));
+    return (uint32_t *)(lane->block.view + slot_offset(lane->collected));
+}
+
+static void lend_slot(struct zs_lane *lane)
+{
+    struct zs_task *task = lane->task;
+    struct zs_writer *writer = task->session->writer;
+    size_t slot = lane->collected % ZS_SLOT_COUNT;
+    uint32_t *words = current_slot(lane);
+    const uint32_t *end = zs_lane_view(lane, zs_field(&lane->block, ZS_BLOCK_ENDS)[slot], 0);
+    size_t count = end ? (size_t)(end - words) : 0;
+    if (!end)
+        zs_sieve_report_damage(task);
+    if (!task->releasing)
+        zs_translate_hot(task->space->engine_state, words, count);
+    lane->loans[slot] = (struct zs_loan){lane, lane->collected};
+    lane->lent++;
+    zs_writer_keep_off_cpu(writer, (int)*zs_word(&lane->block, ZS_BLOCK_CPU));
+    zs_writer_lend(writer, task->thread, words, zs_sieve_in_place(task, words, count), return_loan,
+                   &lane->loans[slot]);
 }
 
 bool zs_lane_collect(struct zs_lane *lane)
 {
-    struct zs_task *task = lane->task;
     uint32_t waiting = *zs_word(&lane->block, ZS_BLOCK_PRODUCED) - lane->collected;
-    for (uint32_t i = 0; i < waiting && i < ZS_SLOT_COUNT; i++, lane->collected++) {
-        size_t slot = lane->collected % ZS_SLOT_COUNT;
-        const uint32_t *words = current_slot(lane);
-        const uint32_t *end = zs_lane_view(lane, zs_field(&lane->block, ZS_BLOCK_ENDS)[slot], 0);
-        if (end && !task->releasing)
-            zs_translate_hot(task->space->engine_state, words, (size_t)(end - words));
-        lane->loans[slot] = (struct zs_loan){lane, lane->collected};
-        lane->lent++;
-        zs_writer_keep_off_cpu(task->session->writer, (int)*zs_word(&lane->block, ZS_BLOCK_CPU));
-        if (end && !zs_sieve_is_needed(task->session)) {
-            zs_writer_lend(task->session->writer, task->thread, words, (size_t)(end - words),
-                           return_loan, &lane->loans[slot]);
-            continue;
-        }
-        if (end)
-            zs_sieve(task, words, (size_t)(end - words));
-        else
-            zs_sieve_report_damage(task);
-        return_loan(&lane->loans[slot]);
-    }
+    for (uint32_t i = 0; i < waiting && i < ZS_SLOT_COUNT; i++, lane->collected++)
+        lend_slot(lane);
     return waiting > 0;
 }
 
 void zs_lane_collect_up_to(struct zs_lane *lane, uint64_t end)
 {
-    const uint32_t *words = current_slot(lane);
+    uint32_t *words = current_slot(lane);
     zs_sieve(lane->task, words, (size_t)(zs_lane_view(lane, end, 0) - words));
 }

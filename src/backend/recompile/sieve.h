@@ -5,12 +5,10 @@
 
 #include "backend/follow/session.h"
 
-static inline bool zs_sieve_is_needed(const struct zs_session *session)
-{
-    return zs_session_is_scoped(session) || session->options->limit;
-}
-
-void zs_sieve(struct zs_task *task, const uint32_t *words, size_t count);
+/* Returns how many words are left. */
+size_t zs_sieve_in_place(struct zs_task *task, uint32_t *words, size_t count);
+/* The same, and copies those to the trace. */
+void zs_sieve(struct zs_task *task, uint32_t *words, size_t count);
 /* The thread has stopped with this stack pointer, perhaps just after it left the function. */
 void zs_sieve_settle(struct zs_task *task, uint64_t sp);
 void zs_sieve_report_damage(struct zs_task *task);
