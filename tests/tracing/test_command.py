@@ -231,7 +231,8 @@ class Running(Case):
         return service
 
     def attach(self, service):
-        tracer = self.start(harness.ZENSCOPE, "trace", "--pid", service.pid, "-o", "t")
+        as_background_job = ("sh", "-c", 'trap "" INT; exec "$@"', "sh")
+        tracer = self.start(*as_background_job, harness.ZENSCOPE, "trace", "--pid", service.pid, "-o", "t")
         self.until(lambda: self.ask(service) > 0)
         self.ask(service)
         return tracer
