@@ -43,6 +43,12 @@
     mov rcx, BLOCK(SPILL_RCX)
 .endm
 
+.macro escape_if_tracer_died
+    mov rax, BLOCK(CONTROL)
+    test dword ptr [rax + ZS_CONTROL_TRACER], FUTEX_OWNER_DIED
+    jnz .Lescape
+.endm
+
 .macro on_syscall target, numbers:vararg
     .irp number, \numbers
     cmp eax, \number
@@ -102,6 +108,7 @@ label zs_runtime_flags_saved
     jne .Lask
 
     /* Most system calls are no business of the tracer's. */
+    escape_if_tracer_died
     mov eax, BLOCK(RAX)
     cmp eax, BLOCK(ASK_FROM)
     jae .Lask
@@ -207,9 +214,7 @@ label zs_runtime_flags_saved
 4:  mov edx, [r8]
     cmp edx, r9d
     je 5f
-    mov rax, BLOCK(CONTROL)
-    test dword ptr [rax + ZS_CONTROL_TRACER], FUTEX_OWNER_DIED
-    jnz .Lescape
+    escape_if_tracer_died
     mov rdi, r8
     mov esi, FUTEX_WAIT
     lea r10, [rip + .Lnap]
