@@ -44,7 +44,7 @@ endif()
 # Everything under src/ is the library, except the two layers that only the command needs.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c src/*.S)
 set(command_sources ${library_sources})
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|report)/")
+list(FILTER library_sources EXCLUDE REGEX "/src/(analysis|cli|report)/")
 list(REMOVE_ITEM command_sources ${library_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 
 add_library(zs_objects OBJECT ${library_sources})

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "report/calibration_view.h"
+#include "report/view/calibration.h"
 
 static bool force;
 

@@ -1,12 +1,12 @@
 #include <string.h>
 
-#include "backend/record.h"
 #include "cli/command.h"
 #include "cli/repeat.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "report/count_exact_view.h"
-#include "report/count_view.h"
+#include "engine/record.h"
+#include "report/view/count.h"
+#include "report/view/count_exact.h"
 
 #define DEFAULT_EVENTS                                                                             \
     "task-clock,context-switches,cpu-migrations,page-faults,{cycles,instructions},"                \

@@ -1,5 +1,5 @@
 #include "cli/reading.h"
-#include "report/diff.h"
+#include "report/view/diff.h"
 
 static struct zs_reading settings;
 static struct zs_diff_options gates;

@@ -1,12 +1,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/lbr/lbr.h"
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/self_test.h"
 #include "counter/check.h"
 #include "host/host.h"
+#include "lbr/lbr.h"
 #include "survey/sampler.h"
 
 /* Both calls of a kind of lane take its `id`. */

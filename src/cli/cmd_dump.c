@@ -1,5 +1,5 @@
 #include "cli/reading.h"
-#include "report/views.h"
+#include "report/view/views.h"
 
 static struct zs_reading settings;
 

@@ -1,6 +1,6 @@
 #include "cli/reading.h"
-#include "report/survey.h"
-#include "report/views.h"
+#include "report/view/survey.h"
+#include "report/view/views.h"
 
 static struct zs_reading settings;
 static int view;

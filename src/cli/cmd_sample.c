@@ -6,8 +6,8 @@
 #include "cli/command.h"
 #include "cli/live.h"
 #include "cli/signals.h"
-#include "report/survey.h"
-#include "report/wording.h"
+#include "report/view/survey.h"
+#include "report/view/wording.h"
 #include "survey/sampler.h"
 
 enum { POLL_MS = 250 };

@@ -2,13 +2,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "backend/lbr/lbr.h"
-#include "backend/record.h"
 #include "cli/command.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "report/views.h"
-#include "report/wording.h"
+#include "engine/record.h"
+#include "lbr/lbr.h"
+#include "report/view/views.h"
+#include "report/view/wording.h"
 
 enum backend { AUTO, RECOMPILE, PTRACE, LBR, LBR_SNAPSHOT, LBR_MSR };
 

@@ -19,7 +19,7 @@
 
 #include "base/vec.h"
 #include "cli/output.h"
-#include "report/result.h"
+#include "report/render/result.h"
 
 struct zs_strings {
     const char **items;

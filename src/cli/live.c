@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "cli/live_rows.h"
-#include "report/escape.h"
+#include "report/render/escape.h"
 
 enum {
     DRAW_EVERY_NS = 250000000,
@@ -21,7 +21,7 @@ enum {
 struct zs_live {
     const struct zs_sampler *sampler;
     struct zs_request request;
-    struct zs_census census;
+    struct zs_aggregator aggregator;
     struct zs_binder binder;
     struct zs_live_rows rows;
     struct zs_sink line;
@@ -46,13 +46,13 @@ int zs_live_open(const struct zs_sampler *sampler, struct zs_live **opened, stru
         return zs_fail_memory(error);
     live->sampler = sampler;
     live->selection = NO_SELECTION;
-    live->census.options =
-        (struct zs_census_options){.parts = ZS_CENSUS_BRANCHES, .thread = ZS_ANY_THREAD};
+    live->aggregator.options =
+        (struct zs_aggregator_options){.parts = ZS_AGGREGATOR_BRANCHES, .thread = ZS_ANY_THREAD};
     live->binder = (struct zs_binder){.program = zs_program_new(&live->request),
-                                      .places = &live->census.places};
+                                      .places = &live->aggregator.places};
     if (!live->binder.program)
         return zs_fail_memory(error);
-    ZS_TRY(zs_census_begin(&live->census, &sampler->meta, error));
+    ZS_TRY(zs_aggregator_begin(&live->aggregator, &sampler->meta, error));
     if (!(live->terminal = fopen("/dev/tty", "r+e")))
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--live needs a terminal, and this process has none");
@@ -73,7 +73,7 @@ int zs_live_visit(void *context, const struct zs_perf_item *item, struct zs_erro
 {
     struct zs_live *live = context;
     bool wanted = !live->frozen || item->record.type != PERF_RECORD_SAMPLE;
-    return wanted ? zs_census_visit(&live->census, item, error) : ZS_OK;
+    return wanted ? zs_aggregator_visit(&live->aggregator, item, error) : ZS_OK;
 }
 
 static size_t visible_rows(void)
@@ -85,7 +85,7 @@ static void list_rows(struct zs_live *live)
 {
     live->rows.all.count = 0;
     if (zs_binder_bind_all(&live->binder, NULL) == ZS_OK)
-        zs_live_rows_list(&live->rows, &live->census.histogram, &live->binder, live->page,
+        zs_live_rows_list(&live->rows, &live->aggregator.histogram, &live->binder, live->page,
                           live->function);
     zs_live_rows_sort(&live->rows, live->binder.program, live->order);
     live->cursor = 0;
@@ -142,7 +142,7 @@ static void handle_key(struct zs_live *live, int key)
         live->order = (live->order + 1) % ZS_LIVE_ORDERS;
         go_to(live, live->page, NO_SELECTION);
     } else if (key == 'z') {
-        zs_histogram_free(&live->census.histogram);
+        zs_histogram_free(&live->aggregator.histogram);
         go_to(live, live->page, NO_SELECTION);
     } else if (key == 'p') {
         live->frozen = !live->frozen;
@@ -253,6 +253,6 @@ void zs_live_close(struct zs_live *live)
     zs_vec_free(&live->rows.all);
     zs_binder_free(&live->binder);
     zs_program_free(live->binder.program);
-    zs_census_free(&live->census);
+    zs_aggregator_free(&live->aggregator);
     free(live);
 }

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "base/vec_reach.h"
 #include "code/disasm.h"
-#include "report/escape.h"
+#include "report/render/escape.h"
 
 enum { NAME_COLUMN = 22 };
 

@@ -2,9 +2,9 @@
 #ifndef ZS_CLI_LIVE_ROWS_H
 #define ZS_CLI_LIVE_ROWS_H
 
-#include "report/binder.h"
-#include "report/sink.h"
-#include "survey/census.h"
+#include "analysis/binder.h"
+#include "report/render/sink.h"
+#include "survey/aggregator.h"
 
 enum zs_live_page { ZS_LIVE_FUNCTIONS, ZS_LIVE_EDGES, ZS_LIVE_INSTRUCTIONS };
 enum zs_live_order { ZS_LIVE_BY_COUNT, ZS_LIVE_BY_NAME, ZS_LIVE_BY_PLACE, ZS_LIVE_ORDERS };

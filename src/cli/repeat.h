@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "tracee/child.h"
+#include "process/child.h"
 
 struct zs_repeat {
     FILE *output, *errors; /* what the latest later run wrote */

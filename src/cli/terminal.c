@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "report/escape.h"
+#include "report/render/escape.h"
 
 #define FIRST_DELAY_NS 500000000
 #define REDRAW_NS 100000000

@@ -2,14 +2,14 @@
 
 #include <math.h>
 
-#include "backend/record.h"
 #include "base/util.h"
 #include "cli/repeat.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "engine/record.h"
 #include "model/native.h"
 #include "model/probes.h"
-#include "report/model_topdown_view.h"
+#include "report/view/model_topdown.h"
 
 enum { MOST_TIMED_RUNS = 5, CLOCK_TRIALS = 200 };
 #define TIMING_PATIENCE_NS UINT64_C(1500000000) /* no timed run starts after this */

@@ -12,7 +12,7 @@
 #include "code/disasm.h"
 #include "code/insn.h"
 #include "compat/trace.h"
-#include "tracee/memory.h"
+#include "process/memory.h"
 
 struct region {
     char *name;

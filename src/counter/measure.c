@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 #include "counter/set.h"
-#include "tracee/control.h"
+#include "process/control.h"
 
 #define LONGEST_SLEEP_NS 100000000 /* a signal can slip in between testing `stop` and sleeping */
 #define BLIND_SLEEP_NS 2000000     /* with no pidfd, the end has to be looked for */

@@ -3,7 +3,7 @@
 #define ZS_COUNTER_MEASURE_H
 
 #include "counter/plan.h"
-#include "tracee/watch.h"
+#include "engine/native/watch.h"
 
 struct zs_measure_options {
     const struct zs_count_plan *plan;

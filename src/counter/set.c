@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "tracee/threads.h"
+#include "process/threads.h"
 
 #define ATTACH_ATTEMPTS 8
 

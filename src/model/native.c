@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "engine/native/watch.h"
 #include "model/statistics.h"
-#include "tracee/watch.h"
 
 #define NS 1e-9
 

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "tracee/child.h"
+#include "process/child.h"
 
 /* Seconds that stopping a thread at a call's two ends adds to that call. */
 struct zs_stop_cost {

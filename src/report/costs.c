@@ -1,7 +1,7 @@
 #include "report/costs.h"
 
-#include "report/survey.h"
-#include "report/trace_profile.h"
+#include "analysis/trace_profile.h"
+#include "report/view/survey.h"
 
 const char *zs_costs_keep(struct zs_costs *costs, const char *text)
 {

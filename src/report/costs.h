@@ -2,8 +2,8 @@
 #ifndef ZS_REPORT_COSTS_H
 #define ZS_REPORT_COSTS_H
 
+#include "analysis/profile.h"
 #include "base/intern.h"
-#include "report/profile.h"
 
 struct zs_named_module {
     const char *name, *build_id; /* the id is empty if there is none */

@@ -2,7 +2,7 @@
 #ifndef ZS_REPORT_REQUEST_H
 #define ZS_REPORT_REQUEST_H
 
-#include "report/result.h"
+#include "report/render/result.h"
 #include "trace/tally.h"
 
 enum zs_view {

@@ -10,8 +10,8 @@
 #include "base/util.h"
 #include "host/door.h"
 #include "host/sysfs.h"
+#include "process/memory.h"
 #include "survey/machine.h"
-#include "tracee/memory.h"
 
 #define KERNEL_HALF UINT64_C(0xffff800000000000)
 #define KERNEL_ANCHOR "_text"

@@ -9,7 +9,7 @@
 #include "counter/check.h"
 #include "host/door.h"
 #include "host/sysfs.h"
-#include "survey/census.h"
+#include "survey/aggregator.h"
 
 enum {
     DEFAULT_FREQUENCY = 4000,
@@ -147,7 +147,7 @@ static int prepare_ibs(struct zs_plan *plan, struct zs_event *event, enum zs_ibs
     if (!term)
         return ZS_OK;
     char skew[ZS_SKEW_TEXT_SIZE];
-    zs_census_describe_skew(event->name, term, attr, skew);
+    zs_aggregator_describe_skew(event->name, term, attr, skew);
     return zs_plan_warn(plan, error, "%s", skew);
 }
 

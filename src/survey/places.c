@@ -15,7 +15,7 @@ static int check_room(size_t count, size_t limit, const char *what, struct zs_er
     return zs_fail(error, ZS_ERR_LIMIT, "the recording has more than %zu %s", limit, what);
 }
 
-static int add_process(struct zs_places *places, struct zs_space space, uint32_t *process,
+static int add_process(struct zs_places *places, struct zs_maps space, uint32_t *process,
                        struct zs_error *error)
 {
     ZS_TRY(check_room(places->processes.count, ZS_PLACES_MAX_TASKS, "processes", error));
@@ -32,7 +32,7 @@ static int find_process(struct zs_places *places, uint32_t pid, uint32_t *proces
         return zs_fail_memory(error);
     *process = (uint32_t)*slot;
     if (*process == ZS_KERNEL_PROCESS)
-        ZS_TRY(add_process(places, (struct zs_space){0}, process, error));
+        ZS_TRY(add_process(places, (struct zs_maps){0}, process, error));
     *slot = *process;
     return ZS_OK;
 }
@@ -78,7 +78,7 @@ int zs_places_begin(struct zs_places *places, const struct zs_meta *meta, struct
         !(places->cache = calloc(1 << ZS_PLACES_CACHE_BITS, sizeof *places->cache)))
         return zs_fail_memory(error);
     for (uint32_t process = ZS_KERNEL_PROCESS; process != ZS_FOREIGN_PROCESS;)
-        ZS_TRY(add_process(places, (struct zs_space){0}, &process, error));
+        ZS_TRY(add_process(places, (struct zs_maps){0}, &process, error));
     struct zs_sampled_module unknown = {.origin = ZS_ORIGIN_UNKNOWN, .path = "[unknown]"};
     ZS_TRY(find_module(places, unknown, &places->unknown_module, error));
     struct zs_sampled_module kernel = {.origin = ZS_ORIGIN_KERNEL, .path = ZS_PERF_KERNEL_NAME};
@@ -136,7 +136,7 @@ static int apply_fork(struct zs_places *places, const struct zs_task_record *tas
     if (task->pid != task->parent_pid && task->pid == task->tid) {
         uint32_t process;
         ZS_TRY(find_process(places, task->parent_pid, &process, error));
-        struct zs_space space = zs_space_fork(&places->processes.items[process].space);
+        struct zs_maps space = zs_maps_fork(&places->processes.items[process].space);
         ZS_TRY(add_process(places, space, &process, error));
         uint64_t *slot = zs_map_insert(&places->process_of_pid, task->pid);
         if (!slot)
@@ -186,8 +186,8 @@ static int map_span(struct zs_places *places, uint32_t process, uint32_t module,
     uint64_t last = mapping->address + ZS_MIN(mapping->size - 1, UINT64_MAX - mapping->address);
     struct zs_sampled_process *changed = &places->processes.items[process];
     changed->version = ++places->versions;
-    return zs_space_map(&places->pool, &changed->space,
-                        &(struct zs_extent){mapping->address, last, bias, module}, error);
+    return zs_maps_map(&places->pool, &changed->space,
+                       &(struct zs_extent){mapping->address, last, bias, module}, error);
 }
 
 static int map_user(struct zs_places *places, const struct zs_mmap_record *mapping,
@@ -328,10 +328,10 @@ static bool settle(struct zs_places *places, struct zs_sampled_module *module)
            settle(places, &places->modules.items[module->kernel]);
 }
 
-static int locate_afresh(struct zs_places *places, const struct zs_space *space, uint64_t address,
+static int locate_afresh(struct zs_places *places, const struct zs_maps *space, uint64_t address,
                          uint32_t *location, struct zs_error *error)
 {
-    const struct zs_extent *span = zs_space_find(&places->pool, space, address);
+    const struct zs_extent *span = zs_maps_find(&places->pool, space, address);
     struct zs_location place = {address, places->unknown_module};
     if (span)
         place = (struct zs_location){address - span->bias, span->module};

@@ -5,7 +5,7 @@
 
 #include "base/intern.h"
 #include "perf/order.h"
-#include "survey/space.h"
+#include "survey/maps.h"
 
 #define ZS_PLACES_MAX_LOCATIONS (1 << 22)
 #define ZS_PLACES_MAX_MODULES (1 << 19)
@@ -48,7 +48,7 @@ struct zs_sampled_thread {
 };
 
 struct zs_sampled_process {
-    struct zs_space space;
+    struct zs_maps space;
     uint32_t version; /* changes with the mappings, and differs between processes */
 };
 
@@ -66,7 +66,7 @@ struct zs_places {
     /* The rest is of the current recording. */
     const struct zs_meta *meta;
     ZS_VEC(struct zs_sampled_process) processes;
-    struct zs_space_pool pool;
+    struct zs_maps_pool pool;
     struct zs_map process_of_pid, thread_of_tid, module_of_key, binary_of_path;
     size_t binaries_indexed;
     uint32_t versions, unknown_module, kernel_module;

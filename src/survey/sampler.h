@@ -4,8 +4,8 @@
 
 #include "perf/order.h"
 #include "perf/writer.h"
+#include "process/child.h"
 #include "survey/taps.h"
-#include "tracee/child.h"
 
 struct zs_sampler {
     struct zs_plan plan;

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "code/image.h"
-#include "report/views.h"
+#include "report/view/views.h"
 
 /* A fuzzed recording names arbitrary paths, and none of them may be opened. */
 int __wrap_zs_image_open_recorded(const char *path, const struct zs_build_id *expected,

@@ -2,7 +2,7 @@
 #ifndef ZS_TESTS_LBR_CAPTURE_H
 #define ZS_TESTS_LBR_CAPTURE_H
 
-#include "backend/lbr/lbr.h"
+#include "lbr/lbr.h"
 #include "lbr/program.h"
 
 #define GAP 0

@@ -3,9 +3,9 @@
  * PMU, are replaced: the linker sends zs_door_perf_open() through the wrapper below. */
 #include <errno.h>
 
-#include "backend/lbr/drain.h"
 #include "check.h"
 #include "host/door.h"
+#include "lbr/drain.h"
 
 enum { DEPTH = 16 };
 

@@ -1,9 +1,9 @@
 /* Reconstruction alone, on evidence written out by hand. */
 #include <stdio.h>
 
-#include "backend/lbr/stitch.h"
 #include "base/util.h"
 #include "check.h"
+#include "lbr/stitch.h"
 
 #define BASE UINT64_C(0x1000)
 #define EDGE(from, to)                                                                             \

@@ -1,8 +1,8 @@
 #include "check.h"
 
+#include "analysis/folding.h"
+#include "analysis/layout.h"
 #include "base/util.h"
-#include "report/folding.h"
-#include "report/layout.h"
 
 #define HUGE_PAGE (UINT64_C(2) << 20)
 

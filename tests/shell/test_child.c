@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tracee/child.h"
+#include "process/child.h"
 
 static void it_is_held_until_released(void **state)
 {

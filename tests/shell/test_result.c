@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "report/escape.h"
-#include "report/result.h"
+#include "report/render/escape.h"
+#include "report/render/result.h"
 
 struct rendered {
     char *text, *remarks;

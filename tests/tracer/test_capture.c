@@ -15,8 +15,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "process/memory.h"
 #include "trace/reader.h"
-#include "tracee/memory.h"
 #include "tracer/routines.h"
 
 enum { TRAP_FLAG = 0x100 };

@@ -1,0 +1,41 @@
+/* Binds the locations of a survey to the modules, addresses and functions of a program. */
+#ifndef ZS_ANALYSIS_BINDER_H
+#define ZS_ANALYSIS_BINDER_H
+
+#include "analysis/program.h"
+#include "survey/namer.h"
+
+struct zs_binding {
+    uint64_t address;
+    uint32_t module, function;
+    bool bound;
+};
+
+struct zs_bound_module {
+    bool bound, has_all_symbols;
+    uint32_t module;
+    struct zs_image *image;
+    const struct zs_name_table *table;
+    uint64_t shift;
+    struct zs_map added; /* the symbols of the table that the program has been given */
+};
+
+/* Set the first three members and `namer.symfs`, and zero the rest. */
+struct zs_binder {
+    struct zs_program *program;
+    const struct zs_places *places;
+    struct zs_result *result; /* for notes; may be NULL */
+    struct zs_namer namer;
+
+    ZS_VEC(struct zs_binding) bindings; /* by location */
+    ZS_VEC(struct zs_bound_module) modules;
+    unsigned jit_notes;
+};
+
+/* Binds every location so far. For many at once, this is quicker than asking for each. */
+int zs_binder_bind_all(struct zs_binder *binder, struct zs_error *error);
+/* Makes `bindings.items[location]` valid. */
+int zs_binder_bind(struct zs_binder *binder, uint32_t location, struct zs_error *error);
+void zs_binder_free(struct zs_binder *binder);
+
+#endif

@@ -1,0 +1,193 @@
+#include "analysis/crash.h"
+
+#include "analysis/folding.h"
+#include "analysis/trace_profile.h"
+#include "base/util.h"
+
+/* How far back to look, in instructions, so that a crash after hours is shown at once. */
+#define STACK_WINDOW UINT64_C(200000000)
+#define PATH_WINDOW UINT64_C(4000000)
+
+struct entry {
+    uint32_t id, next;
+    uint8_t kind;
+};
+
+/* Steps, oldest or outermost first, and beside each what makes it equal to another. */
+struct history {
+    const struct zs_recording *recording;
+    const struct zs_request *request;
+    ZS_VEC(struct entry)
+    entries;
+    ZS_VEC(uint64_t) keys;
+    uint64_t end;      /* the thread's length */
+    uint32_t previous; /* the instruction that ran last, or where the next frame out was */
+    bool out_of_memory;
+};
+
+static void add_entry(struct history *history, struct entry entry)
+{
+    if (entry.id == ZS_NO_INSN)
+        return;
+    const struct zs_trace_insn *insns = history->recording->info->insns;
+    /* Addresses fit in 48 bits, and a branch's targets rarely differ only above the low 16. */
+    uint64_t key =
+        insns[entry.id].address ^ (entry.next == ZS_NO_INSN ? 0 : insns[entry.next].address << 48);
+    history->out_of_memory |=
+        !zs_vec_push(&history->entries, entry) || !zs_vec_push(&history->keys, key);
+}
+
+static void end_block(struct history *history, uint32_t next)
+{
+    const struct zs_recording *recording = history->recording;
+    uint32_t id = history->previous;
+    if (id != ZS_NO_INSN &&
+        zs_program_keeps(recording->program, history->request, recording->functions[id],
+                         zs_recording_address(recording, id)))
+        add_entry(history, (struct entry){.id = id, .next = next});
+}
+
+static int follow_path(void *context, uint32_t thread, const struct zs_run *run,
+                       const struct zs_cursor *cursor)
+{
+    (void)thread, (void)cursor;
+    struct history *history = context;
+    const struct zs_trace_insn *insns = history->recording->info->insns;
+    if (!run->count) {
+        end_block(history, ZS_NO_INSN);
+        history->previous = ZS_NO_INSN;
+    }
+    for (uint32_t id = run->first; id < run->first + run->count; id++) {
+        if (history->previous != ZS_NO_INSN && zs_flow_is_branch(insns[history->previous].flow))
+            end_block(history, id);
+        history->previous = id;
+    }
+    return ZS_OK;
+}
+
+static int note_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
+{
+    (void)cursor;
+    struct history *history = context;
+    if (run->count)
+        history->previous = run->first + run->count - 1;
+    return ZS_OK;
+}
+
+static void note_open_frame(void *context, const struct zs_frame *frame, uint64_t position,
+                            enum zs_leaving how)
+{
+    struct history *history = context;
+    if (how != ZS_LEAVE_UNFINISHED || position != history->end)
+        return;
+    add_entry(history,
+              (struct entry){.id = history->previous, .next = ZS_NO_INSN, .kind = frame->kind});
+    history->previous = frame->site;
+}
+
+#define REVERSE(vec)                                                                               \
+    for (size_t i = 0; i < (vec)->count / 2; i++) {                                                \
+        __typeof__(*(vec)->items) swapped = (vec)->items[i];                                       \
+        (vec)->items[i] = (vec)->items[(vec)->count - 1 - i];                                      \
+        (vec)->items[(vec)->count - 1 - i] = swapped;                                              \
+    }
+
+/* Takes rows from the end of the history, so they come out newest first. */
+static void fold(struct history *history, size_t rows, struct zs_crash_steps *steps)
+{
+    size_t left = history->out_of_memory ? 0 : history->keys.count;
+    while (left && steps->all.count < rows) {
+        struct zs_fold loop = zs_fold_end(history->keys.items, left);
+        for (size_t i = 1; i <= loop.period; i++) {
+            const struct entry *entry = &history->entries.items[left - i];
+            struct zs_crash_step step = {entry->id,   entry->kind,  entry->next,
+                                         loop.period, loop.repeats, false};
+            history->out_of_memory |= !zs_vec_push(&steps->all, step);
+        }
+        left -= loop.period * loop.repeats;
+    }
+    steps->has_more = left;
+}
+
+static void mark_loops(struct zs_crash_steps *steps)
+{
+    for (size_t i = 0; i < steps->all.count; i += steps->all.items[i].period)
+        steps->all.items[i].starts_loop = true;
+}
+
+static int finish(struct history *history, int status, struct zs_error *error)
+{
+    zs_vec_free(&history->entries);
+    zs_vec_free(&history->keys);
+    return history->out_of_memory ? zs_fail_memory(error) : status;
+}
+
+static int build_path(const struct zs_recording *recording, const struct zs_request *request,
+                      uint32_t thread, size_t rows, struct zs_crash_story *story,
+                      struct zs_error *error)
+{
+    struct zs_request window = *request;
+    window.thread = thread;
+    window.last = request->last ? ZS_MIN(request->last, PATH_WINDOW) : PATH_WINDOW;
+    struct history history = {.recording = recording, .request = request, .previous = ZS_NO_INSN};
+    int status = zs_recording_each_run(recording, &window, follow_path, &history, error);
+    story->last = history.previous;
+    end_block(&history, ZS_NO_INSN);
+    fold(&history, rows, &story->path);
+    bool reaches_window = !story->path.has_more;
+    if (reaches_window && recording->info->threads[thread].instructions > window.last) {
+        story->path.has_more = true;
+        if (story->path.all.count && story->path.all.items[story->path.all.count - 1].repeats > 1)
+            zs_result_note(request->result,
+                           "the first loop's count covers only the last %s instructions",
+                           zs_spell(zs_count(window.last)));
+    }
+    REVERSE(&story->path.all)
+    mark_loops(&story->path);
+    return finish(&history, status, error);
+}
+
+static int build_stack(const struct zs_recording *recording, const struct zs_request *request,
+                       uint32_t thread, size_t rows, struct zs_crash_story *story,
+                       struct zs_error *error)
+{
+    const struct zs_reader_thread *stored = &recording->info->threads[thread];
+    struct history history = {
+        .recording = recording, .end = stored->instructions, .previous = ZS_NO_INSN};
+    const struct zs_stack_visitor visitor = {.leave = note_open_frame,
+                                             .run = note_run,
+                                             .context = &history,
+                                             .progress = request->progress};
+    struct zs_stacks *stacks = zs_stacks_new(recording);
+    if (!stacks)
+        return zs_fail_memory(error);
+    uint64_t window = request->last ? request->last : STACK_WINDOW;
+    int status = zs_stacks_walk(stacks, thread, window, &visitor, error);
+    zs_stacks_free(stacks);
+    story->depth = history.entries.count;
+    REVERSE(&history.entries)
+    REVERSE(&history.keys)
+    fold(&history, rows, &story->stack);
+    mark_loops(&story->stack);
+    if (stored->instructions > window || stored->dropped)
+        zs_result_note(request->result,
+                       "the stack lacks the calls made before the last %s instructions%s",
+                       zs_spell(zs_count(ZS_MIN(window, stored->instructions))),
+                       stored->instructions > window ? "; --last N looks further back" : "");
+    return finish(&history, status, error);
+}
+
+int zs_crash_story_build(const struct zs_recording *recording, const struct zs_request *request,
+                         uint32_t thread, size_t rows, struct zs_crash_story *story,
+                         struct zs_error *error)
+{
+    *story = (struct zs_crash_story){.last = ZS_NO_INSN};
+    ZS_TRY(build_path(recording, request, thread, rows, story, error));
+    return build_stack(recording, request, thread, rows, story, error);
+}
+
+void zs_crash_story_free(struct zs_crash_story *story)
+{
+    zs_vec_free(&story->stack.all);
+    zs_vec_free(&story->path.all);
+}

@@ -1,0 +1,158 @@
+#include "analysis/profile.h"
+
+#include <string.h>
+
+#include "base/merge.h"
+#include "base/util.h"
+
+static int by_place(const void *left, const void *right)
+{
+    const struct zs_site *a = left, *b = right;
+    if (a->function != b->function)
+        return ZS_COMPARE(a->function, b->function);
+    if (a->address != b->address)
+        return ZS_COMPARE(a->address, b->address);
+    return a->length != b->length ? ZS_COMPARE(a->length, b->length)
+                                  : memcmp(a->bytes, b->bytes, a->length);
+}
+
+static void filter_sites(struct zs_profile *profile, const struct zs_request *request)
+{
+    size_t kept = 0;
+    zs_vec_each (site, &profile->sites) {
+        if (site->function == ZS_UNKNOWN)
+            site->function = zs_program_function_at(profile->program, site->module, site->address);
+        if (zs_program_keeps(profile->program, request, site->function, site->address))
+            profile->sites.items[kept++] = *site;
+    }
+    profile->sites.count = kept;
+}
+
+static void add_site(void *kept, const void *other)
+{
+    struct zs_site *sum = kept;
+    const struct zs_site *more = other;
+    sum->count += more->count;
+    sum->entries += more->entries;
+    sum->taken += more->taken;
+    sum->not_taken += more->not_taken;
+}
+
+void zs_profile_merge_sites(struct zs_profile *profile)
+{
+    zs_vec_merge(&profile->sites, by_place, add_site);
+}
+
+static int costliest_first(const void *left, const void *right, void *program)
+{
+    const struct zs_function_cost *a = left, *b = right;
+    if (a->own != b->own)
+        return ZS_COMPARE(b->own, a->own);
+    int order = strcmp(zs_program_function(program, a->function)->symbol,
+                       zs_program_function(program, b->function)->symbol);
+    return order ? order : ZS_COMPARE(a->function, b->function);
+}
+
+static bool rank_functions(struct zs_profile *profile)
+{
+    struct zs_function_cost *cost = NULL;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct zs_site *site = &profile->sites.items[i];
+        if (!cost || cost->function != site->function) {
+            struct zs_function_cost next = {.function = site->function, .first_site = i};
+            if (!zs_vec_push(&profile->functions, next))
+                return false;
+            cost = &profile->functions.items[profile->functions.count - 1];
+        }
+        cost->own += site->count;
+        cost->site_count++;
+        profile->total += site->count;
+    }
+    if (cost)
+        qsort_r(profile->functions.items, profile->functions.count, sizeof *cost, costliest_first,
+                profile->program);
+    return true;
+}
+
+/* Leaves out the frames of other modules, so that a callback hangs from its nearest caller here. */
+static bool keep_selected_modules(struct zs_profile *profile)
+{
+    struct zs_calltree *whole = &profile->tree;
+    struct zs_calltree kept = {.by_site = whole->by_site, .overflowed = whole->overflowed};
+    uint32_t *places = calloc(whole->nodes.count + 1, sizeof *places);
+    bool fits = places;
+    for (size_t i = 1; fits && i < whole->nodes.count; i++) {
+        const struct zs_call_node *node = &whole->nodes.items[i];
+        uint32_t module = zs_program_function(profile->program, node->function)->module;
+        places[i] = places[node->parent];
+        if (!zs_program_module(profile->program, module)->selected)
+            continue;
+        places[i] = zs_calltree_descend(&kept, places[i], node);
+        if (!(fits = places[i] != UINT32_MAX))
+            break;
+        struct zs_call_node *place = &kept.nodes.items[places[i]];
+        place->own += node->own;
+        place->calls += node->calls;
+        place->recursions += node->recursions;
+        place->unwound += node->unwound;
+    }
+    free(places);
+    kept.totals = whole->totals;
+    whole->totals.items = NULL;
+    zs_calltree_free(whole);
+    *whole = kept;
+    return fits;
+}
+
+int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
+                      struct zs_error *error)
+{
+    profile->selects_inlines = request->function && request->inlines && !request->callees;
+    filter_sites(profile, request);
+    zs_profile_merge_sites(profile);
+    if (!rank_functions(profile) || (request->module && !keep_selected_modules(profile)) ||
+        !zs_calltree_finish(&profile->tree, zs_program_function_count(profile->program)))
+        return zs_fail_memory(error);
+    ZS_TRY(zs_program_status(profile->program, error));
+    if (profile->tree.overflowed && request->result)
+        zs_result_note(request->result,
+                       "the call tree is past its limit of %d levels or %u nodes, so some callees "
+                       "count as part of their callers",
+                       ZS_CALLTREE_MAX_DEPTH, ZS_CALLTREE_MAX_NODES);
+    if (request->module)
+        ZS_TRY(zs_program_check_module(profile->program, error));
+    if (!request->function || profile->total)
+        return ZS_OK;
+    ZS_TRY(zs_program_check_function(profile->program, error));
+    return zs_fail(error, ZS_ERR_NOT_FOUND,
+                   "function '%s' has no %s in the chosen part of the recording", request->function,
+                   profile->unit);
+}
+
+void zs_profile_free(struct zs_profile *profile)
+{
+    zs_vec_free(&profile->sites);
+    zs_vec_free(&profile->functions);
+    zs_calltree_free(&profile->tree);
+}
+
+const struct zs_site *zs_profile_site_at(const struct zs_profile *profile, uint32_t function,
+                                         uint64_t address)
+{
+    const struct zs_site wanted = {.function = function, .address = address};
+    size_t low = 0, high = profile->sites.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (by_place(&profile->sites.items[middle], &wanted) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool found = low < profile->sites.count && profile->sites.items[low].function == function;
+    return found ? &profile->sites.items[low] : NULL;
+}
+
+double zs_profile_share(const struct zs_profile *profile, uint64_t count)
+{
+    return profile->total ? 100.0 * (double)count / (double)profile->total : 0;
+}

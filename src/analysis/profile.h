@@ -1,0 +1,71 @@
+/* How much each instruction and each call cost, from traces or from samples. The views that suit
+ * both kinds of evidence are written once, over this. */
+#ifndef ZS_ANALYSIS_PROFILE_H
+#define ZS_ANALYSIS_PROFILE_H
+
+#include "analysis/calltree.h"
+#include "analysis/program.h"
+
+/* One instruction. Code that was rewritten has a site for each version. */
+struct zs_site {
+    uint64_t address;
+    uint32_t module, function;
+    uint64_t count;            /* executions or samples */
+    uint64_t entries;          /* how often a block started here; 0 in a survey */
+    uint64_t taken, not_taken; /* of a conditional branch, as far as is known */
+    uint8_t length;            /* 0 if the bytes were not recorded */
+    uint8_t bytes[ZS_INSN_MAX_LENGTH];
+};
+
+struct zs_function_cost {
+    uint32_t function;
+    uint64_t own;
+    size_t first_site, site_count;
+};
+
+/* To fill one: set the first three members, push sites in any order and with repeats, add stacks to
+ * the tree if there are any, and call zs_profile_finish(). */
+struct zs_profile {
+    struct zs_program *program; /* borrowed */
+    enum zs_evidence evidence;
+    const char *unit; /* "instructions" or "samples" */
+
+    ZS_VEC(struct zs_site) sites; /* by function, then address */
+    struct zs_calltree tree;
+    bool has_tree;
+
+    ZS_VEC(struct zs_function_cost) functions; /* costliest first */
+    uint64_t total;                            /* of the sites that passed the filters */
+    bool selects_inlines; /* --function may have kept only parts of a function */
+};
+
+/* Names each site's function, applies --module and --function, merges repeats and ranks. With
+ * --callees, whoever fills the profile applies --function. */
+int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
+                      struct zs_error *error);
+/* Merges the repeats so far, to save memory. Every site must have its function. */
+void zs_profile_merge_sites(struct zs_profile *profile);
+void zs_profile_free(struct zs_profile *profile);
+
+/* The first site at or after an address of a function, or NULL. */
+const struct zs_site *zs_profile_site_at(const struct zs_profile *profile, uint32_t function,
+                                         uint64_t address);
+/* `count` as a percentage of the total. */
+double zs_profile_share(const struct zs_profile *profile, uint64_t count);
+
+/* Whether the view and format of `request` are among those that zs_profile_show() gives: functions,
+ * lines, annotate, calls, and the page and exports. */
+bool zs_profile_can_show(const struct zs_request *request);
+/* Whether they use the call tree. */
+bool zs_profile_needs_tree(const struct zs_request *request);
+/* Begins the result and fills it. */
+int zs_profile_show(const struct zs_profile *profile, struct zs_request *request,
+                    struct zs_error *error);
+/* The cost of each module, for a summary that machines read. */
+int zs_profile_show_modules(const struct zs_profile *profile, struct zs_result *result,
+                            struct zs_error *error);
+/* The table of the `rows` costliest functions, for a summary. */
+void zs_profile_show_hottest(const struct zs_profile *profile, const struct zs_request *request,
+                             size_t rows);
+
+#endif

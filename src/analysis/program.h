@@ -1,0 +1,110 @@
+/* The code behind one or more recordings: modules, functions and source text, each under one number
+ * however many processes and files it appears in. Addresses are those that objdump shows.
+ *
+ * Files are opened on first use. What is missing or has changed is noted in the request's result
+ * and never used. Running out of memory sticks, and gives ZS_UNKNOWN meanwhile. Everything returned
+ * stays valid until the program is freed. Not thread-safe. */
+#ifndef ZS_ANALYSIS_PROGRAM_H
+#define ZS_ANALYSIS_PROGRAM_H
+
+#include "code/insn.h"
+#include "code/source.h"
+#include "report/request.h"
+
+/* Module 0 and function 0, both named "[unknown]". */
+#define ZS_UNKNOWN 0
+
+struct zs_module {
+    const char *path, *name; /* `name` is the base name */
+    struct zs_build_id build_id;
+    bool is_library; /* a shared object, or not a file at all */
+    bool selected;   /* by --module; true without it */
+};
+
+/* `pattern` is as --module takes it: a base name, a path or a glob. "libc" names libc.so.6. */
+bool zs_module_matches(const char *pattern, const char *name, const char *path);
+bool zs_module_is_library(const char *name);
+
+struct zs_function {
+    const char *symbol; /* mangled; "[unknown]" for all the code of a module that has no name */
+    uint32_t module;
+    uint64_t address, size; /* the size is 0 for "[unknown]" */
+    bool named;             /* by --function; true without it */
+};
+
+struct zs_program;
+
+/* NULL when out of memory. `request` must outlive it; only its result, symfs, function, module,
+ * full_names and any_source are used, and each may be zero. */
+struct zs_program *zs_program_new(const struct zs_request *request);
+void zs_program_free(struct zs_program *program);
+int zs_program_status(const struct zs_program *program, struct zs_error *error);
+
+/* The same file gets the same number. A path that does not start with '/' has no file. `build_id`
+ * may be NULL. */
+uint32_t zs_program_add_module(struct zs_program *program, const char *path,
+                               const struct zs_build_id *build_id);
+/* For names that come from a recording, kallsyms or a perf map. They take precedence over the
+ * file's. Copies the name. Add a batch before looking up: each switch to looking up sorts them. */
+void zs_program_add_symbol(struct zs_program *program, uint32_t module,
+                           const struct zs_symbol *symbol);
+/* Declares that the module's file is not the one that was recorded. */
+void zs_program_reject_image(struct zs_program *program, uint32_t module);
+
+uint32_t zs_program_module_count(const struct zs_program *program);
+uint32_t zs_program_function_count(const struct zs_program *program);
+const struct zs_module *zs_program_module(const struct zs_program *program, uint32_t module);
+const struct zs_function *zs_program_function(const struct zs_program *program, uint32_t function);
+
+/* The module's file, or NULL. */
+struct zs_image *zs_program_image(struct zs_program *program, uint32_t module);
+uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address);
+
+/* Demangled, and folded if the result is for people and full names were not asked for. */
+const char *zs_program_name(struct zs_program *program, uint32_t function);
+/* The same for any symbol, such as that of an inlined frame. */
+const char *zs_program_spell(struct zs_program *program, const char *symbol);
+/* Demangled and never folded. */
+const char *zs_program_full_name(struct zs_program *program, uint32_t function);
+
+/* The base name of the function's module. */
+const char *zs_program_module_name(const struct zs_program *program, uint32_t function);
+
+/* Whether the function passes both --function and --module. */
+bool zs_program_selects(const struct zs_program *program, uint32_t function);
+/* Whether the code at `address` of `function` passes those filters that `request` has. With
+ * --inlines, --function also names inlined code. With --callees it is the caller's to apply. */
+bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
+                      uint32_t function, uint64_t address);
+/* Call once all that was recorded has been looked up. Fails, with near matches, if --module names
+ * no module, or if --function is unknown, only inlined or never ran. */
+int zs_program_check_module(struct zs_program *program, struct zs_error *error);
+int zs_program_check_function(struct zs_program *program, struct zs_error *error);
+/* `pattern` names an IFUNC of `module` whose implementations cannot be found: an error, or for a
+ * glob a note. */
+int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t module,
+                                  const char *pattern, struct zs_error *error);
+
+/* As zs_source_frames_at(), but equal texts have equal pointers across modules, and the last frame
+ * is always there and named as the symbol table names it. Returns at least 1. */
+size_t zs_program_frames_at(struct zs_program *program, uint32_t module, uint64_t address,
+                            struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES]);
+/* The innermost of those. */
+struct zs_source_frame zs_program_line_at(struct zs_program *program, uint32_t module,
+                                          uint64_t address);
+/* "file.c:12", or NULL if the frame has no line. */
+const char *zs_program_place(struct zs_program *program, const struct zs_source_frame *frame);
+/* Whether the module has source lines for the address. */
+bool zs_program_has_lines(struct zs_program *program, uint32_t module, uint64_t address);
+/* How many lines the file has, or 0 if it cannot be used. */
+uint32_t zs_program_source_length(struct zs_program *program, uint32_t module, const char *file);
+/* The text of a line, or NULL if the file is missing, too short or newer than the module. `file`
+ * comes from a frame. */
+const char *zs_program_source(struct zs_program *program, uint32_t module, const char *file,
+                              uint32_t line);
+
+/* The frame's line without its indentation, or empty. */
+const char *zs_program_statement(struct zs_program *program, uint32_t module,
+                                 const struct zs_source_frame *frame);
+
+#endif

@@ -1,0 +1,221 @@
+/* --function and --module: what they keep, and why they keep nothing. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "analysis/program_private.h"
+#include "code/names.h"
+
+#define NAME_THE_IMPLEMENTATION                                                                    \
+    "give --function the name of the implementation, which `--view functions` shows if it ran"
+
+enum match { MATCH_UNTRIED, MATCH_NO, MATCH_YES };
+
+bool zs_module_matches(const char *pattern, const char *name, const char *path)
+{
+    size_t length = strlen(pattern);
+    if (strncmp(pattern, name, length) == 0 &&
+        (!name[length] || strncmp(name + length, ".so", strlen(".so")) == 0))
+        return true;
+    if (!strchr(pattern, '/'))
+        return fnmatch(pattern, name, 0) == 0;
+    char *resolved = realpath(pattern, NULL);
+    bool same_file = resolved && strcmp(resolved, path) == 0;
+    free(resolved);
+    return same_file || strcmp(pattern, path) == 0 || fnmatch(pattern, path, 0) == 0;
+}
+
+bool zs_module_is_library(const char *name)
+{
+    return name[0] == '[' || fnmatch("*.so", name, 0) == 0 || fnmatch("*.so.[0-9]*", name, 0) == 0;
+}
+
+struct ifunc_search {
+    struct zs_program *program;
+    struct zs_module_state *state;
+};
+
+static void add_implementation(void *context, const struct zs_symbol *symbol)
+{
+    struct ifunc_search *search = context;
+    if (!zs_map_insert(&search->state->implementations, symbol->address))
+        search->program->out_of_memory = true;
+}
+
+static void add_ifunc(void *context, const struct zs_symbol *symbol)
+{
+    struct ifunc_search *search = context;
+    if (!zs_image_each_implementation(search->state->image, symbol, add_implementation, search))
+        search->state->has_opaque_ifunc = true;
+}
+
+bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol)
+{
+    const char *pattern = program->request->function;
+    struct zs_module_state *state = program->modules.items[module];
+    if (!pattern)
+        return true;
+    if (!state->ifuncs_sought && zs_program_image_quietly(program, module))
+        zs_image_match_ifuncs(state->image, pattern, add_ifunc,
+                              &(struct ifunc_search){program, state});
+    state->ifuncs_sought = true;
+    if (zs_map_find(&state->implementations, symbol->address))
+        return true;
+    bool matches = zs_name_matches(pattern, symbol->name);
+    state->has_opaque_ifunc |= matches && symbol->is_ifunc && !state->image;
+    return matches && !symbol->is_ifunc;
+}
+
+bool zs_program_selects(const struct zs_program *program, uint32_t function)
+{
+    const struct zs_function *found = zs_program_function(program, function);
+    return found->named && zs_program_module(program, found->module)->selected;
+}
+
+static bool names_inlined_code(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(program, module, address, frames);
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint64_t *match = zs_map_insert(&program->matches, (uintptr_t)frames[i].function);
+        if (!match) {
+            program->out_of_memory = true;
+            break;
+        }
+        if (*match == MATCH_UNTRIED)
+            *match = zs_name_matches(program->request->function, frames[i].function) ? MATCH_YES
+                                                                                     : MATCH_NO;
+        if (*match == MATCH_YES)
+            return true;
+    }
+    return false;
+}
+
+bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
+                      uint32_t function, uint64_t address)
+{
+    const struct zs_function *found = zs_program_function(program, function);
+    if (request->module && !zs_program_module(program, found->module)->selected)
+        return false;
+    return !request->function || request->callees || found->named ||
+           (request->inlines && names_inlined_code(program, found->module, address));
+}
+
+int zs_program_check_module(struct zs_program *program, struct zs_error *error)
+{
+    struct zs_near near = {.wanted = program->request->module};
+    if (!near.wanted)
+        return ZS_OK;
+    zs_vec_each (state, &program->modules) {
+        if ((*state)->module.selected)
+            return ZS_OK;
+        zs_near_offer(&near, (*state)->module.name);
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "no module in the recording is named '%s'", near.wanted);
+    if (!zs_near_advise(&near, error))
+        zs_error_advise(error, "`--view functions` shows the modules");
+    return ZS_ERR_NOT_FOUND;
+}
+
+static void note_match(void *context, const struct zs_symbol *symbol)
+{
+    (void)symbol;
+    *(bool *)context = true;
+}
+
+/* Fills `images`, programs before libraries, and says whether one of them defines the function. */
+static bool search_images(struct zs_program *program, struct zs_image **images, size_t *count)
+{
+    bool defined = false;
+    for (int libraries = 0; libraries <= 1; libraries++) {
+        for (uint32_t i = 0; i < program->modules.count; i++) {
+            if (zs_program_module(program, i)->is_library != libraries)
+                continue;
+            struct zs_image *image = zs_program_image_quietly(program, i);
+            if (!image)
+                continue;
+            images[(*count)++] = image;
+            zs_image_match(image, program->request->function, note_match, &defined);
+        }
+    }
+    return defined;
+}
+
+static int explain_unknown(struct zs_program *program, struct zs_error *error)
+{
+    const char *pattern = program->request->function;
+    struct zs_image **images = calloc(program->modules.count + 1, sizeof *images);
+    if (!images)
+        return zs_fail_memory(error);
+    size_t count = 0;
+    bool defined = search_images(program, images, &count);
+    bool is_ifunc = false;
+    for (size_t i = 0; i < count; i++)
+        zs_image_match_ifuncs(images[i], pattern, note_match, &is_ifunc);
+    if (is_ifunc) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "function '%s' is an IFUNC, and no implementation that its resolver names is "
+                     "in the recording",
+                     pattern);
+        zs_error_advise(error, NAME_THE_IMPLEMENTATION);
+    } else if (defined && program->request->inputs &&
+               program->request->inputs->kind == ZS_INPUT_SURVEY) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND,
+                     "function '%s' has no samples, though it may have run", pattern);
+        zs_error_advise(error, "sample for longer or more often, or trace it");
+    } else if (defined) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was never called in the recording",
+                     pattern);
+        zs_error_advise(error, "`--view functions` lists those that were; add --inlines to take in "
+                               "inlined copies");
+    } else {
+        zs_image_explain_no_match(images, count, pattern, error);
+        struct zs_near near = {.wanted = pattern};
+        zs_vec_each (function, &program->functions)
+            zs_name_offer(&near, (*function)->symbol);
+        if (error && strstr(error->message, "only inlined"))
+            zs_error_advise(error, "add --inlines to select its inlined copies");
+        else
+            zs_near_advise(&near, error);
+    }
+    free(images);
+    return ZS_ERR_NOT_FOUND;
+}
+
+int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t module,
+                                  const char *pattern, struct zs_error *error)
+{
+    const struct zs_module_state *state = program->modules.items[module];
+    /* A glob may match the implementations by their own names. */
+    if (strpbrk(pattern, "*?")) {
+        if (program->request->result)
+            zs_result_note(program->request->result,
+                           "'%s' matches an IFUNC of %s whose implementations cannot be found, so "
+                           "they count only if it matches them too",
+                           pattern, state->module.name);
+        return ZS_OK;
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND,
+                 "'%s' names an IFUNC of %s whose implementations cannot be found, since %s",
+                 pattern, state->module.name,
+                 state->image ? "its resolver does not name them"
+                              : "that file is missing or has changed");
+    zs_error_advise(error, NAME_THE_IMPLEMENTATION);
+    return ZS_ERR_NOT_FOUND;
+}
+
+int zs_program_check_function(struct zs_program *program, struct zs_error *error)
+{
+    if (!program->request->function)
+        return ZS_OK;
+    /* A namesake elsewhere, such as the loader's own strlen, must not stand in for it. */
+    for (uint32_t i = 0; i < program->modules.count; i++)
+        if (program->modules.items[i]->has_opaque_ifunc && zs_program_module(program, i)->selected)
+            ZS_TRY(zs_program_check_opaque_ifunc(program, i, program->request->function, error));
+    zs_vec_each (function, &program->functions)
+        if ((*function)->named)
+            return ZS_OK;
+    zs_map_each (entry, &program->matches)
+        if (entry->value == MATCH_YES)
+            return ZS_OK;
+    return explain_unknown(program, error);
+}

@@ -1,0 +1,49 @@
+/* What the files that implement report/program.h share. */
+#ifndef ZS_ANALYSIS_PROGRAM_PRIVATE_H
+#define ZS_ANALYSIS_PROGRAM_PRIVATE_H
+
+#include "analysis/program.h"
+#include "base/intern.h"
+#include "code/spans.h"
+
+struct zs_module_state {
+    struct zs_module module;
+    ZS_VEC(struct zs_symbol) symbols; /* those that were added */
+    struct zs_spans spans;
+    bool spans_indexed;
+    struct zs_map functions; /* by address */
+    uint32_t unnamed;        /* the function that stands for the rest, or ZS_UNKNOWN so far */
+
+    bool image_sought;
+    struct zs_image *image;
+    const char *problem; /* why there is no image, until that has been noted */
+
+    bool ifuncs_sought;
+    struct zs_map implementations; /* the addresses of those of the IFUNCs that --function names */
+    bool has_opaque_ifunc;         /* one of those IFUNCs has none that could be found */
+};
+
+struct zs_source_file {
+    ZS_VEC(char *) lines; /* none if the file cannot be used */
+};
+
+struct zs_program {
+    const struct zs_request *request;
+    bool out_of_memory;
+    ZS_VEC(struct zs_module_state *) modules;
+    ZS_VEC(struct zs_function *) functions;
+    struct zs_intern texts;
+    /* These are keyed by the address of an interned text. */
+    struct zs_map spellings, matches, source_files;
+    size_t image_notes, source_notes;
+};
+
+/* Never NULL unless `text` is. */
+const char *zs_program_intern(struct zs_program *program, const char *text);
+/* As zs_program_image(), without a note if there is none. */
+struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t module);
+/* Whether --function names it. The name of an IFUNC means its implementations, not its resolver. */
+bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol);
+void zs_program_free_sources(struct zs_program *program);
+
+#endif

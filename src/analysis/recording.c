@@ -1,0 +1,186 @@
+#include "analysis/recording.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "analysis/program_private.h"
+
+/* A file with no build id is the recorded one if it holds the code that ran. */
+static void check_unidentified_files(const struct zs_recording *recording)
+{
+    const struct zs_trace_info *info = recording->info;
+    for (uint32_t id = 0; id < info->insn_count; id++) {
+        if (info->modules[info->insns[id].module].module.build_id.size)
+            continue;
+        uint32_t module = zs_recording_module(recording, id);
+        struct zs_image *image = zs_program_image_quietly(recording->program, module);
+        if (!image)
+            continue;
+        size_t size, length = info->insns[id].length;
+        const uint8_t *bytes = zs_image_bytes_at(image, zs_recording_address(recording, id), &size);
+        if (!bytes || size < length || memcmp(bytes, zs_trace_insn_bytes(info, id), length) != 0)
+            zs_program_reject_image(recording->program, module);
+    }
+}
+
+static void name_functions(struct zs_recording *recording)
+{
+    for (uint32_t id = 0; id < recording->info->insn_count; id++)
+        recording->functions[id] =
+            zs_program_function_at(recording->program, zs_recording_module(recording, id),
+                                   zs_recording_address(recording, id));
+}
+
+int zs_recording_join(struct zs_recording *recording, const char *name, struct zs_reader *reader,
+                      struct zs_program *program, struct zs_error *error)
+{
+    const struct zs_trace_info *info = zs_reader_info(reader);
+    *recording = (struct zs_recording){
+        .name = name,
+        .reader = reader,
+        .info = info,
+        .program = program,
+        .modules = calloc((size_t)info->module_count + 1, sizeof *recording->modules),
+        .functions = calloc((size_t)info->insn_count + 1, sizeof *recording->functions),
+    };
+    if (!recording->modules || !recording->functions)
+        return zs_fail_memory(error);
+    for (uint32_t i = 0; i < info->module_count; i++) {
+        const struct zs_reader_module *stored = &info->modules[i];
+        recording->modules[i] =
+            zs_program_add_module(program, stored->module.path, &stored->module.build_id);
+        for (size_t j = 0; j < stored->symbol_count; j++)
+            zs_program_add_symbol(program, recording->modules[i], &stored->symbols[j]);
+    }
+    check_unidentified_files(recording);
+    name_functions(recording);
+    return zs_program_status(program, error);
+}
+
+void zs_recording_free(struct zs_recording *recording)
+{
+    free(recording->modules);
+    free(recording->functions);
+    recording->modules = recording->functions = NULL;
+}
+
+const char *zs_recording_disassemble(const struct zs_recording *recording, uint32_t id,
+                                     char text[ZS_DISASM_SIZE])
+{
+    zs_disasm(zs_trace_insn_bytes(recording->info, id), recording->info->insns[id].length,
+              zs_recording_address(recording, id), text);
+    return text;
+}
+
+int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
+                        struct zs_cursor **cursor, struct zs_error *error)
+{
+    ZS_TRY(zs_cursor_open(recording->reader, thread, cursor, error));
+    uint64_t length = recording->info->threads[thread].instructions;
+    int status = last && last < length ? zs_cursor_seek(*cursor, length - last, error) : ZS_OK;
+    if (status < 0)
+        zs_cursor_close(*cursor);
+    return status;
+}
+
+int zs_recording_exit_status(const struct zs_recording *recording)
+{
+    const struct zs_trace_info *info = recording->info;
+    return info->has_exit && WIFEXITED(info->wait_status) ? WEXITSTATUS(info->wait_status) : -1;
+}
+
+int zs_recording_fatal_signal(const struct zs_recording *recording)
+{
+    const struct zs_trace_info *info = recording->info;
+    if (info->has_exit)
+        return WIFSIGNALED(info->wait_status) ? WTERMSIG(info->wait_status) : 0;
+    return info->crash_count ? info->crashes[info->crash_count - 1].signal : 0;
+}
+
+static void report_reasons(const struct zs_recording *recording, const struct zs_request *request,
+                           bool name_file)
+{
+    const struct zs_trace_info *info = recording->info;
+    for (size_t i = 0; request->result && i < info->reason_count; i++)
+        zs_result_incomplete(request->result, "%s: %s%s%s", info->reasons[i].name,
+                             name_file ? recording->name : "", name_file ? ": " : "",
+                             info->reasons[i].text);
+}
+
+static bool has_module(const struct zs_recording *recording, uint32_t module)
+{
+    for (uint32_t i = 0; i < recording->info->module_count; i++)
+        if (recording->modules[i] == module)
+            return true;
+    return false;
+}
+
+/* Counts by address mean nothing across two builds. */
+static int check_same_builds(const struct zs_recording *earlier, const struct zs_recording *later,
+                             struct zs_error *error)
+{
+    for (uint32_t i = 0; i < later->info->module_count; i++) {
+        const struct zs_module *ours = zs_program_module(later->program, later->modules[i]);
+        if (ours->path[0] != '/' || !ours->selected || has_module(earlier, later->modules[i]))
+            continue;
+        for (uint32_t j = 0; j < earlier->info->module_count; j++) {
+            const struct zs_module *theirs = zs_program_module(later->program, earlier->modules[j]);
+            if (theirs->name != ours->name || !theirs->selected ||
+                zs_build_id_equal(&theirs->build_id, &ours->build_id))
+                continue;
+            zs_error_set(
+                error, ZS_ERR_FORMAT,
+                "cannot merge or match %s and %s: they ran different builds of %s (the build ids "
+                "differ)",
+                earlier->name, later->name, ours->name);
+            zs_error_advise(error, "record both with one build, or choose another --module");
+            return ZS_ERR_FORMAT;
+        }
+    }
+    return ZS_OK;
+}
+
+static int open_one(struct zs_traces *traces, const struct zs_request *request,
+                    const struct zs_input *input, struct zs_error *error)
+{
+    struct zs_reader *reader;
+    ZS_TRY(zs_reader_open_fd(input->fd, input->name, &reader, error));
+    struct zs_recording *recording = &traces->all[traces->count++];
+    ZS_TRY(zs_recording_join(recording, input->name, reader, traces->program, error));
+    const struct zs_trace_info *info = recording->info;
+    if (request->thread != ZS_ALL_THREADS && request->thread >= info->thread_count) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "%s has no thread %" PRIu32, input->name,
+                     request->thread);
+        zs_error_advise(error, "it has %" PRIu32 ", counted from 0", info->thread_count);
+        return ZS_ERR_NOT_FOUND;
+    }
+    for (const struct zs_recording *earlier = traces->all; earlier < recording; earlier++)
+        ZS_TRY(check_same_builds(earlier, recording, error));
+    traces->truncated |= info->truncated;
+    report_reasons(recording, request, request->names_inputs || request->input_count > 1);
+    return ZS_OK;
+}
+
+int zs_traces_open(struct zs_traces *traces, const struct zs_request *request,
+                   struct zs_error *error)
+{
+    *traces = (struct zs_traces){.program = zs_program_new(request),
+                                 .all = calloc(request->input_count, sizeof *traces->all)};
+    if (!traces->program || !traces->all)
+        return zs_fail_memory(error);
+    for (size_t i = 0; i < request->input_count; i++)
+        ZS_TRY(open_one(traces, request, &request->inputs[i], error));
+    return zs_program_check_module(traces->program, error);
+}
+
+void zs_traces_close(struct zs_traces *traces)
+{
+    for (size_t i = 0; i < traces->count; i++) {
+        zs_recording_free(&traces->all[i]);
+        zs_reader_close(traces->all[i].reader);
+    }
+    free(traces->all);
+    zs_program_free(traces->program);
+    *traces = (struct zs_traces){0};
+}

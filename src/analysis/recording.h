@@ -1,0 +1,67 @@
+/* An open trace, joined to the program that names its code. */
+#ifndef ZS_ANALYSIS_RECORDING_H
+#define ZS_ANALYSIS_RECORDING_H
+
+#include "analysis/program.h"
+#include "code/disasm.h"
+#include "trace/replay.h"
+
+struct zs_recording {
+    const char *name;
+    struct zs_reader *reader;
+    const struct zs_trace_info *info;
+    struct zs_program *program; /* borrowed */
+    uint32_t *modules;          /* the program's number for each module of the trace */
+    uint32_t *functions;        /* by instruction id */
+};
+
+/* Joins a reader, which stays the caller's. */
+int zs_recording_join(struct zs_recording *recording, const char *name, struct zs_reader *reader,
+                      struct zs_program *program, struct zs_error *error);
+void zs_recording_free(struct zs_recording *recording);
+
+static inline uint32_t zs_recording_module(const struct zs_recording *recording, uint32_t id)
+{
+    return recording->modules[recording->info->insns[id].module];
+}
+
+/* As objdump shows it. */
+static inline uint64_t zs_recording_address(const struct zs_recording *recording, uint32_t id)
+{
+    const struct zs_trace_insn *insn = &recording->info->insns[id];
+    return insn->address - recording->info->modules[insn->module].module.bias;
+}
+
+/* Returns `text`. */
+const char *zs_recording_disassemble(const struct zs_recording *recording, uint32_t id,
+                                     char text[ZS_DISASM_SIZE]);
+
+/* Opens a cursor at the start of the thread's last `last` instructions, or of all if that is 0. */
+int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
+                        struct zs_cursor **cursor, struct zs_error *error);
+
+/* The status with which the traced program exited, or -1. */
+int zs_recording_exit_status(const struct zs_recording *recording);
+/* The signal that killed the traced program, or 0. */
+int zs_recording_fatal_signal(const struct zs_recording *recording);
+
+static inline bool zs_request_has_thread(const struct zs_request *request, uint32_t thread)
+{
+    return request->thread == ZS_ALL_THREADS || request->thread == thread;
+}
+
+/* The traces of one request, over one program. */
+struct zs_traces {
+    struct zs_program *program;
+    struct zs_recording *all;
+    size_t count;
+    bool truncated;
+};
+
+/* Marks the result incomplete where a trace is, checks --thread and --module, and refuses traces of
+ * different builds of one file. Close them even if this fails. */
+int zs_traces_open(struct zs_traces *traces, const struct zs_request *request,
+                   struct zs_error *error);
+void zs_traces_close(struct zs_traces *traces);
+
+#endif

@@ -1,0 +1,52 @@
+/* Follows the call stack of one thread of a trace.
+ *
+ * A trace has no stack pointer, so frames are matched by return address. Code that loads rsp and
+ * then jumps into the middle of a function on the stack, as longjmp and exceptions do, unwinds to
+ * it. A tail call gets a frame above its caller's. PLT stubs, retpolines and the lazy binder get
+ * none, nor does a function's cold part. */
+#ifndef ZS_ANALYSIS_STACKS_H
+#define ZS_ANALYSIS_STACKS_H
+
+#include "analysis/calltree.h"
+#include "analysis/recording.h"
+
+#define ZS_NO_INSN UINT32_MAX
+
+struct zs_frame {
+    uint32_t function;
+    uint32_t site;    /* the id of the instruction that led here, or ZS_NO_INSN */
+    uint64_t entered; /* the position in the thread */
+    uint8_t kind;     /* enum zs_call_kind */
+    uint8_t signal;   /* with ZS_CALL_SIGNAL */
+    uint32_t tag;     /* the visitor's own */
+};
+
+enum zs_leaving {
+    ZS_LEAVE_RETURNED,
+    ZS_LEAVE_UNWOUND,    /* by longjmp, an exception or a switch of stacks */
+    ZS_LEAVE_UNFINISHED, /* the thread, its program or the trace ended */
+};
+
+/* Any of the functions may be NULL. `enter` and `run` return ZS_OK to go on; anything else ends the
+ * walk and is returned from it. Every frame that is entered is left, unless the walk ends early. */
+struct zs_stack_visitor {
+    int (*enter)(void *context, struct zs_frame *frame);
+    void (*leave)(void *context, const struct zs_frame *frame, uint64_t position,
+                  enum zs_leaving how);
+    /* Instructions that ran with the stack unchanged, or a marker. */
+    int (*run)(void *context, const struct zs_run *run, const struct zs_cursor *cursor);
+    void *context;
+    struct zs_progress progress;
+};
+
+struct zs_stacks;
+
+/* Prepares for walks over any of the recording's threads. NULL when out of memory. */
+struct zs_stacks *zs_stacks_new(const struct zs_recording *recording);
+void zs_stacks_free(struct zs_stacks *stacks);
+
+/* Walks the thread's last `last` instructions, or all if that is 0. */
+int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
+                   const struct zs_stack_visitor *visitor, struct zs_error *error);
+
+#endif

@@ -1,0 +1,330 @@
+#include "analysis/surveyed.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/util.h"
+
+/* How far the shares by samples may differ from those by period before a report says so. */
+#define UNEVEN_PERIODS 0.05
+
+int zs_surveyed_blame(const struct zs_input *input, int status, struct zs_error *error)
+{
+    if (status >= 0 || !error)
+        return status;
+    struct zs_error cause = *error;
+    zs_error_set(error, status, "%s: %s", input->name, cause.message);
+    zs_error_advise(error, "%s", cause.remedy);
+    return status;
+}
+
+/* How many frames, from the innermost, are inside the outermost call of --function. */
+static size_t depth_in_function(const struct zs_surveyed *surveyed,
+                                const struct zs_observation *seen)
+{
+    struct zs_request own_code = *surveyed->request;
+    own_code.callees = false;
+    own_code.module = NULL;
+    size_t depth = seen->frame_count;
+    for (; depth; depth--) {
+        const struct zs_binding *at = zs_surveyed_at(surveyed, seen->frames[depth - 1]);
+        if (zs_program_keeps(surveyed->profile->program, &own_code, at->function, at->address))
+            break;
+    }
+    return depth;
+}
+
+static int observe(void *context, const struct zs_observation *seen, struct zs_error *error)
+{
+    struct zs_surveyed *surveyed = context;
+    const struct zs_request *request = surveyed->request;
+    for (size_t i = 0; i < seen->frame_count; i++)
+        ZS_TRY(zs_binder_bind(&surveyed->binder, seen->frames[i], error));
+    size_t depth = request->function && request->callees ? depth_in_function(surveyed, seen)
+                                                         : seen->frame_count;
+    /* Pages and data sources are not kept by instruction, so they must be filtered now. */
+    if (!depth || (request->view == ZS_VIEW_MEMORY &&
+                   !zs_surveyed_keeps(surveyed, zs_surveyed_at(surveyed, seen->frames[0]))))
+        return 0;
+    if (!surveyed->profile->has_tree)
+        return 1;
+    if (!zs_vec_reserve(&surveyed->stack, depth))
+        return zs_fail_memory(error);
+    for (size_t i = 0; i < depth; i++)
+        surveyed->stack.items[i] = zs_surveyed_at(surveyed, seen->frames[depth - 1 - i])->function;
+    uint64_t weight = request->by_period ? seen->sample->period : 1;
+    return zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items, depth, weight)
+               ? 1
+               : zs_fail_memory(error);
+}
+
+static void append(char *text, size_t size, const char *word)
+{
+    size_t length = strlen(text);
+    snprintf(text + length, size - length, "%s%s", length ? ", " : "", word);
+}
+
+/* Of the file that has just been read. */
+static struct zs_survey_facts gather_facts(const struct zs_aggregator *aggregator,
+                                           const struct zs_perf_file *file)
+{
+    struct zs_survey_facts facts = {.truncated = file->cut[0]};
+    for (size_t i = aggregator->first_event; i < aggregator->events.count; i++) {
+        const struct zs_aggregator_event *event = &aggregator->events.items[i];
+        char rate[48];
+        if (!event->selected || !event->samples)
+            continue;
+        snprintf(rate, sizeof rate, event->attr.freq ? "%llu Hz" : "period %llu",
+                 event->attr.sample_period);
+        append(facts.events, sizeof facts.events, event->name);
+        append(facts.rates, sizeof facts.rates, rate);
+    }
+    const char *cpu = file->meta.texts[ZS_META_CPU_NAME];
+    snprintf(facts.cpu, sizeof facts.cpu, "%s", cpu ? cpu : "");
+    return facts;
+}
+
+static int merge_facts(struct zs_surveyed *surveyed, const struct zs_input *input,
+                       const struct zs_survey_facts *facts, struct zs_error *error)
+{
+    const struct zs_request *request = surveyed->request;
+    struct zs_survey_facts *merged = &surveyed->facts;
+    bool truncated = merged->truncated || facts->truncated;
+    if (!merged->events[0])
+        *merged = *facts;
+    merged->truncated = truncated;
+    if (!facts->events[0])
+        return ZS_OK;
+    if (strcmp(merged->events, facts->events) != 0)
+        return zs_fail(error, ZS_ERR_FORMAT, "cannot merge its samples of %s with samples of %s",
+                       facts->events, merged->events);
+    if (strcmp(merged->rates, facts->rates) != 0 && !request->by_period)
+        zs_result_note(request->result,
+                       "%s was sampled at another rate (%s, not %s), so its samples weigh "
+                       "differently; --by-period evens that out",
+                       input->name, facts->rates, merged->rates);
+    return ZS_OK;
+}
+
+static int read_file(struct zs_surveyed *surveyed, const struct zs_input *input,
+                     struct zs_perf_file *file, struct zs_error *error)
+{
+    struct zs_result *result = surveyed->request->result;
+    ZS_TRY(zs_perf_file_open(file, input->fd, error));
+    zs_namer_anticipate(&surveyed->binder.namer, &file->meta);
+    ZS_TRY(zs_aggregator_read(&surveyed->aggregator, file, error));
+    surveyed->file_bytes += file->size;
+    if (file->cut[0] && !surveyed->aggregator.samples)
+        return zs_fail(error, ZS_ERR_FORMAT, "%s, and has no samples before that", file->cut);
+    if (file->cut[0])
+        zs_result_incomplete(result, "%s: %s", input->name, file->cut);
+    if (file->late)
+        zs_result_note(result,
+                       "%s: %s records are more than %d MiB out of order, so some samples may be "
+                       "in the wrong module",
+                       input->name, zs_spell(zs_count(file->late)), ZS_ORDER_MAX_BYTES >> 21);
+    struct zs_survey_facts facts = gather_facts(&surveyed->aggregator, file);
+    return merge_facts(surveyed, input, &facts, error);
+}
+
+static int read_files(struct zs_surveyed *surveyed, struct zs_error *error)
+{
+    const struct zs_request *request = surveyed->request;
+    for (size_t i = 0; i < request->input_count; i++) {
+        struct zs_perf_file file;
+        int status = read_file(surveyed, &request->inputs[i], &file, error);
+        if (i == 0)
+            surveyed->machine = file.meta;
+        else
+            zs_perf_file_close(&file);
+        ZS_TRY(zs_surveyed_blame(&request->inputs[i], status, error));
+    }
+    return zs_surveyed_blame(request->inputs,
+                             zs_aggregator_check_not_empty(&surveyed->aggregator, error), error);
+}
+
+void zs_survey_note_losses(const struct zs_survey_totals *totals, struct zs_result *result)
+{
+    if (totals->lost)
+        zs_result_note(result,
+                       "the kernel lost %s records, beside %s samples kept; sample less often, or "
+                       "with a larger --data-size",
+                       zs_spell(zs_count(totals->lost)), zs_spell(zs_count(totals->samples)));
+    if (totals->gaps)
+        zs_result_note(result, "an unknown number of records may be lost: a ring was full, or the "
+                               "kernel stopped sampling");
+    if (totals->throttles)
+        zs_result_note(result,
+                       "the kernel throttled sampling %s times, and what ran meanwhile is missing; "
+                       "sample less often",
+                       zs_spell(zs_count(totals->throttles)));
+}
+
+void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs_result *result)
+{
+    zs_vec_each (event, &aggregator->events) {
+        char skew[ZS_SKEW_TEXT_SIZE];
+        if (!event->discarding_term)
+            continue;
+        zs_aggregator_describe_skew(event->name, event->discarding_term, &event->attr, skew);
+        zs_result_note(result, "%s", skew);
+    }
+    zs_survey_note_losses(&(struct zs_survey_totals){.samples = aggregator->samples,
+                                                     .lost = aggregator->lost,
+                                                     .gaps = aggregator->gaps,
+                                                     .throttles = aggregator->throttles},
+                          result);
+    if (aggregator->strays)
+        zs_result_incomplete(result,
+                             "%s samples are of no event that the file describes, and are left out",
+                             zs_spell(zs_count(aggregator->strays)));
+    if (aggregator->has_hardware_trace)
+        zs_result_note(
+            result, "the file also holds a hardware trace, such as Intel PT, which is not decoded");
+    if (aggregator->undecoded)
+        zs_result_note(result, "%s IBS samples have registers that are cut short or not valid",
+                       zs_spell(zs_count(aggregator->undecoded)));
+    if (aggregator->histogram.unlisted)
+        zs_result_incomplete(result, "edges, pages and cache lines are listed only up to %d each",
+                             ZS_HISTOGRAM_MAX_ROWS);
+}
+
+static int note_events(const struct zs_surveyed *surveyed, struct zs_error *error)
+{
+    const struct zs_request *request = surveyed->request;
+    const char *first = NULL;
+    zs_vec_each (event, &surveyed->aggregator.events) {
+        if (!event->selected || !event->samples)
+            continue;
+        if (event->discarding_term && request->by_period)
+            return zs_fail(error, ZS_ERR_ARGUMENT,
+                           "--by-period cannot be used: %s skews the periods of %s",
+                           event->discarding_term, event->name);
+        if (event->ibs.guessed)
+            zs_result_note(request->result, "the file names no PMUs or CPU, so IBS samples were "
+                                            "told by their shape, and no errata apply");
+        if (event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
+            surveyed->aggregator.options.parts & ZS_AGGREGATOR_STACKS)
+            zs_result_note(request->result, "the stack dumps of --call-graph dwarf are not "
+                                            "unwound, so user code has no callers");
+        if (first && strcmp(first, event->name) != 0)
+            zs_result_note(
+                request->result,
+                "the samples of several events are added up (%s); --event NAME shows one",
+                surveyed->facts.events);
+        first = first ? first : event->name;
+    }
+    return ZS_OK;
+}
+
+/* With a frequency, the kernel starts at a period of 1, so the first code gets too many samples. */
+static void note_uneven_periods(const struct zs_surveyed *surveyed)
+{
+    const struct zs_histogram *histogram = &surveyed->aggregator.histogram;
+    double period = 0, distance = 0;
+    zs_vec_each (event, &surveyed->aggregator.events)
+        if (event->discarding_term)
+            return;
+    zs_vec_each (hit, &histogram->hits)
+        period += (double)hit->period;
+    zs_vec_each (hit, &histogram->hits)
+        distance += fabs((double)hit->period / period -
+                         (double)hit->samples / (double)surveyed->aggregator.counted) /
+                    2;
+    if (distance > UNEVEN_PERIODS && !surveyed->request->by_period)
+        zs_result_note(surveyed->request->result,
+                       "the samples' periods vary; --by-period weighs each by its period, as "
+                       "perf's Overhead column does");
+}
+
+static bool is_conditional(struct zs_program *program, const struct zs_binding *at)
+{
+    struct zs_image *image = zs_program_image(program, at->module);
+    size_t size;
+    struct zs_insn insn;
+    const uint8_t *bytes = image ? zs_image_bytes_at(image, at->address, &size) : NULL;
+    return bytes && zs_insn_decode(bytes, size, at->address, &insn) == ZS_DECODE_OK &&
+           insn.flow == ZS_FLOW_CONDITIONAL;
+}
+
+static bool add_branch_sites(struct zs_surveyed *surveyed)
+{
+    struct zs_profile *profile = surveyed->profile;
+    struct zs_branch_costs branches = {0};
+    struct zs_map sampled = {0};
+    bool fits = zs_surveyed_list_branches(surveyed, &branches);
+    zs_vec_each (site, &profile->sites)
+        fits = fits && zs_map_insert(&sampled, site->function);
+    zs_vec_each (branch, &branches.all) {
+        struct zs_site site = {branch->at.address, branch->at.module, branch->at.function,
+                               .taken = branch->taken, .not_taken = branch->not_taken};
+        if (fits && zs_map_find(&sampled, site.function) &&
+            (branch->not_taken || is_conditional(profile->program, &branch->at)))
+            fits = zs_vec_push(&profile->sites, site);
+    }
+    zs_map_free(&sampled);
+    zs_vec_free(&branches.all);
+    return fits;
+}
+
+static bool add_sites(struct zs_surveyed *surveyed)
+{
+    const struct zs_histogram *histogram = &surveyed->aggregator.histogram;
+    for (uint32_t i = 0; i < histogram->hits.count; i++) {
+        const struct zs_hit *hit = &histogram->hits.items[i];
+        const struct zs_binding *at = zs_surveyed_at(surveyed, i);
+        if (!hit->samples || !zs_surveyed_keeps(surveyed, at))
+            continue;
+        surveyed->samples += hit->samples;
+        struct zs_site site = {at->address, at->module, at->function,
+                               .count = surveyed->request->by_period ? hit->period : hit->samples};
+        if (site.count && !zs_vec_push(&surveyed->profile->sites, site))
+            return false;
+    }
+    return !histogram->branches.count || add_branch_sites(surveyed);
+}
+
+int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_request *request, unsigned parts,
+                     struct zs_profile *profile, struct zs_error *error)
+{
+    bool by_stack = request->function && request->callees;
+    bool filters_early = request->view == ZS_VIEW_MEMORY && (request->function || request->module);
+    profile->evidence = ZS_EVIDENCE_SAMPLED;
+    profile->unit = request->by_period ? "period" : "samples";
+    profile->has_tree = parts & ZS_AGGREGATOR_STACKS;
+    *surveyed = (struct zs_surveyed){
+        .request = request,
+        .profile = profile,
+        .aggregator.options = {.parts = parts | (by_stack ? ZS_AGGREGATOR_STACKS : 0),
+                               .thread = request->thread,
+                               .event = request->event,
+                               .observe =
+                                   profile->has_tree || by_stack || filters_early ? observe : NULL,
+                               .context = surveyed},
+        .binder = {profile->program,
+                   &surveyed->aggregator.places,
+                   request->result,
+                   {.symfs = request->symfs}},
+    };
+    if (request->last)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--last needs a trace: a survey does not know what ran last");
+    ZS_TRY(read_files(surveyed, error));
+    ZS_TRY(note_events(surveyed, error));
+    zs_aggregator_note_doubts(&surveyed->aggregator, request->result);
+    note_uneven_periods(surveyed);
+    if (surveyed->aggregator.options.parts & ZS_AGGREGATOR_STACKS && surveyed->aggregator.counted &&
+        !surveyed->aggregator.with_chain)
+        zs_result_note(request->result, "the samples have no call chains, so each function stands "
+                                        "alone; sample with -g to record them");
+    ZS_TRY(zs_binder_bind_all(&surveyed->binder, error));
+    return add_sites(surveyed) ? ZS_OK : zs_fail_memory(error);
+}
+
+void zs_surveyed_close(struct zs_surveyed *surveyed)
+{
+    zs_binder_free(&surveyed->binder);
+    zs_aggregator_free(&surveyed->aggregator);
+    zs_meta_free(&surveyed->machine);
+    zs_vec_free(&surveyed->stack);
+}

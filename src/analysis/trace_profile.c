@@ -1,0 +1,215 @@
+/* From a tally of records to instructions, blocks, branch directions and edges. */
+#include "analysis/trace_profile.h"
+
+#include <string.h>
+
+#include "base/merge.h"
+#include "base/util.h"
+
+struct flow_counts {
+    uint64_t entries, taken, not_taken;
+};
+
+struct counter {
+    const struct zs_recording *recording;
+    const struct zs_request *request;
+    struct flow_counts *flows; /* by id */
+    struct zs_edges *edges;
+    bool out_of_memory;
+};
+
+static bool falls_through(const struct zs_trace_info *info, uint32_t from, uint32_t to)
+{
+    return info->insns[from].address + info->insns[from].length == info->insns[to].address;
+}
+
+static bool keeps(const struct counter *counter, uint32_t id)
+{
+    const struct zs_recording *recording = counter->recording;
+    return zs_program_keeps(recording->program, counter->request, recording->functions[id],
+                            zs_recording_address(recording, id));
+}
+
+static void count_branch(struct counter *counter, uint32_t from, uint32_t to, uint64_t count)
+{
+    const struct zs_recording *recording = counter->recording;
+    if (recording->info->insns[from].flow == ZS_FLOW_CONDITIONAL) {
+        if (falls_through(recording->info, from, to)) {
+            counter->flows[from].not_taken += count;
+            return;
+        }
+        counter->flows[from].taken += count;
+    }
+    if (!counter->edges || (!keeps(counter, from) && !keeps(counter, to)))
+        return;
+    struct zs_edge edge = {zs_recording_address(recording, from),
+                           zs_recording_address(recording, to), count, recording->functions[from],
+                           recording->functions[to]};
+    counter->out_of_memory |= !zs_vec_push(&counter->edges->all, edge);
+}
+
+static void count_transfer(struct counter *counter, uint32_t from, uint32_t to, uint64_t count)
+{
+    const struct zs_trace_info *info = counter->recording->info;
+    bool is_insn = !(from & ZS_MARKER_BIT);
+    bool branches = is_insn && zs_flow_is_branch(info->insns[from].flow);
+    if (branches || !is_insn || !falls_through(info, from, to))
+        counter->flows[to].entries += count;
+    if (branches)
+        count_branch(counter, from, to, count);
+}
+
+/* A signal that comes just after a branch hides where the branch went until its handler returns. */
+struct stitcher {
+    struct counter *counter;
+    uint32_t thread, previous, resumed;
+    ZS_VEC(uint32_t) interrupted;
+};
+
+static int stitch(void *context, uint32_t thread, const struct zs_run *run,
+                  const struct zs_cursor *cursor)
+{
+    (void)cursor;
+    struct stitcher *stitcher = context;
+    const struct zs_trace_info *info = stitcher->counter->recording->info;
+    if (thread != stitcher->thread) {
+        stitcher->thread = thread;
+        stitcher->previous = stitcher->resumed = ZS_WORD_NONE;
+        stitcher->interrupted.count = 0;
+    }
+    uint32_t resumed = stitcher->resumed;
+    stitcher->resumed = ZS_WORD_NONE;
+    if (run->count) {
+        if (resumed != ZS_WORD_NONE && zs_flow_is_branch(info->insns[resumed].flow))
+            count_branch(stitcher->counter, resumed, run->first, 1);
+        stitcher->previous = run->first + run->count - 1;
+        return ZS_OK;
+    }
+    if (run->marker == ZS_MARKER_SIGNAL)
+        stitcher->counter->out_of_memory |=
+            !zs_vec_push(&stitcher->interrupted, stitcher->previous);
+    else if (run->marker == ZS_MARKER_SIGRETURN && stitcher->interrupted.count)
+        stitcher->resumed = stitcher->interrupted.items[--stitcher->interrupted.count];
+    stitcher->previous = stitcher->resumed;
+    return ZS_OK;
+}
+
+static bool hides_branch(const struct zs_trace_info *info, const struct zs_pair *pair)
+{
+    return (pair->first & ~(uint32_t)UINT8_MAX) == zs_marker_word(ZS_MARKER_SIGNAL, 0) &&
+           !(pair->previous & ZS_MARKER_BIT) && zs_flow_is_branch(info->insns[pair->previous].flow);
+}
+
+static bool shows_branches(const struct zs_request *request)
+{
+    return request->view == ZS_VIEW_EDGES || request->view == ZS_VIEW_COVERAGE ||
+           request->view == ZS_VIEW_ANNOTATE;
+}
+
+static int count_flows(struct counter *counter, const struct zs_tally *tally,
+                       struct zs_error *error)
+{
+    const struct zs_trace_info *info = counter->recording->info;
+    for (uint32_t id = 0; id < info->insn_count; id++)
+        if (tally->counts[id] > tally->stops[id])
+            count_transfer(counter, id, id + 1, tally->counts[id] - tally->stops[id]);
+    bool hidden = false;
+    for (const struct zs_pair *pair = tally->pairs; pair != tally->pairs + tally->pair_count;
+         pair++) {
+        if (pair->first & ZS_MARKER_BIT)
+            hidden |= hides_branch(info, pair);
+        else
+            count_transfer(counter, pair->previous, pair->first, pair->count);
+    }
+    if (!hidden || !shows_branches(counter->request))
+        return ZS_OK;
+    struct stitcher stitcher = {.counter = counter, .thread = ZS_ALL_THREADS};
+    int status =
+        zs_recording_each_run(counter->recording, counter->request, stitch, &stitcher, error);
+    zs_vec_free(&stitcher.interrupted);
+    return status;
+}
+
+static void add_sites(struct counter *counter, const struct zs_tally *tally,
+                      struct zs_profile *profile)
+{
+    const struct zs_recording *recording = counter->recording;
+    for (uint32_t id = 0; id < recording->info->insn_count && !counter->out_of_memory; id++) {
+        if (!tally->counts[id])
+            continue;
+        struct zs_site site = {
+            .address = zs_recording_address(recording, id),
+            .module = zs_recording_module(recording, id),
+            .function = recording->functions[id],
+            .count = tally->counts[id],
+            .entries = counter->flows[id].entries,
+            .taken = counter->flows[id].taken,
+            .not_taken = counter->flows[id].not_taken,
+            .length = recording->info->insns[id].length,
+        };
+        memcpy(site.bytes, zs_trace_insn_bytes(recording->info, id), site.length);
+        counter->out_of_memory = !zs_vec_push(&profile->sites, site);
+    }
+}
+
+static int count_recording(const struct zs_recording *recording, const struct zs_request *request,
+                           struct zs_profile *profile, struct zs_edges *edges,
+                           struct zs_error *error)
+{
+    struct zs_tally_options options = {request->thread, request->last, request->progress};
+    struct zs_tally tally = {0};
+    ZS_TRY(request->function && request->callees
+               ? zs_recording_tally_callees(recording, request, &tally, error)
+               : zs_tally_count(recording->reader, &options, &tally, error));
+    struct counter counter = {.recording = recording, .request = request, .edges = edges};
+    counter.flows = calloc((size_t)recording->info->insn_count + 1, sizeof *counter.flows);
+    int status = counter.flows ? count_flows(&counter, &tally, error) : zs_fail_memory(error);
+    if (status == ZS_OK)
+        add_sites(&counter, &tally, profile);
+    free(counter.flows);
+    zs_tally_free(&tally);
+    return counter.out_of_memory ? zs_fail_memory(error) : status;
+}
+
+static int by_ends(const void *left, const void *right)
+{
+    const struct zs_edge *a = left, *b = right;
+    if (a->from_function != b->from_function)
+        return ZS_COMPARE(a->from_function, b->from_function);
+    if (a->from != b->from)
+        return ZS_COMPARE(a->from, b->from);
+    return a->to != b->to ? ZS_COMPARE(a->to, b->to) : ZS_COMPARE(a->to_function, b->to_function);
+}
+
+static void add_edge(void *kept, const void *other)
+{
+    struct zs_edge *sum = kept;
+    const struct zs_edge *more = other;
+    sum->count += more->count;
+}
+
+int zs_traces_profile(const struct zs_traces *traces, const struct zs_request *request,
+                      struct zs_profile *profile, struct zs_edges *edges, struct zs_error *error)
+{
+    *profile = (struct zs_profile){
+        .program = traces->program,
+        .evidence = ZS_EVIDENCE_EXACT,
+        .unit = "instructions",
+        .has_tree = zs_profile_needs_tree(request),
+        .tree.by_site =
+            zs_request_is(request, ZS_FORMAT_CALLGRIND) ||
+            (request->view == ZS_VIEW_CALLS && !zs_request_is(request, ZS_FORMAT_FOLDED)),
+    };
+    for (size_t i = 0, merged = 0; i < traces->count; i++) {
+        if (profile->sites.count > 2 * merged) {
+            zs_profile_merge_sites(profile);
+            merged = profile->sites.count;
+        }
+        ZS_TRY(count_recording(&traces->all[i], request, profile, edges, error));
+        if (profile->has_tree)
+            ZS_TRY(zs_recording_grow_tree(&traces->all[i], request, &profile->tree, error));
+    }
+    if (edges)
+        zs_vec_merge(&edges->all, by_ends, add_edge);
+    return zs_profile_finish(profile, request, error);
+}

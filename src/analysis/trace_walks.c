@@ -1,0 +1,239 @@
+/* The counts that need each run in order, and the call stack. */
+#include "analysis/stacks.h"
+#include "analysis/trace_profile.h"
+
+static bool is_named(const struct zs_recording *recording, const struct zs_frame *frame)
+{
+    return zs_program_function(recording->program, frame->function)->named;
+}
+
+/* Keeps `thread` at the one being walked. */
+static int walk_threads(const struct zs_recording *recording, const struct zs_request *request,
+                        const struct zs_stack_visitor *visitor, uint32_t *thread,
+                        struct zs_error *error)
+{
+    struct zs_stacks *stacks = zs_stacks_new(recording);
+    int status = stacks ? ZS_OK : zs_fail_memory(error);
+    for (*thread = 0; status == ZS_OK && *thread < recording->info->thread_count; ++*thread)
+        if (zs_request_has_thread(request, *thread))
+            status = zs_stacks_walk(stacks, *thread, request->last, visitor, error);
+    zs_stacks_free(stacks);
+    return status;
+}
+
+struct run_filter {
+    const struct zs_recording *recording;
+    uint32_t thread;
+    uint64_t named_frames, outermost_calls;
+    int (*visit)(void *context, uint32_t thread, const struct zs_run *run,
+                 const struct zs_cursor *cursor);
+    void *context;
+};
+
+static int filter_enter(void *context, struct zs_frame *frame)
+{
+    struct run_filter *filter = context;
+    if (is_named(filter->recording, frame) && !filter->named_frames++)
+        filter->outermost_calls++;
+    return ZS_OK;
+}
+
+static void filter_leave(void *context, const struct zs_frame *frame, uint64_t position,
+                         enum zs_leaving how)
+{
+    (void)position, (void)how;
+    struct run_filter *filter = context;
+    filter->named_frames -= is_named(filter->recording, frame);
+}
+
+static int filter_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
+{
+    struct run_filter *filter = context;
+    return filter->named_frames ? filter->visit(filter->context, filter->thread, run, cursor)
+                                : ZS_OK;
+}
+
+static int visit_every_run(const struct run_filter *filter, uint64_t last, struct zs_error *error)
+{
+    struct zs_cursor *cursor;
+    ZS_TRY(zs_recording_cursor(filter->recording, filter->thread, last, &cursor, error));
+    struct zs_run run;
+    int status;
+    while ((status = zs_cursor_next(cursor, &run, error)) > 0 &&
+           (status = filter->visit(filter->context, filter->thread, &run, cursor)) == ZS_OK)
+        continue;
+    zs_cursor_close(cursor);
+    return status;
+}
+
+int zs_recording_each_run(const struct zs_recording *recording, const struct zs_request *request,
+                          int (*visit)(void *context, uint32_t thread, const struct zs_run *run,
+                                       const struct zs_cursor *cursor),
+                          void *context, struct zs_error *error)
+{
+    struct run_filter filter = {.recording = recording, .visit = visit, .context = context};
+    const struct zs_stack_visitor visitor = {filter_enter, filter_leave, filter_run, &filter,
+                                             request->progress};
+    int status = ZS_OK;
+    if (request->function && request->callees)
+        status = walk_threads(recording, request, &visitor, &filter.thread, error);
+    else
+        for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
+            if (zs_request_has_thread(request, filter.thread))
+                status = visit_every_run(&filter, request->last, error);
+    return status < 0 ? status : ZS_OK;
+}
+
+int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_request *request,
+                             uint64_t *calls, struct zs_error *error)
+{
+    struct run_filter filter = {.recording = recording};
+    const struct zs_stack_visitor visitor = {filter_enter, filter_leave, NULL, &filter,
+                                             request->progress};
+    ZS_TRY(walk_threads(recording, request, &visitor, &filter.thread, error));
+    *calls += filter.outermost_calls;
+    return ZS_OK;
+}
+
+struct tallier {
+    struct zs_tally *tally;
+    struct zs_map pairs; /* the previous word in the high half, the next in the low */
+    uint32_t thread, previous;
+    uint64_t position;
+    struct zs_error *error;
+};
+
+static int tally_run(void *context, uint32_t thread, const struct zs_run *run,
+                     const struct zs_cursor *cursor)
+{
+    (void)cursor;
+    struct tallier *tallier = context;
+    if (thread != tallier->thread || run->position != tallier->position)
+        tallier->previous = ZS_WORD_NONE;
+    uint32_t word = run->count ? run->first : zs_marker_word(run->marker, run->argument);
+    uint64_t *count = zs_map_insert(&tallier->pairs, (uint64_t)tallier->previous << 32 | word);
+    if (!count)
+        return zs_fail_memory(tallier->error);
+    ++*count;
+    tallier->thread = thread;
+    tallier->position = run->position + run->count;
+    tallier->previous = run->count ? run->first + run->count - 1 : word;
+    if (run->count) {
+        /* Only starts for now; they become counts at the end. */
+        tallier->tally->counts[run->first]++;
+        tallier->tally->stops[tallier->previous]++;
+        tallier->tally->instructions += run->count;
+    }
+    return ZS_OK;
+}
+
+static int finish_tally(struct tallier *tallier, uint32_t insn_count)
+{
+    struct zs_tally *tally = tallier->tally;
+    for (uint32_t id = 1; id < insn_count; id++)
+        tally->counts[id] += tally->counts[id - 1] - tally->stops[id - 1];
+    if (!(tally->pairs = calloc(tallier->pairs.count + 1, sizeof *tally->pairs)))
+        return zs_fail_memory(tallier->error);
+    zs_map_each (entry, &tallier->pairs)
+        tally->pairs[tally->pair_count++] =
+            (struct zs_pair){.previous = (uint32_t)(entry->key >> 32),
+                             .first = (uint32_t)entry->key,
+                             .count = entry->value};
+    return ZS_OK;
+}
+
+int zs_recording_tally_callees(const struct zs_recording *recording,
+                               const struct zs_request *request, struct zs_tally *tally,
+                               struct zs_error *error)
+{
+    size_t ids = (size_t)recording->info->insn_count + 1;
+    *tally = (struct zs_tally){.counts = calloc(ids, sizeof *tally->counts),
+                               .stops = calloc(ids, sizeof *tally->stops)};
+    struct tallier tallier = {.tally = tally, .thread = ZS_ALL_THREADS, .error = error};
+    int status = tally->counts && tally->stops
+                     ? zs_recording_each_run(recording, request, tally_run, &tallier, error)
+                     : zs_fail_memory(error);
+    if (status == ZS_OK)
+        status = finish_tally(&tallier, recording->info->insn_count);
+    zs_map_free(&tallier.pairs);
+    if (status != ZS_OK)
+        zs_tally_free(tally);
+    return status;
+}
+
+/* The tag of a frame that lies outside every call of --function. Otherwise a frame's tag is the
+ * node to go back to. */
+#define OUTSIDE UINT32_MAX
+
+struct grower {
+    const struct zs_recording *recording;
+    struct zs_calltree *tree;
+    bool rooted; /* at the calls of --function */
+    uint32_t node;
+    struct zs_error *error;
+};
+
+static int grow_enter(void *context, struct zs_frame *frame)
+{
+    struct grower *grower = context;
+    frame->tag = OUTSIDE;
+    if (grower->rooted && grower->node == ZS_CALLTREE_ROOT && !is_named(grower->recording, frame))
+        return ZS_OK;
+    struct zs_call_node call = {
+        .function = frame->function, .kind = frame->kind, .signal = frame->signal};
+    if (frame->site != ZS_NO_INSN && grower->node != ZS_CALLTREE_ROOT)
+        call.site = zs_recording_address(grower->recording, frame->site);
+    uint32_t next = zs_calltree_descend(grower->tree, grower->node, &call);
+    if (next == UINT32_MAX)
+        return zs_fail_memory(grower->error);
+    struct zs_call_node *node = &grower->tree->nodes.items[next];
+    if (next > grower->node)
+        node->calls++;
+    else if (node->function == frame->function)
+        node->recursions++;
+    struct zs_call_total *total = &grower->tree->totals.items[frame->function];
+    total->calls += frame->kind != ZS_CALL_RESUMED;
+    /* The stamp counts the function's frames inside the tree. */
+    if (!total->stamp++)
+        total->inclusive -= frame->entered;
+    frame->tag = grower->node;
+    grower->node = next;
+    return ZS_OK;
+}
+
+static void grow_leave(void *context, const struct zs_frame *frame, uint64_t position,
+                       enum zs_leaving how)
+{
+    struct grower *grower = context;
+    if (frame->tag == OUTSIDE)
+        return;
+    struct zs_call_total *total = &grower->tree->totals.items[frame->function];
+    if (!--total->stamp)
+        total->inclusive += position;
+    grower->tree->nodes.items[grower->node].unwound += how == ZS_LEAVE_UNWOUND;
+    grower->node = frame->tag;
+}
+
+static int grow_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
+{
+    (void)cursor;
+    struct grower *grower = context;
+    if (grower->node != ZS_CALLTREE_ROOT)
+        grower->tree->nodes.items[grower->node].own += run->count;
+    return ZS_OK;
+}
+
+int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_request *request,
+                           struct zs_calltree *tree, struct zs_error *error)
+{
+    struct grower grower = {.recording = recording,
+                            .tree = tree,
+                            .rooted = request->function && request->callees,
+                            .error = error};
+    const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, &grower,
+                                             request->progress};
+    if (!zs_calltree_total(tree, zs_program_function_count(recording->program)))
+        return zs_fail_memory(error);
+    uint32_t thread;
+    return walk_threads(recording, request, &visitor, &thread, error);
+}

@@ -1,9 +1,0 @@
-/* The engine that single-steps from outside. It needs nothing inside the program, and is slow. */
-#ifndef ZS_BACKEND_PTRACE_STEPPER_H
-#define ZS_BACKEND_PTRACE_STEPPER_H
-
-#include "backend/follow/session.h"
-
-extern const struct zs_engine zs_stepper_engine;
-
-#endif

@@ -1,0 +1,187 @@
+#include "engine/recompile/arena.h"
+
+#include <string.h>
+
+#include "base/util.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define ARENA_SIZE (64 * MIB)
+#define STUBS_START (36 * MIB)
+#define LITERALS_START (62 * MIB)
+#define NEAR (1536 * MIB)
+
+/* Stubs are also needed when code is dropped or linked, so translation leaves some over. */
+#define STUB_RESERVE (8 * MIB)
+enum { PATH_MAX_CODE = 131072, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 8192 };
+
+/* A program with less code than this is better off without clearing a huge page. */
+enum { HUGE_PAGE_THRESHOLD = 512 * 1024 };
+
+_Static_assert(sizeof(struct zs_call) == ZS_STUB_SIZE - ZS_STUB_CALL &&
+                   offsetof(struct zs_call, resume) == ZS_CALL_RESUME &&
+                   offsetof(struct zs_call, kind) == ZS_CALL_KIND,
+               "a call has the layout that the runtime reads");
+
+/* The nearest gap below `near`, or else the farthest above that is still near: what grows, such as
+ * the heap, grows upwards from the program. 0 leaves it to the kernel. */
+static uint64_t choose_place(const struct zs_memory *memory, uint64_t near)
+{
+    const uint64_t span = ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE;
+    uint64_t below = 0, above = 0, gap_start = 16 * MIB;
+    zs_vec_each (mapping, &memory->mappings) {
+        uint64_t top = ZS_MIN(mapping->start, near + NEAR);
+        if (top >= gap_start + span && strcmp(mapping->path, "[stack]") != 0) {
+            uint64_t place = zs_align_down(top - span, ZS_PAGE_SIZE);
+            if (place > near)
+                above = place;
+            else if (near - place < NEAR)
+                below = place;
+        }
+        gap_start = ZS_MAX(gap_start, mapping->end);
+    }
+    return below ? below : above;
+}
+
+static struct zs_code position(const struct zs_arena *arena, uint64_t offset)
+{
+    return (struct zs_code){arena->window.view + offset, arena->window.address + offset};
+}
+
+static uint64_t offset_of(const struct zs_arena *arena, uint64_t address)
+{
+    return address - arena->window.address;
+}
+
+int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memory *memory,
+                  struct zs_injector *injector, uint64_t near, struct zs_error *error)
+{
+    *arena = (struct zs_arena){0};
+    ZS_TRY(zs_memory_refresh(memory, error));
+    ZS_TRY(zs_agent_map(agent, injector, choose_place(memory, near), ARENA_SIZE, true,
+                        &arena->window, error));
+    arena->next_huge_page = zs_align_up(arena->window.address, ZS_HUGE_PAGE_SIZE);
+    arena->code = position(arena, offset_of(arena, arena->next_huge_page));
+    arena->stubs = position(arena, STUBS_START);
+    arena->literals = position(arena, LITERALS_START);
+    return ZS_OK;
+}
+
+bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address)
+{
+    uint64_t start = arena->window.address;
+    return (address > start ? address - start : start - address) <= NEAR;
+}
+
+void zs_arena_use_huge_pages(struct zs_arena *arena)
+{
+    if (arena->code.address > arena->next_huge_page + HUGE_PAGE_THRESHOLD) {
+        zs_window_use_huge_page(&arena->window, arena->next_huge_page);
+        arena->next_huge_page += ZS_HUGE_PAGE_SIZE;
+    }
+}
+
+bool zs_arena_has_room(struct zs_arena *arena)
+{
+    return offset_of(arena, arena->code.address) + PATH_MAX_CODE <= STUBS_START &&
+           offset_of(arena, arena->stubs.address) + STUB_RESERVE <= LITERALS_START &&
+           offset_of(arena, arena->literals.address) + PATH_MAX_LITERALS <= ARENA_SIZE &&
+           zs_vec_reserve(&arena->marks, PATH_MAX_MARKS);
+}
+
+static bool start_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, uint64_t resume,
+                       struct zs_code *stub)
+{
+    uint64_t offset = offset_of(arena, arena->stubs.address);
+    if (offset + ZS_STUB_SIZE > LITERALS_START)
+        return false;
+    *stub = arena->stubs;
+    struct zs_call call = {pc, resume ? (int32_t)(resume - (stub->address + ZS_STUB_CALL)) : 0,
+                           kind};
+    memcpy(stub->at + ZS_STUB_CALL, &call, sizeof call);
+    arena->stubs = position(arena, offset + ZS_STUB_SIZE);
+    return true;
+}
+
+uint64_t zs_arena_add_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, uint64_t resume)
+{
+    struct zs_code code;
+    if (!start_stub(arena, kind, pc, resume, &code))
+        return 0;
+    uint64_t stub = code.address;
+    zs_emit_store(&code, zs_block(ZS_BLOCK_SPILL_RCX), ZS_RCX);
+    zs_emit_lea(&code, ZS_RCX, zs_at(ZS_RIP, (int64_t)(stub + ZS_STUB_CALL)));
+    zs_emit_jump_through(&code, zs_block(ZS_BLOCK_CALLOUT));
+    return stub;
+}
+
+uint64_t zs_arena_add_bridge(struct zs_arena *arena, uint64_t pc, struct zs_code *pointer)
+{
+    struct zs_code code;
+    if (!start_stub(arena, ZS_KIND_MISS, pc, 0, &code))
+        return 0;
+    uint64_t stub = code.address;
+    *pointer = position(arena, offset_of(arena, stub) + ZS_STUB_CALL - sizeof(uint64_t));
+    zs_emit_jump_through(&code, zs_at(ZS_RIP, (int64_t)pointer->address));
+    return stub;
+}
+
+struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value)
+{
+    struct zs_operand operand = zs_at(ZS_RIP, (int64_t)arena->literals.address);
+    zs_emit_bytes(&arena->literals, &value, sizeof value);
+    return operand;
+}
+
+void zs_arena_add_mark(struct zs_arena *arena, struct zs_mark mark)
+{
+    mark.offset = (uint32_t)offset_of(arena, arena->code.address);
+    if (arena->marks.count > 0 && arena->marks.items[arena->marks.count - 1].offset == mark.offset)
+        arena->marks.count--;
+    arena->marks.items[arena->marks.count++] = mark;
+}
+
+bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
+                      uint64_t *pc)
+{
+    zs_vec_each (mark, &arena->marks) {
+        if (mark->phase == ZS_PHASE_OPEN && mark->first_id == first_id &&
+            mark->executed == executed) {
+            *pc = mark->pc;
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t zs_arena_stub_at(const struct zs_arena *arena, uint64_t address)
+{
+    uint64_t offset = offset_of(arena, address);
+    if (offset < STUBS_START || address >= arena->stubs.address)
+        return 0;
+    return address - (offset - STUBS_START) % ZS_STUB_SIZE;
+}
+
+bool zs_arena_state_at(const struct zs_arena *arena, uint64_t address, struct zs_mark *mark)
+{
+    uint64_t offset = offset_of(arena, address);
+    size_t low = 0, high = arena->marks.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (arena->marks.items[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0 || address >= arena->code.address)
+        return false;
+    *mark = arena->marks.items[low - 1];
+    uint64_t end = ZS_MIN(offset, mark->offset + mark->copied);
+    struct zs_insn insn;
+    for (uint64_t at = mark->offset; at < end; at += insn.length) {
+        if (zs_insn_decode(arena->window.view + at, ZS_INSN_MAX_LENGTH, 0, &insn) != ZS_DECODE_OK)
+            return false;
+        mark->pc += insn.length;
+        mark->executed++;
+    }
+    return true;
+}

@@ -1,0 +1,130 @@
+#include "engine/recompile/buffer.h"
+
+#include <string.h>
+
+#include "engine/recompile/record_filter.h"
+#include "engine/recompile/translate.h"
+
+static size_t slot_offset(uint32_t sequence)
+{
+    return ZS_BLOCK_SLOTS + sequence % ZS_SLOT_COUNT * (size_t)ZS_SLOT_STRIDE;
+}
+
+static _Atomic uint32_t *released(const struct zs_buffer *buffer, uint32_t sequence)
+{
+    return zs_word(&buffer->block, ZS_BLOCK_RELEASED) + sequence % ZS_SLOT_COUNT;
+}
+
+int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_code_cache *cache,
+                   struct zs_injector *injector, struct zs_error *error)
+{
+    struct zs_agent *agent = &cache->agent;
+    struct zs_window *block = &buffer->block;
+    buffer->task = task;
+    if (cache->spare_blocks.count > 0)
+        *block = cache->spare_blocks.items[--cache->spare_blocks.count];
+    else
+        ZS_TRY(zs_agent_map(agent, injector, 0, ZS_BLOCK_SIZE, false, block, error));
+    memset(block->view, 0, ZS_BLOCK_EXPECTED);
+    buffer->return_miss = zs_agent_label(agent, zs_runtime_return_miss);
+    *zs_field(block, ZS_BLOCK_CALLOUT) = zs_agent_label(agent, zs_runtime_callout);
+    *zs_field(block, ZS_BLOCK_RETURN_ELSEWHERE) =
+        zs_agent_label(agent, zs_runtime_return_elsewhere);
+    *zs_field(block, ZS_BLOCK_TABLE) = agent->table.address / sizeof(uint64_t);
+    *zs_field(block, ZS_BLOCK_CONTROL) = agent->control.address;
+    *zs_field(block, ZS_BLOCK_SELF) = block->address;
+    *zs_word(block, ZS_BLOCK_INDIRECT_CALL + ZS_CALL_KIND) = ZS_KIND_INDIRECT;
+    for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
+        *released(buffer, i) = i;
+    return ZS_OK;
+}
+
+void zs_buffer_close(struct zs_buffer *buffer, struct zs_code_cache *cache)
+{
+    zs_buffer_collect(buffer);
+    if (buffer->lent > 0)
+        zs_writer_drain(buffer->task->session->writer);
+    (void)zs_vec_push(&cache->spare_blocks, buffer->block);
+}
+
+uint64_t zs_buffer_rewind(struct zs_buffer *buffer)
+{
+    if (*released(buffer, buffer->collected) != buffer->collected)
+        zs_writer_drain(buffer->task->session->writer);
+    uint64_t start = buffer->block.address + slot_offset(buffer->collected);
+    *zs_field(&buffer->block, ZS_BLOCK_LIMIT) = start + ZS_SLOT_SIZE;
+    *zs_field(&buffer->block, ZS_BLOCK_MINUS_LIMIT) = -(start + ZS_SLOT_SIZE);
+    *zs_word(&buffer->block, ZS_BLOCK_REQUEST) = ZS_REQUEST_NONE;
+    *zs_word(&buffer->block, ZS_BLOCK_WAITING) = 0;
+    /* The thread may have been stopped with a pair half written. */
+    for (size_t i = 0; i < ZS_RETURN_COUNT; i++)
+        zs_field(&buffer->block, ZS_BLOCK_RETURNS)[i] = buffer->return_miss;
+    return start;
+}
+
+static void set_and_wake(const struct zs_buffer *buffer, _Atomic uint32_t *word, uint32_t value)
+{
+    *word = value;
+    if (*zs_word(&buffer->block, ZS_BLOCK_WAITING))
+        zs_futex_wake(word);
+}
+
+void zs_buffer_answer(struct zs_buffer *buffer)
+{
+    set_and_wake(buffer, zs_word(&buffer->block, ZS_BLOCK_REQUEST), ZS_REQUEST_NONE);
+}
+
+/* Runs on a worker of the writer. */
+static void return_loan(void *context)
+{
+    struct zs_loan loan = *(struct zs_loan *)context;
+    set_and_wake(loan.buffer, released(loan.buffer, loan.sequence), loan.sequence + ZS_SLOT_COUNT);
+    loan.buffer->lent--;
+}
+
+const uint32_t *zs_buffer_view(const struct zs_buffer *buffer, uint64_t address, size_t words)
+{
+    uint64_t offset = address - buffer->block.address,
+             into = offset - slot_offset(buffer->collected);
+    bool fits = into < ZS_SLOT_STRIDE && into + words * sizeof(uint32_t) < ZS_SLOT_STRIDE &&
+                into % sizeof(uint32_t) == 0;
+    return fits ? (const uint32_t *)(buffer->block.view + offset) : NULL;
+}
+
+static uint32_t *current_slot(const struct zs_buffer *buffer)
+{
+    return (uint32_t *)(buffer->block.view + slot_offset(buffer->collected));
+}
+
+static void lend_slot(struct zs_buffer *buffer)
+{
+    struct zs_task *task = buffer->task;
+    struct zs_writer *writer = task->session->writer;
+    size_t slot = buffer->collected % ZS_SLOT_COUNT;
+    uint32_t *words = current_slot(buffer);
+    const uint32_t *end = zs_buffer_view(buffer, zs_field(&buffer->block, ZS_BLOCK_ENDS)[slot], 0);
+    size_t count = end ? (size_t)(end - words) : 0;
+    if (!end)
+        zs_record_filter_report_damage(task);
+    if (!task->releasing)
+        zs_translate_hot(task->space->engine_state, words, count);
+    buffer->loans[slot] = (struct zs_loan){buffer, buffer->collected};
+    buffer->lent++;
+    zs_writer_keep_off_cpu(writer, (int)*zs_word(&buffer->block, ZS_BLOCK_CPU));
+    zs_writer_lend(writer, task->thread, words, zs_record_filter_in_place(task, words, count),
+                   return_loan, &buffer->loans[slot]);
+}
+
+bool zs_buffer_collect(struct zs_buffer *buffer)
+{
+    uint32_t waiting = *zs_word(&buffer->block, ZS_BLOCK_PRODUCED) - buffer->collected;
+    for (uint32_t i = 0; i < waiting && i < ZS_SLOT_COUNT; i++, buffer->collected++)
+        lend_slot(buffer);
+    return waiting > 0;
+}
+
+void zs_buffer_collect_up_to(struct zs_buffer *buffer, uint64_t end)
+{
+    uint32_t *words = current_slot(buffer);
+    zs_record_filter(buffer->task, words, (size_t)(zs_buffer_view(buffer, end, 0) - words));
+}

@@ -1,0 +1,249 @@
+#include "engine/recompile/cache.h"
+
+#include "base/util.h"
+
+/* No code can run at an address with a top byte from 1 to ZS_MAX_ARENAS. */
+enum { ZONE_SHIFT = 30, THRESHOLD_SHIFT = 56 };
+
+void zs_code_cache_free(struct zs_code_cache *cache)
+{
+    for (size_t i = 0; i < cache->arena_count; i++)
+        zs_vec_free(&cache->arenas[i].marks);
+    zs_agent_close(&cache->agent);
+    zs_fetcher_free(&cache->fetcher);
+    zs_vec_free(&cache->targets);
+    zs_vec_free(&cache->sites);
+    zs_vec_free(&cache->origins);
+    zs_vec_free(&cache->spare_blocks);
+    zs_map_free(&cache->crowded_zones);
+    zs_map_free(&cache->target_of_pc);
+    zs_map_free(&cache->first_in_page);
+    free(cache);
+}
+
+static struct zs_arena *add_arena(struct zs_code_cache *cache, uint64_t pc,
+                                  struct zs_injector *injector)
+{
+    if (cache->arena_count == ZS_MAX_ARENAS)
+        return NULL;
+    struct zs_arena *arena = &cache->arenas[cache->arena_count];
+    if (zs_arena_open(arena, &cache->agent, &cache->space->memory, injector, pc, NULL) != ZS_OK)
+        return NULL;
+    cache->arena_count++;
+    return zs_arena_has_room(arena) ? arena : NULL;
+}
+
+struct zs_arena *zs_code_cache_arena_for(struct zs_code_cache *cache, uint64_t pc,
+                                         struct zs_injector *injector)
+{
+    struct zs_arena *distant = NULL;
+    for (size_t i = 0; i < cache->arena_count; i++) {
+        struct zs_arena *arena = &cache->arenas[i];
+        if (!zs_arena_has_room(arena))
+            continue;
+        if (zs_arena_is_near(arena, pc))
+            return arena;
+        distant = arena;
+    }
+    /* Any arena will do, only more slowly, so half of them are kept for when others fill up. */
+    if (distant && (zs_map_find(&cache->crowded_zones, pc >> ZONE_SHIFT) ||
+                    cache->arena_count >= ZS_MAX_ARENAS / 2))
+        return distant;
+    if (!injector)
+        return NULL;
+    struct zs_arena *added = add_arena(cache, pc, injector);
+    if (!added || !zs_arena_is_near(added, pc))
+        zs_map_insert(&cache->crowded_zones, pc >> ZONE_SHIFT);
+    return added ? added : distant;
+}
+
+struct zs_arena *zs_code_cache_arena_at(struct zs_code_cache *cache, uint64_t address)
+{
+    for (size_t i = 0; i < cache->arena_count; i++)
+        if (address - cache->arenas[i].window.address < cache->arenas[i].window.size)
+            return &cache->arenas[i];
+    return NULL;
+}
+
+struct zs_target *zs_code_cache_find(const struct zs_code_cache *cache, uint64_t pc)
+{
+    const uint64_t *index = zs_map_find(&cache->target_of_pc, pc);
+    return index ? &cache->targets.items[*index - 1] : NULL;
+}
+
+bool zs_code_cache_is_translated(const struct zs_code_cache *cache, uint64_t pc)
+{
+    const struct zs_target *target = zs_code_cache_find(cache, pc);
+    return target && target->entry;
+}
+
+uint32_t zs_code_cache_target(struct zs_code_cache *cache, uint64_t pc)
+{
+    uint64_t *index =
+        zs_vec_reserve(&cache->targets, 1) ? zs_map_insert(&cache->target_of_pc, pc) : NULL;
+    if (!index) {
+        cache->exhausted = true;
+        return ZS_NONE;
+    }
+    if (*index == 0) {
+        cache->targets.items[cache->targets.count++] =
+            (struct zs_target){.pc = pc, .first_site = ZS_NONE};
+        *index = cache->targets.count;
+    }
+    return (uint32_t)(*index - 1);
+}
+
+static struct zs_code code_at(const struct zs_arena *arena, uint64_t address)
+{
+    return (struct zs_code){arena->window.view + (address - arena->window.address), address};
+}
+
+static void set_pointer(struct zs_code pointer, uint64_t to)
+{
+    __atomic_store_n((uint64_t *)pointer.at, to, __ATOMIC_RELEASE);
+}
+
+static void aim(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_link_site *site,
+                uint64_t pc, uint64_t to)
+{
+    struct zs_code field = code_at(arena, site->field), pointer;
+    if (site->is_pointer) {
+        set_pointer(field, to);
+    } else if (zs_reaches(site->field, to)) {
+        zs_aim(field, to);
+    } else {
+        uint64_t bridge = zs_arena_add_bridge(arena, pc, &pointer);
+        cache->exhausted |= !bridge;
+        if (!bridge)
+            return;
+        set_pointer(pointer, to);
+        zs_aim(field, bridge);
+        site->field = pointer.address;
+        site->is_pointer = true;
+    }
+}
+
+static struct zs_link_site *add_site(struct zs_code_cache *cache, struct zs_target *target,
+                                     uint64_t field, uint32_t owner)
+{
+    struct zs_link_site site = {.field = field, .next = target->first_site, .owner = owner};
+    if (owner != ZS_NONE)
+        site.owner_version = cache->targets.items[owner].version;
+    if (!zs_vec_push(&cache->sites, site)) {
+        cache->exhausted = true;
+        return NULL;
+    }
+    target->first_site = (uint32_t)(cache->sites.count - 1);
+    return &cache->sites.items[target->first_site];
+}
+
+void zs_code_cache_link(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_code field,
+                        uint64_t pc, uint32_t owner)
+{
+    uint32_t index = zs_code_cache_target(cache, pc);
+    if (index == ZS_NONE)
+        return;
+    struct zs_target *target = &cache->targets.items[index];
+    struct zs_link_site *site = add_site(cache, target, field.address, owner);
+    if (!target->entry && !target->stub)
+        target->stub = zs_arena_add_stub(arena, ZS_KIND_MISS, pc, 0);
+    if (site)
+        aim(cache, arena, site, pc, target->entry ? target->entry : target->stub);
+}
+
+uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
+                                     const struct zs_arena *arena, uint64_t callee)
+{
+    return callee ^ (uint64_t)(arena - cache->arenas + 1) << THRESHOLD_SHIFT;
+}
+
+void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena,
+                             struct zs_code field, uint64_t callee)
+{
+    uint32_t index = zs_code_cache_target(cache, zs_code_cache_threshold_key(cache, arena, callee));
+    if (index == ZS_NONE)
+        return;
+    struct zs_target *threshold = &cache->targets.items[index];
+    threshold->is_threshold = true;
+    add_site(cache, threshold, field.address, ZS_NONE);
+    if (threshold->entry)
+        zs_aim(field, threshold->entry);
+}
+
+void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index)
+{
+    struct zs_target *target = &cache->targets.items[index];
+    if (!target->entry)
+        return;
+    if (!target->listed && !target->is_threshold) {
+        uint64_t *first = zs_map_insert(&cache->first_in_page, target->pc / ZS_PAGE_SIZE);
+        cache->exhausted |= !first;
+        if (!first)
+            return;
+        target->next_in_page = (uint32_t)(*first - 1);
+        target->listed = true;
+        *first = index + 1;
+    }
+    for (uint32_t *link = &target->first_site; *link != ZS_NONE;) {
+        struct zs_link_site *site = &cache->sites.items[*link];
+        if (site->owner != ZS_NONE &&
+            cache->targets.items[site->owner].version != site->owner_version) {
+            *link = site->next;
+            continue;
+        }
+        aim(cache, zs_code_cache_arena_at(cache, site->field), site, target->pc, target->entry);
+        link = &site->next;
+    }
+}
+
+void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target)
+{
+    if (!target->entry)
+        return;
+    struct zs_arena *arena = zs_code_cache_arena_at(cache, target->entry);
+    if (!target->stub || !zs_reaches(target->entry, target->stub))
+        target->stub = zs_arena_add_stub(arena, ZS_KIND_MISS, target->pc, 0);
+    cache->exhausted |= !target->stub;
+    if (!target->stub)
+        return;
+    struct zs_code field = zs_patch_jump(code_at(arena, target->entry), target->stub);
+    if (target->fallen_into)
+        add_site(cache, target, field.address, ZS_NONE);
+    target->entry = 0;
+    target->version++;
+}
+
+static void drop_in_page(struct zs_code_cache *cache, uint64_t first, uint64_t start, uint64_t end)
+{
+    for (uint32_t at = (uint32_t)(first - 1); at != ZS_NONE;) {
+        struct zs_target *target = &cache->targets.items[at];
+        if (target->pc < end && target->pc + ZS_PATH_MAX_BYTES > start)
+            zs_code_cache_drop(cache, target);
+        at = target->next_in_page;
+    }
+}
+
+void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint64_t end)
+{
+    /* Paths through unchangeable code go anywhere in its region. */
+    zs_vec_each (region, &cache->space->code.regions) {
+        if (!region->changeable && zs_range_overlaps(region->range, start, end)) {
+            start = ZS_MIN(start, region->range.start);
+            end = ZS_MAX(end, region->range.end);
+        }
+    }
+    /* A fragment is listed under the page where it starts, and may run into the next. */
+    struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 1};
+    pages.start -= pages.start > 0;
+    if (pages.end - pages.start > cache->first_in_page.count) {
+        zs_map_each (page, &cache->first_in_page)
+            if (zs_range_has(pages, page->key))
+                drop_in_page(cache, page->value, start, end);
+        return;
+    }
+    for (uint64_t page = pages.start; page < pages.end; page++) {
+        const uint64_t *first = zs_map_find(&cache->first_in_page, page);
+        if (first)
+            drop_in_page(cache, *first, start, end);
+    }
+}

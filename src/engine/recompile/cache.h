@@ -1,0 +1,106 @@
+/* The translations of one address space, and the links between them.
+ *
+ * A fragment is the translation of one path: entered at the top, left by any of its branches. Every
+ * branch to a program address is a site of that address's target. A site leads to the fragment if
+ * there is one, and else to a stub that asks for it. Nothing is ever freed or reused, so a thread
+ * may be anywhere in the cache while it changes. */
+#ifndef ZS_ENGINE_RECOMPILE_CACHE_H
+#define ZS_ENGINE_RECOMPILE_CACHE_H
+
+#include "engine/recompile/arena.h"
+#include "engine/recompile/fetch.h"
+
+#define ZS_MAX_ARENAS 24
+#define ZS_NONE UINT32_MAX
+
+/* What the tracer needs to know of a record, by its id. */
+struct zs_record_shape {
+    uint16_t words;
+    uint8_t instructions;
+    uint8_t flow : 4;     /* of the last one */
+    uint8_t landmark : 2; /* at the first one */
+    bool takes_branch : 1;
+    bool is_last : 1; /* of its path */
+    uint16_t exits;   /* how often it has been sampled */
+    uint16_t entries; /* and, at a path's first id, any of that path's */
+};
+
+/* What all the caches of a recording share. */
+struct zs_recompiler {
+    ZS_VEC(struct zs_record_shape) shapes;
+    bool captures_sp; /* each record's first value is the stack pointer at its start */
+    bool has_values;
+    bool has_fast_loop; /* the loop instruction is as quick as a jump */
+    struct zs_path path;
+    struct zs_access_plan plan;
+};
+
+struct zs_target {
+    uint64_t pc;
+    uint64_t entry, stub; /* each may be 0 */
+    uint32_t first_site, next_in_page;
+    uint32_t first_id;
+    uint32_t version; /* counts the fragments that it has lost */
+    bool is_final;    /* it is not worth translating again for speed */
+    bool listed, has_pad, is_callee, is_threshold;
+    bool fallen_into; /* other code runs into the entry without a site */
+};
+
+struct zs_link_site {
+    uint64_t field;
+    uint32_t next;
+    uint32_t owner, owner_version; /* the fragment that it lies in, or ZS_NONE if it lasts */
+    bool is_pointer;               /* `field` is a whole address, and not a displacement */
+};
+
+struct zs_origin {
+    uint32_t first_id, target;
+};
+
+struct zs_code_cache {
+    struct zs_space *space;
+    struct zs_recompiler *recompiler;
+    struct zs_agent agent;
+    struct zs_fetcher fetcher;
+    struct zs_arena arenas[ZS_MAX_ARENAS];
+    size_t arena_count;
+    struct zs_map crowded_zones; /* where no arena could be put near */
+
+    ZS_VEC(struct zs_target) targets;
+    ZS_VEC(struct zs_link_site) sites;
+    struct zs_map target_of_pc, first_in_page; /* indices, plus one */
+    ZS_VEC(struct zs_origin) origins;          /* of every fragment, in order of id */
+    unsigned rest, slots_to_skip;              /* of sampling */
+    ZS_VEC(struct zs_window) spare_blocks;
+    bool exhausted; /* of memory or of room; what is in the cache may be out of date */
+};
+
+void zs_code_cache_free(struct zs_code_cache *cache);
+
+/* An arena with room for the translation of `pc`. Without an injector none is added. */
+struct zs_arena *zs_code_cache_arena_for(struct zs_code_cache *cache, uint64_t pc,
+                                         struct zs_injector *injector);
+struct zs_arena *zs_code_cache_arena_at(struct zs_code_cache *cache, uint64_t address);
+
+/* NULL if there is none. Pointers to targets last until the next one is added. */
+struct zs_target *zs_code_cache_find(const struct zs_code_cache *cache, uint64_t pc);
+bool zs_code_cache_is_translated(const struct zs_code_cache *cache, uint64_t pc);
+/* Adds it if need be. ZS_NONE when out of memory. */
+uint32_t zs_code_cache_target(struct zs_code_cache *cache, uint64_t pc);
+
+/* Makes a branch in `arena` go to `pc`, now and after any change. */
+void zs_code_cache_link(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_code field,
+                        uint64_t pc, uint32_t owner);
+/* The same for a direct call. Its threshold is a target too, under a key that is no address. */
+void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena,
+                             struct zs_code field, uint64_t callee);
+uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
+                                     const struct zs_arena *arena, uint64_t callee);
+/* The target's new code is complete: lets existing code reach it. */
+void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index);
+
+void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target);
+/* Drops what may hold code of this range. */
+void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint64_t end);
+
+#endif

@@ -1,0 +1,290 @@
+#include "engine/recompile/engine.h"
+
+#include <stdio.h>
+
+#include "engine/recompile/misaligned.h"
+#include "engine/recompile/record_filter.h"
+#include "engine/recompile/recover.h"
+#include "engine/recompile/translate.h"
+#include "engine/recompile/vet.h"
+
+enum { FIRST_X32_SYSCALL = 512 };
+
+static bool is_translated(void *cache, uint64_t pc)
+{
+    return zs_code_cache_is_translated(cache, pc);
+}
+
+static int open_cache(struct zs_space *space, struct zs_injector *injector, struct zs_error *error)
+{
+    struct zs_code_cache *cache = space->engine_state = calloc(1, sizeof *cache);
+    if (!cache)
+        return zs_fail_memory(error);
+    cache->space = space;
+    cache->recompiler = space->session->engine_state;
+    cache->fetcher = (struct zs_fetcher){.code = &space->code,
+                                         .stop_address = space->session->options->stop_address,
+                                         .is_translated = is_translated,
+                                         .context = cache};
+    int status = zs_agent_open(&cache->agent, space, injector, error);
+    cache->exhausted = status != ZS_OK;
+    return status;
+}
+
+static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs_error *error)
+{
+    struct zs_session *session = task->session;
+    if (task->engine_state)
+        return ZS_OK;
+    if (!session->engine_state) {
+        struct zs_recompiler *recompiler = session->engine_state = calloc(1, sizeof *recompiler);
+        if (!recompiler)
+            return zs_fail_memory(error);
+        recompiler->has_fast_loop = __builtin_cpu_is("amd");
+        recompiler->captures_sp = zs_session_is_scoped(session);
+        recompiler->has_values = recompiler->captures_sp || session->options->memory;
+    }
+    if (!task->space->engine_state)
+        ZS_TRY(open_cache(task->space, injector, error));
+    struct zs_code_cache *cache = task->space->engine_state;
+    struct zs_buffer *buffer = cache->exhausted ? NULL : calloc(1, sizeof *buffer);
+    int status =
+        buffer ? zs_buffer_open(buffer, task, cache, injector, error) : zs_fail_memory(error);
+    if (status == ZS_OK)
+        task->engine_state = buffer;
+    else
+        free(buffer);
+    return status;
+}
+
+static void give_up(struct zs_task *task, struct zs_injector *injector, const char *cause)
+{
+    if (injector->failed)
+        return; /* it has been killed */
+    zs_task_abandon(task, "unsupported", cause);
+    zs_task_detach(task, injector);
+}
+
+static void enter(struct zs_task *task, struct user_regs_struct *registers, uint64_t entry)
+{
+    struct zs_buffer *buffer = task->engine_state;
+    *zs_field(&buffer->block, ZS_BLOCK_APP_R10) = registers->r10;
+    *zs_field(&buffer->block, ZS_BLOCK_APP_R11) = registers->r11;
+    *zs_word(&buffer->block, ZS_BLOCK_ASK_FROM) = task->deferred_signal ? 0 : FIRST_X32_SYSCALL;
+    registers->r11 = zs_buffer_rewind(buffer) - sizeof(uint32_t);
+    registers->rip = entry;
+    registers->gs_base = buffer->block.address;
+    registers->orig_rax = ZS_NO_SYSCALL;
+    if (!zs_tracee_set_registers(task->tid, registers))
+        return;
+    task->state = ZS_TASK_RUNNING;
+    zs_task_resume(task, PTRACE_CONT);
+}
+
+static void run(struct zs_task *task, struct user_regs_struct *registers,
+                struct zs_injector *injector)
+{
+    struct zs_error error;
+    if (registers->gs_base != 0) {
+        give_up(task, injector, ZS_CAUSE_GS);
+        return;
+    }
+    if (prepare(task, injector, &error) != ZS_OK) {
+        char cause[sizeof error.message + 64];
+        snprintf(cause, sizeof cause, "could not be given a code cache (%s)", error.message);
+        give_up(task, injector, cause);
+        return;
+    }
+    struct zs_buffer *buffer = task->engine_state;
+    const char *obstacle = NULL;
+    const struct zs_target *target =
+        zs_translate(task->space->engine_state, registers->rip, false, injector, &obstacle);
+    bool in_place = buffer->wants_syscall_at == registers->rip;
+    bool faults = buffer->faults_at == registers->rip;
+    buffer->wants_syscall_at = buffer->faults_at = 0;
+    zs_inject_end(injector);
+    if (injector->failed)
+        return;
+    if (!target && obstacle) {
+        give_up(task, injector, obstacle);
+    } else if (!target || faults) {
+        zs_task_probe(task);
+    } else if (in_place) {
+        buffer->syscall_id = target->first_id;
+        buffer->syscall_sp = registers->rsp;
+        zs_task_run_syscall(task);
+    } else {
+        enter(task, registers, target->entry);
+    }
+}
+
+static bool absorb(struct zs_task *task, struct user_regs_struct *registers,
+                   const siginfo_t *signal)
+{
+    if (signal->si_signo != SIGBUS || signal->si_code != BUS_ADRALN ||
+        !zs_misaligned_emulate(task->space->engine_state, registers))
+        return false;
+    zs_tracee_set_registers(task->tid, registers);
+    /* This stop has used up any that was asked for. */
+    if (task->releasing || task->deferred_signal)
+        zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
+    zs_task_resume(task, PTRACE_CONT);
+    return true;
+}
+
+/* The kernel reports some signals with the address of the instruction. */
+static void fix_signal_address(struct zs_task *task, siginfo_t *signal, uint64_t pc)
+{
+    struct zs_code_cache *cache = task->space->engine_state;
+    int number = signal->si_signo;
+    bool has_address =
+        number == SIGILL || number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+    if (has_address && signal->si_code > 0 &&
+        zs_code_cache_arena_at(cache, (uint64_t)signal->si_addr)) {
+        signal->si_addr = (void *)pc;
+        zs_tracee_set_siginfo(task->tid, signal);
+    }
+}
+
+static bool halt(struct zs_task *task, struct user_regs_struct *registers, siginfo_t *signal)
+{
+    if (!zs_recover(task->space->engine_state, task->engine_state, registers))
+        zs_record_filter_report_damage(task);
+    zs_record_filter_settle(task, registers->rsp);
+    registers->gs_base = 0;
+    zs_tracee_set_registers(task->tid, registers);
+    if (!signal)
+        return false;
+    fix_signal_address(task, signal, registers->rip);
+    /* The program has set the trap flag, and the instruction that trapped was one of ours. */
+    return signal->si_signo == SIGTRAP && signal->si_code == TRAP_TRACE &&
+           (registers->eflags & ZS_TRAP_FLAG);
+}
+
+static void retire_syscall(struct zs_task *task)
+{
+    const struct zs_recompiler *recompiler = task->session->engine_state;
+    const struct zs_buffer *buffer = task->engine_state;
+    uint32_t record[] = {buffer->syscall_id, (uint32_t)buffer->syscall_sp,
+                         (uint32_t)(buffer->syscall_sp >> 32)};
+    zs_record_filter(task, record, recompiler->captures_sp ? 3 : 1);
+}
+
+static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)
+{
+    uint32_t word = zs_marker_word(marker, argument);
+    zs_writer_append(task->session->writer, task->thread, &word, 1);
+}
+
+static void remapped(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how)
+{
+    struct zs_code_cache *cache = space->engine_state;
+    if (!cache || cache->exhausted || end <= start)
+        return;
+    zs_code_cache_drop_range(cache, start, end);
+    zs_fetcher_forget(&cache->fetcher, start, end);
+    if (how == ZS_REMAP_EXECUTABLE)
+        zs_agent_watch(&cache->agent, start, end);
+    if (how == ZS_REMAP_GONE)
+        zs_agent_unwatch(&cache->agent, start, end);
+    zs_vec_each (task, &space->session->tasks)
+        if (cache->exhausted && (*task)->space == space)
+            zs_task_abandon(*task, "unsupported", "filled the code cache");
+}
+
+/* False if the thread has to be stopped for it. */
+static bool answer(struct zs_task *task, uint32_t kind)
+{
+    struct zs_code_cache *cache = task->space->engine_state;
+    struct zs_window *block = &((struct zs_buffer *)task->engine_state)->block;
+    uint64_t pc = *zs_field(block, ZS_BLOCK_PC);
+    if (kind == ZS_KIND_RESOLVED) {
+        uint64_t function = *zs_field(block, ZS_BLOCK_RAX);
+        if (zs_codemap_landmark(&task->space->code, function) != ZS_LANDMARK_ENTRY) {
+            zs_codemap_add_landmark(&task->space->code, function, ZS_LANDMARK_ENTRY);
+            zs_code_cache_drop_range(cache, function, function + 1);
+        }
+        return true;
+    }
+    if (kind > ZS_KIND_STALE)
+        return false;
+    struct zs_target *stale = kind == ZS_KIND_STALE ? zs_code_cache_find(cache, pc) : NULL;
+    if (stale && stale->entry == *zs_field(block, ZS_BLOCK_RESUME))
+        zs_code_cache_drop(cache, stale);
+    const char *obstacle = NULL;
+    const struct zs_target *target =
+        zs_translate(cache, pc, kind == ZS_KIND_INDIRECT, NULL, &obstacle);
+    if (target)
+        *zs_field(block, ZS_BLOCK_RESUME) = target->entry;
+    return target != NULL;
+}
+
+static bool serve(struct zs_session *session)
+{
+    bool busy = false;
+    zs_vec_each (at, &session->tasks) {
+        struct zs_task *task = *at;
+        struct zs_buffer *buffer = task->engine_state;
+        if (task->state != ZS_TASK_RUNNING)
+            continue;
+        zs_buffer_collect(buffer);
+        _Atomic uint32_t *request = zs_word(&buffer->block, ZS_BLOCK_REQUEST);
+        if (*request != ZS_REQUEST_POSTED)
+            continue;
+        busy = true;
+        if (answer(task, *zs_word(&buffer->block, ZS_BLOCK_KIND))) {
+            zs_buffer_answer(buffer);
+        } else {
+            *request = ZS_REQUEST_TAKEN;
+            zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
+        }
+    }
+    return busy;
+}
+
+static void end_task(struct zs_task *task, struct zs_injector *injector)
+{
+    struct zs_code_cache *cache = task->space->engine_state;
+    if (task->engine_state)
+        zs_buffer_close(task->engine_state, cache);
+    free(task->engine_state);
+    task->engine_state = NULL;
+    if (!cache)
+        return;
+    if (task->space->tasks == 1 && !task->releasing)
+        zs_vet_code(task, 0, UINT64_MAX);
+    if (injector)
+        zs_shared_unmap(&cache->agent.shared, injector);
+}
+
+static void end_space(struct zs_space *space)
+{
+    if (space->engine_state)
+        zs_code_cache_free(space->engine_state);
+    space->engine_state = NULL;
+}
+
+static void end_session(struct zs_session *session)
+{
+    struct zs_recompiler *recompiler = session->engine_state;
+    if (recompiler)
+        zs_vec_free(&recompiler->shapes);
+    free(recompiler);
+    session->engine_state = NULL;
+}
+
+const struct zs_engine zs_recompile_engine = {
+    .name = "recompile",
+    .prepare = prepare,
+    .run = run,
+    .absorb = absorb,
+    .halt = halt,
+    .retire_syscall = retire_syscall,
+    .object_to_syscall = zs_vet_syscall,
+    .mark = mark,
+    .remapped = remapped,
+    .serve = serve,
+    .end_task = end_task,
+    .end_space = end_space,
+    .end_session = end_session,
+};

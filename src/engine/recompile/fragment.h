@@ -1,0 +1,83 @@
+/* A fragment while it is being written, and the steps that its parts share.
+ *
+ * Every step keeps `state` true and marks each change of it, so that a thread can be stopped at any
+ * instruction. Code that leaves the state as it is needs no mark. */
+#ifndef ZS_ENGINE_RECOMPILE_FRAGMENT_H
+#define ZS_ENGINE_RECOMPILE_FRAGMENT_H
+
+#include "engine/recompile/cache.h"
+
+struct zs_fragment {
+    struct zs_code_cache *cache;
+    struct zs_arena *arena;
+    struct zs_code *code;
+    const struct zs_path *path;
+    const struct zs_access_plan *plan; /* or NULL */
+    uint32_t target;                   /* in the cache, or ZS_NONE */
+
+    struct zs_mark state;
+    bool r11_changed;  /* since it was loaded from the block */
+    bool r10_loaded;   /* it holds the program's value */
+    bool cursor_saved; /* the block has the cursor already */
+    size_t next_capture, next_value;
+
+    bool owes_check;        /* of the limit, for the last instruction to make */
+    struct zs_code if_full; /* that check's short branch, until it has somewhere to go */
+    struct zs_mark at_check;
+    uint64_t after_check;
+};
+
+/* fragment.c */
+void zs_fragment_mark(struct zs_fragment *fragment);
+/* Moves the state past the next instruction, to `pc`. */
+void zs_fragment_advance(struct zs_fragment *fragment, uint64_t pc);
+void zs_fragment_use_cursor(struct zs_fragment *fragment);
+/* Each does nothing if it is so already. */
+void zs_fragment_load_r10(struct zs_fragment *fragment);
+void zs_fragment_spill_rcx(struct zs_fragment *fragment);
+void zs_fragment_restore_rcx(struct zs_fragment *fragment);
+/* A comparison without flags: returns a short branch that is taken unless rcx is ~r10. */
+struct zs_code zs_fragment_unless_complement(struct zs_fragment *fragment);
+/* Copies an instruction that is not a branch, and advances past it if it is the program's own. */
+void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance);
+/* Completes the record of the first `executed` instructions. The caller sets the phase and marks.
+ */
+void zs_fragment_close(struct zs_fragment *fragment, size_t executed);
+/* Branches to the translation of `pc`, with the record complete. */
+void zs_fragment_link(struct zs_fragment *fragment, unsigned condition, uint64_t pc);
+/* Completes the record and leaves for `state.pc`. */
+void zs_fragment_leave(struct zs_fragment *fragment);
+/* Has the runtime answer a call, and goes on. */
+void zs_fragment_call_out(struct zs_fragment *fragment, unsigned kind);
+
+/* guard.c: checks of the limit, and of code that can change. */
+void zs_guard_with_flags(struct zs_fragment *fragment);
+void zs_guard_without_flags(struct zs_fragment *fragment);
+/* The cheaper form for the last instruction, if it owes one. It leaves rcx spilled, and
+ * zs_guard_land() must follow soon, at a place that no code runs into. */
+void zs_guard_last(struct zs_fragment *fragment);
+void zs_guard_land(struct zs_fragment *fragment);
+void zs_guard_bytes(struct zs_fragment *fragment);
+
+/* transfer.c: calls, returns and indirect jumps. */
+void zs_transfer_emit_leave(struct zs_fragment *fragment, const struct zs_insn *insn);
+/* Returns the call's field, and leaves the code open at the point where it returns. */
+struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn);
+/* Where a direct call goes, with the return address in r10: swaps the slot, and is left open. */
+void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee);
+/* Where an indirect call goes: swaps the slot, and looks up the callee. */
+void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back);
+/* Returns the address of code that recognises `pc` among indirect targets, and is left open. */
+uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_t next_pad);
+
+/* values.c: the captures of an access plan. */
+void zs_values_before(struct zs_fragment *fragment, size_t index);
+void zs_values_after(struct zs_fragment *fragment, size_t index);
+
+/* Where the record's value number `index` goes. */
+static inline struct zs_operand zs_value_operand(size_t index)
+{
+    return zs_at(ZS_R11, (int64_t)(sizeof(uint32_t) + index * sizeof(uint64_t)));
+}
+
+#endif

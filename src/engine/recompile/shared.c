@@ -1,0 +1,178 @@
+#include "engine/recompile/shared.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define NO_FD UINT64_MAX
+#define ADVISE_COLLAPSE 25 /* Linux 6.1 */
+
+static int check(long result, const char *call, struct zs_error *error)
+{
+    if (result >= 0)
+        return ZS_OK;
+    errno = (int)-result;
+    return zs_fail_errno(error, "%s failed in the program", call);
+}
+
+static int note_range(struct zs_shared *shared, uint64_t address, uint64_t size,
+                      struct zs_error *error)
+{
+    struct zs_range range = {address, address + size};
+    return zs_vec_push(&shared->ranges, range) ? ZS_OK : zs_fail_memory(error);
+}
+
+static int map_page(struct zs_shared *shared, struct zs_injector *injector, uint64_t fd,
+                    uint64_t *address, struct zs_error *error)
+{
+    long page =
+        zs_inject(injector, SYS_mmap, 0, ZS_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    ZS_TRY(check(page, "mmap", error));
+    *address = (uint64_t)page;
+    zs_inject(injector, SYS_madvise, *address, ZS_PAGE_SIZE, MADV_DONTFORK);
+    return note_range(shared, *address, ZS_PAGE_SIZE, error);
+}
+
+int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struct zs_error *error)
+{
+    *shared = (struct zs_shared){.fd = -1, .gadget = zs_inject_find_gadget(injector->memory)};
+    if (!shared->gadget)
+        return zs_fail(error, ZS_ERR_UNAVAILABLE, "the program has no syscall instruction");
+    injector->gadget = shared->gadget;
+    long theirs = zs_inject(injector, SYS_memfd_create, zs_inject_text(injector, "zenscope"),
+                            MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    ZS_TRY(check(theirs, "memfd_create", error));
+
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%ld", injector->tid, theirs);
+    shared->fd = open(path, O_RDWR | O_CLOEXEC);
+    int status = shared->fd < 0 || fcntl(shared->fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0
+                     ? zs_fail_errno(error, "cannot open %s", path)
+                     : map_page(shared, injector, (uint64_t)theirs, &shared->anchor, error);
+    zs_inject(injector, SYS_close, (uint64_t)theirs);
+    return status;
+}
+
+void zs_shared_close(struct zs_shared *shared)
+{
+    zs_vec_each (window, &shared->windows)
+        munmap(window->view, window->size);
+    if (shared->fd >= 0)
+        close(shared->fd);
+    zs_vec_free(&shared->windows);
+    zs_vec_free(&shared->ranges);
+}
+
+/* The first address from `address` on at which huge pages of the file can be mapped. */
+static uint64_t congruent(uint64_t address, uint64_t file_offset)
+{
+    return address + (file_offset - address) % ZS_HUGE_PAGE_SIZE;
+}
+
+void zs_window_use_huge_page(const struct zs_window *window, uint64_t address)
+{
+    uint8_t *page = window->view + (address - window->address);
+    madvise(page, ZS_HUGE_PAGE_SIZE, ADVISE_COLLAPSE);
+}
+
+static int map_view(struct zs_shared *shared, struct zs_window *window, struct zs_error *error)
+{
+    if (ftruncate(shared->fd, (off_t)(shared->used + window->size + ZS_PAGE_SIZE)) != 0)
+        return zs_fail_errno(error, "cannot enlarge the code cache");
+    if (!zs_vec_reserve(&shared->windows, 1))
+        return zs_fail_memory(error);
+    int protection = PROT_READ | PROT_WRITE;
+    struct zs_window room = {.size = window->size + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE};
+    room.view = mmap(NULL, room.size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room.view == MAP_FAILED)
+        return zs_fail_memory(error);
+    shared->windows.items[shared->windows.count++] = room;
+    window->view =
+        room.view + (congruent((uintptr_t)room.view, shared->used) - (uintptr_t)room.view);
+    if (mmap(window->view, window->size, protection, MAP_SHARED | MAP_FIXED, shared->fd,
+             (off_t)shared->used) == MAP_FAILED)
+        return zs_fail_memory(error);
+    return ZS_OK;
+}
+
+int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
+                  uint64_t size, bool code, struct zs_window *window, struct zs_error *error)
+{
+    uint64_t span = size + ZS_PAGE_SIZE;
+    bool huge = code && size > ZS_HUGE_PAGE_SIZE;
+    *window = (struct zs_window){.size = size};
+    ZS_TRY(map_view(shared, window, error));
+    injector->gadget = shared->gadget;
+    if (address || huge) {
+        /* A hint is only that, so this cannot replace what another thread has just mapped. */
+        long place = zs_inject(injector, SYS_mmap, address, span + ZS_HUGE_PAGE_SIZE, PROT_NONE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, NO_FD);
+        ZS_TRY(check(place, "mmap", error));
+        ZS_TRY(note_range(shared, (uint64_t)place, span + ZS_HUGE_PAGE_SIZE, error));
+        address = congruent((uint64_t)place, shared->used);
+    }
+    /* With an old size of zero, mremap maps the same file again from the anchor on. The page past
+     * the window is the next anchor. */
+    long mapped = zs_inject(injector, SYS_mremap, shared->anchor, 0, span,
+                            MREMAP_MAYMOVE | (address ? MREMAP_FIXED : 0), address);
+    ZS_TRY(check(mapped, "mremap", error));
+    window->address = (uint64_t)mapped;
+    shared->anchor = window->address + size;
+    shared->used += size;
+    if (!address)
+        ZS_TRY(note_range(shared, window->address, span, error));
+    return code ? check(zs_inject(injector, SYS_mprotect, window->address, size,
+                                  PROT_READ | PROT_EXEC),
+                        "mprotect", error)
+                : ZS_OK;
+}
+
+static bool is_same_file(pid_t tid, long theirs, int ours)
+{
+    char path[64];
+    struct stat a, b;
+    snprintf(path, sizeof path, "/proc/%d/fd/%ld", tid, theirs);
+    return stat(path, &a) == 0 && fstat(ours, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd)
+{
+    char path[ZS_INJECT_TEXT_SIZE];
+    uint64_t address = 0;
+    if (fd < 0)
+        return 0;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    long theirs =
+        zs_inject(injector, SYS_openat, (uint64_t)AT_FDCWD, zs_inject_text(injector, path),
+                  O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (theirs < 0)
+        return 0;
+    /* In another namespace, that number may be some other process. */
+    if (is_same_file(injector->tid, theirs, fd))
+        map_page(shared, injector, (uint64_t)theirs, &address, NULL);
+    zs_inject(injector, SYS_close, (uint64_t)theirs);
+    return address;
+}
+
+void zs_shared_unmap(struct zs_shared *shared, struct zs_injector *injector)
+{
+    injector->gadget = shared->gadget;
+    zs_vec_each (range, &shared->ranges)
+        zs_inject(injector, SYS_munmap, range->start, range->end - range->start);
+    shared->ranges.count = 0;
+}
+
+bool zs_shared_overlaps(const struct zs_shared *shared, uint64_t start, uint64_t end)
+{
+    zs_vec_each (range, &shared->ranges)
+        if (zs_range_overlaps(*range, start, end))
+            return true;
+    return false;
+}

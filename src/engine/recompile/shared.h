@@ -1,0 +1,43 @@
+/* Memory that is mapped both in a traced process and here. The process is left with no descriptor
+ * for it, and does not pass it on to its children. */
+#ifndef ZS_ENGINE_RECOMPILE_SHARED_H
+#define ZS_ENGINE_RECOMPILE_SHARED_H
+
+#include "follow/codemap.h"
+#include "process/inject.h"
+
+#define ZS_HUGE_PAGE_SIZE (UINT64_C(2) << 20)
+
+struct zs_window {
+    uint8_t *view; /* followed by a page of private memory */
+    uint64_t address, size;
+};
+
+struct zs_shared {
+    int fd;
+    uint64_t gadget;
+    uint64_t used;                    /* of the file */
+    uint64_t anchor;                  /* the process's mapping of the page at `used` */
+    ZS_VEC(struct zs_window) windows; /* our own mappings */
+    ZS_VEC(struct zs_range) ranges;   /* all that we have mapped in the process */
+};
+
+/* zs_shared_close() may follow a failure too. */
+int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struct zs_error *error);
+void zs_shared_close(struct zs_shared *shared);
+
+/* Adds a window, at or just above `address` unless that is 0. It is code or else data for the
+ * process. */
+int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
+                  uint64_t size, bool code, struct zs_window *window, struct zs_error *error);
+/* Maps a page of one of our own descriptors. Returns 0 if the process is not allowed to. */
+uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd);
+/* Takes it all out of the process again. */
+void zs_shared_unmap(struct zs_shared *shared, struct zs_injector *injector);
+
+/* Asks for a huge page at this aligned address of a large window. The kernel may decline. */
+void zs_window_use_huge_page(const struct zs_window *window, uint64_t address);
+
+bool zs_shared_overlaps(const struct zs_shared *shared, uint64_t start, uint64_t end);
+
+#endif

@@ -1,0 +1,152 @@
+/* Calls, returns and indirect jumps.
+ *
+ * An indirect target travels in r10 to a pad, which recognises one address and passes on any other.
+ * Calls and returns stay real, for the processor's return predictor, and the stack slot is swapped
+ * at each: the program only ever sees its own return addresses. A call leaves both addresses in a
+ * small table of the thread's, and a return that finds its own there needs no lookup. */
+#include "engine/recompile/fragment.h"
+#include "engine/recompile/rewrite.h"
+
+enum { SLOT = sizeof(uint64_t) };
+
+static void set_state(struct zs_fragment *fragment, enum zs_phase phase, uint64_t pc,
+                      unsigned flags, int stack_fix)
+{
+    fragment->state = (struct zs_mark){
+        .pc = pc, .phase = (uint8_t)phase, .flags = (uint8_t)flags, .stack_fix = (int8_t)stack_fix};
+    zs_fragment_mark(fragment);
+}
+
+/* Completes the record ahead of an instruction that may yet fault. */
+static void close_ahead(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    if (fragment->cache->recompiler->has_values)
+        zs_emit_store_word(fragment->code, zs_block(ZS_BLOCK_LAST_ID),
+                           fragment->state.first_id + fragment->state.executed);
+    zs_fragment_close(fragment, fragment->state.executed + 1U);
+    set_state(fragment, ZS_PHASE_UNDO, insn->address, fragment->state.flags, 0);
+}
+
+static void load_target(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    struct zs_insn load;
+    zs_insn_as_load(insn, ZS_R10, &load);
+    if (zs_insn_uses(insn, ZS_RCX))
+        zs_fragment_restore_rcx(fragment);
+    zs_fragment_copy(fragment, &load, false);
+    zs_fragment_spill_rcx(fragment);
+}
+
+/* Each site has a jump of its own, so that the processor predicts it by itself. */
+static void dispatch(struct zs_fragment *fragment)
+{
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_constant(fragment->code, ZS_RCX, fragment->cache->agent.table.address / SLOT);
+    zs_emit_merge_low_half(fragment->code, ZS_RCX, ZS_R10);
+    zs_emit_jump_through(fragment->code, zs_element(zs_at(ZS_NO_GPR, 0), ZS_RCX));
+}
+
+uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_t next_pad)
+{
+    struct zs_code *code = fragment->code;
+    uint64_t pass_on = code->address;
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_jump_through(code, zs_arena_add_literal(fragment->arena, next_pad));
+    uint64_t pad = code->address;
+    zs_emit_constant(code, ZS_RCX, ~pc);
+    zs_aim_short(zs_fragment_unless_complement(fragment), pass_on);
+    set_state(fragment, ZS_PHASE_CLOSED, pc, ZS_MARK_SPILLED_RCX, 0);
+    zs_fragment_restore_rcx(fragment);
+    return pad;
+}
+
+static void emit_jump(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    load_target(fragment, insn);
+    close_ahead(fragment, insn);
+    dispatch(fragment);
+}
+
+static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    struct zs_code *code = fragment->code;
+    uint16_t popped = zs_insn_popped_bytes(insn);
+    zs_fragment_spill_rcx(fragment);
+    close_ahead(fragment, insn);
+    if (popped) {
+        zs_emit_load(code, ZS_R10, zs_at(ZS_RSP, 0), SLOT);
+        zs_emit_lea(code, ZS_RSP, zs_at(ZS_RSP, SLOT + popped));
+        dispatch(fragment);
+        return;
+    }
+    zs_emit_pop_register(code, ZS_R10);
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_low_byte(code, ZS_RCX, ZS_R10);
+    zs_emit_load(code, ZS_RCX, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), SLOT);
+    struct zs_code if_other = zs_fragment_unless_complement(fragment);
+    zs_emit_low_byte(code, ZS_RCX, ZS_R10);
+    zs_emit_push(code, zs_element(zs_block(ZS_BLOCK_RETURNS), ZS_RCX));
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX | ZS_MARK_OWES_POPPED, SLOT);
+    zs_emit_load(code, ZS_RCX, zs_block(ZS_BLOCK_SPILL_RCX), SLOT);
+    zs_emit_return(code);
+    zs_aim_short(if_other, code->address);
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_jump_through(code, zs_block(ZS_BLOCK_RETURN_ELSEWHERE));
+}
+
+void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee)
+{
+    struct zs_code *code = fragment->code;
+    set_state(fragment, ZS_PHASE_CLOSED, callee, ZS_MARK_OWES_RETURN, 0);
+    zs_fragment_spill_rcx(fragment);
+    zs_emit_low_byte(code, ZS_RCX, ZS_R10);
+    zs_emit_pop(code, zs_element(zs_block(ZS_BLOCK_RETURNS), ZS_RCX));
+    set_state(fragment, ZS_PHASE_CLOSED, callee, fragment->state.flags, -SLOT);
+    zs_emit_push_register(code, ZS_R10);
+    set_state(fragment, ZS_PHASE_CLOSED, callee, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_not(code, ZS_R10);
+    zs_emit_store(code, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), ZS_R10);
+    zs_fragment_restore_rcx(fragment);
+}
+
+void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back)
+{
+    enum { FLAGS = ZS_MARK_SPILLED_RCX | ZS_MARK_OWES_RETURN };
+    struct zs_code *code = fragment->code;
+    int64_t entry = (int64_t)(back % ZS_RETURN_COUNT * SLOT);
+    set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, 0);
+    zs_emit_constant(code, ZS_RCX, back);
+    zs_emit_pop(code, zs_block(ZS_BLOCK_RETURNS + entry));
+    set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, -SLOT);
+    zs_emit_push_register(code, ZS_RCX);
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    zs_emit_not(code, ZS_RCX);
+    zs_emit_store(code, zs_block(ZS_BLOCK_EXPECTED + entry), ZS_RCX);
+    dispatch(fragment);
+}
+
+struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    struct zs_code *code = fragment->code;
+    uint64_t back = zs_insn_end(insn);
+    if (insn->flow == ZS_FLOW_INDIRECT_CALL)
+        load_target(fragment, insn);
+    else if (zs_reaches(code->address, back))
+        zs_emit_lea(code, ZS_R10, zs_at(ZS_RIP, (int64_t)back));
+    else
+        zs_emit_constant(code, ZS_R10, back);
+    close_ahead(fragment, insn);
+    struct zs_code field = zs_emit_branch(code, ZS_CALLING);
+    set_state(fragment, ZS_PHASE_CLOSED, back, ZS_MARK_OWES_POPPED, 0);
+    zs_emit_store(code, zs_at(ZS_RSP, -SLOT), ZS_R10);
+    set_state(fragment, ZS_PHASE_CLOSED, back, 0, 0);
+    return field;
+}
+
+void zs_transfer_emit_leave(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    if (insn->flow == ZS_FLOW_RETURN)
+        emit_return(fragment, insn);
+    else
+        emit_jump(fragment, insn);
+}

@@ -1,0 +1,138 @@
+#include "follow/loop.h"
+
+#include <errno.h>
+#include <immintrin.h>
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "base/util.h"
+
+/* Requests come in bursts, and waking from a futex costs tens of microseconds. So after one, spin
+ * briefly, then yield for a while, and only then sleep. */
+enum {
+    SPIN_NS = 2000,
+    YIELD_NS = 300000,
+    POLL_NS = 200000, /* between looks at processes that cannot ring */
+    CHORE_NS = 20000000,
+    PATIENCE_NS = 1000000000,
+};
+
+/* How long processes that outlive a launched command are still followed. */
+#define ORPHAN_SECONDS 3
+
+struct loop {
+    struct zs_session *session;
+    uint64_t attached, started, last_busy, last_chores, root_ended;
+    uint64_t spin_ns;
+};
+
+static bool is_over(const struct zs_session *session)
+{
+    return session->tasks.count == 0 && !session->may_have_orphans &&
+           (session->result.ended || !session->options->command);
+}
+
+static bool reap(struct zs_session *session)
+{
+    if (!atomic_exchange(&session->doorbell.child_changed, false))
+        return false;
+    /* waitpid favours the same threads, so a bounded round is taken before any is resumed. */
+    struct {
+        pid_t tid;
+        int status;
+    } round[64];
+    size_t count = 0;
+    pid_t tid = 0;
+    while (count < ZS_COUNT(round) &&
+           (tid = waitpid(-1, &round[count].status, WNOHANG | __WALL)) > 0)
+        round[count++].tid = tid;
+    bool none_left = tid < 0 && errno == ECHILD;
+    if (count == ZS_COUNT(round))
+        session->doorbell.child_changed = true;
+    for (size_t i = 0; i < count; i++)
+        zs_session_handle(session, round[i].tid, round[i].status);
+    session->may_have_orphans &= !none_left;
+    while (none_left && session->tasks.count > 0)
+        zs_session_remove(session->tasks.items[0], NULL);
+    return count > 0;
+}
+
+static void do_chores(struct loop *loop, uint64_t now)
+{
+    struct zs_session *session = loop->session;
+    const struct zs_record_options *options = session->options;
+    struct zs_error error;
+    loop->last_chores = now;
+    if (options->progress.update)
+        options->progress.update(options->progress.context,
+                                 zs_writer_totals(session->writer).instructions, 0);
+    if (session->modules.out_of_memory) {
+        (void)zs_fail_memory(&error);
+        zs_session_fail(session, &error);
+    }
+    /* An orphan stops at once. What is left after that is a child that we never traced. */
+    if (session->tasks.count == 0 && now - loop->last_busy >= PATIENCE_NS)
+        session->may_have_orphans = false;
+    if (session->ending)
+        return;
+    if (zs_writer_status(session->writer, &error) != ZS_OK)
+        zs_session_fail(session, &error);
+
+    /* The duration counts from when tracing begins, which in a stopped process it may never do. */
+    if (!session->begun && now - loop->attached < PATIENCE_NS)
+        loop->started = now;
+    /* A launched program gets Ctrl-C too, and decides for itself what to do about it. */
+    bool stopped = options->stop && *options->stop;
+    if (!options->command &&
+        (stopped || (options->duration_ns && now - loop->started >= options->duration_ns)))
+        zs_session_end(session);
+
+    if (!session->result.ended || session->tasks.count == 0)
+        return;
+    if (!loop->root_ended)
+        loop->root_ended = now;
+    if (now - loop->root_ended >= ORPHAN_SECONDS * UINT64_C(1000000000)) {
+        zs_writer_truncate(session->writer, "outlived",
+                           "process %d outlived the command by %d s and ran on untraced; have the "
+                           "command wait for it",
+                           session->tasks.items[0]->pid, ORPHAN_SECONDS);
+        zs_session_end(session);
+    }
+}
+
+static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
+{
+    struct zs_session *session = loop->session;
+    while (session->doorbell.page->rings == seen && now - loop->last_busy < YIELD_NS) {
+        if (now - loop->last_busy < loop->spin_ns)
+            _mm_pause();
+        else
+            sched_yield();
+        if (session->needs_polling)
+            return;
+        now = zs_now_ns();
+    }
+    if (session->doorbell.page->rings == seen)
+        zs_doorbell_sleep(&session->doorbell, seen,
+                          session->needs_polling || session->deferring_tasks ? POLL_NS : CHORE_NS);
+}
+
+void zs_session_run(struct zs_session *session)
+{
+    struct loop loop = {.session = session, .spin_ns = session->has_spare_core ? SPIN_NS : 0};
+    loop.attached = loop.started = loop.last_busy = loop.last_chores = zs_now_ns();
+    while (!is_over(session)) {
+        uint32_t seen = session->doorbell.page->rings;
+        bool busy = session->engine->serve && session->engine->serve(session);
+        busy |= reap(session);
+        uint64_t now = zs_now_ns();
+        if (busy)
+            loop.last_busy = now;
+        if (session->deferring_tasks > 0)
+            zs_timer_throttle_expire(session, now);
+        if (now - loop.last_chores >= CHORE_NS)
+            do_chores(&loop, now);
+        if (!is_over(session) && !session->doorbell.child_changed)
+            wait_for_ring(&loop, seen, now);
+    }
+}

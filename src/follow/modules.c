@@ -1,0 +1,153 @@
+#include "follow/modules.h"
+
+#include <string.h>
+
+#include "process/locate.h"
+
+static const char deleted_suffix[] = " (deleted)";
+
+/* What to assume of a resolver that was written without a size. */
+enum { DEFAULT_RESOLVER_SIZE = 256 };
+
+static bool is_vdso(const struct zs_mapping *mapping)
+{
+    return strcmp(mapping->path, "[vdso]") == 0;
+}
+
+static bool is_file(const struct zs_mapping *mapping)
+{
+    return mapping->path[0] == '/' && strcmp(mapping->path, "/dev/zero (deleted)") != 0;
+}
+
+static struct zs_image *open_vdso(const struct zs_memory *memory, const struct zs_mapping *mapping)
+{
+    struct zs_image *image = NULL;
+    size_t size = mapping->end - mapping->start;
+    void *bytes = malloc(size);
+    if (bytes && zs_memory_read(memory, mapping->start, bytes, size) == size)
+        zs_image_open_memory(bytes, size, &image, NULL);
+    free(bytes);
+    return image;
+}
+
+struct search {
+    struct zs_modules *modules;
+    struct zs_module_file *file;
+    enum zs_landmark kind;
+};
+
+static void add_landmark(void *context, const struct zs_symbol *symbol)
+{
+    struct search *search = context;
+    struct zs_file_landmark landmark = {symbol->address,
+                                        symbol->size ? symbol->size : DEFAULT_RESOLVER_SIZE,
+                                        symbol->is_ifunc ? ZS_LANDMARK_RESOLVER : search->kind};
+    search->modules->matched |= search->kind == ZS_LANDMARK_ENTRY;
+    search->modules->out_of_memory |= !zs_vec_push(&search->file->landmarks, landmark);
+}
+
+static void find_landmarks(struct zs_modules *modules, struct zs_module_file *file)
+{
+    struct search search = {modules, file, ZS_LANDMARK_SWITCH};
+    if (!file->image || !modules->function)
+        return;
+    zs_image_match(file->image, "swapcontext", add_landmark, &search);
+    search.kind = ZS_LANDMARK_ENTRY;
+    zs_image_match(file->image, modules->function, add_landmark, &search);
+}
+
+static struct zs_module_file *file_of(struct zs_modules *modules, const struct zs_memory *memory,
+                                      pid_t pid, const struct zs_mapping *mapping)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    struct zs_module_file key = {0};
+    const char *name = is_file(mapping) || is_vdso(mapping) ? mapping->path : "[anon]";
+    bool located = is_file(mapping) && zs_mapping_locate(pid, mapping, path, &status);
+    if (is_file(mapping)) {
+        key.device = mapping->device;
+        key.inode = mapping->inode;
+    }
+    if (located && !mapping->shared)
+        key.changed_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+    zs_vec_each (at, &modules->files) {
+        struct zs_module_file *file = *at;
+        if (file->inode == key.inode && file->device == key.device &&
+            file->changed_ns == key.changed_ns && (key.inode || strcmp(file->path, name) == 0))
+            return file;
+    }
+
+    struct zs_module_file *file = malloc(sizeof *file);
+    key.path = strdup(name);
+    if (!file || !key.path || !zs_vec_push(&modules->files, file)) {
+        free(key.path);
+        free(file);
+        return NULL;
+    }
+    *file = key;
+    if (is_vdso(mapping))
+        file->image = open_vdso(memory, mapping);
+    else if (located)
+        zs_image_open(path, &file->image, NULL);
+    char *suffix = strstr(file->path, deleted_suffix);
+    if (file->image && suffix && strcmp(suffix, deleted_suffix) == 0)
+        *suffix = '\0';
+    find_landmarks(modules, file);
+    return file;
+}
+
+bool zs_modules_load(struct zs_modules *modules, const struct zs_memory *memory, pid_t pid,
+                     const struct zs_mapping *mapping, struct zs_loaded_module *loaded)
+{
+    struct zs_module_file *file = file_of(modules, memory, pid, mapping);
+    if (!file)
+        return false;
+    struct zs_trace_module module = {.path = file->path};
+    uint64_t address = 0;
+    if (file->image) {
+        if (!zs_image_address_of_offset(file->image, mapping->offset, &address))
+            address = mapping->offset;
+        module.bias = mapping->start - address;
+        module.build_id = *zs_image_build_id(file->image);
+    }
+    uint64_t *index = zs_map_insert(&file->module_at_bias, module.bias);
+    if (!index || modules->out_of_memory)
+        return false;
+    if (*index == 0)
+        *index = 1 + zs_writer_add_module(modules->writer, &module,
+                                          file->image ? zs_image_retain(file->image) : NULL);
+    *loaded = (struct zs_loaded_module){file, (uint32_t)(*index - 1), module.bias};
+    return true;
+}
+
+int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error)
+{
+    if (modules->matched) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "function %s exists but was never called",
+                     modules->function);
+        zs_error_advise(error, "its callers may have inlined it; trace without --function to see "
+                               "what did run");
+        return ZS_ERR_NOT_FOUND;
+    }
+    ZS_VEC(struct zs_image *) images = {0};
+    zs_vec_each (file, &modules->files)
+        if ((*file)->image && !zs_vec_push(&images, (*file)->image))
+            break;
+    zs_image_explain_no_match(images.items, images.count, modules->function, error);
+    zs_vec_free(&images);
+    return ZS_ERR_NOT_FOUND;
+}
+
+void zs_modules_free(struct zs_modules *modules)
+{
+    zs_vec_each (at, &modules->files) {
+        struct zs_module_file *file = *at;
+        if (file->image)
+            zs_image_close(file->image);
+        zs_vec_free(&file->landmarks);
+        zs_map_free(&file->module_at_bias);
+        free(file->path);
+        free(file);
+    }
+    zs_vec_free(&modules->files);
+}

@@ -1,0 +1,52 @@
+/* The files whose code a recording has met, and where the chosen function is in each. */
+#ifndef ZS_FOLLOW_MODULES_H
+#define ZS_FOLLOW_MODULES_H
+
+#include "base/map.h"
+#include "process/memory.h"
+#include "trace/writer.h"
+
+/* What starts at an address. */
+enum zs_landmark {
+    ZS_LANDMARK_NONE,
+    ZS_LANDMARK_ENTRY,    /* the chosen function */
+    ZS_LANDMARK_RESOLVER, /* code that returns the chosen function's address */
+    ZS_LANDMARK_SWITCH,   /* swapcontext, which leaves a stack without unwinding it */
+};
+
+struct zs_file_landmark {
+    uint64_t address, size;
+    enum zs_landmark kind;
+};
+
+struct zs_module_file {
+    char *path;
+    uint64_t device, inode;
+    int64_t changed_ns;
+    struct zs_image *image; /* NULL unless it is an ELF file */
+    ZS_VEC(struct zs_file_landmark) landmarks;
+    struct zs_map module_at_bias; /* the trace's index, plus one */
+};
+
+struct zs_modules {
+    struct zs_writer *writer;
+    const char *function; /* or NULL */
+    uint64_t entry;       /* or 0 */
+    ZS_VEC(struct zs_module_file *) files;
+    bool matched, out_of_memory;
+};
+
+struct zs_loaded_module {
+    const struct zs_module_file *file;
+    uint32_t index; /* in the trace */
+    uint64_t bias;
+};
+
+/* Identifies what an executable mapping of process `pid` holds. False when out of memory. */
+bool zs_modules_load(struct zs_modules *modules, const struct zs_memory *memory, pid_t pid,
+                     const struct zs_mapping *mapping, struct zs_loaded_module *loaded);
+/* Says why the chosen function was never entered. */
+int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error);
+void zs_modules_free(struct zs_modules *modules);
+
+#endif

@@ -1,0 +1,151 @@
+#include "process/inject.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/util.h"
+
+static uint64_t find_in(const struct zs_memory *memory, const struct zs_mapping *mapping)
+{
+    static const uint8_t syscall_instruction[] = {0x0f, 0x05};
+    uint8_t page[ZS_PAGE_SIZE];
+    for (uint64_t at = mapping->start; at < mapping->end; at += sizeof page) {
+        size_t size = zs_memory_read(memory, at, page, sizeof page);
+        const uint8_t *found = memmem(page, size, syscall_instruction, sizeof syscall_instruction);
+        if (found)
+            return at + (uint64_t)(found - page);
+    }
+    return 0;
+}
+
+uint64_t zs_inject_find_gadget(const struct zs_memory *memory)
+{
+    /* The vdso comes first, because it is the one mapping that programs leave alone. */
+    for (int any = 0; any <= 1; any++) {
+        zs_vec_each (mapping, &memory->mappings) {
+            bool fits = any ? mapping->executable && !mapping->writable && !mapping->shared
+                            : strcmp(mapping->path, "[vdso]") == 0;
+            uint64_t gadget = fits ? find_in(memory, mapping) : 0;
+            if (gadget)
+                return gadget;
+        }
+    }
+    return 0;
+}
+
+static bool begin(struct zs_injector *injector)
+{
+    if (!injector->begun) {
+        injector->begun = true;
+        injector->failed = !zs_tracee_get_registers(injector->tid, &injector->registers) ||
+                           !zs_tracee_get_blocked(injector->tid, &injector->blocked) ||
+                           !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
+    }
+    return !injector->failed;
+}
+
+/* A plain waitpid could block for ever: a leader that is killed is not reported until its siblings
+ * have been let past their exit stops. */
+static bool await_stop(pid_t tid, int *status)
+{
+    static const struct timespec patience = {.tv_nsec = 20000000};
+    sigset_t child, former;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child, &former);
+    pid_t found;
+    while ((found = waitpid(tid, status, WNOHANG | __WALL)) == 0)
+        if (sigtimedwait(&child, NULL, &patience) < 0 && zs_tracee_status(tid, "VmSize") < 0)
+            break;
+    raise(SIGCHLD); /* the one that we took may have stood for others too */
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    return found > 0;
+}
+
+/* Resumes the thread until a stop of the `wanted` kind. Only SIGSTOP and SIGKILL can interfere. */
+static bool run_to(struct zs_injector *injector, enum __ptrace_request request, enum zs_stop wanted)
+{
+    for (int status = 0, signal = 0; !injector->failed;) {
+        if (wanted == ZS_STOP_INTERRUPT)
+            zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
+        if (zs_tracee_is_exiting(injector->tid) ||
+            !zs_tracee_request(injector->tid, request, signal) ||
+            !await_stop(injector->tid, &status))
+            break;
+        enum zs_stop stop = zs_stop_of(status);
+        if (stop == ZS_STOP_GONE || stop == ZS_STOP_EXIT) {
+            injector->has_status = true;
+            injector->wait_status = status;
+            break;
+        }
+        if (stop == ZS_STOP_GROUP) {
+            injector->group_stopped = true;
+            stop = ZS_STOP_INTERRUPT;
+        }
+        if (stop == wanted)
+            return true;
+        signal = stop == ZS_STOP_SIGNAL ? WSTOPSIG(status) : 0;
+        if (signal && signal != SIGSTOP)
+            return false; /* a fault of ours, such as SIGSYS from a seccomp filter */
+    }
+    injector->failed = true;
+    return false;
+}
+
+long zs_inject_call(struct zs_injector *injector, long number, const uint64_t arguments[6])
+{
+    if (!begin(injector))
+        return -ESRCH;
+    struct user_regs_struct registers = injector->registers;
+    registers.rip = injector->gadget;
+    registers.orig_rax = ZS_NO_SYSCALL;
+    registers.eflags &= ~ZS_TRAP_FLAG;
+    registers.rax = (uint64_t)number;
+    registers.rdi = arguments[0];
+    registers.rsi = arguments[1];
+    registers.rdx = arguments[2];
+    registers.r10 = arguments[3];
+    registers.r8 = arguments[4];
+    registers.r9 = arguments[5];
+    if (!zs_tracee_set_registers(injector->tid, &registers))
+        return -ESRCH;
+    for (int entry_then_exit = 0; entry_then_exit < 2; entry_then_exit++)
+        if (!run_to(injector, PTRACE_SYSCALL, ZS_STOP_SYSCALL))
+            return -ESRCH;
+    return zs_tracee_get_registers(injector->tid, &registers) ? (long)registers.rax : -ESRCH;
+}
+
+uint64_t zs_inject_text(struct zs_injector *injector, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    if (!begin(injector) || size > ZS_INJECT_TEXT_SIZE)
+        return 0;
+    if (!injector->text_address) {
+        uint64_t address = injector->registers.rsp - ZS_RED_ZONE - ZS_INJECT_TEXT_SIZE;
+        if (zs_memory_read(injector->memory, address, injector->under_text, ZS_INJECT_TEXT_SIZE) !=
+            ZS_INJECT_TEXT_SIZE)
+            return 0;
+        injector->text_address = address;
+    }
+    return zs_memory_write(injector->memory, injector->text_address, text, size)
+               ? injector->text_address
+               : 0;
+}
+
+void zs_inject_end(struct zs_injector *injector)
+{
+    if (!injector->begun || injector->failed)
+        return;
+    if (injector->text_address)
+        zs_memory_write(injector->memory, injector->text_address, injector->under_text,
+                        ZS_INJECT_TEXT_SIZE);
+    zs_tracee_set_registers(injector->tid, &injector->registers);
+    /* An interrupt stop lies before the point where the kernel restarts a system call. */
+    if (!run_to(injector, PTRACE_CONT, ZS_STOP_INTERRUPT))
+        return;
+    zs_tracee_set_blocked(injector->tid, injector->blocked);
+    if (injector->group_stopped)
+        zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
+    injector->begun = false;
+}

@@ -1,0 +1,42 @@
+/* System calls made in the name of a stopped thread, without touching its code.
+ *
+ * The thread must be at an interrupt, group or system-call-exit stop. It is left at an interrupt
+ * stop, with its registers and signal mask as they were. */
+#ifndef ZS_PROCESS_INJECT_H
+#define ZS_PROCESS_INJECT_H
+
+#include "process/control.h"
+#include "process/memory.h"
+
+#define ZS_INJECT_TEXT_SIZE 64
+
+struct zs_injector {
+    pid_t tid;
+    const struct zs_memory *memory;
+    uint64_t gadget; /* the address of a syscall instruction */
+
+    /* If the thread was killed meanwhile, the status that waitpid gave. */
+    bool has_status;
+    int wait_status;
+
+    bool begun, failed, group_stopped;
+    struct user_regs_struct registers;
+    uint64_t blocked, text_address;
+    char under_text[ZS_INJECT_TEXT_SIZE];
+};
+
+/* The address of two bytes that make a syscall instruction, in the mappings last read, or 0. */
+uint64_t zs_inject_find_gadget(const struct zs_memory *memory);
+
+/* Set the first three fields and zero the rest. The result is the kernel's: -errno on failure. */
+long zs_inject_call(struct zs_injector *injector, long number, const uint64_t arguments[6]);
+#define zs_inject(injector, number, ...)                                                           \
+    zs_inject_call((injector), (number), (const uint64_t[6]){__VA_ARGS__})
+
+/* Lends a string a place on the thread's stack, until the next one or the end. */
+uint64_t zs_inject_text(struct zs_injector *injector, const char *text);
+
+/* Costs nothing if no call was made. */
+void zs_inject_end(struct zs_injector *injector);
+
+#endif

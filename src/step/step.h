@@ -1,0 +1,31 @@
+/* Steps the calling thread with the trap flag.
+ *
+ * A signal's disposition belongs to the process, so this backend alone keeps state outside its
+ * handles: the SIGTRAP handler that it displaced, to which it passes every trap but its own. */
+#ifndef ZS_STEP_STEP_H
+#define ZS_STEP_STEP_H
+
+#include "trace/builder.h"
+
+struct zs_step_capture;
+
+struct zs_step_output {
+    struct zs_writer *writer;
+    struct zs_builder *builder;
+    uint32_t thread;
+    uint32_t (*module_of)(void *context, uint64_t address);
+    void *context;
+};
+
+bool zs_step_is_active(void);
+
+/* Signal handlers run unstepped, so one that lies in the range of interest truncates the trace. */
+int zs_step_start(uint64_t base, uint64_t size, struct zs_step_capture **result,
+                  struct zs_error *error);
+/* These two are for the thread that started it. Finishing writes what ran, and frees `step`. */
+void zs_step_stop(struct zs_step_capture *step);
+void zs_step_finish(struct zs_step_capture *step, const struct zs_step_output *output);
+/* On any thread, or in a forked child. The stepped thread goes back to full speed. */
+void zs_step_abandon(struct zs_step_capture *step);
+
+#endif
