@@ -64,8 +64,8 @@ def hypotheses() -> None:
 
 def errors(wanted: str) -> None:
     folder = ROOT / "bench/workloads/ordinary"
-    program = compile_program(str(folder / "ordinary.c"), folder / "tuning.c", folder / "held_out.c",
-                              "-lm")
+    program = compile_program(str(folder / "ordinary.c"), folder / "tuning.c",
+                              folder / "more_tuning.c", folder / "held_out.c", "-lm")
     listed = subprocess.run([program], check=True, capture_output=True, text=True).stdout
     names = [name for name, kind in map(str.split, listed.splitlines()) if kind == wanted]
     results = {name: model(program, name).keys for name in names}

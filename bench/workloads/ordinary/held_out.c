@@ -1,314 +1,383 @@
 /* The routines that judge the model. Do not change the model with an eye on their errors. */
-#include <ctype.h>
 #include <math.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "routines.h"
 
-ROUTINE uint64_t work_murmur(void)
+static void *room;
+
+static void prepare_room(void)
 {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < 6 * (size_t)NUMBERS; i++) {
-        const char *key = text + i % (TEXT_BYTES - 64);
-        uint32_t hash = (uint32_t)i;
-        for (size_t word = 0; word < 8; word++) {
-            uint32_t bits;
-            memcpy(&bits, key + 4 * word, sizeof bits);
-            bits *= 0xcc9e2d51;
-            hash ^= (bits << 15 | bits >> 17) * 0x1b873593;
-            hash = (hash << 13 | hash >> 19) * 5 + 0xe6546b64;
-        }
-        hash = (hash ^ hash >> 16) * 0x85ebca6b;
-        sum += hash ^ hash >> 13;
-    }
-    return sum;
+    room = allocate(NUMBERS, 16);
 }
 
-ROUTINE uint64_t work_wordcount(void)
+static uint32_t turn(uint32_t value, int bits)
 {
-    static struct {
-        const char *word;
-        size_t length, count;
-    } table[16384];
-    uint64_t distinct = 0;
-    for (int pass = 0; pass < 16; pass++) {
-        for (const char *at = text; *at; at++) {
-            const char *word = at;
-            uint32_t hash = 2166136261;
-            for (; isalpha((unsigned char)*at); at++)
-                hash = (hash ^ (uint8_t)*at) * 16777619;
-            size_t length = (size_t)(at - word), slot = hash % 16384;
-            if (length == 0)
-                continue;
-            while (table[slot].word &&
-                   (table[slot].length != length || memcmp(table[slot].word, word, length) != 0))
-                slot = (slot + 1) % 16384;
-            distinct += table[slot].count++ == 0;
-            table[slot].word = word;
-            table[slot].length = length;
+    return value >> bits | value << (32 - bits);
+}
+
+/* The rounds of SHA-256, with random words for its constants. */
+ROUTINE uint64_t work_digest(void)
+{
+    uint32_t a = 1, b = 2, c = 3, d = 4, e = 5, f = 6, g = 7, h = 8, w[64];
+    for (size_t block = 0; block < 500000; block++) {
+        memcpy(w, text + block * 64 % TEXT_BYTES, 64);
+        for (int i = 16; i < 64; i++)
+            w[i] = w[i - 16] + (turn(w[i - 15], 7) ^ turn(w[i - 15], 18) ^ w[i - 15] >> 3) +
+                   w[i - 7] + (turn(w[i - 2], 17) ^ turn(w[i - 2], 19) ^ w[i - 2] >> 10);
+        for (int i = 0; i < 64; i++) {
+            uint32_t first = h + (turn(e, 6) ^ turn(e, 11) ^ turn(e, 25)) + ((e & f) ^ (~e & g)) +
+                             numbers[i] + w[i];
+            uint32_t second = (turn(a, 2) ^ turn(a, 13) ^ turn(a, 22)) + ((a & b) | (c & (a | b)));
+            h = g, g = f, f = e, e = d + first, d = c, c = b, b = a, a = first + second;
         }
     }
-    return distinct;
+    return a ^ e;
 }
 
-static void sift_down(uint32_t *heap, size_t at, size_t count)
+/* The longest earlier match at each place, by chains of places with the same three bytes. */
+ROUTINE uint64_t work_matches(void)
 {
-    uint32_t value = heap[at];
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        if (child + 1 < count && heap[child + 1] > heap[child])
-            child++;
-        if (heap[child] <= value)
-            break;
-        heap[at] = heap[child];
+    uint32_t *latest = room, *before = latest + 65536;
+    uint64_t matched = 0;
+    for (int pass = 0; pass < 6; pass++) {
+        memset(latest, 0, 65536 * sizeof *latest);
+        for (uint32_t at = 1; at < TEXT_BYTES - 64;) {
+            uint32_t hash = (uint32_t)(text[at] << 10 ^ text[at + 1] << 5 ^ text[at + 2]) % 65536;
+            uint32_t best = 1, tries = 8;
+            for (uint32_t other = latest[hash]; other && tries--; other = before[other]) {
+                uint32_t length = 0;
+                while (length < 32 && text[other + length] == text[at + length])
+                    length++;
+                best = length > best ? length : best;
+            }
+            before[at] = latest[hash];
+            latest[hash] = at;
+            matched += best > 2;
+            at += best;
+        }
     }
-    heap[at] = value;
+    return matched;
 }
 
-ROUTINE uint64_t work_heapsort(void)
+/* A sparse matrix times a vector, with up to 15 entries in a row. */
+ROUTINE uint64_t work_sparse(void)
 {
-    for (size_t i = NUMBERS / 2; i-- > 0;)
-        sift_down(numbers, i, NUMBERS);
-    for (size_t count = NUMBERS; count-- > 1;) {
-        uint32_t largest = numbers[0];
-        numbers[0] = numbers[count];
-        numbers[count] = largest;
-        sift_down(numbers, 0, count);
+    enum { ROWS = 65536 };
+    double *x = room, *y = x + ROWS;
+    for (size_t i = 0; i < ROWS; i++)
+        x[i] = 1;
+    for (int pass = 0; pass < 100; pass++) {
+        const uint32_t *entry = numbers;
+        for (size_t row = 0; row < ROWS; row++) {
+            double sum = 0;
+            for (uint32_t left = *entry++ % 16; left > 0; left--, entry++)
+                sum += (*entry >> 24) * x[*entry % ROWS];
+            y[row] = sum;
+        }
     }
-    return numbers[NUMBERS / 3];
+    return (uint64_t)y[77];
 }
 
-static char *output;
-
-static void prepare_output(void)
+ROUTINE uint64_t work_fourier(void)
 {
-    output = allocate(NUMBERS, 2 * sizeof *numbers);
-}
-
-static void merge_sort(uint32_t *values, uint32_t *scratch, size_t count)
-{
-    if (count < 2)
-        return;
-    size_t half = count / 2, left = 0, right = half;
-    merge_sort(values, scratch, half);
-    merge_sort(values + half, scratch, count - half);
-    for (size_t i = 0; i < count; i++)
-        scratch[i] = right == count || (left < half && values[left] <= values[right])
-                         ? values[left++]
-                         : values[right++];
-    memcpy(values, scratch, count * sizeof *values);
-}
-
-ROUTINE uint64_t work_mergesort(void)
-{
-    merge_sort(numbers, (uint32_t *)output, NUMBERS);
-    return numbers[NUMBERS / 3];
-}
-
-static char *write_expression(char *at, const uint32_t **bits, int depth)
-{
-    uint32_t choice = *(*bits)++;
-    if (depth == 0 || choice % 4 == 0) {
-        for (uint32_t digits = 1 + choice / 4 % 4; digits > 0; digits--)
-            *at++ = (char)('0' + (choice >> 4 * digits) % 10);
-        return at;
+    enum { POINTS = 16384 };
+    double *re = room, *im = re + POINTS + 8, *cosines = im + POINTS + 8, *sines = cosines + POINTS;
+    for (size_t i = 0; i < POINTS / 2; i++) {
+        cosines[i] = cos(2 * M_PI * (double)i / POINTS);
+        sines[i] = sin(2 * M_PI * (double)i / POINTS);
     }
-    *at++ = '(';
-    at = write_expression(at, bits, depth - 1);
-    *at++ = "+-*"[choice / 4 % 3];
-    at = write_expression(at, bits, depth - 1);
-    *at++ = ')';
+    for (size_t pass = 0; pass < 400; pass++) {
+        for (size_t i = 0; i < POINTS; i++) {
+            re[i] = numbers[pass + i];
+            im[i] = 0;
+        }
+        for (size_t half = POINTS / 2, stride = 1; half > 0; half /= 2, stride *= 2) {
+            for (size_t start = 0; start < POINTS; start += 2 * half) {
+                for (size_t i = start, k = 0; i < start + half; i++, k += stride) {
+                    double x = re[i] - re[i + half], y = im[i] - im[i + half];
+                    re[i] += re[i + half];
+                    im[i] += im[i + half];
+                    re[i + half] = x * cosines[k] + y * sines[k];
+                    im[i + half] = y * cosines[k] - x * sines[k];
+                }
+            }
+        }
+    }
+    return (uint64_t)re[0];
+}
+
+static uint32_t find_root(uint32_t *parents, uint32_t at)
+{
+    while (parents[at] != at)
+        at = parents[at] = parents[parents[at]];
     return at;
 }
 
-static void prepare_expressions(void)
+ROUTINE uint64_t work_components(void)
 {
-    prepare_output();
-    const uint32_t *bits = numbers;
-    for (char *at = output; at < output + TEXT_BYTES; *at++ = ';')
-        at = write_expression(at, &bits, 7);
-}
-
-static uint64_t parse_sum(const char **at);
-
-static uint64_t parse_factor(const char **at)
-{
-    uint64_t value = 0;
-    if (**at == '(') {
-        ++*at;
-        value = parse_sum(at);
-        ++*at;
+    enum { MEMBERS = 1 << 17 };
+    uint32_t *parents = room;
+    uint64_t joined = 0;
+    for (size_t pass = 0; pass < 32; pass++) {
+        for (uint32_t i = 0; i < MEMBERS; i++)
+            parents[i] = i;
+        for (size_t i = pass; i < pass + 2 * MEMBERS; i += 2) {
+            uint32_t a = find_root(parents, numbers[i] % MEMBERS);
+            uint32_t b = find_root(parents, numbers[i + 1] % MEMBERS);
+            joined += a != b;
+            parents[a > b ? a : b] = a > b ? b : a;
+        }
     }
-    for (; **at >= '0' && **at <= '9'; ++*at)
-        value = value * 10 + (uint64_t)(**at - '0');
-    return value;
+    return joined;
 }
 
-static uint64_t parse_product(const char **at)
+ROUTINE uint64_t work_sieve(void)
 {
-    uint64_t value = parse_factor(at);
-    while (**at == '*') {
-        ++*at;
-        value *= parse_factor(at);
-    }
-    return value;
-}
-
-static uint64_t parse_sum(const char **at)
-{
-    uint64_t value = parse_product(at);
-    while (**at == '+' || **at == '-')
-        value = *(*at)++ == '+' ? value + parse_product(at) : value - parse_product(at);
-    return value;
-}
-
-ROUTINE uint64_t work_calculator(void)
-{
-    uint64_t sum = 0;
-    for (int pass = 0; pass < 20; pass++)
-        for (const char *at = output; *at; at++)
-            sum += parse_sum(&at);
-    return sum;
-}
-
-enum { TRIE_NODES = 32768 };
-static struct trie {
-    uint32_t children[26], count;
-} * trie;
-
-static void prepare_trie(void)
-{
-    trie = allocate(TRIE_NODES, sizeof *trie);
-}
-
-ROUTINE uint64_t work_trie(void)
-{
-    uint32_t used = 1, at = 0;
-    for (int pass = 0; pass < 20; pass++) {
-        for (const char *letter = text; *letter; letter++) {
-            if (*letter < 'a') {
-                trie[at].count++;
-                at = 0;
+    enum { LIMIT = 4000000 };
+    char *composite = room;
+    uint64_t primes = 0;
+    for (int pass = 0; pass < 8; pass++) {
+        memset(composite, 0, LIMIT);
+        for (size_t i = 2; i < LIMIT; i++) {
+            if (composite[i])
                 continue;
-            }
-            uint32_t *child = &trie[at].children[*letter - 'a'];
-            if (!*child && used < TRIE_NODES)
-                *child = used++;
-            at = *child;
+            primes++;
+            for (size_t multiple = i * i; multiple < LIMIT; multiple += i)
+                composite[multiple] = 1;
         }
     }
-    return used;
+    return primes;
 }
 
-/* Vertex v has an edge to each of numbers[4v] to numbers[4v + 3]. */
-ROUTINE uint64_t work_search(void)
+/* A register machine that runs a loop of 200 random instructions. */
+ROUTINE uint64_t work_machine(void)
 {
-    enum { VERTICES = NUMBERS / 4 };
-    uint32_t *depth = (uint32_t *)output, *queue = depth + VERTICES;
-    uint64_t sum = 0;
-    for (uint32_t source = 0; source < 12; source++) {
-        memset(depth, 0, VERTICES * sizeof *depth);
-        depth[queue[0] = source] = 1;
-        for (size_t head = 0, tail = 1; head < tail; head++) {
-            uint32_t from = queue[head];
-            sum += depth[from];
-            for (size_t edge = 0; edge < 4; edge++) {
-                uint32_t to = numbers[4 * (size_t)from + edge] % VERTICES;
-                if (!depth[to])
-                    depth[queue[tail++] = to] = depth[from] + 1;
+    uint64_t registers[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+    for (int pass = 0; pass < 250000; pass++) {
+        for (const uint32_t *code = numbers; code < numbers + 200; code++) {
+            uint64_t *to = &registers[*code >> 8 & 7], from = registers[*code >> 16 & 7];
+            switch (*code & 7) {
+            case 0:
+                *to += from;
+                break;
+            case 1:
+                *to -= from;
+                break;
+            case 2:
+                *to ^= from >> 3;
+                break;
+            case 3:
+                *to *= from | 1;
+                break;
+            case 4:
+                *to = from;
+                break;
+            case 5:
+                *to += *code >> 24;
+                break;
+            case 6:
+                *to = (uint8_t)text[from % 4096];
+                break;
+            case 7:
+                *to <<= 1;
+                break;
             }
         }
+    }
+    return registers[0];
+}
+
+static uint64_t place_queens(uint32_t all, uint32_t columns, uint32_t left, uint32_t right)
+{
+    uint64_t ways = columns == all;
+    for (uint32_t open = all & ~(columns | left | right); open; open &= open - 1) {
+        uint32_t queen = open & -open;
+        ways += place_queens(all, columns | queen, (left | queen) << 1, (right | queen) >> 1);
+    }
+    return ways;
+}
+
+ROUTINE uint64_t work_queens(void)
+{
+    return place_queens((1 << 13) - 1, 0, 0, 0) + place_queens((1 << 12) - 1, 0, 0, 0);
+}
+
+ROUTINE uint64_t work_bisect(void)
+{
+    enum { KEYS = 1 << 16 };
+    uint32_t *keys = room;
+    for (uint32_t i = 0; i < KEYS; i++)
+        keys[i] = i << 16 | numbers[i] >> 16;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < NUMBERS; i++) {
+        size_t low = 0, high = KEYS;
+        while (low < high) {
+            size_t middle = (low + high) / 2;
+            if (keys[middle] < numbers[i])
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        sum += low;
     }
     return sum;
 }
 
-ROUTINE uint64_t work_base64(void)
+ROUTINE uint64_t work_life(void)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const uint8_t *bytes = (const uint8_t *)numbers;
-    for (size_t pass = 0; pass < 40; pass++) {
-        char *at = output;
-        for (size_t i = pass; i + 3 <= sizeof numbers; i += 3) {
-            uint32_t group = (uint32_t)(bytes[i] << 16 | bytes[i + 1] << 8 | bytes[i + 2]);
-            *at++ = digits[group >> 18];
-            *at++ = digits[group >> 12 & 63];
-            *at++ = digits[group >> 6 & 63];
-            *at++ = digits[group & 63];
+    enum { SIDE = 300 };
+    uint8_t(*boards)[SIDE][SIDE] = room;
+    for (size_t i = 0; i < SIDE * SIDE; i++)
+        boards[0][i / SIDE][i % SIDE] = numbers[i] >> 31;
+    for (int step = 0; step < 400; step++) {
+        uint8_t(*from)[SIDE] = boards[step % 2], (*to)[SIDE] = boards[1 - step % 2];
+        for (int y = 1; y < SIDE - 1; y++) {
+            for (int x = 1; x < SIDE - 1; x++) {
+                int around = from[y - 1][x - 1] + from[y - 1][x] + from[y - 1][x + 1] +
+                             from[y][x - 1] + from[y][x + 1] + from[y + 1][x - 1] + from[y + 1][x] +
+                             from[y + 1][x + 1];
+                to[y][x] = around == 3 || (around == 2 && from[y][x]);
+            }
         }
     }
-    return (uint64_t)output[12345];
+    return boards[0][100][100];
 }
 
-enum { SIDE = 2048 };
-static float (*grids[2])[SIDE];
+enum { COLUMN_LENGTH = 1 << 24 };
+static uint64_t *prices, *amounts;
 
-static void prepare_grids(void)
+static void prepare_columns(void)
 {
-    for (int i = 0; i < 2; i++)
-        grids[i] = allocate(SIDE, sizeof *grids[i]);
-    for (size_t i = 0; i < (size_t)SIDE * SIDE; i++)
-        grids[0][i / SIDE][i % SIDE] = (float)(1 + numbers[i % NUMBERS] % 100);
-}
-
-ROUTINE uint64_t work_stencil(void)
-{
-    for (int pass = 0; pass < 24; pass++) {
-        float(*from)[SIDE] = grids[pass % 2], (*to)[SIDE] = grids[1 - pass % 2];
-        for (int y = 1; y < SIDE - 1; y++)
-            for (int x = 1; x < SIDE - 1; x++)
-                to[y][x] = (from[y - 1][x] + from[y + 1][x] + from[y][x - 1] + from[y][x + 1]) / 4;
+    prices = allocate(COLUMN_LENGTH, sizeof *prices);
+    amounts = allocate(COLUMN_LENGTH, sizeof *amounts);
+    for (size_t i = 0; i < COLUMN_LENGTH; i++) {
+        prices[i] = numbers[i % NUMBERS] >> 20;
+        amounts[i] = numbers[i % NUMBERS] % 16;
     }
-    return (uint64_t)grids[0][100][100];
 }
 
-ROUTINE uint64_t work_mandelbrot(void)
+/* Streaming: a total over two columns of 128 MiB each. */
+ROUTINE uint64_t work_total(void)
 {
     uint64_t total = 0;
-    for (int row = 0; row < 600; row++) {
-        for (int column = 0; column < 800; column++) {
-            double x0 = column / 266.0 - 2, y0 = row / 266.0 - 1.125, x = 0, y = 0;
-            for (int steps = 0; steps < 200 && x * x + y * y <= 4; steps++, total++) {
-                double next = x * x - y * y + x0;
-                y = 2 * x * y + y0;
-                x = next;
-            }
-        }
-    }
+    for (size_t pass = 0; pass < 6; pass++)
+        for (size_t i = pass; i < COLUMN_LENGTH; i++)
+            total += prices[i] * amounts[i];
     return total;
 }
 
-ROUTINE uint64_t work_libm(void)
+/* Streaming: one of them, changed in place. */
+ROUTINE uint64_t work_update(void)
 {
-    double sum = 0;
-    for (size_t i = 0; i < 2 * (size_t)NUMBERS; i++) {
-        double x = numbers[i % NUMBERS] / 1e9 + 0.1;
-        sum += exp(-x) * sin(x) + log(x) * pow(x, 1.5);
-    }
-    return (uint64_t)sum;
+    for (uint64_t pass = 0; pass < 12; pass++)
+        for (size_t i = 0; i < COLUMN_LENGTH; i++)
+            prices[i] += (prices[i] >> 4) + pass;
+    return prices[77];
 }
 
-ROUTINE uint64_t work_strtod(void)
+static int by_text(const void *a, const void *b)
 {
-    double sum = 0;
-    for (int pass = 0; pass < 20; pass++) {
-        for (char *at = text; *(at += strcspn(at, "0123456789"));)
-            sum += strtod(at, &at);
+    return strncmp(*(char *const *)a, *(char *const *)b, 64);
+}
+
+ROUTINE uint64_t work_suffixes(void)
+{
+    enum { SUFFIXES = 500000 };
+    const char **suffixes = room;
+    for (size_t i = 0; i < SUFFIXES; i++)
+        suffixes[i] = text + i;
+    qsort(suffixes, SUFFIXES, sizeof *suffixes, by_text);
+    return (uint64_t)(suffixes[SUFFIXES / 3] - text);
+}
+
+ROUTINE uint64_t work_regex(void)
+{
+    regex_t pattern;
+    if (regcomp(&pattern, "[a-m]+[aeiou][n-z]* [0-9]{3,}", REG_EXTENDED | REG_NOSUB) != 0)
+        abort();
+    uint64_t found = 0;
+    for (int pass = 0; pass < 4; pass++) {
+        for (const char *at = text, *end; (end = strchr(at, '\n')); at = end + 1) {
+            char *line = memcpy(room, at, (size_t)(end - at));
+            line[end - at] = '\0';
+            found += regexec(&pattern, line, 0, NULL, 0) == 0;
+        }
     }
-    return (uint64_t)sum;
+    regfree(&pattern);
+    return found;
+}
+
+/* Long multiplication of two numbers of 64 words. */
+ROUTINE uint64_t work_bignum(void)
+{
+    enum { WORDS = 64 };
+    uint64_t a[WORDS], b[WORDS], product[2 * WORDS], sum = 0;
+    for (size_t pass = 0; pass < 30000; pass++) {
+        memcpy(a, numbers + pass, sizeof a);
+        memcpy(b, numbers + 2 * pass, sizeof b);
+        memset(product, 0, sizeof product);
+        for (size_t i = 0; i < WORDS; i++) {
+            uint64_t carry = 0;
+            for (size_t j = 0; j < WORDS; j++) {
+                unsigned __int128 wide = (unsigned __int128)a[i] * b[j] + product[i + j] + carry;
+                product[i + j] = (uint64_t)wide;
+                carry = (uint64_t)(wide >> 64);
+            }
+            product[i + WORDS] = carry;
+        }
+        sum += product[WORDS];
+    }
+    return sum;
+}
+
+/* The nearest of 16 centres, for points of 8 coordinates. */
+ROUTINE uint64_t work_nearest(void)
+{
+    enum { POINTS = 50000, CENTRES = 16, AXES = 8 };
+    float(*points)[AXES] = room;
+    for (size_t i = 0; i < POINTS * AXES; i++)
+        points[i / AXES][i % AXES] = (float)(numbers[i] % 1000);
+    uint64_t sum = 0;
+    for (size_t pass = 0; pass < 24; pass++) {
+        for (size_t i = 0; i < POINTS; i++) {
+            float least = INFINITY;
+            size_t nearest = 0;
+            for (size_t centre = pass; centre < pass + CENTRES; centre++) {
+                float distance = 0;
+                for (size_t axis = 0; axis < AXES; axis++) {
+                    float apart = points[i][axis] - points[centre][axis];
+                    distance += apart * apart;
+                }
+                if (distance < least) {
+                    least = distance;
+                    nearest = centre;
+                }
+            }
+            sum += nearest;
+        }
+    }
+    return sum;
 }
 
 const struct routine held_out[] = {
-    {"murmur", NULL, work_murmur},
-    {"wordcount", NULL, work_wordcount},
-    {"heapsort", NULL, work_heapsort},
-    {"mergesort", prepare_output, work_mergesort},
-    {"calculator", prepare_expressions, work_calculator},
-    {"trie", prepare_trie, work_trie},
-    {"search", prepare_output, work_search},
-    {"base64", prepare_output, work_base64},
-    {"stencil", prepare_grids, work_stencil},
-    {"mandelbrot", NULL, work_mandelbrot},
-    {"libm", NULL, work_libm},
-    {"strtod", NULL, work_strtod},
+    {"digest", NULL, work_digest},
+    {"matches", prepare_room, work_matches},
+    {"sparse", prepare_room, work_sparse},
+    {"fourier", prepare_room, work_fourier},
+    {"components", prepare_room, work_components},
+    {"sieve", prepare_room, work_sieve},
+    {"machine", NULL, work_machine},
+    {"queens", NULL, work_queens},
+    {"bisect", prepare_room, work_bisect},
+    {"life", prepare_room, work_life},
+    {"total", prepare_columns, work_total},
+    {"update", prepare_columns, work_update},
+    {"suffixes", prepare_room, work_suffixes},
+    {"regex", prepare_room, work_regex},
+    {"bignum", NULL, work_bignum},
+    {"nearest", prepare_room, work_nearest},
     {0},
 };

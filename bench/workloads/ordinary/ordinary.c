@@ -64,11 +64,11 @@ static int run(const struct routine *routine)
 
 int main(int argc, char **argv)
 {
-    const struct routine *const sets[] = {tuning, held_out};
-    for (int set = 0; set < 2; set++) {
+    const struct routine *const sets[] = {tuning, more_tuning, held_out};
+    for (int set = 0; set < 3; set++) {
         for (const struct routine *routine = sets[set]; routine->name; routine++) {
             if (argc < 2)
-                printf("%s %s\n", routine->name, set ? "held-out" : "tuning");
+                printf("%s %s\n", routine->name, sets[set] == held_out ? "held-out" : "tuning");
             else if (strcmp(argv[1], routine->name) == 0)
                 return run(routine);
         }

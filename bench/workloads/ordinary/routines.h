@@ -1,10 +1,10 @@
 /* Ordinary routines, on which the pipeline model's error is measured.
  *
- *   cc -O2 -g ordinary.c tuning.c held_out.c -o ordinary -lm
+ *   cc -O2 -g ordinary.c tuning.c more_tuning.c held_out.c -o ordinary -lm
  *   ./ordinary              lists each routine with its set
  *   ./ordinary NAME         runs work_NAME once, for about a tenth of a second
  *
- * The model may be changed to suit the routines of tuning.c. Those of held_out.c only judge it. */
+ * The routines of held_out.c only judge the model. It may be changed to suit the others. */
 #ifndef ROUTINES_H
 #define ROUTINES_H
 
@@ -20,7 +20,7 @@ struct routine {
 };
 
 /* Each ends with a NULL name. */
-extern const struct routine tuning[], held_out[];
+extern const struct routine tuning[], more_tuning[], held_out[];
 
 /* Inputs that every routine finds ready. */
 enum { TEXT_BYTES = 1 << 20, NUMBERS = 1 << 20 };
