@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(zenscope VERSION 0.1.0 LANGUAGES C ASM
+project(zenscope VERSION 0.2.0 LANGUAGES C ASM
         DESCRIPTION "Instruction traces, surveys and top-down analysis for x86-64 Linux")
 
 option(ZS_WERROR "Treat warnings as errors" OFF)
@@ -44,7 +44,7 @@ endif()
 # Everything under src/ is the library, except the two layers that only the command needs.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c src/*.S)
 set(command_sources ${library_sources})
-list(FILTER library_sources EXCLUDE REGEX "/src/(analysis|cli|report)/")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|report)/")
 list(REMOVE_ITEM command_sources ${library_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 
 add_library(zs_objects OBJECT ${library_sources})

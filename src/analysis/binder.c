@@ -1,5 +1,7 @@
 #include "analysis/binder.h"
 
+#include <stdio.h>
+
 #include "base/vec_reach.h"
 
 enum { MAX_JIT_NOTES = 3 };
@@ -16,8 +18,8 @@ static int bind_module(struct zs_binder *binder, uint32_t index, struct zs_bound
     struct zs_naming naming;
     ZS_TRY(zs_namer_look_up(&binder->namer, binder->places, index, &naming, error));
     bool is_jit = sampled->origin == ZS_ORIGIN_ANONYMOUS;
-    if (naming.problem[0] && binder->result && (!is_jit || binder->jit_notes++ < MAX_JIT_NOTES))
-        zs_result_note(binder->result, "%s", naming.problem);
+    if (naming.problem[0] && binder->notes && (!is_jit || binder->jit_notes++ < MAX_JIT_NOTES))
+        zs_note(binder->notes, "%s", naming.problem);
     /* Two processes have different code at the same address. */
     char jit_path[48];
     snprintf(jit_path, sizeof jit_path, "perf-%u.map/%s", sampled->pid,

@@ -24,7 +24,7 @@ struct zs_bound_module {
 struct zs_binder {
     struct zs_program *program;
     const struct zs_places *places;
-    struct zs_result *result; /* for notes; may be NULL */
+    struct zs_notes *notes; /* may be NULL */
     struct zs_namer namer;
 
     ZS_VEC(struct zs_binding) bindings; /* by location */

@@ -9,7 +9,7 @@
 #include "code/names.h"
 
 struct builder {
-    const struct zs_request *request;
+    const struct zs_query *query;
     struct zs_program *program;
     struct zs_profile profile;
     struct zs_coverage *coverage;
@@ -121,7 +121,7 @@ static int search_module(struct builder *builder, uint32_t module, struct zs_err
 static int search_modules(struct builder *builder, struct zs_error *error)
 {
     for (int libraries = 0; libraries <= 1; libraries++) {
-        if (libraries && !builder->request->module && (!builder->pattern || builder->chosen.count))
+        if (libraries && !builder->query->module && (!builder->pattern || builder->chosen.count))
             break;
         for (uint32_t i = 0; i < zs_program_module_count(builder->program); i++) {
             const struct zs_module *module = zs_program_module(builder->program, i);
@@ -190,7 +190,7 @@ static void add_function(struct builder *builder, uint32_t id, const struct zs_l
         starts_block |= roles[i] == ZS_ROW_LEADER;
         if (roles[i] == ZS_ROW_PADDING ||
             (builder->by_inlines &&
-             !zs_program_keeps(builder->program, builder->request, id, row->site.address)))
+             !zs_program_keeps(builder->program, builder->query, id, row->site.address)))
             continue;
         add_row(builder, row, starts_block, &function);
         starts_block = false;
@@ -233,11 +233,11 @@ static int cover_chosen(struct builder *builder, struct zs_error *error)
         else
             ZS_TRY(cover_function(builder, function, error));
     }
-    if (builder->without_lines && builder->request->result)
-        zs_result_note(builder->request->result,
-                       "%zu functions without line information are left out; --function or "
-                       "--module selects them",
-                       builder->without_lines);
+    if (builder->without_lines && builder->query->notes)
+        zs_note(builder->query->notes,
+                "%zu functions without line information are left out; --function or "
+                "--module selects them",
+                builder->without_lines);
     return builder->out_of_memory ? zs_fail_memory(error) : ZS_OK;
 }
 
@@ -288,16 +288,16 @@ static void note_inlined_copy(struct builder *builder)
             found = zs_map_find(&unrun, (uintptr_t)frames[i].function) ? frames[i].function : found;
     }
     if (found)
-        zs_result_note(builder->request->result,
-                       "%s ran only where it was inlined, so its own copy counts as missed; the "
-                       "count of lines, and --inlines with --function, take in the inlined code",
-                       zs_program_spell(builder->program, found));
+        zs_note(builder->query->notes,
+                "%s ran only where it was inlined, so its own copy counts as missed; the "
+                "count of lines, and --inlines with --function, take in the inlined code",
+                zs_program_spell(builder->program, found));
     zs_map_free(&unrun);
     zs_map_free(&modules);
 }
 
 /* The function that every trace was limited to, or NULL. */
-static const char *common_limit(const struct zs_traces *traces, const struct zs_request *request)
+static const char *common_limit(const struct zs_traces *traces, const struct zs_query *query)
 {
     const char *first = traces->all->info->function;
     bool common = first, limited = false;
@@ -306,44 +306,41 @@ static const char *common_limit(const struct zs_traces *traces, const struct zs_
         limited |= function != NULL;
         common = common && function && strcmp(function, first) == 0;
     }
-    if (common && !request->function && !request->module)
+    if (common && !query->function && !query->module)
         return first;
-    if (limited && request->result &&
-        !(common && request->function && !strcmp(first, request->function)))
-        zs_result_note(request->result,
-                       "a trace of one function misses what ran outside its calls");
+    if (limited && query->notes && !(common && query->function && !strcmp(first, query->function)))
+        zs_note(query->notes, "a trace of one function misses what ran outside its calls");
     return NULL;
 }
 
 static int build(struct builder *builder, const struct zs_traces *traces, struct zs_error *error)
 {
-    const struct zs_request *request = builder->request;
-    struct zs_request unfiltered = *request;
-    unfiltered.view = ZS_VIEW_COVERAGE;
+    const struct zs_query *query = builder->query;
+    struct zs_query unfiltered = *query;
     unfiltered.function = unfiltered.module = NULL;
-    ZS_TRY(zs_traces_profile(traces, &unfiltered, &builder->profile, NULL, error));
-    const char *limit = common_limit(traces, request);
-    builder->by_inlines = request->function && request->inlines && !request->callees;
-    builder->pattern = limit || builder->by_inlines ? limit : request->function;
-    builder->follows_calls = limit || (request->function && request->callees);
+    ZS_TRY(zs_traces_profile(traces, &unfiltered, ZS_PROFILE_EDGES, &builder->profile, error));
+    const char *limit = common_limit(traces, query);
+    builder->by_inlines = query->function && query->inlines && !query->callees;
+    builder->pattern = limit || builder->by_inlines ? limit : query->function;
+    builder->follows_calls = limit || (query->function && query->callees);
     ZS_TRY(search_modules(builder, error));
     ZS_TRY(cover_chosen(builder, error));
-    if (request->function && !builder->coverage->blocks.count) {
+    if (query->function && !builder->coverage->blocks.count) {
         ZS_TRY(zs_program_check_function(builder->program, error));
         return zs_fail(error, ZS_ERR_NOT_FOUND, "function '%s' is not in the chosen modules",
-                       request->function);
+                       query->function);
     }
-    if (request->result)
+    if (query->notes)
         note_inlined_copy(builder);
     total(builder->coverage);
     return zs_program_status(builder->program, error);
 }
 
-int zs_coverage_build(const struct zs_traces *traces, const struct zs_request *request,
+int zs_coverage_build(const struct zs_traces *traces, const struct zs_query *query,
                       struct zs_coverage *coverage, struct zs_error *error)
 {
     *coverage = (struct zs_coverage){.program = traces->program};
-    struct builder builder = {.request = request, .program = traces->program, .coverage = coverage};
+    struct builder builder = {.query = query, .program = traces->program, .coverage = coverage};
     int status = build(&builder, traces, error);
     zs_profile_free(&builder.profile);
     zs_vec_free(&builder.chosen);

@@ -44,7 +44,7 @@ struct zs_coverage {
 };
 
 /* Needs the modules' files. Free the coverage even if this fails. */
-int zs_coverage_build(const struct zs_traces *traces, const struct zs_request *request,
+int zs_coverage_build(const struct zs_traces *traces, const struct zs_query *query,
                       struct zs_coverage *coverage, struct zs_error *error);
 void zs_coverage_free(struct zs_coverage *coverage);
 

@@ -16,7 +16,7 @@ struct entry {
 /* Steps, oldest or outermost first, and beside each what makes it equal to another. */
 struct history {
     const struct zs_recording *recording;
-    const struct zs_request *request;
+    const struct zs_query *query;
     ZS_VEC(struct entry)
     entries;
     ZS_VEC(uint64_t) keys;
@@ -42,7 +42,7 @@ static void end_block(struct history *history, uint32_t next)
     const struct zs_recording *recording = history->recording;
     uint32_t id = history->previous;
     if (id != ZS_NO_INSN &&
-        zs_program_keeps(recording->program, history->request, recording->functions[id],
+        zs_program_keeps(recording->program, history->query, recording->functions[id],
                          zs_recording_address(recording, id)))
         add_entry(history, (struct entry){.id = id, .next = next});
 }
@@ -122,14 +122,14 @@ static int finish(struct history *history, int status, struct zs_error *error)
     return history->out_of_memory ? zs_fail_memory(error) : status;
 }
 
-static int build_path(const struct zs_recording *recording, const struct zs_request *request,
+static int build_path(const struct zs_recording *recording, const struct zs_query *query,
                       uint32_t thread, size_t rows, struct zs_crash_story *story,
                       struct zs_error *error)
 {
-    struct zs_request window = *request;
+    struct zs_query window = *query;
     window.thread = thread;
-    window.last = request->last ? ZS_MIN(request->last, PATH_WINDOW) : PATH_WINDOW;
-    struct history history = {.recording = recording, .request = request, .previous = ZS_NO_INSN};
+    window.last = query->last ? ZS_MIN(query->last, PATH_WINDOW) : PATH_WINDOW;
+    struct history history = {.recording = recording, .query = query, .previous = ZS_NO_INSN};
     int status = zs_recording_each_run(recording, &window, follow_path, &history, error);
     story->last = history.previous;
     end_block(&history, ZS_NO_INSN);
@@ -138,16 +138,15 @@ static int build_path(const struct zs_recording *recording, const struct zs_requ
     if (reaches_window && recording->info->threads[thread].instructions > window.last) {
         story->path.has_more = true;
         if (story->path.all.count && story->path.all.items[story->path.all.count - 1].repeats > 1)
-            zs_result_note(request->result,
-                           "the first loop's count covers only the last %s instructions",
-                           zs_spell(zs_count(window.last)));
+            zs_note(query->notes, "the first loop's count covers only the last %s instructions",
+                    zs_grouped(window.last));
     }
     REVERSE(&story->path.all)
     mark_loops(&story->path);
     return finish(&history, status, error);
 }
 
-static int build_stack(const struct zs_recording *recording, const struct zs_request *request,
+static int build_stack(const struct zs_recording *recording, const struct zs_query *query,
                        uint32_t thread, size_t rows, struct zs_crash_story *story,
                        struct zs_error *error)
 {
@@ -157,11 +156,11 @@ static int build_stack(const struct zs_recording *recording, const struct zs_req
     const struct zs_stack_visitor visitor = {.leave = note_open_frame,
                                              .run = note_run,
                                              .context = &history,
-                                             .progress = request->progress};
+                                             .progress = query->progress};
     struct zs_stacks *stacks = zs_stacks_new(recording);
     if (!stacks)
         return zs_fail_memory(error);
-    uint64_t window = request->last ? request->last : STACK_WINDOW;
+    uint64_t window = query->last ? query->last : STACK_WINDOW;
     int status = zs_stacks_walk(stacks, thread, window, &visitor, error);
     zs_stacks_free(stacks);
     story->depth = history.entries.count;
@@ -170,20 +169,19 @@ static int build_stack(const struct zs_recording *recording, const struct zs_req
     fold(&history, rows, &story->stack);
     mark_loops(&story->stack);
     if (stored->instructions > window || stored->dropped)
-        zs_result_note(request->result,
-                       "the stack lacks the calls made before the last %s instructions%s",
-                       zs_spell(zs_count(ZS_MIN(window, stored->instructions))),
-                       stored->instructions > window ? "; --last N looks further back" : "");
+        zs_note(query->notes, "the stack lacks the calls made before the last %s instructions%s",
+                zs_grouped(ZS_MIN(window, stored->instructions)),
+                stored->instructions > window ? "; --last N looks further back" : "");
     return finish(&history, status, error);
 }
 
-int zs_crash_story_build(const struct zs_recording *recording, const struct zs_request *request,
+int zs_crash_story_build(const struct zs_recording *recording, const struct zs_query *query,
                          uint32_t thread, size_t rows, struct zs_crash_story *story,
                          struct zs_error *error)
 {
     *story = (struct zs_crash_story){.last = ZS_NO_INSN};
-    ZS_TRY(build_path(recording, request, thread, rows, story, error));
-    return build_stack(recording, request, thread, rows, story, error);
+    ZS_TRY(build_path(recording, query, thread, rows, story, error));
+    return build_stack(recording, query, thread, rows, story, error);
 }
 
 void zs_crash_story_free(struct zs_crash_story *story)

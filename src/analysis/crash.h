@@ -27,7 +27,7 @@ struct zs_crash_story {
 
 /* Keeps about `rows` of each list. Of the filters, the path obeys all and the stack --last. Free
  * the story even if this fails. */
-int zs_crash_story_build(const struct zs_recording *recording, const struct zs_request *request,
+int zs_crash_story_build(const struct zs_recording *recording, const struct zs_query *query,
                          uint32_t thread, size_t rows, struct zs_crash_story *story,
                          struct zs_error *error);
 void zs_crash_story_free(struct zs_crash_story *story);

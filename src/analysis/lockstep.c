@@ -28,7 +28,7 @@ struct side {
 };
 
 struct comparer {
-    struct zs_request request;
+    struct zs_query query;
     bool addresses;
     struct side sides[2];
     struct zs_layout layout;
@@ -62,7 +62,7 @@ static bool is_loader(const struct zs_recording *recording, uint32_t id)
     return strncmp(name, "ld-linux", strlen("ld-linux")) == 0 || strcmp(name, "ld.so") == 0;
 }
 
-static bool make_keys(struct side *side, const struct zs_request *request)
+static bool make_keys(struct side *side, const struct zs_query *query)
 {
     const struct zs_recording *recording = side->recording;
     const struct zs_trace_info *info = recording->info;
@@ -74,9 +74,9 @@ static bool make_keys(struct side *side, const struct zs_request *request)
         uint64_t address = zs_recording_address(recording, id);
         if (insn->first == id)
             identity = identity_of(recording->program, zs_recording_module(recording, id)) + 1;
-        if (!zs_program_keeps(recording->program, request, recording->functions[id], address))
+        if (!zs_program_keeps(recording->program, query, recording->functions[id], address))
             continue;
-        if (!request->module && is_loader(recording, id)) {
+        if (!query->module && is_loader(recording, id)) {
             side->skips_loader = true;
             continue;
         }
@@ -145,7 +145,7 @@ static int start_thread(struct comparer *comparer, struct side *side, uint32_t t
     side->ended = thread >= side->recording->info->thread_count;
     if (side->ended)
         return ZS_OK;
-    struct zs_request one = comparer->request;
+    struct zs_query one = comparer->query;
     one.thread = thread;
     if (one.function)
         ZS_TRY(zs_recording_each_run(side->recording, &one, note_call, side, comparer->error));
@@ -168,7 +168,7 @@ static bool is_compared(const struct comparer *comparer, struct side *side)
 {
     if (side->keys[side->run.first] == SKIPPED)
         return false;
-    if (!comparer->request.function)
+    if (!comparer->query.function)
         return true;
     const struct interval *calls = side->calls.items;
     while (side->next_call < side->calls.count && calls[side->next_call].end <= side->run.position)
@@ -255,7 +255,7 @@ static enum zs_divergence_kind compare_next(struct comparer *comparer)
         return ZS_DIVERGENCE_ADDRESS;
     uint32_t count = 1, both = ZS_MIN(a->run.count, b->run.count);
     /* A run lies in one module, so only --function can cut it. */
-    if (!comparer->addresses && !comparer->request.function &&
+    if (!comparer->addresses && !comparer->query.function &&
         memcmp(a->keys + a->run.first, b->keys + b->run.first, both * sizeof *a->keys) == 0)
         count = both;
     here->previous = a->run.first + count - 1;
@@ -291,7 +291,7 @@ static int compare_thread(struct comparer *comparer, uint32_t thread)
 {
     struct zs_divergence *here = &comparer->here;
     struct side *a = &comparer->sides[0], *b = &comparer->sides[1];
-    const struct zs_progress *progress = &comparer->request.progress;
+    const struct zs_progress *progress = &comparer->query.progress;
     *here = (struct zs_divergence){.thread = thread, .previous = ZS_NO_ID};
     ZS_TRY(start_thread(comparer, a, thread));
     ZS_TRY(start_thread(comparer, b, thread));
@@ -311,22 +311,21 @@ static int compare_thread(struct comparer *comparer, uint32_t thread)
     return ZS_OK;
 }
 
-static void note_trust(const struct comparer *comparer, struct zs_result *result)
+static void note_trust(const struct comparer *comparer, struct zs_notes *notes)
 {
     const struct zs_layout *layout = &comparer->layout;
     if (comparer->sides->skips_loader)
-        zs_result_note(result,
-                       "the dynamic loader's own code is not compared, since ASLR steers it");
+        zs_note(notes, "the dynamic loader's own code is not compared, since ASLR steers it");
     if (layout->learnt)
-        zs_result_note(result,
-                       "the shift of %zu memory area(s), such as the arguments or a large mapping, "
-                       "was taken from the first access to each",
-                       layout->learnt);
+        zs_note(notes,
+                "the shift of %zu memory area(s), such as the arguments or a large mapping, "
+                "was taken from the first access to each",
+                layout->learnt);
     if (layout->rounded)
-        zs_result_note(result,
-                       "%zu stack access(es) match only because the program rounds pointers to %d "
-                       "bytes; record under `setarch -R` to rule that out",
-                       layout->rounded, (int)layout->alignment);
+        zs_note(notes,
+                "%zu stack access(es) match only because the program rounds pointers to %d "
+                "bytes; record under `setarch -R` to rule that out",
+                layout->rounded, (int)layout->alignment);
 }
 
 static size_t length_of_arguments(const struct side *side)
@@ -349,33 +348,33 @@ static int compare(struct comparer *comparer)
             zs_error_advise(comparer->error, "record both with `zenscope trace --memory`");
             return ZS_ERR_FORMAT;
         }
-        if (!make_keys(side, &comparer->request))
+        if (!make_keys(side, &comparer->query))
             return zs_fail_memory(comparer->error);
         threads = ZS_MAX(threads, side->recording->info->thread_count);
     }
     if (comparer->addresses && (!add_module_shifts(comparer) || !find_alignments(comparer)))
         return zs_fail_memory(comparer->error);
     for (uint32_t thread = 0; thread < threads && !comparer->comparison->first.kind; thread++)
-        if (zs_request_has_thread(&comparer->request, thread))
+        if (zs_query_has_thread(&comparer->query, thread))
             ZS_TRY(compare_thread(comparer, thread));
-    if (!comparer->comparison->first.kind && comparer->request.result)
-        note_trust(comparer, comparer->request.result);
+    if (!comparer->comparison->first.kind && comparer->query.notes)
+        note_trust(comparer, comparer->query.notes);
     return comparer->layout.out_of_memory ? zs_fail_memory(comparer->error) : ZS_OK;
 }
 
-int zs_traces_compare(const struct zs_traces *traces, const struct zs_request *request,
+int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *query,
                       enum zs_sameness sameness, struct zs_comparison *comparison,
                       struct zs_error *error)
 {
     *comparison = (struct zs_comparison){0};
     struct comparer comparer = {
-        .request = *request,
+        .query = *query,
         .addresses = sameness == ZS_SAME_ADDRESSES,
         .sides = {{.recording = &traces->all[0]}, {.recording = &traces->all[1]}},
         .comparison = comparison,
         .error = error,
     };
-    comparer.request.callees = true;
+    comparer.query.callees = true;
     int status = compare(&comparer);
     for (struct side *side = comparer.sides; side < comparer.sides + 2; side++) {
         zs_cursor_close(side->cursor);

@@ -29,7 +29,7 @@ struct zs_comparison {
 };
 
 /* `traces` holds two. --function takes in all that the function calls. */
-int zs_traces_compare(const struct zs_traces *traces, const struct zs_request *request,
+int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *query,
                       enum zs_sameness sameness, struct zs_comparison *comparison,
                       struct zs_error *error);
 

@@ -16,13 +16,13 @@ static int by_place(const void *left, const void *right)
                                   : memcmp(a->bytes, b->bytes, a->length);
 }
 
-static void filter_sites(struct zs_profile *profile, const struct zs_request *request)
+static void filter_sites(struct zs_profile *profile, const struct zs_query *query)
 {
     size_t kept = 0;
     zs_vec_each (site, &profile->sites) {
         if (site->function == ZS_UNKNOWN)
             site->function = zs_program_function_at(profile->program, site->module, site->address);
-        if (zs_program_keeps(profile->program, request, site->function, site->address))
+        if (zs_program_keeps(profile->program, query, site->function, site->address))
             profile->sites.items[kept++] = *site;
     }
     profile->sites.count = kept;
@@ -38,9 +38,29 @@ static void add_site(void *kept, const void *other)
     sum->not_taken += more->not_taken;
 }
 
-void zs_profile_merge_sites(struct zs_profile *profile)
+static int by_ends(const void *left, const void *right)
+{
+    const struct zs_edge *a = left, *b = right;
+    if (a->from_function != b->from_function)
+        return ZS_COMPARE(a->from_function, b->from_function);
+    if (a->from != b->from)
+        return ZS_COMPARE(a->from, b->from);
+    return a->to != b->to ? ZS_COMPARE(a->to, b->to) : ZS_COMPARE(a->to_function, b->to_function);
+}
+
+static void add_edge(void *kept, const void *other)
+{
+    struct zs_edge *sum = kept;
+    const struct zs_edge *more = other;
+    sum->count += more->count;
+    sum->judged += more->judged;
+    sum->mispredicted += more->mispredicted;
+}
+
+void zs_profile_merge(struct zs_profile *profile)
 {
     zs_vec_merge(&profile->sites, by_place, add_site);
+    zs_vec_merge(&profile->edges, by_ends, add_edge);
 }
 
 static int costliest_first(const void *left, const void *right, void *program)
@@ -104,34 +124,35 @@ static bool keep_selected_modules(struct zs_profile *profile)
     return fits;
 }
 
-int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
+int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                       struct zs_error *error)
 {
-    profile->selects_inlines = request->function && request->inlines && !request->callees;
-    filter_sites(profile, request);
-    zs_profile_merge_sites(profile);
-    if (!rank_functions(profile) || (request->module && !keep_selected_modules(profile)) ||
+    profile->selects_inlines = query->function && query->inlines && !query->callees;
+    filter_sites(profile, query);
+    zs_profile_merge(profile);
+    if (!rank_functions(profile) || (query->module && !keep_selected_modules(profile)) ||
         !zs_calltree_finish(&profile->tree, zs_program_function_count(profile->program)))
         return zs_fail_memory(error);
     ZS_TRY(zs_program_status(profile->program, error));
-    if (profile->tree.overflowed && request->result)
-        zs_result_note(request->result,
-                       "the call tree is past its limit of %d levels or %u nodes, so some callees "
-                       "count as part of their callers",
-                       ZS_CALLTREE_MAX_DEPTH, ZS_CALLTREE_MAX_NODES);
-    if (request->module)
+    if (profile->tree.overflowed && query->notes)
+        zs_note(query->notes,
+                "the call tree is past its limit of %d levels or %u nodes, so some callees "
+                "count as part of their callers",
+                ZS_CALLTREE_MAX_DEPTH, ZS_CALLTREE_MAX_NODES);
+    if (query->module)
         ZS_TRY(zs_program_check_module(profile->program, error));
-    if (!request->function || profile->total)
+    if (!query->function || profile->total)
         return ZS_OK;
     ZS_TRY(zs_program_check_function(profile->program, error));
     return zs_fail(error, ZS_ERR_NOT_FOUND,
-                   "function '%s' has no %s in the chosen part of the recording", request->function,
+                   "function '%s' has no %s in the chosen part of the recording", query->function,
                    profile->unit);
 }
 
 void zs_profile_free(struct zs_profile *profile)
 {
     zs_vec_free(&profile->sites);
+    zs_vec_free(&profile->edges);
     zs_vec_free(&profile->functions);
     zs_calltree_free(&profile->tree);
 }

@@ -17,20 +17,36 @@ struct zs_site {
     uint8_t bytes[ZS_INSN_MAX_LENGTH];
 };
 
+/* A control transfer that a branch took: a jump, a call or a return. */
+struct zs_edge {
+    uint64_t from, to, count;
+    uint32_t from_function, to_function;
+    uint64_t judged, mispredicted; /* of the samples that say whether it was predicted */
+};
+
+/* What a profile holds beyond its sites. Each costs time. */
+enum zs_profile_part {
+    ZS_PROFILE_TREE = 1,
+    ZS_PROFILE_CALL_SITES = 2, /* with the tree: a node for each place that makes a call */
+    ZS_PROFILE_EDGES = 4,      /* and the direction of every branch */
+    ZS_PROFILE_ACCESSES = 8,   /* of a survey: pages, cache lines and data sources */
+};
+
 struct zs_function_cost {
     uint32_t function;
     uint64_t own;
     size_t first_site, site_count;
 };
 
-/* To fill one: set the first three members, push sites in any order and with repeats, add stacks to
- * the tree if there are any, and call zs_profile_finish(). */
+/* To fill one: set the first three members, push sites and edges in any order and with repeats, add
+ * stacks to the tree if there are any, and call zs_profile_finish(). */
 struct zs_profile {
     struct zs_program *program; /* borrowed */
     enum zs_evidence evidence;
     const char *unit; /* "instructions" or "samples" */
 
     ZS_VEC(struct zs_site) sites; /* by function, then address */
+    ZS_VEC(struct zs_edge) edges; /* by source, then target; one is kept if either end is */
     struct zs_calltree tree;
     bool has_tree;
 
@@ -41,10 +57,10 @@ struct zs_profile {
 
 /* Names each site's function, applies --module and --function, merges repeats and ranks. With
  * --callees, whoever fills the profile applies --function. */
-int zs_profile_finish(struct zs_profile *profile, const struct zs_request *request,
+int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                       struct zs_error *error);
 /* Merges the repeats so far, to save memory. Every site must have its function. */
-void zs_profile_merge_sites(struct zs_profile *profile);
+void zs_profile_merge(struct zs_profile *profile);
 void zs_profile_free(struct zs_profile *profile);
 
 /* The first site at or after an address of a function, or NULL. */
@@ -52,20 +68,5 @@ const struct zs_site *zs_profile_site_at(const struct zs_profile *profile, uint3
                                          uint64_t address);
 /* `count` as a percentage of the total. */
 double zs_profile_share(const struct zs_profile *profile, uint64_t count);
-
-/* Whether the view and format of `request` are among those that zs_profile_show() gives: functions,
- * lines, annotate, calls, and the page and exports. */
-bool zs_profile_can_show(const struct zs_request *request);
-/* Whether they use the call tree. */
-bool zs_profile_needs_tree(const struct zs_request *request);
-/* Begins the result and fills it. */
-int zs_profile_show(const struct zs_profile *profile, struct zs_request *request,
-                    struct zs_error *error);
-/* The cost of each module, for a summary that machines read. */
-int zs_profile_show_modules(const struct zs_profile *profile, struct zs_result *result,
-                            struct zs_error *error);
-/* The table of the `rows` costliest functions, for a summary. */
-void zs_profile_show_hottest(const struct zs_profile *profile, const struct zs_request *request,
-                             size_t rows);
 
 #endif

@@ -42,12 +42,12 @@ static uint32_t add_function(struct zs_program *program, uint32_t module,
     return (uint32_t)program->functions.count - 1;
 }
 
-struct zs_program *zs_program_new(const struct zs_request *request)
+struct zs_program *zs_program_new(const struct zs_query *query)
 {
     struct zs_program *program = calloc(1, sizeof *program);
     if (!program)
         return NULL;
-    program->request = request;
+    program->query = query;
     zs_program_add_module(program, UNKNOWN_NAME, NULL);
     if (!program->out_of_memory)
         add_function(program, ZS_UNKNOWN, &(struct zs_symbol){.name = UNKNOWN_NAME});
@@ -100,8 +100,8 @@ uint32_t zs_program_add_module(struct zs_program *program, const char *path,
             return i;
     }
     wanted.is_library = path[0] != '/' || zs_module_is_library(wanted.name);
-    wanted.selected = !program->request->module ||
-                      zs_module_matches(program->request->module, wanted.name, wanted.path);
+    wanted.selected = !program->query->module ||
+                      zs_module_matches(program->query->module, wanted.name, wanted.path);
     struct zs_module_state *module = calloc(1, sizeof *module);
     if (!module || !zs_vec_push(&program->modules, module)) {
         free(module);
@@ -164,7 +164,7 @@ struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t m
     struct zs_module_state *state = program->modules.items[module];
     struct zs_error cause;
     if (!state->image_sought && state->module.path[0] == '/' &&
-        zs_image_open_recorded(state->module.path, &state->module.build_id, program->request->symfs,
+        zs_image_open_recorded(state->module.path, &state->module.build_id, program->query->symfs,
                                &state->image, &cause) != ZS_OK)
         state->problem = zs_program_intern(program, cause.message);
     state->image_sought = true;
@@ -174,15 +174,14 @@ struct zs_image *zs_program_image_quietly(struct zs_program *program, uint32_t m
 struct zs_image *zs_program_image(struct zs_program *program, uint32_t module)
 {
     struct zs_module_state *state = program->modules.items[module];
-    struct zs_result *result = program->request->result;
-    if (zs_program_image_quietly(program, module) || !state->problem || !result)
+    struct zs_notes *notes = program->query->notes;
+    if (zs_program_image_quietly(program, module) || !state->problem || !notes)
         return state->image;
     if (program->image_notes++ < MOST_IMAGE_NOTES)
-        zs_result_note(result,
-                       "%s, so its symbols and source lines are not used; --symfs DIR names a copy",
-                       state->problem);
+        zs_note(notes, "%s, so its symbols and source lines are not used; --symfs DIR names a copy",
+                state->problem);
     else
-        zs_result_note(result, "more modules are missing or have changed");
+        zs_note(notes, "more modules are missing or have changed");
     state->problem = NULL;
     return NULL;
 }
@@ -223,11 +222,6 @@ uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uin
     return (uint32_t)*function;
 }
 
-static bool folds_names(const struct zs_request *request)
-{
-    return !request->full_names && request->result && zs_result_for_people(request->result);
-}
-
 /* `symbol` is interned, and so aligned: its lowest bit is free to tell the two spellings apart. */
 static const char *spell(struct zs_program *program, const char *symbol, bool fold)
 {
@@ -244,14 +238,13 @@ static const char *spell(struct zs_program *program, const char *symbol, bool fo
 
 const char *zs_program_name(struct zs_program *program, uint32_t function)
 {
-    return spell(program, program->functions.items[function]->symbol,
-                 folds_names(program->request));
+    return spell(program, program->functions.items[function]->symbol, program->query->fold_names);
 }
 
 const char *zs_program_spell(struct zs_program *program, const char *symbol)
 {
     return spell(program, zs_program_intern(program, symbol ? symbol : UNKNOWN_NAME),
-                 folds_names(program->request));
+                 program->query->fold_names);
 }
 
 const char *zs_program_full_name(struct zs_program *program, uint32_t function)

@@ -1,15 +1,15 @@
 /* The code behind one or more recordings: modules, functions and source text, each under one number
  * however many processes and files it appears in. Addresses are those that objdump shows.
  *
- * Files are opened on first use. What is missing or has changed is noted in the request's result
+ * Files are opened on first use. What is missing or has changed is noted in the query's notes
  * and never used. Running out of memory sticks, and gives ZS_UNKNOWN meanwhile. Everything returned
  * stays valid until the program is freed. Not thread-safe. */
 #ifndef ZS_ANALYSIS_PROGRAM_H
 #define ZS_ANALYSIS_PROGRAM_H
 
+#include "analysis/query.h"
 #include "code/insn.h"
 #include "code/source.h"
-#include "report/request.h"
 
 /* Module 0 and function 0, both named "[unknown]". */
 #define ZS_UNKNOWN 0
@@ -34,9 +34,8 @@ struct zs_function {
 
 struct zs_program;
 
-/* NULL when out of memory. `request` must outlive it; only its result, symfs, function, module,
- * full_names and any_source are used, and each may be zero. */
-struct zs_program *zs_program_new(const struct zs_request *request);
+/* NULL when out of memory. `query` must outlive it, and may be zeroed. */
+struct zs_program *zs_program_new(const struct zs_query *query);
 void zs_program_free(struct zs_program *program);
 int zs_program_status(const struct zs_program *program, struct zs_error *error);
 
@@ -60,7 +59,7 @@ const struct zs_function *zs_program_function(const struct zs_program *program, 
 struct zs_image *zs_program_image(struct zs_program *program, uint32_t module);
 uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address);
 
-/* Demangled, and folded if the result is for people and full names were not asked for. */
+/* Demangled, and folded if the query asks for that. */
 const char *zs_program_name(struct zs_program *program, uint32_t function);
 /* The same for any symbol, such as that of an inlined frame. */
 const char *zs_program_spell(struct zs_program *program, const char *symbol);
@@ -72,10 +71,10 @@ const char *zs_program_module_name(const struct zs_program *program, uint32_t fu
 
 /* Whether the function passes both --function and --module. */
 bool zs_program_selects(const struct zs_program *program, uint32_t function);
-/* Whether the code at `address` of `function` passes those filters that `request` has. With
+/* Whether the code at `address` of `function` passes those filters that `query` has. With
  * --inlines, --function also names inlined code. With --callees it is the caller's to apply. */
-bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
-                      uint32_t function, uint64_t address);
+bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, uint32_t function,
+                      uint64_t address);
 /* Call once all that was recorded has been looked up. Fails, with near matches, if --module names
  * no module, or if --function is unknown, only inlined or never ran. */
 int zs_program_check_module(struct zs_program *program, struct zs_error *error);

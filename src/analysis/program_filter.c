@@ -50,7 +50,7 @@ static void add_ifunc(void *context, const struct zs_symbol *symbol)
 
 bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol)
 {
-    const char *pattern = program->request->function;
+    const char *pattern = program->query->function;
     struct zs_module_state *state = program->modules.items[module];
     if (!pattern)
         return true;
@@ -82,27 +82,27 @@ static bool names_inlined_code(struct zs_program *program, uint32_t module, uint
             break;
         }
         if (*match == MATCH_UNTRIED)
-            *match = zs_name_matches(program->request->function, frames[i].function) ? MATCH_YES
-                                                                                     : MATCH_NO;
+            *match = zs_name_matches(program->query->function, frames[i].function) ? MATCH_YES
+                                                                                   : MATCH_NO;
         if (*match == MATCH_YES)
             return true;
     }
     return false;
 }
 
-bool zs_program_keeps(struct zs_program *program, const struct zs_request *request,
-                      uint32_t function, uint64_t address)
+bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, uint32_t function,
+                      uint64_t address)
 {
     const struct zs_function *found = zs_program_function(program, function);
-    if (request->module && !zs_program_module(program, found->module)->selected)
+    if (query->module && !zs_program_module(program, found->module)->selected)
         return false;
-    return !request->function || request->callees || found->named ||
-           (request->inlines && names_inlined_code(program, found->module, address));
+    return !query->function || query->callees || found->named ||
+           (query->inlines && names_inlined_code(program, found->module, address));
 }
 
 int zs_program_check_module(struct zs_program *program, struct zs_error *error)
 {
-    struct zs_near near = {.wanted = program->request->module};
+    struct zs_near near = {.wanted = program->query->module};
     if (!near.wanted)
         return ZS_OK;
     zs_vec_each (state, &program->modules) {
@@ -134,7 +134,7 @@ static bool search_images(struct zs_program *program, struct zs_image **images, 
             if (!image)
                 continue;
             images[(*count)++] = image;
-            zs_image_match(image, program->request->function, note_match, &defined);
+            zs_image_match(image, program->query->function, note_match, &defined);
         }
     }
     return defined;
@@ -142,7 +142,7 @@ static bool search_images(struct zs_program *program, struct zs_image **images, 
 
 static int explain_unknown(struct zs_program *program, struct zs_error *error)
 {
-    const char *pattern = program->request->function;
+    const char *pattern = program->query->function;
     struct zs_image **images = calloc(program->modules.count + 1, sizeof *images);
     if (!images)
         return zs_fail_memory(error);
@@ -157,8 +157,8 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
                      "in the recording",
                      pattern);
         zs_error_advise(error, NAME_THE_IMPLEMENTATION);
-    } else if (defined && program->request->inputs &&
-               program->request->inputs->kind == ZS_INPUT_SURVEY) {
+    } else if (defined && program->query->inputs &&
+               program->query->inputs->kind == ZS_INPUT_SURVEY) {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "function '%s' has no samples, though it may have run", pattern);
         zs_error_advise(error, "sample for longer or more often, or trace it");
@@ -187,11 +187,11 @@ int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t mod
     const struct zs_module_state *state = program->modules.items[module];
     /* A glob may match the implementations by their own names. */
     if (strpbrk(pattern, "*?")) {
-        if (program->request->result)
-            zs_result_note(program->request->result,
-                           "'%s' matches an IFUNC of %s whose implementations cannot be found, so "
-                           "they count only if it matches them too",
-                           pattern, state->module.name);
+        if (program->query->notes)
+            zs_note(program->query->notes,
+                    "'%s' matches an IFUNC of %s whose implementations cannot be found, so "
+                    "they count only if it matches them too",
+                    pattern, state->module.name);
         return ZS_OK;
     }
     zs_error_set(error, ZS_ERR_NOT_FOUND,
@@ -205,12 +205,12 @@ int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t mod
 
 int zs_program_check_function(struct zs_program *program, struct zs_error *error)
 {
-    if (!program->request->function)
+    if (!program->query->function)
         return ZS_OK;
     /* A namesake elsewhere, such as the loader's own strlen, must not stand in for it. */
     for (uint32_t i = 0; i < program->modules.count; i++)
         if (program->modules.items[i]->has_opaque_ifunc && zs_program_module(program, i)->selected)
-            ZS_TRY(zs_program_check_opaque_ifunc(program, i, program->request->function, error));
+            ZS_TRY(zs_program_check_opaque_ifunc(program, i, program->query->function, error));
     zs_vec_each (function, &program->functions)
         if ((*function)->named)
             return ZS_OK;

@@ -1,4 +1,4 @@
-/* What the files that implement report/program.h share. */
+/* What the files that implement analysis/program.h share. */
 #ifndef ZS_ANALYSIS_PROGRAM_PRIVATE_H
 #define ZS_ANALYSIS_PROGRAM_PRIVATE_H
 
@@ -28,7 +28,7 @@ struct zs_source_file {
 };
 
 struct zs_program {
-    const struct zs_request *request;
+    const struct zs_query *query;
     bool out_of_memory;
     ZS_VEC(struct zs_module_state *) modules;
     ZS_VEC(struct zs_function *) functions;

@@ -1,6 +1,7 @@
 /* Source places and source text. */
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -91,9 +92,9 @@ static double latest_build_time(struct zs_program *program, uint32_t module)
 {
     struct zs_image *image = zs_program_image_quietly(program, module);
     double built = image ? zs_image_modified(image) : 0, recorded = 0;
-    for (size_t i = 0; i < program->request->input_count; i++) {
+    for (size_t i = 0; i < program->query->input_count; i++) {
         struct stat status;
-        if (fstat(program->request->inputs[i].fd, &status) == 0)
+        if (fstat(program->query->inputs[i].fd, &status) == 0)
             recorded = ZS_MAX(recorded, zs_seconds_of(status.st_mtim));
     }
     return recorded > 0 ? ZS_MIN(built, recorded) : built;
@@ -103,7 +104,7 @@ static double latest_build_time(struct zs_program *program, uint32_t module)
 static const char *load_source(struct zs_program *program, uint32_t module, const char *name,
                                struct zs_source_file *file)
 {
-    const char *symfs = program->request->symfs;
+    const char *symfs = program->query->symfs;
     char path[PATH_MAX];
     struct stat status;
     snprintf(path, sizeof path, "%s/%s", symfs ? symfs : "", name);
@@ -113,7 +114,7 @@ static const char *load_source(struct zs_program *program, uint32_t module, cons
         return "is missing";
     if (status.st_size > LARGEST_SOURCE)
         return "is larger than 256 MiB";
-    if (!program->request->any_source &&
+    if (!program->query->any_source &&
         zs_seconds_of(status.st_mtim) > latest_build_time(program, module))
         return "has changed since the program was built (--any-source overrides this)";
     FILE *stream = fopen(path, "re");
@@ -127,17 +128,17 @@ static const char *load_source(struct zs_program *program, uint32_t module, cons
 static void note_problem(struct zs_program *program, uint32_t module, const char *name,
                          const char *problem)
 {
-    struct zs_result *result = program->request->result;
+    struct zs_notes *notes = program->query->notes;
     const struct zs_module *owner = zs_program_module(program, module);
-    if (!result)
+    if (!notes)
         return;
     /* A distribution's packages name their sources by relative paths, and do not ship them. */
     if (name[0] != '/' && owner->is_library)
-        zs_result_note(result, "the source of %s is missing, so it is not shown", owner->name);
+        zs_note(notes, "the source of %s is missing, so it is not shown", owner->name);
     else if (program->source_notes++ < MOST_SOURCE_NOTES)
-        zs_result_note(result, "the source file %s %s, so it is not shown", name, problem);
+        zs_note(notes, "the source file %s %s, so it is not shown", name, problem);
     else
-        zs_result_note(result, "more source files are missing or have changed");
+        zs_note(notes, "more source files are missing or have changed");
 }
 
 static const struct zs_source_file *source_file(struct zs_program *program, uint32_t module,

@@ -98,14 +98,14 @@ int zs_recording_fatal_signal(const struct zs_recording *recording)
     return info->crash_count ? info->crashes[info->crash_count - 1].signal : 0;
 }
 
-static void report_reasons(const struct zs_recording *recording, const struct zs_request *request,
+static void report_reasons(const struct zs_recording *recording, const struct zs_query *query,
                            bool name_file)
 {
     const struct zs_trace_info *info = recording->info;
-    for (size_t i = 0; request->result && i < info->reason_count; i++)
-        zs_result_incomplete(request->result, "%s: %s%s%s", info->reasons[i].name,
-                             name_file ? recording->name : "", name_file ? ": " : "",
-                             info->reasons[i].text);
+    for (size_t i = 0; query->notes && i < info->reason_count; i++)
+        zs_note_incomplete(query->notes, "%s: %s%s%s", info->reasons[i].name,
+                           name_file ? recording->name : "", name_file ? ": " : "",
+                           info->reasons[i].text);
 }
 
 static bool has_module(const struct zs_recording *recording, uint32_t module)
@@ -141,7 +141,7 @@ static int check_same_builds(const struct zs_recording *earlier, const struct zs
     return ZS_OK;
 }
 
-static int open_one(struct zs_traces *traces, const struct zs_request *request,
+static int open_one(struct zs_traces *traces, const struct zs_query *query,
                     const struct zs_input *input, struct zs_error *error)
 {
     struct zs_reader *reader;
@@ -149,28 +149,27 @@ static int open_one(struct zs_traces *traces, const struct zs_request *request,
     struct zs_recording *recording = &traces->all[traces->count++];
     ZS_TRY(zs_recording_join(recording, input->name, reader, traces->program, error));
     const struct zs_trace_info *info = recording->info;
-    if (request->thread != ZS_ALL_THREADS && request->thread >= info->thread_count) {
+    if (query->thread != ZS_ALL_THREADS && query->thread >= info->thread_count) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "%s has no thread %" PRIu32, input->name,
-                     request->thread);
+                     query->thread);
         zs_error_advise(error, "it has %" PRIu32 ", counted from 0", info->thread_count);
         return ZS_ERR_NOT_FOUND;
     }
     for (const struct zs_recording *earlier = traces->all; earlier < recording; earlier++)
         ZS_TRY(check_same_builds(earlier, recording, error));
     traces->truncated |= info->truncated;
-    report_reasons(recording, request, request->names_inputs || request->input_count > 1);
+    report_reasons(recording, query, query->names_inputs || query->input_count > 1);
     return ZS_OK;
 }
 
-int zs_traces_open(struct zs_traces *traces, const struct zs_request *request,
-                   struct zs_error *error)
+int zs_traces_open(struct zs_traces *traces, const struct zs_query *query, struct zs_error *error)
 {
-    *traces = (struct zs_traces){.program = zs_program_new(request),
-                                 .all = calloc(request->input_count, sizeof *traces->all)};
+    *traces = (struct zs_traces){.program = zs_program_new(query),
+                                 .all = calloc(query->input_count, sizeof *traces->all)};
     if (!traces->program || !traces->all)
         return zs_fail_memory(error);
-    for (size_t i = 0; i < request->input_count; i++)
-        ZS_TRY(open_one(traces, request, &request->inputs[i], error));
+    for (size_t i = 0; i < query->input_count; i++)
+        ZS_TRY(open_one(traces, query, &query->inputs[i], error));
     return zs_program_check_module(traces->program, error);
 }
 

@@ -45,12 +45,7 @@ int zs_recording_exit_status(const struct zs_recording *recording);
 /* The signal that killed the traced program, or 0. */
 int zs_recording_fatal_signal(const struct zs_recording *recording);
 
-static inline bool zs_request_has_thread(const struct zs_request *request, uint32_t thread)
-{
-    return request->thread == ZS_ALL_THREADS || request->thread == thread;
-}
-
-/* The traces of one request, over one program. */
+/* The traces of one query, over one program. */
 struct zs_traces {
     struct zs_program *program;
     struct zs_recording *all;
@@ -60,8 +55,7 @@ struct zs_traces {
 
 /* Marks the result incomplete where a trace is, checks --thread and --module, and refuses traces of
  * different builds of one file. Close them even if this fails. */
-int zs_traces_open(struct zs_traces *traces, const struct zs_request *request,
-                   struct zs_error *error);
+int zs_traces_open(struct zs_traces *traces, const struct zs_query *query, struct zs_error *error);
 void zs_traces_close(struct zs_traces *traces);
 
 #endif

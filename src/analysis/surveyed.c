@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/util.h"
 
@@ -22,7 +23,7 @@ int zs_surveyed_blame(const struct zs_input *input, int status, struct zs_error 
 static size_t depth_in_function(const struct zs_surveyed *surveyed,
                                 const struct zs_observation *seen)
 {
-    struct zs_request own_code = *surveyed->request;
+    struct zs_query own_code = *surveyed->query;
     own_code.callees = false;
     own_code.module = NULL;
     size_t depth = seen->frame_count;
@@ -37,13 +38,13 @@ static size_t depth_in_function(const struct zs_surveyed *surveyed,
 static int observe(void *context, const struct zs_observation *seen, struct zs_error *error)
 {
     struct zs_surveyed *surveyed = context;
-    const struct zs_request *request = surveyed->request;
+    const struct zs_query *query = surveyed->query;
     for (size_t i = 0; i < seen->frame_count; i++)
         ZS_TRY(zs_binder_bind(&surveyed->binder, seen->frames[i], error));
-    size_t depth = request->function && request->callees ? depth_in_function(surveyed, seen)
-                                                         : seen->frame_count;
+    size_t depth =
+        query->function && query->callees ? depth_in_function(surveyed, seen) : seen->frame_count;
     /* Pages and data sources are not kept by instruction, so they must be filtered now. */
-    if (!depth || (request->view == ZS_VIEW_MEMORY &&
+    if (!depth || (surveyed->parts & ZS_PROFILE_ACCESSES &&
                    !zs_surveyed_keeps(surveyed, zs_surveyed_at(surveyed, seen->frames[0]))))
         return 0;
     if (!surveyed->profile->has_tree)
@@ -52,7 +53,7 @@ static int observe(void *context, const struct zs_observation *seen, struct zs_e
         return zs_fail_memory(error);
     for (size_t i = 0; i < depth; i++)
         surveyed->stack.items[i] = zs_surveyed_at(surveyed, seen->frames[depth - 1 - i])->function;
-    uint64_t weight = request->by_period ? seen->sample->period : 1;
+    uint64_t weight = query->by_period ? seen->sample->period : 1;
     return zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items, depth, weight)
                ? 1
                : zs_fail_memory(error);
@@ -87,7 +88,7 @@ static struct zs_survey_facts gather_facts(const struct zs_aggregator *aggregato
 static int merge_facts(struct zs_surveyed *surveyed, const struct zs_input *input,
                        const struct zs_survey_facts *facts, struct zs_error *error)
 {
-    const struct zs_request *request = surveyed->request;
+    const struct zs_query *query = surveyed->query;
     struct zs_survey_facts *merged = &surveyed->facts;
     bool truncated = merged->truncated || facts->truncated;
     if (!merged->events[0])
@@ -98,18 +99,18 @@ static int merge_facts(struct zs_surveyed *surveyed, const struct zs_input *inpu
     if (strcmp(merged->events, facts->events) != 0)
         return zs_fail(error, ZS_ERR_FORMAT, "cannot merge its samples of %s with samples of %s",
                        facts->events, merged->events);
-    if (strcmp(merged->rates, facts->rates) != 0 && !request->by_period)
-        zs_result_note(request->result,
-                       "%s was sampled at another rate (%s, not %s), so its samples weigh "
-                       "differently; --by-period evens that out",
-                       input->name, facts->rates, merged->rates);
+    if (strcmp(merged->rates, facts->rates) != 0 && !query->by_period)
+        zs_note(query->notes,
+                "%s was sampled at another rate (%s, not %s), so its samples weigh "
+                "differently; --by-period evens that out",
+                input->name, facts->rates, merged->rates);
     return ZS_OK;
 }
 
 static int read_file(struct zs_surveyed *surveyed, const struct zs_input *input,
                      struct zs_perf_file *file, struct zs_error *error)
 {
-    struct zs_result *result = surveyed->request->result;
+    struct zs_notes *notes = surveyed->query->notes;
     ZS_TRY(zs_perf_file_open(file, input->fd, error));
     zs_namer_anticipate(&surveyed->binder.namer, &file->meta);
     ZS_TRY(zs_aggregator_read(&surveyed->aggregator, file, error));
@@ -117,101 +118,100 @@ static int read_file(struct zs_surveyed *surveyed, const struct zs_input *input,
     if (file->cut[0] && !surveyed->aggregator.samples)
         return zs_fail(error, ZS_ERR_FORMAT, "%s, and has no samples before that", file->cut);
     if (file->cut[0])
-        zs_result_incomplete(result, "%s: %s", input->name, file->cut);
+        zs_note_incomplete(notes, "%s: %s", input->name, file->cut);
     if (file->late)
-        zs_result_note(result,
-                       "%s: %s records are more than %d MiB out of order, so some samples may be "
-                       "in the wrong module",
-                       input->name, zs_spell(zs_count(file->late)), ZS_ORDER_MAX_BYTES >> 21);
+        zs_note(notes,
+                "%s: %s records are more than %d MiB out of order, so some samples may be "
+                "in the wrong module",
+                input->name, zs_grouped(file->late), ZS_ORDER_MAX_BYTES >> 21);
     struct zs_survey_facts facts = gather_facts(&surveyed->aggregator, file);
     return merge_facts(surveyed, input, &facts, error);
 }
 
 static int read_files(struct zs_surveyed *surveyed, struct zs_error *error)
 {
-    const struct zs_request *request = surveyed->request;
-    for (size_t i = 0; i < request->input_count; i++) {
+    const struct zs_query *query = surveyed->query;
+    for (size_t i = 0; i < query->input_count; i++) {
         struct zs_perf_file file;
-        int status = read_file(surveyed, &request->inputs[i], &file, error);
+        int status = read_file(surveyed, &query->inputs[i], &file, error);
         if (i == 0)
             surveyed->machine = file.meta;
         else
             zs_perf_file_close(&file);
-        ZS_TRY(zs_surveyed_blame(&request->inputs[i], status, error));
+        ZS_TRY(zs_surveyed_blame(&query->inputs[i], status, error));
     }
-    return zs_surveyed_blame(request->inputs,
+    return zs_surveyed_blame(query->inputs,
                              zs_aggregator_check_not_empty(&surveyed->aggregator, error), error);
 }
 
-void zs_survey_note_losses(const struct zs_survey_totals *totals, struct zs_result *result)
+void zs_survey_note_losses(const struct zs_survey_totals *totals, struct zs_notes *notes)
 {
     if (totals->lost)
-        zs_result_note(result,
-                       "the kernel lost %s records, beside %s samples kept; sample less often, or "
-                       "with a larger --data-size",
-                       zs_spell(zs_count(totals->lost)), zs_spell(zs_count(totals->samples)));
+        zs_note(notes,
+                "the kernel lost %s records, beside %s samples kept; sample less often, or "
+                "with a larger --data-size",
+                zs_grouped(totals->lost), zs_grouped(totals->samples));
     if (totals->gaps)
-        zs_result_note(result, "an unknown number of records may be lost: a ring was full, or the "
-                               "kernel stopped sampling");
+        zs_note(notes, "an unknown number of records may be lost: a ring was full, or the "
+                       "kernel stopped sampling");
     if (totals->throttles)
-        zs_result_note(result,
-                       "the kernel throttled sampling %s times, and what ran meanwhile is missing; "
-                       "sample less often",
-                       zs_spell(zs_count(totals->throttles)));
+        zs_note(notes,
+                "the kernel throttled sampling %s times, and what ran meanwhile is missing; "
+                "sample less often",
+                zs_grouped(totals->throttles));
 }
 
-void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs_result *result)
+void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs_notes *notes)
 {
     zs_vec_each (event, &aggregator->events) {
         char skew[ZS_SKEW_TEXT_SIZE];
         if (!event->discarding_term)
             continue;
         zs_aggregator_describe_skew(event->name, event->discarding_term, &event->attr, skew);
-        zs_result_note(result, "%s", skew);
+        zs_note(notes, "%s", skew);
     }
     zs_survey_note_losses(&(struct zs_survey_totals){.samples = aggregator->samples,
                                                      .lost = aggregator->lost,
                                                      .gaps = aggregator->gaps,
                                                      .throttles = aggregator->throttles},
-                          result);
+                          notes);
     if (aggregator->strays)
-        zs_result_incomplete(result,
-                             "%s samples are of no event that the file describes, and are left out",
-                             zs_spell(zs_count(aggregator->strays)));
+        zs_note_incomplete(notes,
+                           "%s samples are of no event that the file describes, and are left out",
+                           zs_grouped(aggregator->strays));
     if (aggregator->has_hardware_trace)
-        zs_result_note(
-            result, "the file also holds a hardware trace, such as Intel PT, which is not decoded");
+        zs_note(notes,
+                "the file also holds a hardware trace, such as Intel PT, which is not decoded");
     if (aggregator->undecoded)
-        zs_result_note(result, "%s IBS samples have registers that are cut short or not valid",
-                       zs_spell(zs_count(aggregator->undecoded)));
+        zs_note(notes, "%s IBS samples have registers that are cut short or not valid",
+                zs_grouped(aggregator->undecoded));
     if (aggregator->histogram.unlisted)
-        zs_result_incomplete(result, "edges, pages and cache lines are listed only up to %d each",
-                             ZS_HISTOGRAM_MAX_ROWS);
+        zs_note_incomplete(notes, "edges, pages and cache lines are listed only up to %d each",
+                           ZS_HISTOGRAM_MAX_ROWS);
 }
 
 static int note_events(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
-    const struct zs_request *request = surveyed->request;
+    const struct zs_query *query = surveyed->query;
     const char *first = NULL;
     zs_vec_each (event, &surveyed->aggregator.events) {
         if (!event->selected || !event->samples)
             continue;
-        if (event->discarding_term && request->by_period)
+        if (event->discarding_term && query->by_period)
             return zs_fail(error, ZS_ERR_ARGUMENT,
                            "--by-period cannot be used: %s skews the periods of %s",
                            event->discarding_term, event->name);
         if (event->ibs.guessed)
-            zs_result_note(request->result, "the file names no PMUs or CPU, so IBS samples were "
-                                            "told by their shape, and no errata apply");
+            zs_note(query->notes, "the file names no PMUs or CPU, so IBS samples were "
+                                  "told by their shape, and no errata apply");
         if (event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
             surveyed->aggregator.options.parts & ZS_AGGREGATOR_STACKS)
-            zs_result_note(request->result, "the stack dumps of --call-graph dwarf are not "
-                                            "unwound, so user code has no callers");
+            zs_note(query->notes, "the stack dumps of --call-graph dwarf are not "
+                                  "unwound, so user code has no callers");
         if (first && strcmp(first, event->name) != 0)
-            zs_result_note(
-                request->result,
-                "the samples of several events are added up (%s); --event NAME shows one",
-                surveyed->facts.events);
+            zs_note(query->notes,
+                    "the samples of several events are added up (%s); --event NAME shows one",
+                    surveyed->facts.events);
         first = first ? first : event->name;
     }
     return ZS_OK;
@@ -231,10 +231,10 @@ static void note_uneven_periods(const struct zs_surveyed *surveyed)
         distance += fabs((double)hit->period / period -
                          (double)hit->samples / (double)surveyed->aggregator.counted) /
                     2;
-    if (distance > UNEVEN_PERIODS && !surveyed->request->by_period)
-        zs_result_note(surveyed->request->result,
-                       "the samples' periods vary; --by-period weighs each by its period, as "
-                       "perf's Overhead column does");
+    if (distance > UNEVEN_PERIODS && !surveyed->query->by_period)
+        zs_note(surveyed->query->notes,
+                "the samples' periods vary; --by-period weighs each by its period, as "
+                "perf's Overhead column does");
 }
 
 static bool is_conditional(struct zs_program *program, const struct zs_binding *at)
@@ -277,48 +277,70 @@ static bool add_sites(struct zs_surveyed *surveyed)
             continue;
         surveyed->samples += hit->samples;
         struct zs_site site = {at->address, at->module, at->function,
-                               .count = surveyed->request->by_period ? hit->period : hit->samples};
+                               .count = surveyed->query->by_period ? hit->period : hit->samples};
         if (site.count && !zs_vec_push(&surveyed->profile->sites, site))
             return false;
     }
-    return !histogram->branches.count || add_branch_sites(surveyed);
+    if (histogram->branches.count && !add_branch_sites(surveyed))
+        return false;
+    return zs_surveyed_add_edges(surveyed);
 }
 
-int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_request *request, unsigned parts,
-                     struct zs_profile *profile, struct zs_error *error)
+static struct zs_aggregator_options options_for(struct zs_surveyed *surveyed)
 {
-    bool by_stack = request->function && request->callees;
-    bool filters_early = request->view == ZS_VIEW_MEMORY && (request->function || request->module);
-    profile->evidence = ZS_EVIDENCE_SAMPLED;
-    profile->unit = request->by_period ? "period" : "samples";
-    profile->has_tree = parts & ZS_AGGREGATOR_STACKS;
-    *surveyed = (struct zs_surveyed){
-        .request = request,
-        .profile = profile,
-        .aggregator.options = {.parts = parts | (by_stack ? ZS_AGGREGATOR_STACKS : 0),
-                               .thread = request->thread,
-                               .event = request->event,
-                               .observe =
-                                   profile->has_tree || by_stack || filters_early ? observe : NULL,
-                               .context = surveyed},
-        .binder = {profile->program,
-                   &surveyed->aggregator.places,
-                   request->result,
-                   {.symfs = request->symfs}},
-    };
-    if (request->last)
+    const struct zs_query *query = surveyed->query;
+    struct zs_aggregator_options options = {
+        .thread = query->thread, .event = query->event, .context = surveyed};
+    if (surveyed->parts & ZS_PROFILE_TREE || (query->function && query->callees))
+        options.parts |= ZS_AGGREGATOR_STACKS;
+    if (surveyed->parts & ZS_PROFILE_EDGES)
+        options.parts |= ZS_AGGREGATOR_BRANCHES;
+    if (surveyed->parts & ZS_PROFILE_ACCESSES)
+        options.parts |= ZS_AGGREGATOR_MEMORY;
+    bool filters_early =
+        surveyed->parts & ZS_PROFILE_ACCESSES && (query->function || query->module);
+    if (options.parts & ZS_AGGREGATOR_STACKS || filters_early)
+        options.observe = observe;
+    return options;
+}
+
+int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query, unsigned parts,
+                     struct zs_error *error)
+{
+    struct zs_profile *profile = malloc(sizeof *profile);
+    *surveyed = (struct zs_surveyed){.query = query, .parts = parts, .profile = profile};
+    if (!profile)
+        return zs_fail_memory(error);
+    *profile = (struct zs_profile){.program = zs_program_new(query),
+                                   .evidence = ZS_EVIDENCE_SAMPLED,
+                                   .unit = query->by_period ? "period" : "samples",
+                                   .has_tree = parts & ZS_PROFILE_TREE};
+    if (!profile->program)
+        return zs_fail_memory(error);
+    surveyed->aggregator.options = options_for(surveyed);
+    surveyed->binder = (struct zs_binder){profile->program, &surveyed->aggregator.places,
+                                          query->notes, .namer.symfs = query->symfs};
+    if (query->last)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--last needs a trace: a survey does not know what ran last");
     ZS_TRY(read_files(surveyed, error));
     ZS_TRY(note_events(surveyed, error));
-    zs_aggregator_note_doubts(&surveyed->aggregator, request->result);
+    zs_aggregator_note_doubts(&surveyed->aggregator, query->notes);
     note_uneven_periods(surveyed);
     if (surveyed->aggregator.options.parts & ZS_AGGREGATOR_STACKS && surveyed->aggregator.counted &&
         !surveyed->aggregator.with_chain)
-        zs_result_note(request->result, "the samples have no call chains, so each function stands "
-                                        "alone; sample with -g to record them");
+        zs_note(query->notes, "the samples have no call chains, so each function stands "
+                              "alone; sample with -g to record them");
     ZS_TRY(zs_binder_bind_all(&surveyed->binder, error));
     return add_sites(surveyed) ? ZS_OK : zs_fail_memory(error);
+}
+
+int zs_surveyed_finish(const struct zs_surveyed *surveyed, struct zs_error *error)
+{
+    ZS_TRY(zs_profile_finish(surveyed->profile, surveyed->query, error));
+    if (!surveyed->samples)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "no sample passes the filters");
+    return ZS_OK;
 }
 
 void zs_surveyed_close(struct zs_surveyed *surveyed)
@@ -327,4 +349,9 @@ void zs_surveyed_close(struct zs_surveyed *surveyed)
     zs_aggregator_free(&surveyed->aggregator);
     zs_meta_free(&surveyed->machine);
     zs_vec_free(&surveyed->stack);
+    if (surveyed->profile) {
+        zs_program_free(surveyed->profile->program);
+        zs_profile_free(surveyed->profile);
+    }
+    free(surveyed->profile);
 }

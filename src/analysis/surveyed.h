@@ -1,9 +1,11 @@
-/* The surveys of a request, read and bound to a program, and the views that only they have. */
+/* The surveys of a query, read and bound to a program. */
 #ifndef ZS_ANALYSIS_SURVEYED_H
 #define ZS_ANALYSIS_SURVEYED_H
 
+#include <zenscope/survey.h>
+
 #include "analysis/binder.h"
-#include "report/view/survey.h"
+#include "analysis/profile.h"
 #include "survey/aggregator.h"
 
 /* One branch instruction. */
@@ -16,9 +18,18 @@ struct zs_branch_costs {
     ZS_VEC(struct zs_branch_cost) all;
 };
 
+/* What decides whether two surveys can be compared. */
+struct zs_survey_facts {
+    char events[256]; /* the names of those that were counted */
+    char rates[128];  /* how often each was sampled, such as "4000 Hz" */
+    char cpu[64];     /* empty if the recording does not say */
+    bool truncated;
+};
+
 struct zs_surveyed {
-    const struct zs_request *request;
-    struct zs_profile *profile;
+    const struct zs_query *query;
+    unsigned parts;
+    struct zs_profile *profile; /* owned, as is its program */
     struct zs_aggregator aggregator;
     struct zs_binder binder;
     struct zs_meta machine; /* of the first file */
@@ -28,9 +39,12 @@ struct zs_surveyed {
     ZS_VEC(uint32_t) stack;
 };
 
-/* `parts` are enum zs_aggregator_part. Close it even if this fails. */
-int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_request *request, unsigned parts,
-                     struct zs_profile *profile, struct zs_error *error);
+/* Fills `profile` with the enum zs_profile_part in `parts`. Close it even if this fails. */
+int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query, unsigned parts,
+                     struct zs_error *error);
+/* Finishes the profile, and fails if no sample passes the filters. Edges and branches need none to:
+ * a branch stack tells of code in which no sample fell. */
+int zs_surveyed_finish(const struct zs_surveyed *surveyed, struct zs_error *error);
 void zs_surveyed_close(struct zs_surveyed *surveyed);
 
 static inline const struct zs_binding *zs_surveyed_at(const struct zs_surveyed *surveyed,
@@ -42,27 +56,21 @@ static inline const struct zs_binding *zs_surveyed_at(const struct zs_surveyed *
 static inline bool zs_surveyed_keeps(const struct zs_surveyed *surveyed,
                                      const struct zs_binding *at)
 {
-    return zs_program_keeps(surveyed->profile->program, surveyed->request, at->function,
-                            at->address);
-}
-
-/* A pid, a tid or a CPU, which a sample may lack. */
-static inline struct zs_value zs_sampled_id(uint32_t id)
-{
-    return id == ZS_SAMPLE_UNKNOWN ? zs_null() : zs_integer(id);
+    return zs_program_keeps(surveyed->profile->program, surveyed->query, at->function, at->address);
 }
 
 /* By module and address. The caller frees the list. */
 bool zs_surveyed_list_branches(const struct zs_surveyed *surveyed,
                                struct zs_branch_costs *branches);
 
+/* To the profile. False when out of memory. */
+bool zs_surveyed_add_edges(const struct zs_surveyed *surveyed);
+
 /* Notes what every report on these samples must say: skew, loss and throttling. */
-void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs_result *result);
+void zs_survey_note_losses(const struct zs_survey_totals *totals, struct zs_notes *notes);
+void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs_notes *notes);
 
 /* Puts the file's name before the message of an error that has just been set. */
 int zs_surveyed_blame(const struct zs_input *input, int status, struct zs_error *error);
-
-typedef int zs_survey_view(const struct zs_surveyed *surveyed, struct zs_error *error);
-zs_survey_view zs_survey_view_edges, zs_survey_view_branches, zs_survey_view_memory;
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/merge.h"
 #include "base/util.h"
 
 struct flow_counts {
@@ -12,10 +11,10 @@ struct flow_counts {
 
 struct counter {
     const struct zs_recording *recording;
-    const struct zs_request *request;
+    const struct zs_query *query;
     struct flow_counts *flows; /* by id */
-    struct zs_edges *edges;
-    bool out_of_memory;
+    struct zs_profile *profile;
+    bool wants_edges, out_of_memory;
 };
 
 static bool falls_through(const struct zs_trace_info *info, uint32_t from, uint32_t to)
@@ -26,7 +25,7 @@ static bool falls_through(const struct zs_trace_info *info, uint32_t from, uint3
 static bool keeps(const struct counter *counter, uint32_t id)
 {
     const struct zs_recording *recording = counter->recording;
-    return zs_program_keeps(recording->program, counter->request, recording->functions[id],
+    return zs_program_keeps(recording->program, counter->query, recording->functions[id],
                             zs_recording_address(recording, id));
 }
 
@@ -40,12 +39,16 @@ static void count_branch(struct counter *counter, uint32_t from, uint32_t to, ui
         }
         counter->flows[from].taken += count;
     }
-    if (!counter->edges || (!keeps(counter, from) && !keeps(counter, to)))
+    if (!counter->wants_edges || (!keeps(counter, from) && !keeps(counter, to)))
         return;
     struct zs_edge edge = {zs_recording_address(recording, from),
-                           zs_recording_address(recording, to), count, recording->functions[from],
-                           recording->functions[to]};
-    counter->out_of_memory |= !zs_vec_push(&counter->edges->all, edge);
+                           zs_recording_address(recording, to),
+                           count,
+                           recording->functions[from],
+                           recording->functions[to],
+                           0,
+                           0};
+    counter->out_of_memory |= !zs_vec_push(&counter->profile->edges, edge);
 }
 
 static void count_transfer(struct counter *counter, uint32_t from, uint32_t to, uint64_t count)
@@ -100,12 +103,6 @@ static bool hides_branch(const struct zs_trace_info *info, const struct zs_pair 
            !(pair->previous & ZS_MARKER_BIT) && zs_flow_is_branch(info->insns[pair->previous].flow);
 }
 
-static bool shows_branches(const struct zs_request *request)
-{
-    return request->view == ZS_VIEW_EDGES || request->view == ZS_VIEW_COVERAGE ||
-           request->view == ZS_VIEW_ANNOTATE;
-}
-
 static int count_flows(struct counter *counter, const struct zs_tally *tally,
                        struct zs_error *error)
 {
@@ -121,11 +118,11 @@ static int count_flows(struct counter *counter, const struct zs_tally *tally,
         else
             count_transfer(counter, pair->previous, pair->first, pair->count);
     }
-    if (!hidden || !shows_branches(counter->request))
+    if (!hidden || !counter->wants_edges)
         return ZS_OK;
     struct stitcher stitcher = {.counter = counter, .thread = ZS_ALL_THREADS};
     int status =
-        zs_recording_each_run(counter->recording, counter->request, stitch, &stitcher, error);
+        zs_recording_each_run(counter->recording, counter->query, stitch, &stitcher, error);
     zs_vec_free(&stitcher.interrupted);
     return status;
 }
@@ -152,16 +149,18 @@ static void add_sites(struct counter *counter, const struct zs_tally *tally,
     }
 }
 
-static int count_recording(const struct zs_recording *recording, const struct zs_request *request,
-                           struct zs_profile *profile, struct zs_edges *edges,
-                           struct zs_error *error)
+static int count_recording(const struct zs_recording *recording, const struct zs_query *query,
+                           unsigned parts, struct zs_profile *profile, struct zs_error *error)
 {
-    struct zs_tally_options options = {request->thread, request->last, request->progress};
+    struct zs_tally_options options = {query->thread, query->last, query->progress};
     struct zs_tally tally = {0};
-    ZS_TRY(request->function && request->callees
-               ? zs_recording_tally_callees(recording, request, &tally, error)
+    ZS_TRY(query->function && query->callees
+               ? zs_recording_tally_callees(recording, query, &tally, error)
                : zs_tally_count(recording->reader, &options, &tally, error));
-    struct counter counter = {.recording = recording, .request = request, .edges = edges};
+    struct counter counter = {.recording = recording,
+                              .query = query,
+                              .profile = profile,
+                              .wants_edges = parts & ZS_PROFILE_EDGES};
     counter.flows = calloc((size_t)recording->info->insn_count + 1, sizeof *counter.flows);
     int status = counter.flows ? count_flows(&counter, &tally, error) : zs_fail_memory(error);
     if (status == ZS_OK)
@@ -171,45 +170,24 @@ static int count_recording(const struct zs_recording *recording, const struct zs
     return counter.out_of_memory ? zs_fail_memory(error) : status;
 }
 
-static int by_ends(const void *left, const void *right)
-{
-    const struct zs_edge *a = left, *b = right;
-    if (a->from_function != b->from_function)
-        return ZS_COMPARE(a->from_function, b->from_function);
-    if (a->from != b->from)
-        return ZS_COMPARE(a->from, b->from);
-    return a->to != b->to ? ZS_COMPARE(a->to, b->to) : ZS_COMPARE(a->to_function, b->to_function);
-}
-
-static void add_edge(void *kept, const void *other)
-{
-    struct zs_edge *sum = kept;
-    const struct zs_edge *more = other;
-    sum->count += more->count;
-}
-
-int zs_traces_profile(const struct zs_traces *traces, const struct zs_request *request,
-                      struct zs_profile *profile, struct zs_edges *edges, struct zs_error *error)
+int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *query, unsigned parts,
+                      struct zs_profile *profile, struct zs_error *error)
 {
     *profile = (struct zs_profile){
         .program = traces->program,
         .evidence = ZS_EVIDENCE_EXACT,
         .unit = "instructions",
-        .has_tree = zs_profile_needs_tree(request),
-        .tree.by_site =
-            zs_request_is(request, ZS_FORMAT_CALLGRIND) ||
-            (request->view == ZS_VIEW_CALLS && !zs_request_is(request, ZS_FORMAT_FOLDED)),
+        .has_tree = parts & ZS_PROFILE_TREE,
+        .tree.by_site = parts & ZS_PROFILE_CALL_SITES,
     };
     for (size_t i = 0, merged = 0; i < traces->count; i++) {
         if (profile->sites.count > 2 * merged) {
-            zs_profile_merge_sites(profile);
+            zs_profile_merge(profile);
             merged = profile->sites.count;
         }
-        ZS_TRY(count_recording(&traces->all[i], request, profile, edges, error));
+        ZS_TRY(count_recording(&traces->all[i], query, parts, profile, error));
         if (profile->has_tree)
-            ZS_TRY(zs_recording_grow_tree(&traces->all[i], request, &profile->tree, error));
+            ZS_TRY(zs_recording_grow_tree(&traces->all[i], query, &profile->tree, error));
     }
-    if (edges)
-        zs_vec_merge(&edges->all, by_ends, add_edge);
-    return zs_profile_finish(profile, request, error);
+    return zs_profile_finish(profile, query, error);
 }

@@ -8,15 +8,15 @@ static bool is_named(const struct zs_recording *recording, const struct zs_frame
 }
 
 /* Keeps `thread` at the one being walked. */
-static int walk_threads(const struct zs_recording *recording, const struct zs_request *request,
+static int walk_threads(const struct zs_recording *recording, const struct zs_query *query,
                         const struct zs_stack_visitor *visitor, uint32_t *thread,
                         struct zs_error *error)
 {
     struct zs_stacks *stacks = zs_stacks_new(recording);
     int status = stacks ? ZS_OK : zs_fail_memory(error);
     for (*thread = 0; status == ZS_OK && *thread < recording->info->thread_count; ++*thread)
-        if (zs_request_has_thread(request, *thread))
-            status = zs_stacks_walk(stacks, *thread, request->last, visitor, error);
+        if (zs_query_has_thread(query, *thread))
+            status = zs_stacks_walk(stacks, *thread, query->last, visitor, error);
     zs_stacks_free(stacks);
     return status;
 }
@@ -66,31 +66,31 @@ static int visit_every_run(const struct run_filter *filter, uint64_t last, struc
     return status;
 }
 
-int zs_recording_each_run(const struct zs_recording *recording, const struct zs_request *request,
+int zs_recording_each_run(const struct zs_recording *recording, const struct zs_query *query,
                           int (*visit)(void *context, uint32_t thread, const struct zs_run *run,
                                        const struct zs_cursor *cursor),
                           void *context, struct zs_error *error)
 {
     struct run_filter filter = {.recording = recording, .visit = visit, .context = context};
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, filter_run, &filter,
-                                             request->progress};
+                                             query->progress};
     int status = ZS_OK;
-    if (request->function && request->callees)
-        status = walk_threads(recording, request, &visitor, &filter.thread, error);
+    if (query->function && query->callees)
+        status = walk_threads(recording, query, &visitor, &filter.thread, error);
     else
         for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
-            if (zs_request_has_thread(request, filter.thread))
-                status = visit_every_run(&filter, request->last, error);
+            if (zs_query_has_thread(query, filter.thread))
+                status = visit_every_run(&filter, query->last, error);
     return status < 0 ? status : ZS_OK;
 }
 
-int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_request *request,
+int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_query *query,
                              uint64_t *calls, struct zs_error *error)
 {
     struct run_filter filter = {.recording = recording};
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, NULL, &filter,
-                                             request->progress};
-    ZS_TRY(walk_threads(recording, request, &visitor, &filter.thread, error));
+                                             query->progress};
+    ZS_TRY(walk_threads(recording, query, &visitor, &filter.thread, error));
     *calls += filter.outermost_calls;
     return ZS_OK;
 }
@@ -142,16 +142,15 @@ static int finish_tally(struct tallier *tallier, uint32_t insn_count)
     return ZS_OK;
 }
 
-int zs_recording_tally_callees(const struct zs_recording *recording,
-                               const struct zs_request *request, struct zs_tally *tally,
-                               struct zs_error *error)
+int zs_recording_tally_callees(const struct zs_recording *recording, const struct zs_query *query,
+                               struct zs_tally *tally, struct zs_error *error)
 {
     size_t ids = (size_t)recording->info->insn_count + 1;
     *tally = (struct zs_tally){.counts = calloc(ids, sizeof *tally->counts),
                                .stops = calloc(ids, sizeof *tally->stops)};
     struct tallier tallier = {.tally = tally, .thread = ZS_ALL_THREADS, .error = error};
     int status = tally->counts && tally->stops
-                     ? zs_recording_each_run(recording, request, tally_run, &tallier, error)
+                     ? zs_recording_each_run(recording, query, tally_run, &tallier, error)
                      : zs_fail_memory(error);
     if (status == ZS_OK)
         status = finish_tally(&tallier, recording->info->insn_count);
@@ -223,17 +222,17 @@ static int grow_run(void *context, const struct zs_run *run, const struct zs_cur
     return ZS_OK;
 }
 
-int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_request *request,
+int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_query *query,
                            struct zs_calltree *tree, struct zs_error *error)
 {
     struct grower grower = {.recording = recording,
                             .tree = tree,
-                            .rooted = request->function && request->callees,
+                            .rooted = query->function && query->callees,
                             .error = error};
     const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, &grower,
-                                             request->progress};
+                                             query->progress};
     if (!zs_calltree_total(tree, zs_program_function_count(recording->program)))
         return zs_fail_memory(error);
     uint32_t thread;
-    return walk_threads(recording, request, &visitor, &thread, error);
+    return walk_threads(recording, query, &visitor, &thread, error);
 }

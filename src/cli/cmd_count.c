@@ -139,12 +139,13 @@ static int count_exactly(struct zs_invocation *call, const char *list, struct zs
         status = record(call, fileno(trace), error);
     if (status == ZS_OK) {
         struct zs_input input = {.path = "the run", .name = "the run", .fd = fileno(trace)};
-        struct zs_request request = {.inputs = &input,
-                                     .input_count = 1,
-                                     .thread = ZS_ALL_THREADS,
-                                     .top = settings.top,
-                                     .progress = zs_terminal_progress("counting", "instructions"),
-                                     .result = call->result};
+        struct zs_request request = {
+            .query = {.inputs = &input,
+                      .input_count = 1,
+                      .thread = ZS_ALL_THREADS,
+                      .progress = zs_terminal_progress("counting", "instructions")},
+            .top = settings.top};
+        zs_request_set_result(&request, call->result);
         status = zs_count_exact_view(&events, &request, error);
     }
     if (trace)

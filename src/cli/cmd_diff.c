@@ -14,7 +14,7 @@ static const struct zs_option options[] = {
     {"same", .value = "WHAT", .choice = &same, .choices = samenesses, .given = &gates.has_same,
      .help = "compare two traces in order, and exit with 3 unless they have the same"},
     ZS_READING_OPTIONS(settings),
-    {"event", .value = "EVENT", .text = &settings.request.event,
+    {"event", .value = "EVENT", .text = &settings.request.query.event,
      .help = "keep only the samples of this event"},
     {0}};
 

@@ -1,5 +1,5 @@
 #include "cli/reading.h"
-#include "report/view/views.h"
+#include "report/report.h"
 
 static struct zs_reading settings;
 

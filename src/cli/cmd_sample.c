@@ -2,11 +2,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/surveyed.h"
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/live.h"
 #include "cli/signals.h"
-#include "report/view/survey.h"
 #include "report/view/wording.h"
 #include "survey/sampler.h"
 
@@ -140,7 +140,7 @@ static void show_result(const struct zs_invocation *call, const struct zs_sample
                        zs_command_text((const char *[]){call->recording.name, NULL}, next));
     zs_vec_each (warning, &sampler->plan.warnings)
         zs_result_note(result, "%s", *warning);
-    zs_survey_note_losses(totals, result);
+    zs_survey_note_losses(totals, zs_result_notes(result));
     if (!totals->samples)
         zs_result_note(
             result, "no samples were taken: the target ran too briefly, slept, or never caused the "

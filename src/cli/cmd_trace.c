@@ -7,7 +7,7 @@
 #include "cli/terminal.h"
 #include "engine/record.h"
 #include "lbr/lbr.h"
-#include "report/view/views.h"
+#include "report/report.h"
 #include "report/view/wording.h"
 
 enum backend { AUTO, RECOMPILE, PTRACE, LBR, LBR_SNAPSHOT, LBR_MSR };

@@ -78,6 +78,7 @@ struct zs_invocation {
     uint64_t duration_ns; /* or 0 */
 
     enum zs_format format;
+    const char *export;         /* with ZS_FORMAT_EXPORT, which of the command's; else NULL */
     struct zs_result *result;   /* ready for zs_result_begin() */
     struct zs_output recording; /* open, if the command makes one; it may commit this early */
 
@@ -97,6 +98,7 @@ struct zs_command {
     enum zs_target_rule target;
     size_t min_files, max_files; /* operands of a command without a target; SIZE_MAX for any */
     unsigned extra_formats;      /* ZS_FORMAT_BIT of each one beyond text, JSON and CSV */
+    const char *const *exports;  /* the names of its other formats, ended by NULL; may be NULL */
     const char *recording;       /* if -o names a recording and not the result, its default */
 
     /* ZS_ERR_ARGUMENT is bad usage. */

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "cli/live_rows.h"
 #include "report/render/escape.h"
+#include "report/render/value.h"
 
 enum {
     DRAW_EVERY_NS = 250000000,
@@ -20,7 +21,7 @@ enum {
 
 struct zs_live {
     const struct zs_sampler *sampler;
-    struct zs_request request;
+    struct zs_query query;
     struct zs_aggregator aggregator;
     struct zs_binder binder;
     struct zs_live_rows rows;
@@ -48,7 +49,7 @@ int zs_live_open(const struct zs_sampler *sampler, struct zs_live **opened, stru
     live->selection = NO_SELECTION;
     live->aggregator.options =
         (struct zs_aggregator_options){.parts = ZS_AGGREGATOR_BRANCHES, .thread = ZS_ANY_THREAD};
-    live->binder = (struct zs_binder){.program = zs_program_new(&live->request),
+    live->binder = (struct zs_binder){.program = zs_program_new(&live->query),
                                       .places = &live->aggregator.places};
     if (!live->binder.program)
         return zs_fail_memory(error);

@@ -23,11 +23,16 @@ static void add(struct zs_options *options, struct zs_option option)
 static void add_output_options(struct zs_options *options, const struct zs_command *command)
 {
     size_t count = 0;
-    for (enum zs_format format = 0; format < ZS_FORMAT_COUNT; format++) {
+    for (enum zs_format format = 0; format < ZS_FORMAT_EXPORT; format++) {
         if ((BASIC_FORMATS | command->extra_formats) & ZS_FORMAT_BIT(format)) {
             options->formats[count] = format;
             options->format_names[count++] = zs_format_names[format];
         }
+    }
+    for (const char *const *name = command->exports; name && *name; name++) {
+        assert(count < ZS_MAX_FORMATS);
+        options->formats[count] = ZS_FORMAT_EXPORT;
+        options->format_names[count++] = *name;
     }
     add(options, (struct zs_option){"format", .value = "FORMAT", .help = "how to write the result",
                                     .choice = &options->format, .choices = options->format_names});
@@ -190,6 +195,8 @@ int zs_options_parse(struct zs_options *options, int argc, char **argv, struct z
     if (options->help)
         return ZS_OK;
     call->format = options->formats[options->format];
+    if (call->format == ZS_FORMAT_EXPORT)
+        call->export = options->format_names[options->format];
     if (command->target == ZS_TARGET_NONE)
         return take_files(command, argv + optind, (size_t)(argc - optind), call, error);
     options->has_target |= optind < argc || options->pid;

@@ -5,14 +5,15 @@
 #include "cli/command.h"
 
 #define ZS_MAX_OPTIONS 48
+#define ZS_MAX_FORMATS 24
 
 /* It points into itself, so it is never copied. */
 struct zs_options {
     const struct zs_command *command;
     struct zs_option table[ZS_MAX_OPTIONS + 1]; /* ended by {0} */
 
-    const char *format_names[ZS_FORMAT_COUNT + 1];
-    enum zs_format formats[ZS_FORMAT_COUNT];
+    const char *format_names[ZS_MAX_FORMATS + 1];
+    enum zs_format formats[ZS_MAX_FORMATS];
     char output_help[128];
 
     /* What the frame's own options store. */

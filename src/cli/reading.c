@@ -7,11 +7,13 @@
 
 static int check_options(const struct zs_request *request, struct zs_error *error)
 {
-    if (request->callees && !request->function)
+    if (request->query.callees && !request->query.function)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--callees needs --function");
     struct stat status;
-    if (request->symfs && (stat(request->symfs, &status) != 0 || !S_ISDIR(status.st_mode)))
-        return zs_fail(error, ZS_ERR_NOT_FOUND, "--symfs: %s is not a folder", request->symfs);
+    if (request->query.symfs &&
+        (stat(request->query.symfs, &status) != 0 || !S_ISDIR(status.st_mode)))
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "--symfs: %s is not a folder",
+                       request->query.symfs);
     return ZS_OK;
 }
 
@@ -35,13 +37,13 @@ int zs_reading_run(struct zs_reading *reading, struct zs_invocation *call,
     struct zs_input *inputs = calloc(call->file_count, sizeof *inputs);
     if (!inputs)
         return zs_fail_memory(error);
-    request->inputs = inputs;
-    request->thread = reading->has_thread ? (uint32_t)reading->thread : ZS_ALL_THREADS;
-    request->result = call->result;
-    request->progress = zs_terminal_progress("reading", "instructions");
+    request->query.inputs = inputs;
+    request->query.thread = reading->has_thread ? (uint32_t)reading->thread : ZS_ALL_THREADS;
+    zs_request_set_result(request, call->result);
+    request->query.progress = zs_terminal_progress("reading", "instructions");
     int status = ZS_OK;
     for (size_t i = 0; status == ZS_OK && i < call->file_count; i++)
-        status = zs_input_open(call->files[i], &inputs[request->input_count++], error);
+        status = zs_input_open(call->files[i], &inputs[request->query.input_count++], error);
     if (status == ZS_OK)
         status = show(request, error);
     zs_terminal_progress_end();
@@ -50,7 +52,7 @@ int zs_reading_run(struct zs_reading *reading, struct zs_invocation *call,
         zs_terminal_say("%s", request->gate_failure);
         call->exit_status = ZS_EXIT_GATE;
     }
-    for (size_t i = 0; i < request->input_count; i++)
+    for (size_t i = 0; i < request->query.input_count; i++)
         zs_input_close(&inputs[i]);
     free(inputs);
     return status;

@@ -14,19 +14,19 @@ struct zs_reading {
 /* The options that choose what to read, stored in the struct zs_reading `r`. */
 /* clang-format off */
 #define ZS_READING_OPTIONS(r)                                                                      \
-    {"function", .value = "NAME", .text = &(r).request.function,                                   \
+    {"function", .value = "NAME", .text = &(r).request.query.function,                                   \
      .help = "keep only the code of this function: a name, mangled or not, or a glob"},            \
-    {"callees", .flag = &(r).request.callees,                                                      \
+    {"callees", .flag = &(r).request.query.callees,                                                      \
      .help = "with --function, also keep all that it calls"},                                      \
-    {"module", .value = "NAME", .text = &(r).request.module,                                       \
+    {"module", .value = "NAME", .text = &(r).request.query.module,                                       \
      .help = "keep only the code of this program or library"},                                     \
     {"thread", .value = "N", .count = &(r).thread, .given = &(r).has_thread,                       \
      .max = ZS_ALL_THREADS - 1, .help = "keep only this thread, counted from 0"},                  \
-    {"last", .value = "N", .count = &(r).request.last, .min = 1,                                   \
+    {"last", .value = "N", .count = &(r).request.query.last, .min = 1,                                   \
      .help = "keep only the last N instructions of each thread"},                                  \
     {"top", .value = "N", .count = &(r).request.top, .min = 1, .help = "show N rows"},             \
     {"full-names", .flag = &(r).request.full_names, .help = "do not fold long template names"},    \
-    {"symfs", .value = "DIR", .text = &(r).request.symfs,                                          \
+    {"symfs", .value = "DIR", .text = &(r).request.query.symfs,                                          \
      .help = "look in DIR for the recorded programs, libraries and sources"}
 /* clang-format on */
 

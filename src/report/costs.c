@@ -1,7 +1,7 @@
 #include "report/costs.h"
 
+#include "analysis/surveyed.h"
 #include "analysis/trace_profile.h"
-#include "report/view/survey.h"
 
 const char *zs_costs_keep(struct zs_costs *costs, const char *text)
 {
@@ -40,15 +40,15 @@ static void take_profile(struct zs_costs *costs, const struct zs_profile *profil
                               zs_program_full_name(program, cost->function), cost->own);
 }
 
-static int load_trace(struct zs_costs *costs, struct zs_request *request, struct zs_error *error)
+static int load_trace(struct zs_costs *costs, struct zs_query *query, struct zs_error *error)
 {
     /* A gate on a function must notice a change in what it calls. */
-    request->callees = true;
+    query->callees = true;
     struct zs_traces traces;
     struct zs_profile profile = {0};
-    int status = zs_traces_open(&traces, request, error);
+    int status = zs_traces_open(&traces, query, error);
     if (status == ZS_OK)
-        status = zs_traces_profile(&traces, request, &profile, NULL, error);
+        status = zs_traces_profile(&traces, query, 0, &profile, error);
     if (status == ZS_OK) {
         take_profile(costs, &profile);
         costs->truncated = traces.truncated;
@@ -62,31 +62,29 @@ static int load_trace(struct zs_costs *costs, struct zs_request *request, struct
     return status;
 }
 
-static int load_survey(struct zs_costs *costs, struct zs_request *request, struct zs_error *error)
+static int load_survey(struct zs_costs *costs, struct zs_query *query, struct zs_error *error)
 {
-    struct zs_profile profile = {.program = zs_program_new(request)};
-    if (!profile.program)
-        return zs_fail_memory(error);
-    struct zs_survey_facts facts;
-    int status = zs_survey_profile(request, &profile, &facts, error);
+    struct zs_surveyed surveyed;
+    int status = zs_surveyed_open(&surveyed, query, 0, error);
+    if (status == ZS_OK)
+        status = zs_surveyed_finish(&surveyed, error);
     if (status == ZS_OK) {
-        take_profile(costs, &profile);
-        costs->truncated = facts.truncated;
-        costs->events = zs_costs_keep(costs, facts.events);
-        costs->rates = zs_costs_keep(costs, facts.rates);
-        costs->cpu = zs_costs_keep(costs, facts.cpu);
+        take_profile(costs, surveyed.profile);
+        costs->truncated = surveyed.facts.truncated;
+        costs->events = zs_costs_keep(costs, surveyed.facts.events);
+        costs->rates = zs_costs_keep(costs, surveyed.facts.rates);
+        costs->cpu = zs_costs_keep(costs, surveyed.facts.cpu);
     }
-    zs_profile_free(&profile);
-    zs_program_free(profile.program);
+    zs_surveyed_close(&surveyed);
     return status;
 }
 
 int zs_costs_load(struct zs_costs *costs, struct zs_intern *texts, const struct zs_input *input,
-                  const struct zs_request *request, struct zs_error *error)
+                  const struct zs_query *query, struct zs_error *error)
 {
     *costs = (struct zs_costs){.texts = texts, .name = input->name, .exit_status = -1};
     costs->scope = costs->events = costs->rates = costs->cpu = zs_costs_keep(costs, NULL);
-    struct zs_request one = *request;
+    struct zs_query one = *query;
     one.inputs = input;
     one.input_count = 1;
     one.names_inputs = true;

@@ -31,10 +31,10 @@ struct zs_costs {
     ZS_VEC(struct zs_named_cost) functions;
 };
 
-/* Reads a trace, a survey or the JSON of `count --exact` through the filters of `request`. Free the
+/* Reads a trace, a survey or the JSON of `count --exact` through the filters of `query`. Free the
  * costs even if this fails. */
 int zs_costs_load(struct zs_costs *costs, struct zs_intern *texts, const struct zs_input *input,
-                  const struct zs_request *request, struct zs_error *error);
+                  const struct zs_query *query, struct zs_error *error);
 void zs_costs_free(struct zs_costs *costs);
 
 /* For the loaders. NULL becomes empty. */
@@ -42,7 +42,7 @@ const char *zs_costs_keep(struct zs_costs *costs, const char *text);
 void zs_costs_add_module(struct zs_costs *costs, const char *name, const char *build_id);
 void zs_costs_add_function(struct zs_costs *costs, const char *module, const char *function,
                            uint64_t cost);
-int zs_costs_load_json(struct zs_costs *costs, const struct zs_request *request,
+int zs_costs_load_json(struct zs_costs *costs, const struct zs_query *query,
                        struct zs_error *error);
 
 #endif

@@ -82,7 +82,7 @@ static bool read_instructions(json_object *object, uint64_t *count)
     return number && json_object_get_int64(number) >= 0 && *count < INT64_MAX;
 }
 
-static void take_facts(struct zs_costs *costs, json_object *root, struct zs_result *result)
+static void take_facts(struct zs_costs *costs, json_object *root, struct zs_notes *notes)
 {
     costs->evidence = ZS_EVIDENCE_EXACT;
     costs->unit = "instructions";
@@ -99,14 +99,14 @@ static void take_facts(struct zs_costs *costs, json_object *root, struct zs_resu
     costs->truncated = json_object_get_boolean(json_object_object_get(root, "truncated"));
     json_object *reasons = member(root, "reasons", json_type_array);
     if (costs->truncated)
-        zs_result_incomplete(result, "%s: %s", costs->name,
-                             length_of(reasons) && json_object_array_get_idx(reasons, 0)
-                                 ? json_object_get_string(json_object_array_get_idx(reasons, 0))
-                                 : "it is truncated");
+        zs_note_incomplete(notes, "%s: %s", costs->name,
+                           length_of(reasons) && json_object_array_get_idx(reasons, 0)
+                               ? json_object_get_string(json_object_array_get_idx(reasons, 0))
+                               : "it is truncated");
 }
 
-static int take_functions(struct zs_costs *costs, json_object *root,
-                          const struct zs_request *request, struct zs_error *error)
+static int take_functions(struct zs_costs *costs, json_object *root, const struct zs_query *query,
+                          struct zs_error *error)
 {
     json_object *functions = member(root, "functions", json_type_array);
     uint64_t total, sum = 0;
@@ -119,45 +119,44 @@ static int take_functions(struct zs_costs *costs, json_object *root,
         if (!name || !module || !read_instructions(entry, &cost))
             return refuse(costs, "one of its functions lacks a name, a module or a count", error);
         sum += cost;
-        if (request->module && !zs_module_matches(request->module, module, module))
+        if (query->module && !zs_module_matches(query->module, module, module))
             continue;
         zs_costs_add_function(costs, module, name, cost);
         costs->total += cost;
     }
     if (sum != total)
         return refuse(costs, "its functions do not add up to its total", error);
-    if (request->module && !costs->total)
+    if (query->module && !costs->total)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "no module in %s is named '%s'", costs->name,
-                       request->module);
+                       query->module);
     return ZS_OK;
 }
 
-static int take(struct zs_costs *costs, json_object *root, const struct zs_request *request,
+static int take(struct zs_costs *costs, json_object *root, const struct zs_query *query,
                 struct zs_error *error)
 {
     const char *evidence = text_of(root, "evidence");
     if (!evidence || strcmp(evidence, "exact") != 0)
         return refuse(costs, evidence ? "its counts are not exact" : "zenscope did not write it",
                       error);
-    take_facts(costs, root, request->result);
-    bool other_function = request->function && strcmp(request->function, costs->scope) != 0;
-    if (other_function || request->last || request->thread != ZS_ALL_THREADS) {
+    take_facts(costs, root, query->notes);
+    bool other_function = query->function && strcmp(query->function, costs->scope) != 0;
+    if (other_function || query->last || query->thread != ZS_ALL_THREADS) {
         zs_error_set(error, ZS_ERR_ARGUMENT,
                      "%s holds only totals, so --function, --thread and --last cannot apply",
                      costs->name);
         zs_error_advise(error, "give --function to `zenscope count`, or compare traces");
         return ZS_ERR_ARGUMENT;
     }
-    return take_functions(costs, root, request, error);
+    return take_functions(costs, root, query, error);
 }
 
-int zs_costs_load_json(struct zs_costs *costs, const struct zs_request *request,
-                       struct zs_error *error)
+int zs_costs_load_json(struct zs_costs *costs, const struct zs_query *query, struct zs_error *error)
 {
     json_object *root = NULL;
-    int status = parse(costs, request->inputs->fd, &root, error);
+    int status = parse(costs, query->inputs->fd, &root, error);
     if (status == ZS_OK)
-        status = take(costs, root, request, error);
+        status = take(costs, root, query, error);
     json_object_put(root);
     return status;
 }

@@ -2,74 +2,32 @@
 #ifndef ZS_REPORT_REQUEST_H
 #define ZS_REPORT_REQUEST_H
 
+#include "analysis/query.h"
 #include "report/render/result.h"
-#include "trace/tally.h"
-
-enum zs_view {
-    ZS_VIEW_SUMMARY,
-    ZS_VIEW_FUNCTIONS,
-    ZS_VIEW_INSNS,
-    ZS_VIEW_BLOCKS,
-    ZS_VIEW_EDGES,
-    ZS_VIEW_CRASH,
-    ZS_VIEW_CALLS,
-    ZS_VIEW_ANNOTATE,
-    ZS_VIEW_LINES,
-    ZS_VIEW_COVERAGE,
-    ZS_VIEW_MEMORY,
-    ZS_VIEW_BRANCHES,
-    ZS_VIEW_COUNT
-};
-
-/* By enum zs_view, and ended by NULL. */
-extern const char *const zs_view_names[];
-
-enum zs_input_kind { ZS_INPUT_TRACE, ZS_INPUT_SURVEY, ZS_INPUT_JSON };
-
-struct zs_input {
-    const char *path; /* as it was given */
-    const char *name; /* for messages */
-    int fd;           /* a regular file, at offset 0; a pipe has been copied to one */
-    enum zs_input_kind kind;
-};
-
-/* `path` may be "-". ZS_ERR_FORMAT if the file is of none of the kinds. */
-int zs_input_open(const char *path, struct zs_input *input, struct zs_error *error);
-void zs_input_close(struct zs_input *input);
 
 struct zs_request {
-    const struct zs_input *inputs; /* all of one kind */
-    size_t input_count;
-    bool names_inputs; /* say which file a remark is about, even if there is one */
-    enum zs_view view;
-    bool view_given;
+    struct zs_query query;
+    struct zs_result *result; /* see zs_request_set_result() */
+    char gate_failure[200];   /* why a gate was not met, or empty */
 
-    const char *function; /* keep only code in the functions that this names; or NULL */
-    bool callees;         /* and whatever ran while one of them was on the stack */
-    const char *module;   /* a base name, a path or a glob; or NULL */
-    uint32_t thread;      /* or ZS_ALL_THREADS */
-    const char *event;    /* of a survey that has several; or NULL */
-    const char *by;       /* the one table of a survey's memory view to show; or NULL */
-    uint64_t top, last;   /* 0 when not given */
+    const char *view;   /* one of zs_view_names; or NULL, for the one that suits the rest */
+    const char *export; /* one of zs_export_names, with ZS_FORMAT_EXPORT */
+    uint64_t top;       /* 0 when not given */
+    bool full_names;    /* do not fold long names */
 
-    bool inlines;    /* give inlined functions rows of their own */
-    bool inclusive;  /* add the cost of callees to the functions view */
-    bool by_period;  /* weigh each sample by its period */
-    bool full_names; /* do not fold long names */
-    bool any_source; /* show a source file even if it is newer than the program */
-    const char *symfs;
-
+    /* Each of these is for a few views only. */
+    const char *by; /* the one table of a survey's memory view to show; or NULL */
+    bool inclusive; /* add the cost of callees to the functions view */
     bool has_fail_under;
     double fail_under;
-
-    struct zs_progress progress;
-    struct zs_result *result;
-    char gate_failure[200]; /* why a gate was not met, or empty */
 };
+
+/* Also sends the query's notes there, and folds its names if people read the result. */
+void zs_request_set_result(struct zs_request *request, struct zs_result *result);
 
 static inline bool zs_request_is(const struct zs_request *request, enum zs_format format)
 {
-    return request->result && zs_result_format(request->result) == format;
+    return zs_result_format(request->result) == format;
 }
 
 /* --top, or else `for_people` in text and no limit for machines. */

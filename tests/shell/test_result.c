@@ -93,7 +93,7 @@ static void facts_in_every_format(void **state)
            "**shares**\n\n- core: 0.0%\n\n> **Incomplete (truncated):** the limit was 5\n\n"
            "> **Note:** once\n",
            "");
-    expect(ZS_FORMAT_FOLDED, facts_view, "", remarks);
+    expect(ZS_FORMAT_EXPORT, facts_view, "", remarks);
 }
 
 static void a_table_in_every_format(void **state)

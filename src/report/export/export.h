@@ -4,6 +4,7 @@
 #define ZS_REPORT_EXPORT_EXPORT_H
 
 #include "analysis/coverage.h"
+#include "report/request.h"
 
 /* Facts that the caller adds afterwards are shown in the page's summary. */
 int zs_export_html(const struct zs_profile *profile, struct zs_request *request,

@@ -68,7 +68,7 @@ static int enter(void *context, struct zs_frame *frame)
 {
     struct timeline *timeline = context;
     const struct zs_function *function = zs_program_function(timeline->program, frame->function);
-    bool wanted = function->named || (timeline->request->callees && timeline->named);
+    bool wanted = function->named || (timeline->request->query.callees && timeline->named);
     bool shown = wanted && zs_program_module(timeline->program, function->module)->selected;
     frame->tag = (shown ? TAG_SHOWN : 0u) | (function->named ? TAG_NAMED : 0u);
     timeline->named += function->named;
@@ -95,7 +95,7 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
 
 static bool wants_thread(const struct zs_request *request, uint32_t thread)
 {
-    return request->thread == ZS_ALL_THREADS || request->thread == thread;
+    return request->query.thread == ZS_ALL_THREADS || request->query.thread == thread;
 }
 
 static int walk(struct timeline *timeline, const struct zs_recording *recording,
@@ -103,13 +103,13 @@ static int walk(struct timeline *timeline, const struct zs_recording *recording,
 {
     const struct zs_request *request = timeline->request;
     struct zs_stack_visitor visitor = {
-        .enter = enter, .leave = leave, .context = timeline, .progress = request->progress};
+        .enter = enter, .leave = leave, .context = timeline, .progress = request->query.progress};
     struct zs_stacks *stacks = zs_stacks_new(recording);
     int status = stacks ? ZS_OK : zs_fail_memory(error);
     for (uint32_t i = 0; i < recording->info->thread_count && status == ZS_OK; i++) {
         timeline->thread = i;
         if (wants_thread(request, i))
-            status = zs_stacks_walk(stacks, i, request->last, &visitor, error);
+            status = zs_stacks_walk(stacks, i, request->query.last, &visitor, error);
     }
     zs_stacks_free(stacks);
     return status == ZS_OK && timeline->out_of_memory ? zs_fail_memory(error) : status;
@@ -189,9 +189,10 @@ static void write_timeline(struct zs_result *result, const struct zs_traces *tra
     zs_sink_format(sink,
                    "\n],\"otherData\":{\"evidence\":\"%s\",\"truncated\":%s,\"time\":"
                    "\"1 us is 1 instruction, counted from the start of each thread\"",
-                   zs_evidence_names[result->evidence], result->reasons.count ? "true" : "false");
-    write_remarks(sink, "reasons", &result->reasons);
-    write_remarks(sink, "notes", &result->notes);
+                   zs_evidence_names[result->evidence],
+                   result->notes.reasons.count ? "true" : "false");
+    write_remarks(sink, "reasons", &result->notes.reasons);
+    write_remarks(sink, "notes", &result->notes.others);
     zs_sink_text(sink, "}}\n");
 }
 

@@ -234,17 +234,17 @@ static int add_listings(struct page *page, struct zs_error *error)
 static void add_scope(struct zs_result *result, const struct zs_request *request)
 {
     zs_result_list(result, "inputs", NULL);
-    for (size_t i = 0; i < request->input_count; i++)
-        zs_result_fact(result, NULL, NULL, zs_text(request->inputs[i].name));
+    for (size_t i = 0; i < request->query.input_count; i++)
+        zs_result_fact(result, NULL, NULL, zs_text(request->query.inputs[i].name));
     zs_result_close(result);
     zs_result_object(result, "filters", NULL);
-    zs_result_fact(result, "function", NULL, zs_text(request->function));
-    zs_result_fact(result, "module", NULL, zs_text(request->module));
-    zs_result_fact(result, "event", NULL, zs_text(request->event));
-    if (request->thread != ZS_ALL_THREADS)
-        zs_result_fact(result, "thread", NULL, zs_count(request->thread));
-    if (request->last)
-        zs_result_fact(result, "last", NULL, zs_count(request->last));
+    zs_result_fact(result, "function", NULL, zs_text(request->query.function));
+    zs_result_fact(result, "module", NULL, zs_text(request->query.module));
+    zs_result_fact(result, "event", NULL, zs_text(request->query.event));
+    if (request->query.thread != ZS_ALL_THREADS)
+        zs_result_fact(result, "thread", NULL, zs_count(request->query.thread));
+    if (request->query.last)
+        zs_result_fact(result, "last", NULL, zs_count(request->query.last));
     zs_result_close(result);
 }
 

@@ -99,7 +99,7 @@ static void end(struct zs_result *result)
 {
     struct csv *csv = result->state;
     if (!csv->has_table) {
-        fact(result, "truncated", &zs_flag(result->reasons.count));
+        fact(result, "truncated", &zs_flag(result->notes.reasons.count));
         zs_sink_format(&result->sink, "key,value\nevidence,%s\n",
                        zs_evidence_names[result->evidence]);
         zs_sink_write(&result->sink, csv->facts.data, csv->facts.used);

@@ -105,9 +105,9 @@ static void write_remarks(struct zs_result *result, const char *key,
 
 static void end(struct zs_result *result)
 {
-    zs_result_fact(result, "truncated", ZS_HIDDEN, zs_flag(result->reasons.count));
-    write_remarks(result, "reasons", &result->reasons);
-    write_remarks(result, "notes", &result->notes);
+    zs_result_fact(result, "truncated", ZS_HIDDEN, zs_flag(result->notes.reasons.count));
+    write_remarks(result, "reasons", &result->notes.reasons);
+    write_remarks(result, "notes", &result->notes.others);
     close_part(result);
     zs_sink_byte(&result->sink, '\n');
 }

@@ -101,8 +101,8 @@ static void write_remarks(struct zs_result *result, const char *kind,
 
 static void end(struct zs_result *result)
 {
-    write_remarks(result, "Incomplete (truncated)", &result->reasons);
-    write_remarks(result, "Note", &result->notes);
+    write_remarks(result, "Incomplete (truncated)", &result->notes.reasons);
+    write_remarks(result, "Note", &result->notes.others);
 }
 
 const struct zs_renderer zs_markdown_renderer = {

@@ -17,11 +17,6 @@ struct zs_part {
     uint64_t members; /* shown so far, not counting the one being rendered */
 };
 
-struct zs_remarks {
-    char **items;
-    size_t count, capacity;
-};
-
 struct zs_result {
     struct zs_result_options options;
     const struct zs_renderer *renderer;
@@ -31,7 +26,7 @@ struct zs_result {
     bool begun;
     const char *misuse; /* the first rule that the view broke */
     enum zs_evidence evidence;
-    struct zs_remarks reasons, notes;
+    struct zs_notes notes;
 
     struct zs_part parts[ZS_RESULT_MAX_DEPTH + 2]; /* the result itself, then what is open */
     size_t depth;

@@ -5,8 +5,7 @@
 
 #include "report/render/escape.h"
 
-const char *const zs_format_names[] = {"text", "json",      "csv",      "markdown", "html",
-                                       "lcov", "callgrind", "perfetto", "folded",   NULL};
+const char *const zs_format_names[] = {"text", "json", "csv", "markdown", "html", NULL};
 const char *const zs_evidence_names[] = {"exact", "counted", "sampled", "modelled", "given", NULL};
 
 static const struct zs_renderer export_renderer = {.end = zs_render_remarks_apart};
@@ -42,21 +41,13 @@ struct zs_result *zs_result_new(const struct zs_result_options *options)
     return result;
 }
 
-static void free_remarks(struct zs_remarks *remarks)
-{
-    zs_vec_each (remark, remarks)
-        free(*remark);
-    zs_vec_free(remarks);
-}
-
 void zs_result_free(struct zs_result *result)
 {
     if (!result)
         return;
     if (result->renderer->release)
         result->renderer->release(result);
-    free_remarks(&result->reasons);
-    free_remarks(&result->notes);
+    zs_notes_free(&result->notes);
     zs_sink_free(&result->sink);
     free(result);
 }
@@ -85,31 +76,11 @@ void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const 
         result->renderer->begin(result, title);
 }
 
-static void add_remark(struct zs_result *result, struct zs_remarks *remarks, const char *format,
-                       va_list arguments)
-{
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0) {
-        result->sink.failure = ENOMEM;
-        return;
-    }
-    zs_vec_each (remark, remarks) {
-        if (strcmp(*remark, text) == 0) {
-            free(text);
-            return;
-        }
-    }
-    if (!zs_vec_push(remarks, text)) {
-        result->sink.failure = ENOMEM;
-        free(text);
-    }
-}
-
 void zs_result_note(struct zs_result *result, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_remark(result, &result->notes, format, arguments);
+    zs_remarks_add(&result->notes.others, format, arguments);
     va_end(arguments);
 }
 
@@ -117,7 +88,7 @@ void zs_result_incomplete(struct zs_result *result, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_remark(result, &result->reasons, format, arguments);
+    zs_remarks_add(&result->notes.reasons, format, arguments);
     va_end(arguments);
 }
 
@@ -133,7 +104,7 @@ static void write_remarks(struct zs_sink *sink, const char *kind, const struct z
 void zs_render_preamble(struct zs_result *result, const char *prefix)
 {
     zs_sink_format(&result->sink, "%sEvidence: %s\n", prefix, zs_evidence_names[result->evidence]);
-    zs_vec_each (reason, &result->reasons) {
+    zs_vec_each (reason, &result->notes.reasons) {
         zs_sink_format(&result->sink, "%sIncomplete (truncated): ", prefix);
         zs_escape_line(&result->sink, *reason);
         zs_sink_byte(&result->sink, '\n');
@@ -144,8 +115,8 @@ void zs_render_remarks_apart(struct zs_result *result)
 {
     struct zs_sink sink = {.file = result->options.remarks};
     zs_sink_flush(&result->sink, NULL);
-    write_remarks(&sink, "incomplete (truncated)", &result->reasons);
-    write_remarks(&sink, "note", &result->notes);
+    write_remarks(&sink, "incomplete (truncated)", &result->notes.reasons);
+    write_remarks(&sink, "note", &result->notes.others);
     zs_sink_flush(&sink, NULL);
     zs_sink_free(&sink);
 }
@@ -299,11 +270,17 @@ int zs_result_finish(struct zs_result *result, struct zs_error *error)
         zs_result_close(result);
     if (result->misuse)
         return zs_fail(error, ZS_ERR_INTERNAL, "internal error: the result %s", result->misuse);
+    ZS_TRY(zs_notes_status(&result->notes, error));
     if (result->begun)
         result->renderer->end(result);
     else
         zs_render_remarks_apart(result);
     return zs_sink_flush(&result->sink, error);
+}
+
+struct zs_notes *zs_result_notes(struct zs_result *result)
+{
+    return &result->notes;
 }
 
 enum zs_format zs_result_format(const struct zs_result *result)

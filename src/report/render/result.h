@@ -19,7 +19,7 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/notes.h"
 #include "report/render/value.h"
 
 enum zs_format {
@@ -27,21 +27,8 @@ enum zs_format {
     ZS_FORMAT_JSON,
     ZS_FORMAT_CSV,
     ZS_FORMAT_MARKDOWN,
-    ZS_FORMAT_HTML, /* the JSON, inside a page that draws it */
-    /* Exports write to the result's sink themselves; see render.h. */
-    ZS_FORMAT_LCOV,
-    ZS_FORMAT_CALLGRIND,
-    ZS_FORMAT_PERFETTO,
-    ZS_FORMAT_FOLDED,
-    ZS_FORMAT_COUNT
-};
-
-enum zs_evidence {
-    ZS_EVIDENCE_EXACT,
-    ZS_EVIDENCE_COUNTED,
-    ZS_EVIDENCE_SAMPLED,
-    ZS_EVIDENCE_MODELLED,
-    ZS_EVIDENCE_GIVEN,
+    ZS_FORMAT_HTML,   /* the JSON, inside a page that draws it */
+    ZS_FORMAT_EXPORT, /* another tool's, written straight to the result's sink; see render.h */
 };
 
 #define ZS_HIDDEN ""
@@ -76,6 +63,8 @@ void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const 
 void zs_result_note(struct zs_result *result, const char *format, ...) ZS_PRINTF(2);
 /* Marks the result as truncated, for this reason. */
 void zs_result_incomplete(struct zs_result *result, const char *format, ...) ZS_PRINTF(2);
+/* Where an analysis puts both. */
+struct zs_notes *zs_result_notes(struct zs_result *result);
 
 /* Inside a list, `key` is NULL, here and for objects and lists. */
 void zs_result_fact(struct zs_result *result, const char *key, const char *label,

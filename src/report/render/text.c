@@ -135,7 +135,7 @@ static void begin(struct zs_result *result, const char *title)
 {
     write_toned(result, ZS_TONE_STRONG, title ? title : "zenscope");
     zs_sink_format(&result->sink, " (evidence: %s", zs_evidence_names[result->evidence]);
-    if (result->reasons.count)
+    if (result->notes.reasons.count)
         write_toned(result, ZS_TONE_WARN, ", incomplete");
     zs_sink_text(&result->sink, ")\n");
 }
@@ -222,8 +222,8 @@ static void end(struct zs_result *result)
     struct text *text = result->state;
     end_grid(result);
     text->wants_gap = true;
-    write_remarks(result, ZS_TONE_WARN, "incomplete (truncated): ", &result->reasons);
-    write_remarks(result, ZS_TONE_DIM, "note: ", &result->notes);
+    write_remarks(result, ZS_TONE_WARN, "incomplete (truncated): ", &result->notes.reasons);
+    write_remarks(result, ZS_TONE_DIM, "note: ", &result->notes.others);
 }
 
 static void release(struct zs_result *result)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/notes.h"
 #include "base/util.h"
 
 #define BAR_WIDTH 40
@@ -57,20 +58,6 @@ static char *put_real(char *out, double real, int decimals)
              ZS_MIN(decimals, MAX_DECIMALS), real);
     bool negative_zero = text[strspn(text, "-0.")] == '\0' && text[0] == '-';
     return put_text(out, text + negative_zero);
-}
-
-/* Puts commas into the whole part of the number from `start` to `end`. */
-static char *group(char *start, char *end)
-{
-    char *digits = start + (*start == '-'), *point = digits;
-    while (point < end && *point >= '0' && *point <= '9')
-        point++;
-    while (point - digits > 3) {
-        point -= 3;
-        memmove(point + 1, point, (size_t)(end++ - point));
-        *point = ',';
-    }
-    return end;
 }
 
 static char *put_bytes(char *out, uint64_t bytes)
@@ -131,10 +118,10 @@ static char *put_for_people(char *out, const struct zs_value *value)
     case ZS_VALUE_COUNT:
     case ZS_VALUE_CHANGE:
     case ZS_VALUE_REAL:
-        return group(out, put_for_machines(out, value));
+        return zs_group_digits(out, put_for_machines(out, value));
     case ZS_VALUE_PERCENT:
     case ZS_VALUE_PERCENT_CHANGE:
-        return put_text(group(out, put_for_machines(out, value)), "%");
+        return put_text(zs_group_digits(out, put_for_machines(out, value)), "%");
     case ZS_VALUE_BYTES:
         return put_bytes(out, value->count);
     case ZS_VALUE_SECONDS:

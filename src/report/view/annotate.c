@@ -140,7 +140,7 @@ int zs_view_annotate(const struct zs_profile *profile, struct zs_request *reques
     if (!for_people)
         zs_result_table(request->result, "instructions", NULL, columns, ZS_COUNT(columns));
     size_t count = zs_request_rows(request, profile->functions.count,
-                                   request->function ? NAMED_FOR_PEOPLE : HOTTEST_FOR_PEOPLE);
+                                   request->query.function ? NAMED_FOR_PEOPLE : HOTTEST_FOR_PEOPLE);
     int status = ZS_OK;
     for (size_t i = 0; status == ZS_OK && i < count; i++) {
         struct annotator annotator = {profile, &profile->functions.items[i], request->result, {0}};

@@ -96,7 +96,7 @@ static bool choose_calls(const struct printer *printer, const struct zs_request 
             100.0 * (double)printer->nodes[i].inclusive / (double)printer->nodes->inclusive;
         bool favoured = origins[printer->nodes[i].function] == own ||
                         origins[printer->nodes[printer->nodes[i].parent].function] == own;
-        if (favoured || request->top || request->module || share >= SMALLEST_LIBRARY_PERCENT)
+        if (favoured || request->top || request->query.module || share >= SMALLEST_LIBRARY_PERCENT)
             candidates[count++] = (struct candidate){favoured ? share * PROGRAM_WEIGHT : share, i};
     }
     qsort(candidates, count, sizeof *candidates, best_first);

@@ -202,8 +202,9 @@ int zs_count_exact_view(const struct zs_exact_events *events, const struct zs_re
 {
     struct zs_traces traces;
     struct zs_tally tally = {0};
-    struct zs_tally_options everything = {.thread = ZS_ALL_THREADS, .progress = request->progress};
-    int status = zs_traces_open(&traces, request, error);
+    struct zs_tally_options everything = {.thread = ZS_ALL_THREADS,
+                                          .progress = request->query.progress};
+    int status = zs_traces_open(&traces, &request->query, error);
     if (status == ZS_OK)
         status = zs_tally_count(traces.all->reader, &everything, &tally, error);
     if (status == ZS_OK)

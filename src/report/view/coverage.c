@@ -162,11 +162,10 @@ int zs_view_coverage(const struct zs_traces *traces, struct zs_request *request,
                      struct zs_error *error)
 {
     struct zs_coverage coverage;
-    int status = zs_coverage_build(traces, request, &coverage, error);
+    int status = zs_coverage_build(traces, &request->query, &coverage, error);
     if (status == ZS_OK)
-        status = zs_request_is(request, ZS_FORMAT_LCOV)
-                     ? zs_export_lcov(&coverage, request, error)
-                     : show_coverage(&coverage, traces, request, error);
+        status = request->export ? zs_export_lcov(&coverage, request, error)
+                                 : show_coverage(&coverage, traces, request, error);
     if (status == ZS_OK && request->has_fail_under)
         judge(&coverage, traces, request);
     zs_coverage_free(&coverage);

@@ -36,7 +36,8 @@ static bool find_crash(const struct zs_recording *recording, const struct zs_req
     int best = -1;
     for (size_t i = 0; i < info->crash_count; i++) {
         const struct zs_trace_crash *crash = &info->crashes[i];
-        if (zs_request_has_thread(request, crash->thread) && rank_crash(recording, crash) > best) {
+        if (zs_query_has_thread(&request->query, crash->thread) &&
+            rank_crash(recording, crash) > best) {
             best = rank_crash(recording, crash);
             *found = *crash;
         }
@@ -45,7 +46,7 @@ static bool find_crash(const struct zs_recording *recording, const struct zs_req
         return true;
     /* SIGKILL leaves no record, and the other threads of a process die with it. */
     *found = (struct zs_trace_crash){
-        .thread = request->thread == ZS_ALL_THREADS ? 0 : request->thread,
+        .thread = request->query.thread == ZS_ALL_THREADS ? 0 : request->query.thread,
         .signal = zs_recording_fatal_signal(recording),
     };
     return found->signal && info->thread_count;
@@ -327,7 +328,7 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
     size_t rows = request->top
                       ? request->top
                       : ZS_MIN(zs_request_row_limit(request, ROWS_FOR_PEOPLE), ROWS_FOR_MACHINES);
-    int status = zs_crash_story_build(scene.recording, request, scene.crash.thread, rows,
+    int status = zs_crash_story_build(scene.recording, &request->query, scene.crash.thread, rows,
                                       &scene.story, error);
     if (status == ZS_OK) {
         zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
@@ -339,7 +340,7 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         show_stack(&scene);
         show_path(&scene);
         zs_result_line(scene.result, ZS_TONE_STRONG, "Next");
-        zs_suggest_view(request, ZS_VIEW_SUMMARY, NULL, "the totals and the hottest functions");
+        zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
     }
     zs_crash_story_free(&scene.story);
     return status;

@@ -38,12 +38,13 @@ struct differ {
 static int refuse(const struct differ *differ, const char *why, struct zs_error *error)
 {
     return zs_fail(error, ZS_ERR_FORMAT, "cannot compare %s and %s: %s",
-                   differ->request->inputs[0].name, differ->request->inputs[1].name, why);
+                   differ->request->query.inputs[0].name, differ->request->query.inputs[1].name,
+                   why);
 }
 
 static int check_kinds(const struct differ *differ, struct zs_error *error)
 {
-    const struct zs_input *inputs = differ->request->inputs;
+    const struct zs_input *inputs = differ->request->query.inputs;
     if ((inputs[0].kind == ZS_INPUT_SURVEY) != (inputs[1].kind == ZS_INPUT_SURVEY))
         return refuse(differ, "one is exact, from a trace, and the other is sampled", error);
     if (differ->options->has_same &&
@@ -62,9 +63,9 @@ static int check_scopes(struct differ *differ, struct zs_error *error)
         zs_error_advise(error, "record both with the same -e and the same -F or -c");
         return ZS_ERR_FORMAT;
     }
-    if (!*a->scope != !*b->scope && !differ->request->function)
+    if (!*a->scope != !*b->scope && !differ->request->query.function)
         return refuse(differ, "one covers a function and the other the whole program", error);
-    if (a->scope != b->scope && !differ->request->function)
+    if (a->scope != b->scope && !differ->request->query.function)
         warn(differ, "the recordings cover different functions: %s and %s", a->scope, b->scope);
     if (*a->cpu && *b->cpu && a->cpu != b->cpu)
         warn(differ, "the CPU differs (%s; %s), so libraries may have chosen other code", a->cpu,
@@ -307,16 +308,16 @@ static int compare(struct differ *differ, struct zs_error *error)
     struct zs_request *request = differ->request;
     ZS_TRY(check_kinds(differ, error));
     for (size_t i = 0; i < 2; i++)
-        ZS_TRY(
-            zs_costs_load(&differ->sides[i], &differ->texts, &request->inputs[i], request, error));
+        ZS_TRY(zs_costs_load(&differ->sides[i], &differ->texts, &request->query.inputs[i],
+                             &request->query, error));
     ZS_TRY(check_scopes(differ, error));
     check_endings(differ);
     pair_modules(differ);
     if (!pair_functions(differ))
         return zs_fail_memory(error);
     if (differ->options->has_same) {
-        ZS_TRY(zs_traces_open(&differ->traces, request, error));
-        ZS_TRY(zs_traces_compare(&differ->traces, request, differ->options->same,
+        ZS_TRY(zs_traces_open(&differ->traces, &request->query, error));
+        ZS_TRY(zs_traces_compare(&differ->traces, &request->query, differ->options->same,
                                  &differ->comparison, error));
     }
     show(differ);

@@ -3,6 +3,7 @@
 #define ZS_REPORT_VIEW_DIFF_H
 
 #include "analysis/lockstep.h"
+#include "report/request.h"
 
 struct zs_diff_options {
     bool has_fail_over, has_same;

@@ -164,7 +164,7 @@ void zs_comparison_show(const struct zs_comparison *comparison, const struct zs_
             result,
             "the addresses differ by whole pages; if they lie in a mapping, the kernel may have "
             "placed it otherwise, which recording under `setarch -R` rules out");
-    if (module->is_library && !request->function && !traces->all->info->function)
+    if (module->is_library && !request->query.function && !traces->all->info->function)
         zs_result_note(result,
                        "start-up code depends on the arguments and on ASLR; --function NAME "
                        "compares only the calls of one function");

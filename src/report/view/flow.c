@@ -83,7 +83,7 @@ int zs_view_blocks(const struct zs_traces *traces, struct zs_request *request,
 {
     struct zs_profile profile;
     struct blocks blocks = {0};
-    int status = zs_traces_profile(traces, request, &profile, NULL, error);
+    int status = zs_traces_profile(traces, &request->query, 0, &profile, error);
     if (status == ZS_OK && !collect_blocks(&profile, &blocks))
         status = zs_fail_memory(error);
     if (status == ZS_OK)
@@ -101,17 +101,17 @@ static int most_taken_first(const void *left, const void *right)
     return a->from != b->from ? ZS_COMPARE(a->from, b->from) : ZS_COMPARE(a->to, b->to);
 }
 
-static void show_edges(struct zs_program *program, const struct zs_edges *edges,
-                       const struct zs_request *request)
+static void show_edges(const struct zs_profile *profile, const struct zs_request *request)
 {
     static const struct zs_column columns[] = {
         {.key = "from_module"}, {.key = "from"},          {.key = "to_module"},  {.key = "to"},
         {.key = "count"},       {.key = "from_function"}, {.key = "to_function"}};
+    struct zs_program *program = profile->program;
     zs_result_begin(request->result, ZS_EVIDENCE_EXACT, "Edges");
     zs_result_table(request->result, "edges", NULL, columns, ZS_COUNT(columns));
-    size_t rows = zs_request_rows(request, edges->all.count, ROWS_FOR_PEOPLE);
+    size_t rows = zs_request_rows(request, profile->edges.count, ROWS_FOR_PEOPLE);
     for (size_t i = 0; i < rows; i++) {
-        const struct zs_edge *edge = &edges->all.items[i];
+        const struct zs_edge *edge = &profile->edges.items[i];
         zs_result_row(
             request->result, zs_text(zs_program_module_name(program, edge->from_function)),
             zs_address(edge->from), zs_text(zs_program_module_name(program, edge->to_function)),
@@ -126,13 +126,11 @@ int zs_view_edges(const struct zs_traces *traces, struct zs_request *request,
                   struct zs_error *error)
 {
     struct zs_profile profile;
-    struct zs_edges edges = {0};
-    int status = zs_traces_profile(traces, request, &profile, &edges, error);
+    int status = zs_traces_profile(traces, &request->query, ZS_PROFILE_EDGES, &profile, error);
     if (status == ZS_OK) {
-        zs_vec_sort(&edges.all, most_taken_first);
-        show_edges(traces->program, &edges, request);
+        zs_vec_sort(&profile.edges, most_taken_first);
+        show_edges(&profile, request);
     }
-    zs_vec_free(&edges.all);
     zs_profile_free(&profile);
     return status;
 }

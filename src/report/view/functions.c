@@ -108,11 +108,11 @@ int zs_view_functions(const struct zs_profile *profile, struct zs_request *reque
                       struct zs_error *error)
 {
     struct zs_lines lines = {0};
-    int status = request->inlines ? zs_lines_build(profile, &lines, error) : ZS_OK;
+    int status = request->query.inlines ? zs_lines_build(profile, &lines, error) : ZS_OK;
     if (status == ZS_OK) {
         zs_result_begin(request->result, profile->evidence, "Functions");
         zs_result_fact(request->result, profile->unit, NULL, zs_count(profile->total));
-        if (request->inlines)
+        if (request->query.inlines)
             show_inlined_costs(profile, request, &lines);
         else
             show_costs(profile, request,

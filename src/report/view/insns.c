@@ -73,7 +73,7 @@ static int prepare(struct lister *lister, struct zs_error *error)
         return zs_fail_memory(error);
     for (uint32_t id = 0; id < ids; id++)
         lister->kept[id] =
-            zs_program_keeps(recording->program, lister->request, recording->functions[id],
+            zs_program_keeps(recording->program, &lister->request->query, recording->functions[id],
                              zs_recording_address(recording, id));
     return zs_program_check_function(recording->program, error);
 }
@@ -85,7 +85,8 @@ static int list(struct lister *lister, void (*introduce)(const struct lister *li
     int status = prepare(lister, error);
     if (status == ZS_OK) {
         introduce(lister);
-        status = zs_recording_each_run(lister->recording, lister->request, list_run, lister, error);
+        status = zs_recording_each_run(lister->recording, &lister->request->query, list_run, lister,
+                                       error);
         zs_result_close(lister->request->result);
     }
     free(lister->kept);

@@ -1,12 +1,12 @@
-#include "report/view/model.h"
+#include "report/view/views.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "analysis/model_rows.h"
 #include "base/util.h"
 #include "host/cpu.h"
 #include "report/view/calibration.h"
+#include "report/view/model_place.h"
 
 enum { ROWS_FOR_PEOPLE = 20 };
 
@@ -23,8 +23,9 @@ static int replay_one(const struct zs_recording *recording, const struct zs_requ
                       struct zs_error *error)
 {
     const struct zs_machine *machine = &replayed->calibration.machine;
-    struct zs_model_options options = {
-        .thread = request->thread, .last = request->last, .progress = request->progress};
+    struct zs_model_options options = {.thread = request->query.thread,
+                                       .last = request->query.last,
+                                       .progress = request->query.progress};
     struct zs_model model;
     ZS_TRY(zs_model_run(recording->reader, machine, &options, &model, error));
     int status = zs_model_rows_add(&replayed->rows, recording, &model, grouping, error);
@@ -45,14 +46,13 @@ static int replay(const struct zs_traces *traces, const struct zs_request *reque
                   enum zs_model_grouping grouping, struct replayed *replayed,
                   struct zs_error *error)
 {
-    if (request->callees) {
-        zs_error_set(error, ZS_ERR_ARGUMENT, "the %s view cannot select callees",
-                     zs_view_names[request->view]);
+    if (request->query.callees) {
+        zs_error_set(error, ZS_ERR_ARGUMENT, "the %s view cannot select callees", request->view);
         zs_error_advise(error, "record only that function, with trace --function");
         return ZS_ERR_ARGUMENT;
     }
     ZS_TRY(zs_program_check_function(traces->program, error));
-    ZS_TRY(zs_calibration_get(&replayed->calibration, false, request->progress, error));
+    ZS_TRY(zs_calibration_get(&replayed->calibration, false, request->query.progress, error));
     for (size_t i = 0; i < traces->count; i++)
         ZS_TRY(replay_one(&traces->all[i], request, grouping, replayed, error));
     zs_vec_each (row, &replayed->rows)

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "analysis/model_rows.h"
 #include "base/util.h"
 #include "model/pipeline.h"
 #include "report/view/calibration.h"
+#include "report/view/model_place.h"
 #include "report/view/topdown.h"
 
 /* People get the few rows that matter, and machines more. */
@@ -181,8 +181,9 @@ int zs_model_topdown_view(struct zs_result *result, struct zs_reader *reader,
     enum zs_confidence confidence = zs_model_judge(model, machine, timed, &slots);
     ZS_TRY(zs_topdown_partition(&slots, &topdown, error));
 
-    struct zs_request request = {.result = result};
-    struct view view = {result, zs_program_new(&request), .slots = model->cycles * machine->width};
+    struct zs_query query = {.notes = zs_result_notes(result),
+                             .fold_names = zs_result_for_people(result)};
+    struct view view = {result, zs_program_new(&query), .slots = model->cycles * machine->width};
     struct lacking_list lacking = {0};
     int status = view.program && list_lacking(model, machine, &lacking)
                      ? gather(&view, reader, model, error)

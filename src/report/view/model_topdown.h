@@ -5,6 +5,7 @@
 #include "analysis/recording.h"
 #include "model/calibrate.h"
 #include "model/verdict.h"
+#include "report/render/result.h"
 
 int zs_model_topdown_view(struct zs_result *result, struct zs_reader *reader,
                           const struct zs_model *model, const struct zs_calibration *calibration,

@@ -64,12 +64,12 @@ int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile
     uint64_t threads = 0, calls = 0, bytes = 0;
     for (size_t i = 0; i < traces->count; i++) {
         const struct zs_trace_info *info = traces->all[i].info;
-        bool all = request->thread == ZS_ALL_THREADS;
+        bool all = request->query.thread == ZS_ALL_THREADS;
         threads += all ? info->thread_count : 1;
-        if (request->function)
-            ZS_TRY(zs_recording_count_calls(&traces->all[i], request, &calls, error));
+        if (request->query.function)
+            ZS_TRY(zs_recording_count_calls(&traces->all[i], &request->query, &calls, error));
         else
-            calls += all ? info->calls : info->threads[request->thread].calls;
+            calls += all ? info->calls : info->threads[request->query.thread].calls;
         bytes += info->file_bytes;
     }
     char command[ZS_COMMAND_TEXT_SIZE];
@@ -77,7 +77,7 @@ int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile
         zs_result_fact(result, "traces", NULL, zs_count(traces->count));
     zs_result_fact(result, "command", first->command[0] && traces->count == 1 ? NULL : ZS_HIDDEN,
                    zs_text(zs_command_text(first->command, command)));
-    const char *function = request->function ? request->function : first->function;
+    const char *function = request->query.function ? request->query.function : first->function;
     zs_result_fact(result, "function", function ? NULL : ZS_HIDDEN, zs_text(function));
     zs_result_fact(result, "calls", function || calls ? NULL : ZS_HIDDEN, zs_count(calls));
     if (zs_result_for_people(result))
@@ -129,8 +129,8 @@ static void suggest_next(const struct zs_profile *profile, const struct zs_reque
     char *name = hottest->size ? zs_name_bare(hottest->symbol) : NULL;
     zs_result_line(request->result, ZS_TONE_PLAIN, "%s", "");
     zs_result_line(request->result, ZS_TONE_STRONG, "Next");
-    zs_suggest_view(request, ZS_VIEW_CALLS, NULL, "who called what");
-    zs_suggest_view(request, ZS_VIEW_ANNOTATE,
+    zs_suggest_view(request, "calls", NULL, "who called what");
+    zs_suggest_view(request, "annotate",
                     name && zs_name_matches(name, hottest->symbol) ? name : NULL,
                     "the hottest code");
     free(name);
@@ -151,7 +151,7 @@ int zs_view_summary(const struct zs_traces *traces, struct zs_request *request,
                     struct zs_error *error)
 {
     struct zs_profile profile;
-    int status = zs_traces_profile(traces, request, &profile, NULL, error);
+    int status = zs_traces_profile(traces, &request->query, 0, &profile, error);
     if (status == ZS_OK)
         status = show_summary(traces, &profile, request, error);
     zs_profile_free(&profile);

@@ -1,11 +1,11 @@
 /* Every record of a perf.data file, in order of time. */
 #include <inttypes.h>
 
-#include "analysis/surveyed.h"
 #include "base/util.h"
 #include "report/render/escape.h"
 #include "report/render/render.h"
 #include "report/view/ibs_text.h"
+#include "report/view/survey.h"
 
 enum { RAW_BYTES_A_LINE = 32 };
 
@@ -21,7 +21,7 @@ struct dumper {
 static int observe(void *context, const struct zs_observation *seen, struct zs_error *error)
 {
     struct dumper *dumper = context;
-    struct zs_request own_code = *dumper->request;
+    struct zs_query own_code = dumper->request->query;
     own_code.callees = false;
     for (size_t i = 0; i < seen->frame_count; i++) {
         ZS_TRY(zs_binder_bind(&dumper->binder, seen->frames[i], error));
@@ -185,7 +185,8 @@ static int visit(void *context, const struct zs_perf_item *item, struct zs_error
     dumper->at.bound = false;
     dumper->detail.used = 0;
     ZS_TRY(zs_aggregator_visit(aggregator, item, error));
-    bool filtered = request->function || request->module || request->thread != ZS_ALL_THREADS;
+    bool filtered =
+        request->query.function || request->query.module || request->query.thread != ZS_ALL_THREADS;
     if ((filtered && !dumper->at.bound) || (request->top && dumper->shown == request->top))
         return ZS_OK;
     const struct perf_event_attr *attr =
@@ -209,7 +210,7 @@ static int dump(struct dumper *dumper, struct zs_perf_file *file, struct zs_erro
 {
     struct zs_result *result = dumper->request->result;
     struct zs_aggregator *aggregator = &dumper->aggregator;
-    ZS_TRY(zs_perf_file_open(file, dumper->request->inputs->fd, error));
+    ZS_TRY(zs_perf_file_open(file, dumper->request->query.inputs->fd, error));
     ZS_TRY(zs_aggregator_begin(aggregator, &file->meta, error));
     int status = zs_perf_file_walk(file, visit, dumper, error);
     /* What came before a fault is what helps to find it. */
@@ -227,7 +228,7 @@ static int dump(struct dumper *dumper, struct zs_perf_file *file, struct zs_erro
         zs_result_incomplete(result, "%s", file->cut);
     if (!aggregator->samples)
         zs_result_note(result, "there are no samples");
-    zs_aggregator_note_doubts(aggregator, result);
+    zs_aggregator_note_doubts(aggregator, zs_result_notes(result));
     return zs_program_status(dumper->binder.program, error);
 }
 
@@ -235,18 +236,21 @@ int zs_survey_dump(struct zs_request *request, struct zs_error *error)
 {
     struct dumper dumper = {
         .request = request,
-        .aggregator.options = {.parts = request->callees ? ZS_AGGREGATOR_STACKS : 0,
-                               .thread = request->thread,
+        .aggregator.options = {.parts = request->query.callees ? ZS_AGGREGATOR_STACKS : 0,
+                               .thread = request->query.thread,
                                .observe = observe,
                                .context = &dumper},
-        .binder = {NULL, &dumper.aggregator.places, request->result, {.symfs = request->symfs}},
+        .binder = {NULL,
+                   &dumper.aggregator.places,
+                   request->query.notes,
+                   {.symfs = request->query.symfs}},
     };
-    if (request->last)
+    if (request->query.last)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--last needs a trace");
-    if (!(dumper.binder.program = zs_program_new(request)))
+    if (!(dumper.binder.program = zs_program_new(&request->query)))
         return zs_fail_memory(error);
     struct zs_perf_file file;
-    int status = zs_surveyed_blame(request->inputs, dump(&dumper, &file, error), error);
+    int status = zs_surveyed_blame(request->query.inputs, dump(&dumper, &file, error), error);
     zs_perf_file_close(&file);
     zs_sink_free(&dumper.detail);
     zs_binder_free(&dumper.binder);

@@ -1,6 +1,7 @@
 /* The memory view of a survey: accesses by function, line, data source, page and cache line. */
-#include "analysis/surveyed.h"
 #include "base/util.h"
+#include "report/view/survey.h"
+#include "report/view/views.h"
 
 enum { ROWS_FOR_PEOPLE = 30, ROWS_IN_OVERVIEW = 8, COST_COLUMNS = 13, MAX_KEY_COLUMNS = 7 };
 
@@ -24,6 +25,7 @@ struct row {
 
 struct table {
     const struct zs_surveyed *surveyed;
+    const struct zs_request *request;
     struct zs_program *program;
     struct zs_result *result;
     struct zs_column columns[COST_COLUMNS + MAX_KEY_COLUMNS];
@@ -33,7 +35,7 @@ struct table {
 static size_t open_table(struct table *table, const char *key, const char *label,
                          const struct zs_column *keys, size_t key_count, size_t available)
 {
-    const struct zs_request *request = table->surveyed->request;
+    const struct zs_request *request = table->request;
     memcpy(table->columns, cost_columns, sizeof cost_columns);
     memcpy(table->columns + COST_COLUMNS, keys, key_count * sizeof *keys);
     zs_result_table(table->result, key, label, table->columns, COST_COLUMNS + key_count);
@@ -200,7 +202,8 @@ static bool show_blocks(struct table *table, bool by_line)
     return true;
 }
 
-int zs_survey_view_memory(const struct zs_surveyed *surveyed, struct zs_error *error)
+int zs_survey_view_memory(const struct zs_surveyed *surveyed, struct zs_request *request,
+                          struct zs_error *error)
 {
     /* In the order of their names. */
     static const struct {
@@ -211,11 +214,11 @@ int zs_survey_view_memory(const struct zs_surveyed *surveyed, struct zs_error *e
                   {show_sources, false},
                   {show_blocks, false},
                   {show_blocks, true}};
-    const struct zs_request *request = surveyed->request;
-    struct table table = {surveyed, surveyed->profile->program, request->result, {{0}}};
+    ZS_TRY(zs_surveyed_finish(surveyed, error));
+    struct table table = {surveyed, request, surveyed->profile->program, request->result, {{0}}};
     if (!surveyed->aggregator.with_access) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "the samples of %s record no memory accesses",
-                     request->inputs->name);
+                     request->query.inputs->name);
         zs_error_advise(
             error, "sample with IBS or -e page-faults; `zenscope trace --memory` works anywhere");
         return ZS_ERR_NOT_FOUND;

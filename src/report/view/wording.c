@@ -53,13 +53,12 @@ const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_
     return text;
 }
 
-void zs_suggest_view(const struct zs_request *request, enum zs_view view, const char *function,
+void zs_suggest_view(const struct zs_request *request, const char *view, const char *function,
                      const char *purpose)
 {
-    const char *file = request->input_count == 1 ? request->inputs[0].path : "FILE...";
+    const char *file = request->query.input_count == 1 ? request->query.inputs[0].path : "FILE...";
     const char *words[] = {
-        "zenscope", "report", file, "--view", zs_view_names[view], function ? "--function" : NULL,
-        function,   NULL};
+        "zenscope", "report", file, "--view", view, function ? "--function" : NULL, function, NULL};
     char text[ZS_COMMAND_TEXT_SIZE];
     zs_result_line(request->result, ZS_TONE_PLAIN, "  %s   # %s", zs_command_text(words, text),
                    purpose);

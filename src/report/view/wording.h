@@ -14,7 +14,7 @@ const char *zs_signal_name(int signal, char text[ZS_SIGNAL_NAME_SIZE]);
 const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_SIZE]);
 
 /* Shows people the command for another view of the same files. `function` may be NULL. */
-void zs_suggest_view(const struct zs_request *request, enum zs_view view, const char *function,
+void zs_suggest_view(const struct zs_request *request, const char *view, const char *function,
                      const char *purpose);
 
 #endif

@@ -1,0 +1,282 @@
+#include "report/report.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "analysis/trace_profile.h"
+#include "report/export/export.h"
+#include "report/view/survey.h"
+#include "report/view/views.h"
+
+/* A view or an export. One that has neither `of_surveys` nor `of_profile` refuses surveys. */
+struct view {
+    const char *name;
+    zs_trace_view *of_traces;
+    zs_survey_view *of_surveys;
+    zs_profile_view *of_profile; /* for the kinds that have no function of their own */
+    unsigned parts;              /* enum zs_profile_part, for the latter two */
+    bool takes_one;              /* it cannot merge traces */
+    const char *exports;         /* of an export: the view that describes it */
+};
+
+enum { TREE = ZS_PROFILE_TREE, SITES = TREE | ZS_PROFILE_CALL_SITES, EDGES = ZS_PROFILE_EDGES };
+
+/* clang-format off */
+#define VIEWS(X) \
+    X("summary", zs_view_summary, zs_survey_view_summary) \
+    X("functions", .of_profile = zs_view_functions) \
+    X("insns", zs_view_insns, .takes_one = true) \
+    X("blocks", zs_view_blocks) \
+    X("edges", zs_view_edges, zs_survey_view_edges, .parts = EDGES) \
+    X("crash", zs_view_crash, .takes_one = true) \
+    X("calls", .of_profile = zs_view_calls, .parts = SITES) \
+    X("annotate", .of_profile = zs_view_annotate, .parts = EDGES) \
+    X("lines", .of_profile = zs_view_lines) \
+    X("coverage", zs_view_coverage) \
+    X("memory", zs_view_memory, zs_survey_view_memory, .parts = ZS_PROFILE_ACCESSES) \
+    X("branches", zs_view_branches, zs_survey_view_branches, .parts = EDGES)
+
+#define EXPORTS(X) \
+    X("lcov", zs_view_coverage, .exports = "coverage") \
+    X("callgrind", .of_profile = zs_export_callgrind, .parts = SITES, .exports = "calls") \
+    X("perfetto", zs_export_perfetto, .exports = "calls") \
+    X("folded", .of_profile = zs_export_folded, .parts = TREE, .exports = "calls")
+/* clang-format on */
+
+#define NAME(text, ...) text,
+#define ENTRY(text, ...) {.name = text, __VA_ARGS__},
+
+const char *const zs_view_names[] = {VIEWS(NAME) NULL};
+const char *const zs_export_names[] = {EXPORTS(NAME) NULL};
+static const struct view all_views[] = {VIEWS(ENTRY) EXPORTS(ENTRY)};
+
+static const struct view *view_named(const char *name)
+{
+    const struct view *view = all_views;
+    while (name && strcmp(view->name, name) != 0)
+        view++;
+    return view;
+}
+
+static bool asks_for(const struct zs_request *request, const char *view)
+{
+    return view_named(request->view) == view_named(view);
+}
+
+/* An export has a shape of its own, which only one view describes. */
+static int check_export(const struct zs_request *request, struct zs_error *error)
+{
+    const char *exported = view_named(request->export)->exports;
+    if (!exported || !request->view || asks_for(request, exported))
+        return ZS_OK;
+    zs_error_set(error, ZS_ERR_ARGUMENT, "--format %s exports the %s view, not %s", request->export,
+                 exported, request->view);
+    zs_error_advise(error, "leave out --view, or choose text, json or csv");
+    return ZS_ERR_ARGUMENT;
+}
+
+static int check_gate(const struct zs_request *request, enum zs_format format,
+                      struct zs_error *error)
+{
+    if (!asks_for(request, "coverage"))
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--fail-under gates the coverage view, not %s",
+                       request->view);
+    if (format > ZS_FORMAT_CSV && view_named(request->export)->of_traces != zs_view_coverage)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--fail-under does not work with --format %s",
+                       request->export ? request->export : zs_format_names[format]);
+    return ZS_OK;
+}
+
+int zs_report_check(struct zs_request *request, enum zs_format format, struct zs_error *error)
+{
+    const struct zs_query *query = &request->query;
+    ZS_TRY(check_export(request, error));
+    if (!request->view && request->has_fail_under)
+        request->view = "coverage";
+    if (!request->view && (request->inclusive || (query->inlines && !query->function)))
+        request->view = "functions";
+    if (request->has_fail_under)
+        ZS_TRY(check_gate(request, format, error));
+    if (request->inclusive && query->inlines)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--inclusive and --inlines do not go together: inlined code has no calls");
+    return ZS_OK;
+}
+
+static int page_of_traces(const struct zs_traces *traces, struct zs_request *request,
+                          struct zs_error *error)
+{
+    struct zs_profile profile;
+    int status = zs_traces_profile(traces, &request->query, TREE, &profile, error);
+    if (status == ZS_OK)
+        status = zs_export_html(&profile, request, error);
+    if (status == ZS_OK)
+        status = zs_traces_show_facts(traces, &profile, request, error);
+    zs_profile_free(&profile);
+    return status;
+}
+
+static int page_of_surveys(const struct zs_surveyed *surveyed, struct zs_request *request,
+                           struct zs_error *error)
+{
+    ZS_TRY(zs_surveyed_finish(surveyed, error));
+    ZS_TRY(zs_export_html(surveyed->profile, request, error));
+    zs_result_fact(request->result, "event", NULL, zs_text(surveyed->facts.events));
+    zs_surveyed_show_facts(surveyed, request->result);
+    return ZS_OK;
+}
+
+static struct view choose_view(const struct zs_request *request)
+{
+    /* Any other view becomes plain tables in a page. */
+    if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "summary"))
+        return (struct view){"summary", page_of_traces, page_of_surveys, zs_export_html,
+                             .parts = TREE | EDGES};
+    return *view_named(request->export ? request->export : request->view);
+}
+
+/* Ctrl-C is how people end a recording. */
+static bool crashed(const struct zs_traces *traces)
+{
+    int signal = zs_recording_fatal_signal(traces->all);
+    return traces->count == 1 && traces->all->info->thread_count && signal && signal != SIGINT;
+}
+
+static int show_traces(const struct view *view, const struct zs_traces *traces,
+                       struct zs_request *request, struct zs_error *error)
+{
+    if (traces->count > 1 && view->takes_one)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu", view->name,
+                       traces->count);
+    bool by_default = view->of_traces == zs_view_summary && !request->view;
+    if (by_default && zs_request_is(request, ZS_FORMAT_TEXT) && crashed(traces))
+        return zs_view_crash(traces, request, error);
+    if (view->of_traces)
+        return view->of_traces(traces, request, error);
+    struct zs_profile profile;
+    int status = zs_traces_profile(traces, &request->query, view->parts, &profile, error);
+    if (status == ZS_OK)
+        status = view->of_profile(&profile, request, error);
+    zs_profile_free(&profile);
+    return status;
+}
+
+static int report_traces(const struct view *view, struct zs_request *request,
+                         struct zs_error *error)
+{
+    const struct zs_query *query = &request->query;
+    if (query->event || request->by || query->by_period)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--event, --by and --by-period apply to surveys, and %s is a trace",
+                       query->inputs->name);
+    struct zs_traces traces;
+    int status = zs_traces_open(&traces, query, error);
+    if (status == ZS_OK)
+        status = show_traces(view, &traces, request, error);
+    if (status == ZS_OK)
+        status = zs_program_status(traces.program, error);
+    zs_traces_close(&traces);
+    return status;
+}
+
+static int check_survey_view(const struct view *view, const struct zs_request *request,
+                             struct zs_error *error)
+{
+    if (!view->of_surveys && !view->of_profile) {
+        zs_error_set(
+            error, ZS_ERR_FORMAT,
+            "%s %s needs a trace, and %s is a survey: its samples do not show all that ran",
+            view->exports ? "--format" : "--view", view->name, request->query.inputs->name);
+        zs_error_advise(error, "record with `zenscope trace`");
+        return ZS_ERR_FORMAT;
+    }
+    if (request->query.by_period && !view->of_profile)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--by-period is for the views functions, lines, annotate and calls");
+    if (!request->by)
+        return ZS_OK;
+    if (!asks_for(request, "memory"))
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--by is for --view memory");
+    for (const char *const *table = zs_survey_memory_tables; *table; table++)
+        if (strcmp(*table, request->by) == 0)
+            return ZS_OK;
+    return zs_fail(error, ZS_ERR_ARGUMENT,
+                   "--by takes function, line, source, page or cacheline, not '%s'", request->by);
+}
+
+static int show_surveys(const struct view *view, const struct zs_surveyed *surveyed,
+                        struct zs_request *request, struct zs_error *error)
+{
+    if (view->of_surveys)
+        return view->of_surveys(surveyed, request, error);
+    ZS_TRY(zs_surveyed_finish(surveyed, error));
+    return view->of_profile(surveyed->profile, request, error);
+}
+
+static int report_surveys(const struct view *view, struct zs_request *request,
+                          struct zs_error *error)
+{
+    ZS_TRY(check_survey_view(view, request, error));
+    struct zs_surveyed surveyed;
+    int status = zs_surveyed_open(&surveyed, &request->query, view->parts, error);
+    if (status == ZS_OK)
+        status = show_surveys(view, &surveyed, request, error);
+    if (status == ZS_OK)
+        status = zs_program_status(surveyed.profile->program, error);
+    zs_surveyed_close(&surveyed);
+    return status;
+}
+
+static int check_kinds(const struct zs_query *query, struct zs_error *error)
+{
+    const struct zs_input *first = query->inputs;
+    for (const struct zs_input *input = first; input < first + query->input_count; input++) {
+        if (input->kind == ZS_INPUT_JSON)
+            return zs_fail(error, ZS_ERR_FORMAT, "%s is JSON, not a trace or a perf.data file",
+                           input->name);
+        if (input->kind != first->kind)
+            return zs_fail(error, ZS_ERR_FORMAT,
+                           "cannot merge %s and %s: one is an exact trace and the other is sampled",
+                           first->name, input->name);
+    }
+    return ZS_OK;
+}
+
+int zs_report(struct zs_request *request, struct zs_error *error)
+{
+    ZS_TRY(check_kinds(&request->query, error));
+    struct view view = choose_view(request);
+    /* A tree of one function's own code would be a single node. */
+    if (request->inclusive)
+        view.parts |= TREE;
+    else if (view.parts & TREE || asks_for(request, "calls"))
+        request->query.callees = true;
+    if (request->query.inputs->kind == ZS_INPUT_SURVEY)
+        return report_surveys(&view, request, error);
+    return report_traces(&view, request, error);
+}
+
+int zs_dump(struct zs_request *request, struct zs_error *error)
+{
+    ZS_TRY(check_kinds(&request->query, error));
+    if (request->query.inputs->kind == ZS_INPUT_SURVEY)
+        return zs_survey_dump(request, error);
+    return report_traces(&(struct view){.of_traces = zs_view_dump}, request, error);
+}
+
+int zs_crash_print(int fd, const char *path, FILE *stream, bool colour, struct zs_error *error)
+{
+    struct zs_result_options options = {.format = ZS_FORMAT_TEXT, .file = stream, .colour = colour};
+    struct zs_result *result = zs_result_new(&options);
+    if (!result)
+        return zs_fail_memory(error);
+    struct zs_input input = {.path = path, .name = path, .fd = fd, .kind = ZS_INPUT_TRACE};
+    struct zs_request request = {
+        .query = {.inputs = &input, .input_count = 1, .thread = ZS_ALL_THREADS}, .view = "crash"};
+    zs_request_set_result(&request, result);
+    int status = zs_report(&request, error);
+    if (status == ZS_OK)
+        status = zs_result_finish(result, error);
+    zs_result_free(result);
+    return status;
+}
