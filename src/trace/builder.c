@@ -1,17 +1,6 @@
 #include "trace/builder.h"
 
-#include <string.h>
-#include <xxhash.h>
-
-#include "base/map.h"
 #include "base/vec.h"
-
-/* What tells one instruction from another. It has no padding. */
-struct identity {
-    uint64_t address;
-    uint8_t bytes[ZS_INSN_MAX_LENGTH];
-    uint8_t length;
-};
 
 /* The instructions of a thread since its last branch. */
 struct pending {
@@ -20,18 +9,10 @@ struct pending {
     ZS_VEC(uint32_t) words; /* room for the record, then its values */
 };
 
-struct known_path {
-    uint32_t first, module, count;
-    size_t identities; /* where they start */
-};
-
 struct zs_builder {
     struct zs_writer *writer;
     bool memory;
     ZS_VEC(struct pending) threads;
-    struct zs_map by_hash; /* an index into `paths`, plus one */
-    ZS_VEC(struct known_path) paths;
-    ZS_VEC(struct identity) identities;
     struct zs_access_plan plan;
 };
 
@@ -45,53 +26,24 @@ struct zs_builder *zs_builder_new(struct zs_writer *writer)
     return builder;
 }
 
-/* The id of the pending path's first instruction, or UINT32_MAX when out of memory. */
-static uint32_t intern(struct zs_builder *builder, const struct pending *pending)
-{
-    size_t count = pending->insns.count, size = count * sizeof(struct identity);
-    if (!zs_vec_reserve(&builder->identities, count))
-        return UINT32_MAX;
-    struct identity *wanted = builder->identities.items + builder->identities.count;
-    for (size_t i = 0; i < count; i++) {
-        const struct zs_insn *insn = &pending->insns.items[i];
-        wanted[i] = (struct identity){.address = insn->address, .length = insn->length};
-        memcpy(wanted[i].bytes, insn->bytes, insn->length);
-    }
-    uint64_t *index =
-        zs_map_insert(&builder->by_hash, XXH3_64bits_withSeed(wanted, size, pending->module));
-    if (!index)
-        return UINT32_MAX;
-    if (*index) {
-        const struct known_path *known = &builder->paths.items[*index - 1];
-        if (known->module == pending->module && known->count == count &&
-            memcmp(builder->identities.items + known->identities, wanted, size) == 0)
-            return known->first;
-    }
-
-    if (builder->memory)
-        zs_access_plan_build_unshared(pending->insns.items, count, &builder->plan);
-    uint32_t first = zs_writer_add_path(builder->writer, pending->module, pending->insns.items,
-                                        count, builder->memory ? &builder->plan : NULL);
-    struct known_path path = {.first = first,
-                              .module = pending->module,
-                              .count = (uint32_t)count,
-                              .identities = builder->identities.count};
-    if (!zs_vec_push(&builder->paths, path))
-        return UINT32_MAX;
-    builder->identities.count += count;
-    *index = builder->paths.count;
-    return first;
-}
-
 void zs_builder_flush(struct zs_builder *builder, uint32_t thread)
 {
     if (thread >= builder->threads.count || builder->threads.items[thread].insns.count == 0)
         return;
     struct pending *pending = &builder->threads.items[thread];
-    uint32_t first = intern(builder, pending);
-    if (first == UINT32_MAX)
-        zs_writer_fail_memory(builder->writer);
-    pending->words.items[0] = first + (uint32_t)pending->insns.count - 1;
+    struct zs_writer_path path = {
+        .insns = pending->insns.items, .count = pending->insns.count, .module = pending->module};
+    if (builder->memory) {
+        zs_access_plan_build_unshared(path.insns, path.count, &builder->plan);
+        path.plan = &builder->plan;
+    }
+    uint32_t first = zs_writer_intern_path(builder->writer, &path);
+    if (first == ZS_NO_ID) {
+        pending->words.items[0] = zs_marker_word(ZS_MARKER_GAP, 0);
+        pending->words.count = 1;
+    } else {
+        pending->words.items[0] = first + (uint32_t)path.count - 1;
+    }
     zs_writer_append(builder->writer, thread, pending->words.items, pending->words.count);
     pending->insns.count = pending->words.count = 0;
 }
@@ -106,9 +58,6 @@ void zs_builder_delete(struct zs_builder *builder)
         zs_vec_free(&builder->threads.items[thread].words);
     }
     zs_vec_free(&builder->threads);
-    zs_map_free(&builder->by_hash);
-    zs_vec_free(&builder->paths);
-    zs_vec_free(&builder->identities);
     free(builder);
 }
 
@@ -142,7 +91,7 @@ static bool step(struct zs_builder *builder, uint32_t thread, uint32_t module,
         (builder->memory && !add_values(builder, pending, insn, values)))
         return false;
     /* A system call may be the thread's last instruction, or its last for a long while. */
-    if (insn->flow != ZS_FLOW_NEXT || pending->insns.count == ZS_PATH_MAX_INSNS)
+    if (insn->flow != ZS_FLOW_NEXT || pending->insns.count == ZS_PLAN_MAX_INSNS)
         zs_builder_flush(builder, thread);
     return true;
 }
@@ -161,4 +110,11 @@ void zs_builder_mark(struct zs_builder *builder, uint32_t thread, enum zs_marker
     uint32_t word = zs_marker_word(marker, argument);
     zs_builder_flush(builder, thread);
     zs_writer_append(builder->writer, thread, &word, 1);
+}
+
+void zs_builder_add_event(struct zs_builder *builder, uint32_t thread, enum zs_event_kind kind,
+                          const uint64_t *values, unsigned count)
+{
+    zs_builder_flush(builder, thread);
+    zs_writer_add_event(builder->writer, thread, kind, values, count);
 }

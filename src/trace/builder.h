@@ -17,6 +17,8 @@ void zs_builder_step(struct zs_builder *builder, uint32_t thread, uint32_t modul
                      const struct zs_insn *insn, const uint64_t *values);
 void zs_builder_mark(struct zs_builder *builder, uint32_t thread, enum zs_marker marker,
                      uint8_t argument);
+void zs_builder_add_event(struct zs_builder *builder, uint32_t thread, enum zs_event_kind kind,
+                          const uint64_t *values, unsigned count);
 /* Hands the thread's pending instructions to the writer, ahead of words that go there directly. */
 void zs_builder_flush(struct zs_builder *builder, uint32_t thread);
 

@@ -3,86 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "host/cpu.h"
-#include "host/door.h"
 #include "trace/path.h"
-
-static void put_cpu(struct zs_bytes *out)
-{
-    enum { LEAF_VENDOR = 0, LEAF_SIGNATURE = 1 };
-    struct zs_cpu cpu;
-    zs_cpu_detect(&cpu);
-    struct zs_cpuid vendor = zs_door_cpuid(LEAF_VENDOR, 0);
-    const uint32_t name[] = {vendor.ebx, vendor.edx, vendor.ecx, 0};
-    zs_bytes_put_string(out, (const char *)name);
-    zs_bytes_put_string(out, cpu.brand);
-    zs_bytes_put_number(out, zs_door_cpuid(LEAF_SIGNATURE, 0).eax);
-}
-
-void zs_facts_put_begin(struct zs_bytes *out, const struct zs_writer_options *options)
-{
-    size_t count = 0;
-    while (options->command && options->command[count])
-        count++;
-    zs_bytes_put_string(out, options->function ? options->function : "");
-    zs_bytes_put_number(out, options->memory);
-    zs_bytes_put_number(out, options->ring_bytes);
-    put_cpu(out);
-    zs_bytes_put_number(out, count);
-    for (size_t i = 0; i < count; i++)
-        zs_bytes_put_string(out, options->command[i]);
-}
-
-void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *module)
-{
-    zs_bytes_put_number(out, ZS_FACT_MODULE);
-    zs_bytes_put_string(out, module->path);
-    zs_bytes_put_number(out, module->bias);
-    zs_bytes_put_number(out, module->build_id.size);
-    zs_bytes_put(out, module->build_id.bytes, module->build_id.size);
-}
-
-void zs_facts_put_thread(struct zs_bytes *out, const struct zs_trace_thread *thread)
-{
-    zs_bytes_put_number(out, ZS_FACT_THREAD);
-    zs_bytes_put_number(out, (uint32_t)thread->pid);
-    zs_bytes_put_number(out, (uint32_t)thread->tid);
-    zs_bytes_put_number(out, thread->stack_pointer);
-    zs_bytes_put_number(out, thread->heap_start);
-}
-
-void zs_facts_put_symbol(struct zs_bytes *out, uint32_t module, const struct zs_symbol *symbol)
-{
-    zs_bytes_put_number(out, ZS_FACT_SYMBOL);
-    zs_bytes_put_number(out, module);
-    zs_bytes_put_number(out, symbol->address);
-    zs_bytes_put_number(out, symbol->size);
-    zs_bytes_put_number(out, symbol->is_ifunc);
-    zs_bytes_put_string(out, symbol->name);
-}
-
-void zs_facts_put_reason(struct zs_bytes *out, const char *name, const char *text)
-{
-    zs_bytes_put_number(out, ZS_FACT_REASON);
-    zs_bytes_put_string(out, name);
-    zs_bytes_put_string(out, text);
-}
-
-void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash)
-{
-    zs_bytes_put_number(out, ZS_FACT_CRASH);
-    zs_bytes_put_number(out, crash->thread);
-    zs_bytes_put_number(out, crash->module);
-    zs_bytes_put_number(out, (uint32_t)crash->signal);
-    zs_bytes_put_number(out, (uint32_t)crash->code);
-    zs_bytes_put_number(out, crash->has_fault_address);
-    zs_bytes_put_number(out, crash->fault_address);
-    zs_bytes_put_number(out, crash->has_registers);
-    zs_bytes_put_number(out, crash->rip);
-    zs_bytes_put_number(out, crash->rflags);
-    for (size_t i = 0; i < ZS_COUNT(crash->gprs); i++)
-        zs_bytes_put_number(out, crash->gprs[i]);
-}
 
 static uint64_t take_u64(struct zs_byte_span *in)
 {
@@ -92,6 +13,13 @@ static uint64_t take_u64(struct zs_byte_span *in)
 static uint32_t take_u32(struct zs_byte_span *in)
 {
     return (uint32_t)zs_span_number(in, UINT32_MAX);
+}
+
+/* A last field that version 1 lacks. */
+static uint64_t take_newer(const struct zs_facts *facts, struct zs_byte_span *in,
+                           uint64_t otherwise)
+{
+    return facts->info.version == 1 ? otherwise : take_u64(in);
 }
 
 /* An index into a list of `count`. */
@@ -143,12 +71,15 @@ static bool take_module(struct zs_facts *facts, struct zs_byte_span *in)
     if (!build_id)
         return true;
     memcpy(module.build_id.bytes, build_id, module.build_id.size);
-    return module.path && zs_vec_push(&facts->modules, (struct zs_reader_module){.module = module});
+    module.space = (uint32_t)take_newer(facts, in, 0);
+    struct zs_trace_load load = {.module = (uint32_t)facts->modules.count, .bias = module.bias};
+    return module.path && zs_vec_push(&facts->loads, load) &&
+           zs_vec_push(&facts->modules, (struct zs_reader_module){.module = module});
 }
 
 static bool take_thread(struct zs_facts *facts, struct zs_byte_span *in)
 {
-    struct zs_reader_thread entry = {0};
+    struct zs_reader_thread entry = {.name = ""};
     entry.thread.pid = (int32_t)take_u32(in);
     entry.thread.tid = (int32_t)take_u32(in);
     entry.thread.stack_pointer = take_u64(in);
@@ -171,10 +102,18 @@ static bool add_plan(struct zs_facts *facts, const struct zs_decoded_path *path)
     return true;
 }
 
+static bool has_modules_of(const struct zs_facts *facts, const struct zs_decoded_path *path)
+{
+    for (size_t i = 0; i < path->count; i++)
+        if (path->insns[i].module >= facts->modules.count)
+            return false;
+    return true;
+}
+
 static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_decoded_path path;
-    if (!zs_path_decode(in, facts->info.memory, &path) || path.module >= facts->modules.count ||
+    if (!zs_path_decode(in, facts->info.memory, &path) || !has_modules_of(facts, &path) ||
         facts->insns.count + path.count > ZS_TRACE_MAX_IDS) {
         zs_span_fail(in);
         return true;
@@ -187,7 +126,7 @@ static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
         facts->insns.items[facts->insns.count++] =
             (struct zs_trace_insn){.address = insn->address,
                                    .first = defined.first,
-                                   .module = path.module,
+                                   .module = insn->module,
                                    .code = (uint32_t)facts->code.count,
                                    .length = insn->length,
                                    .flow = insn->flow};
@@ -227,6 +166,9 @@ static bool take_crash(struct zs_facts *facts, struct zs_byte_span *in)
     crash.rflags = take_u64(in);
     for (size_t i = 0; i < ZS_COUNT(crash.gprs); i++)
         crash.gprs[i] = take_u64(in);
+    bool has_module = crash.module != UINT32_MAX;
+    crash.bias =
+        take_newer(facts, in, has_module ? facts->modules.items[crash.module].module.bias : 0);
     return in->failed || zs_vec_push(&facts->crashes, crash);
 }
 
@@ -246,20 +188,73 @@ static bool take_dropped(struct zs_facts *facts, struct zs_byte_span *in)
     return true;
 }
 
-int zs_facts_read(struct zs_facts *facts, struct zs_byte_span items)
+static bool take_load(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    struct zs_trace_load load = {.space = take_u32(in)};
+    load.module = take_index(in, facts->modules.count);
+    load.bias = take_u64(in);
+    return in->failed || zs_vec_push(&facts->loads, load);
+}
+
+static bool take_space(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    uint32_t thread = take_index(in, facts->threads.count), space = take_u32(in);
+    if (!in->failed)
+        facts->threads.items[thread].last_space = space;
+    return true;
+}
+
+static bool take_thread_name(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    uint32_t thread = take_index(in, facts->threads.count);
+    const char *name = keep(facts, zs_span_string(in));
+    if (name && !in->failed)
+        facts->threads.items[thread].name = name;
+    return name;
+}
+
+static bool take_annotation(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    struct zs_annotation annotation = {.kind = (enum zs_annotation_kind)take_u32(in)};
+    const char *text = zs_span_string(in);
+    annotation.text = *text ? keep(facts, text) : "";
+    for (size_t i = 0; i < ZS_COUNT(annotation.values) && in->at != in->end; i++)
+        annotation.values[i] = take_u64(in);
+    return in->failed || (annotation.text && zs_vec_push(&facts->annotations, annotation));
+}
+
+static int take_fact(struct zs_facts *facts, uint64_t kind, struct zs_byte_span *in)
 {
     static bool (*const takers[])(struct zs_facts *, struct zs_byte_span *) = {
-        [ZS_FACT_BEGIN] = take_begin,    [ZS_FACT_MODULE] = take_module,
-        [ZS_FACT_THREAD] = take_thread,  [ZS_FACT_PATH] = take_path,
-        [ZS_FACT_SYMBOL] = take_symbol,  [ZS_FACT_REASON] = take_reason,
-        [ZS_FACT_CRASH] = take_crash,    [ZS_FACT_EXIT] = take_exit,
-        [ZS_FACT_DROPPED] = take_dropped};
+        [ZS_FACT_BEGIN] = take_begin,          [ZS_FACT_MODULE] = take_module,
+        [ZS_FACT_THREAD] = take_thread,        [ZS_FACT_PATH] = take_path,
+        [ZS_FACT_SYMBOL] = take_symbol,        [ZS_FACT_REASON] = take_reason,
+        [ZS_FACT_CRASH] = take_crash,          [ZS_FACT_EXIT] = take_exit,
+        [ZS_FACT_DROPPED] = take_dropped,      [ZS_FACT_LOAD] = take_load,
+        [ZS_FACT_SPACE] = take_space,          [ZS_FACT_THREAD_NAME] = take_thread_name,
+        [ZS_FACT_ANNOTATION] = take_annotation};
+    if (in->failed || (kind == ZS_FACT_BEGIN) != !facts->info.backend)
+        return ZS_ERR_FORMAT;
+    if (kind < ZS_COUNT(takers) && !takers[kind](facts, in))
+        return ZS_ERR_MEMORY;
+    return in->failed ? ZS_ERR_FORMAT : ZS_OK;
+}
+
+int zs_facts_read(struct zs_facts *facts, struct zs_byte_span items)
+{
     while (items.at != items.end) {
-        uint32_t kind = take_index(&items, ZS_COUNT(takers));
-        if (items.failed || (kind == ZS_FACT_BEGIN) != !facts->info.backend)
-            return ZS_ERR_FORMAT;
-        if (!takers[kind](facts, &items))
-            return ZS_ERR_MEMORY;
+        /* In version 1 a fact has no length. */
+        if (facts->info.version == 1) {
+            uint64_t kind = zs_span_number(&items, ZS_FACT_DROPPED);
+            ZS_TRY(take_fact(facts, kind, &items));
+            continue;
+        }
+        uint64_t kind = take_u64(&items), size = take_u64(&items);
+        const uint8_t *start = zs_span_take(&items, size);
+        if (items.failed)
+            break;
+        struct zs_byte_span fields = zs_span_of(start, size);
+        ZS_TRY(take_fact(facts, kind, &fields));
     }
     return items.failed ? ZS_ERR_FORMAT : ZS_OK;
 }
@@ -301,6 +296,12 @@ static int compare_paths(const void *left, const void *right)
     return ZS_COMPARE(a->stored_first, b->stored_first);
 }
 
+static int compare_loads(const void *left, const void *right)
+{
+    const struct zs_trace_load *a = left, *b = right;
+    return a->space != b->space ? ZS_COMPARE(a->space, b->space) : ZS_COMPARE(a->module, b->module);
+}
+
 int zs_facts_seal(struct zs_facts *facts)
 {
     struct zs_insn_plan end = {.first_recipe = (uint32_t)facts->recipes.count};
@@ -308,6 +309,7 @@ int zs_facts_seal(struct zs_facts *facts)
         !zs_vec_push(&facts->plans, end))
         return ZS_ERR_MEMORY;
     zs_vec_sort(&facts->paths, compare_paths);
+    zs_vec_sort(&facts->loads, compare_loads);
 
     struct zs_trace_info *info = &facts->info;
     info->command = facts->command.items;
@@ -320,6 +322,8 @@ int zs_facts_seal(struct zs_facts *facts)
     info->thread_count = (uint32_t)facts->threads.count;
     info->modules = facts->modules.items;
     info->module_count = (uint32_t)facts->modules.count;
+    info->annotations = facts->annotations.items;
+    info->annotation_count = facts->annotations.count;
     info->insns = facts->insns.items;
     info->insn_count = (uint32_t)facts->insns.count;
     info->code = facts->code.items;
@@ -347,6 +351,8 @@ void zs_facts_free(struct zs_facts *facts)
     zs_vec_free(&facts->crashes);
     zs_vec_free(&facts->threads);
     zs_vec_free(&facts->modules);
+    zs_vec_free(&facts->loads);
+    zs_vec_free(&facts->annotations);
     zs_vec_free(&facts->unsorted_symbols);
     free(facts->symbols);
     zs_vec_free(&facts->paths);

@@ -1,17 +1,9 @@
-/* Everything in a trace but its history, to and from the items of a frame of facts. */
+/* Everything in a trace but its history, from the items of its frames of facts. */
 #ifndef ZS_TRACE_FACTS_H
 #define ZS_TRACE_FACTS_H
 
 #include "base/vec.h"
 #include "trace/format.h"
-#include "trace/writer.h"
-
-void zs_facts_put_begin(struct zs_bytes *out, const struct zs_writer_options *options);
-void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *module);
-void zs_facts_put_thread(struct zs_bytes *out, const struct zs_trace_thread *thread);
-void zs_facts_put_symbol(struct zs_bytes *out, uint32_t module, const struct zs_symbol *symbol);
-void zs_facts_put_reason(struct zs_bytes *out, const char *name, const char *text);
-void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash);
 
 struct zs_defined_path {
     uint32_t stored_first, first; /* as the chunks number its ids, and as the reader does */
@@ -38,6 +30,8 @@ struct zs_facts {
     ZS_VEC(struct zs_trace_crash) crashes;
     ZS_VEC(struct zs_reader_thread) threads;
     ZS_VEC(struct zs_reader_module) modules;
+    ZS_VEC(struct zs_trace_load) loads;
+    ZS_VEC(struct zs_annotation) annotations;
     ZS_VEC(struct zs_module_symbol) unsorted_symbols;
     struct zs_symbol *symbols;
     ZS_VEC(struct zs_defined_path) paths;

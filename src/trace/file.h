@@ -8,6 +8,7 @@ struct zs_chunk {
     uint64_t offset;   /* of its payload in the file */
     uint64_t position; /* of its first instruction in its thread */
     uint32_t size, instructions;
+    uint32_t space;
 };
 
 struct zs_chunk_list {

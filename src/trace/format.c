@@ -22,6 +22,32 @@ uint64_t zs_file_frame_checksum(const struct zs_file_frame *frame, const void *p
     return XXH3_64bits_withSeed(&covered, sizeof covered, previous);
 }
 
+size_t zs_fact_open(struct zs_bytes *out, enum zs_fact kind)
+{
+    zs_bytes_put_number(out, kind);
+    return out->count;
+}
+
+void zs_fact_close(struct zs_bytes *out, size_t start)
+{
+    uint8_t length[ZS_NUMBER_MAX_SIZE];
+    size_t fields = out->count - start;
+    size_t size = (size_t)(zs_number_encode(length, fields) - length);
+    if (!zs_bytes_reserve(out, size))
+        return;
+    memmove(out->items + start + size, out->items + start, fields);
+    memcpy(out->items + start, length, size);
+    out->count += size;
+}
+
+void zs_fact_put(struct zs_bytes *out, enum zs_fact kind, const uint64_t *numbers, size_t count)
+{
+    size_t start = zs_fact_open(out, kind);
+    for (size_t i = 0; i < count; i++)
+        zs_bytes_put_number(out, numbers[i]);
+    zs_fact_close(out, start);
+}
+
 /* Appends the stream, and returns its size. */
 static size_t compress(ZSTD_CCtx *context, int level, const void *data, size_t size,
                        struct zs_bytes *out)
@@ -83,4 +109,13 @@ struct zs_byte_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_byte_span
         return zs_span_of(out->items, out->count);
     zs_span_fail(in);
     return (struct zs_byte_span){.failed = true};
+}
+
+void zs_stream_skip(struct zs_byte_span *in)
+{
+    size_t stored = ZSTD_findFrameCompressedSize(in->at, (size_t)(in->end - in->at));
+    if (ZSTD_isError(stored))
+        zs_span_fail(in);
+    else
+        zs_span_take(in, stored);
 }

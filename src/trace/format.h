@@ -7,7 +7,8 @@
 #include "trace/bytes.h"
 #include "trace/reader.h"
 
-#define ZS_FORMAT_VERSION 1
+#define ZS_FORMAT_VERSION 2
+#define ZS_FORMAT_OLDEST_VERSION 1
 
 struct zs_file_header {
     char magic[ZS_TRACE_MAGIC_SIZE];
@@ -42,11 +43,21 @@ enum zs_fact {
     ZS_FACT_CRASH = 6,
     ZS_FACT_EXIT = 7,
     ZS_FACT_DROPPED = 8,
+    ZS_FACT_LOAD = 9,
+    ZS_FACT_SPACE = 10,
+    ZS_FACT_THREAD_NAME = 11,
+    ZS_FACT_ANNOTATION = 12,
 };
 
-/* Words of a thread's history in one chunk, values included; one record may overshoot. */
+/* A fact's fields go between these two. The first returns what the second takes. */
+size_t zs_fact_open(struct zs_bytes *out, enum zs_fact kind);
+void zs_fact_close(struct zs_bytes *out, size_t start);
+/* A whole fact of numbers alone. */
+void zs_fact_put(struct zs_bytes *out, enum zs_fact kind, const uint64_t *numbers, size_t count);
+
+/* Words of a thread's history in one chunk, values included; the last item may overshoot. */
 #define ZS_CHUNK_WORDS ((size_t)1 << 18)
-#define ZS_RECORD_MAX_VALUES (ZS_PATH_MAX_INSNS * ZS_INSN_MAX_VALUES)
+#define ZS_RECORD_MAX_VALUES (ZS_PLAN_MAX_INSNS * ZS_INSN_MAX_VALUES)
 #define ZS_CHUNK_MAX_VALUES (ZS_CHUNK_WORDS / 2 + ZS_RECORD_MAX_VALUES)
 
 /* A chunk numbers its distinct words from 1, as they first appear. Node 0 is its start. */
@@ -82,5 +93,7 @@ void zs_stream_compress_like(ZSTD_CCtx *context, struct zs_stream_habit *habit, 
  * Returns a span over them, failed if either argument has failed. */
 struct zs_byte_span zs_stream_decompress(ZSTD_DCtx *context, struct zs_byte_span *in,
                                          struct zs_bytes *out);
+/* Passes over one without decompressing it. */
+void zs_stream_skip(struct zs_byte_span *in);
 
 #endif

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/util.h"
+
 enum { FLUSH_BYTES = 1 << 20 };
 
 static bool write_all(int fd, const uint8_t *bytes, size_t size)
@@ -123,8 +125,9 @@ static void define(struct zs_trace_output *output, uint32_t id)
     if (path->in_file)
         return;
     path->in_file = true;
-    zs_bytes_put_number(&output->facts, ZS_FACT_PATH);
-    zs_bytes_put(&output->facts, path->encoded, path->size);
+    size_t start = zs_fact_open(&output->facts, ZS_FACT_PATH);
+    zs_path_put(path, &output->facts);
+    zs_fact_close(&output->facts, start);
     zs_trace_output_limit_facts(output);
 }
 
@@ -143,12 +146,28 @@ static void define_paths(struct zs_trace_output *output, struct zs_byte_span pay
         fail_memory(output);
 }
 
-void zs_trace_output_chunk(struct zs_trace_output *output, const uint8_t *frame)
+static void enter_space(struct zs_trace_output *output, uint32_t thread, uint32_t space)
+{
+    while (output->spaces.count <= thread) {
+        if (!zs_vec_push(&output->spaces, 0)) {
+            fail_memory(output);
+            return;
+        }
+    }
+    if (output->spaces.items[thread] == space)
+        return;
+    output->spaces.items[thread] = space;
+    const uint64_t fields[] = {thread, space};
+    zs_fact_put(&output->facts, ZS_FACT_SPACE, fields, ZS_COUNT(fields));
+}
+
+void zs_trace_output_chunk(struct zs_trace_output *output, uint32_t space, const uint8_t *frame)
 {
     if (output->error.status != ZS_OK)
         return;
     struct zs_file_frame header;
     memcpy(&header, frame, sizeof header);
+    enter_space(output, header.thread, space);
     define_paths(output, zs_span_of(frame + sizeof header, header.size));
     queue_facts(output);
     queue_frame(output, header, frame + sizeof header);
@@ -173,6 +192,7 @@ void zs_trace_output_free(struct zs_trace_output *output)
     zs_bytes_free(&output->queued);
     zs_bytes_free(&output->scratch);
     zs_vec_free(&output->defined);
+    zs_vec_free(&output->spaces);
     ZSTD_freeCCtx(output->compressor);
     ZSTD_freeDCtx(output->decompressor);
 }

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "base/vec.h"
+#include "trace/event_stream.h"
 #include "trace/vector.h"
 
 enum {
@@ -25,9 +27,9 @@ enum {
 };
 
 struct entry {
-    uint16_t node; /* 0 until the word appears in this chunk */
-    uint8_t weight;
-    bool known; /* `weight` is set, which outlasts the chunk */
+    uint16_t node;  /* 0 until the word appears in this chunk */
+    uint8_t weight; /* its instructions */
+    bool known;     /* `weight` is set, which outlasts the chunk */
 };
 
 struct node {
@@ -44,6 +46,12 @@ struct phrase {
     uint64_t last_node;
 };
 
+/* An event that has been taken out of the words. */
+struct event {
+    uint32_t words_before, header;
+    const uint32_t *values;
+};
+
 struct zs_packer {
     const struct zs_path_store *paths;
     bool memory;
@@ -52,7 +60,8 @@ struct zs_packer {
     struct zs_stream_habit symbol_habit, value_habit;
     struct entry *by_id;
     uint32_t id_count, id_capacity;
-    struct zs_bytes layout, copies;
+    struct zs_bytes layout, copies, coded_events;
+    ZS_VEC(struct event) events;
     size_t last_distance;
 
     uint32_t node_count; /* those that have a number */
@@ -98,6 +107,8 @@ void zs_packer_delete(struct zs_packer *packer)
     ZSTD_freeCCtx(packer->zstd);
     zs_bytes_free(&packer->layout);
     zs_bytes_free(&packer->copies);
+    zs_bytes_free(&packer->coded_events);
+    zs_vec_free(&packer->events);
     free(packer->by_id);
     free(packer);
 }
@@ -118,7 +129,7 @@ static inline struct entry *entry_of(struct zs_packer *packer, uint32_t word)
 static uint8_t weight_of(const struct zs_packer *packer, uint32_t word)
 {
     if (zs_word_is_marker(word))
-        return zs_word_marker(word) == ZS_MARKER_ENTER ? ZS_WEIGHT_CALL : 0;
+        return 0;
     return (uint8_t)(word - zs_path_store_find(packer->paths, word)->first + 1);
 }
 
@@ -343,6 +354,59 @@ static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t
     return at;
 }
 
+/* Returns how many words the event at `words` takes, or 0 if there is no whole one. */
+static size_t take_event(struct zs_packer *packer, const uint32_t *words, size_t words_left,
+                         size_t words_before)
+{
+    struct event event = {(uint32_t)words_before, read_once(words), words + 1};
+    if (!zs_word_is_event(event.header) || zs_word_event_size(event.header) > words_left)
+        return 0;
+    packer->coded_events.failed |= !zs_vec_push(&packer->events, event);
+    return zs_word_event_size(event.header);
+}
+
+/* Takes the events out of a chunk's worth of words, and returns the rest. Those are copied only if
+ * an event comes between them. */
+static const uint32_t *split_events(struct zs_packer *packer, struct zs_pack_input input,
+                                    size_t *count)
+{
+    const uint32_t *kept = input.words;
+    const size_t enough = ZS_MIN(input.count, packer->chunk_words);
+    *count = 0;
+    for (size_t at = 0, event_size = 1; at < enough && event_size > 0; at += event_size) {
+        size_t length = zs_words_before_event(input.words + at, enough - at);
+        if (*count == 0) {
+            kept = input.words + at;
+        } else if (length > 0) {
+            if (kept != packer->records)
+                kept = memcpy(packer->records, kept, *count * sizeof *kept);
+            memcpy(packer->records + *count, input.words + at, length * sizeof *kept);
+        }
+        *count += length;
+        at += length;
+        if (at < enough)
+            event_size = take_event(packer, input.words + at, input.count - at, *count);
+    }
+    return kept;
+}
+
+/* Codes the events that come with the first `count` words. Returns how many words they took. */
+static size_t code_events(struct zs_packer *packer, size_t count)
+{
+    if (packer->events.count == 0)
+        return 0;
+    struct zs_event_stream stream = {0};
+    size_t taken = 0;
+    zs_vec_each (event, &packer->events) {
+        if (event->words_before > count)
+            break;
+        zs_event_stream_put(&stream, event->words_before, event->header, event->values,
+                            &packer->coded_events);
+        taken += zs_word_event_size(event->header);
+    }
+    return taken;
+}
+
 static inline uint8_t *put_value(uint8_t *at, uint64_t difference)
 {
     static const size_t sizes[] = {1, 2, 4};
@@ -410,6 +474,13 @@ split_values(struct zs_packer *packer, const uint32_t *words, size_t count, size
             /* The words are in another core's cache. */
             __builtin_prefetch(at + PREFETCH_WORDS);
             node = &packer->nodes[by_id[word].node];
+        } else if (zs_word_is_event(word)) {
+            size_t size = take_event(packer, at, count - (size_t)(at - words),
+                                     (size_t)(record - packer->records));
+            if (size == 0)
+                break;
+            at += size;
+            continue;
         } else {
             node = admit_record(packer, word, count - (size_t)(at - words));
             if (!node)
@@ -445,10 +516,28 @@ static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *
     zs_stream_compress(packer->zstd, layout->items, layout->count, out);
 }
 
-static void put_frame(struct zs_packer *packer, uint32_t thread, size_t count, struct zs_bytes *out)
+static bool begins_call(uint32_t word)
 {
-    struct zs_file_frame frame = {.thread = thread};
-    zs_add_up_weights(packer->weights, count, &frame);
+    return (word & ~(uint32_t)UINT8_MAX) == zs_marker_word(ZS_MARKER_ENTER, 0);
+}
+
+static uint32_t count_calls(const struct zs_packer *packer, const uint32_t *words, size_t count)
+{
+    bool has_calls = false;
+    for (uint32_t node = 1; node <= packer->node_count; node++)
+        has_calls |= begins_call(packer->nodes[node].word);
+    uint32_t calls = 0;
+    for (size_t i = 0; has_calls && i < count; i++)
+        calls += begins_call(words[i]);
+    return calls;
+}
+
+static void put_frame(struct zs_packer *packer, uint32_t thread, const uint32_t *words,
+                      size_t count, struct zs_bytes *out)
+{
+    struct zs_file_frame frame = {.thread = thread,
+                                  .instructions = zs_add_up_bytes(packer->weights, count),
+                                  .calls = count_calls(packer, words, count)};
     size_t start = out->count;
     zs_bytes_put(out, &frame, sizeof frame);
     put_layout(packer, count, out);
@@ -459,6 +548,9 @@ static void put_frame(struct zs_packer *packer, uint32_t thread, size_t count, s
     if (packer->memory)
         zs_stream_compress_like(packer->zstd, &packer->value_habit, packer->values,
                                 packer->value_bytes, out);
+    if (packer->coded_events.count > 0)
+        zs_stream_compress(packer->zstd, packer->coded_events.items, packer->coded_events.count,
+                           out);
     if (out->failed)
         return;
     frame.size = (uint32_t)(out->count - start - sizeof frame);
@@ -471,24 +563,29 @@ static void reset(struct zs_packer *packer)
         entry_of(packer, packer->nodes[node].word)->node = 0;
     packer->node_count = packer->announced = packer->previous = 0;
     packer->symbol_count = packer->escape_count = packer->history_count = 0;
-    packer->copies.count = 0;
+    packer->copies.count = packer->events.count = packer->coded_events.count = 0;
     packer->doubt = 0;
 }
 
 /* Returns how many words it took: none if the first is bad. */
 static size_t pack_chunk(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
 {
+    const uint32_t *words = packer->records;
     size_t taken, count;
     packer->era++;
     clear_node(packer, 0, 0);
     if (packer->memory) {
         taken = split_values(packer, input.words, input.count, &count);
-        pack_words(packer, packer->records, count);
+        pack_words(packer, words, count);
+        code_events(packer, count);
     } else {
-        taken = count = pack_words(packer, input.words, ZS_MIN(input.count, packer->chunk_words));
+        words = split_events(packer, input, &count);
+        count = pack_words(packer, words, count);
+        taken = count + code_events(packer, count);
     }
-    if (count > 0)
-        put_frame(packer, input.thread, count, out);
+    out->failed |= packer->coded_events.failed;
+    if (taken > 0)
+        put_frame(packer, input.thread, words, count, out);
     reset(packer);
     return taken;
 }

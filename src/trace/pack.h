@@ -8,7 +8,7 @@
 struct zs_pack_input {
     const uint32_t *words; /* may change meanwhile, which spoils the chunk and nothing else */
     size_t count;
-    uint32_t thread;
+    uint32_t thread, space;
     uint32_t id_count; /* of the store when the words were handed over; never less than before */
 };
 

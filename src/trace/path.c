@@ -3,17 +3,20 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/util.h"
 
-/* An instruction starts with its length and its flow in one byte. */
-enum { FLOW_SHIFT = 4, LENGTH_MASK = 0xf, ADDRESS_FOLLOWS = 0 };
+/* An instruction starts with its length and its flow in one byte. Bytes with no length are prefixes
+ * to it. */
+enum { FLOW_SHIFT = 4, LENGTH_MASK = 0xf, ADDRESS_FOLLOWS = 0, MODULE_FOLLOWS = 0x10 };
 
 enum {
     RECIPE_FIELDS = 12,
-    INSN_MAX_SIZE =
-        3 + ZS_INSN_MAX_LENGTH + (1 + ZS_INSN_MAX_RECIPES * RECIPE_FIELDS) * ZS_NUMBER_MAX_SIZE,
-    PATH_MAX_SIZE = sizeof(struct zs_stored_path) + (ZS_PATH_MAX_INSNS + 1) * INSN_MAX_SIZE,
+    INSN_MAX_SIZE = 3 + 2 * ZS_NUMBER_MAX_SIZE + ZS_INSN_MAX_LENGTH,
+    PLAN_MAX_SIZE =
+        ZS_PLAN_MAX_INSNS * (1 + ZS_INSN_MAX_RECIPES * RECIPE_FIELDS * ZS_NUMBER_MAX_SIZE),
+    PATH_MAX_SIZE = sizeof(struct zs_stored_path) + (UINT8_MAX + 1) * INSN_MAX_SIZE + PLAN_MAX_SIZE,
     SLAB_SIZE = 256 << 10,
 };
 
@@ -75,6 +78,8 @@ static uint8_t *encode_plan(uint8_t *at, const struct zs_access_plan *plan, size
 
 static bool decode_plan(struct zs_byte_span *span, struct zs_decoded_path *path)
 {
+    if (path->count > ZS_PLAN_MAX_INSNS)
+        return false;
     path->recipe_count = (uint32_t)zs_span_number(span, ZS_COUNT(path->recipes));
     for (size_t i = 0; i < path->recipe_count; i++)
         decode_recipe(span, &path->recipes[i]);
@@ -97,18 +102,25 @@ static bool decode_plan(struct zs_byte_span *span, struct zs_decoded_path *path)
     return true;
 }
 
-static uint8_t *encode_insns(uint8_t *at, const struct zs_insn *insns, size_t count)
+static uint8_t *encode_insns(uint8_t *at, const struct zs_path_source *source)
 {
     uint64_t expected = 0;
-    for (const struct zs_insn *insn = insns; insn < insns + count; insn++) {
-        if (insn->address != expected) {
+    at = zs_number_encode(at, source->homes[0].module);
+    for (size_t i = 0; i < source->count; i++) {
+        const struct zs_insn *insn = &source->insns[i];
+        uint64_t address = insn->address - source->homes[i].shift;
+        if (i > 0 && source->homes[i].module != source->homes[i - 1].module) {
+            *at++ = MODULE_FOLLOWS;
+            at = zs_number_encode(at, source->homes[i].module);
+        }
+        if (address != expected) {
             *at++ = ADDRESS_FOLLOWS;
-            at = zs_number_encode(at, zs_zigzag(insn->address - expected));
+            at = zs_number_encode(at, zs_zigzag(address - expected));
         }
         *at++ = (uint8_t)(insn->flow << FLOW_SHIFT | insn->length);
         memcpy(at, insn->bytes, sizeof insn->bytes);
         at += insn->length;
-        expected = zs_insn_end(insn);
+        expected = address + insn->length;
     }
     return at;
 }
@@ -116,8 +128,13 @@ static uint8_t *encode_insns(uint8_t *at, const struct zs_insn *insns, size_t co
 static bool decode_insns(struct zs_byte_span *span, struct zs_decoded_path *path)
 {
     uint64_t address = 0;
+    uint32_t module = (uint32_t)zs_span_number(span, UINT32_MAX);
     for (size_t i = 0; i < path->count; i++) {
         const uint8_t *head = zs_span_take(span, 1);
+        if (head && *head == MODULE_FOLLOWS) {
+            module = (uint32_t)zs_span_number(span, UINT32_MAX);
+            head = zs_span_take(span, 1);
+        }
         if (head && *head == ADDRESS_FOLLOWS) {
             address += zs_unzigzag(zs_span_number(span, UINT64_MAX));
             head = zs_span_take(span, 1);
@@ -127,6 +144,7 @@ static bool decode_insns(struct zs_byte_span *span, struct zs_decoded_path *path
         uint8_t length = *head & LENGTH_MASK;
         path->insns[i] = (struct zs_path_insn){.address = address,
                                                .bytes = zs_span_take(span, length),
+                                               .module = module,
                                                .length = length,
                                                .flow = *head >> FLOW_SHIFT};
         address += length;
@@ -136,12 +154,27 @@ static bool decode_insns(struct zs_byte_span *span, struct zs_decoded_path *path
 
 bool zs_path_decode(struct zs_byte_span *span, bool memory, struct zs_decoded_path *path)
 {
-    path->count = (uint32_t)zs_span_number(span, ZS_PATH_MAX_INSNS);
+    path->count = (uint32_t)zs_span_number(span, UINT8_MAX);
     path->first = (uint32_t)zs_span_number(span, ZS_TRACE_MAX_IDS - path->count);
-    path->module = (uint32_t)zs_span_number(span, UINT32_MAX);
     path->recipe_count = 0;
     return path->count > 0 && decode_insns(span, path) && (!memory || decode_plan(span, path)) &&
            !span->failed;
+}
+
+void zs_path_put(const struct zs_stored_path *path, struct zs_bytes *out)
+{
+    zs_bytes_put_number(out, path->count);
+    zs_bytes_put_number(out, path->first);
+    zs_bytes_put(out, path->encoded, path->size);
+}
+
+bool zs_path_decode_stored(const struct zs_stored_path *stored, struct zs_decoded_path *path)
+{
+    struct zs_byte_span span = zs_span_of(stored->encoded, stored->size);
+    path->count = stored->count;
+    path->first = stored->first;
+    path->recipe_count = 0;
+    return decode_insns(&span, path);
 }
 
 static struct zs_stored_path *make_room(struct zs_path_store *store)
@@ -171,28 +204,50 @@ static bool add_hints(struct zs_path_store *store, struct zs_stored_path *path)
     return true;
 }
 
-bool zs_path_store_add(struct zs_path_store *store, uint32_t module, const struct zs_insn *insns,
-                       size_t count, const struct zs_access_plan *plan)
+static bool are_equal(const struct zs_stored_path *a, const struct zs_stored_path *b)
+{
+    return a->count == b->count && a->size == b->size && !memcmp(a->encoded, b->encoded, a->size);
+}
+
+/* `path` lies where make_room() said. */
+static int keep(struct zs_path_store *store, struct zs_stored_path *path, uint64_t hash)
+{
+    if (path->count > ZS_TRACE_MAX_IDS - path->first)
+        return ZS_ERR_LIMIT;
+    uint64_t *first = add_hints(store, path) ? zs_map_insert(&store->by_content, hash) : NULL;
+    if (!first)
+        return ZS_ERR_MEMORY;
+    *first = path->first;
+    store->slab_used += zs_align_up(sizeof *path + path->size, alignof(struct zs_stored_path));
+    store->id_count += path->count;
+    if (store->newest)
+        store->newest->next = path;
+    else
+        store->oldest = path;
+    store->newest = path;
+    return ZS_OK;
+}
+
+int zs_path_store_intern(struct zs_path_store *store, const struct zs_path_source *source,
+                         uint32_t *first)
 {
     struct zs_stored_path *path = make_room(store);
     if (!path)
-        return false;
-    *path = (struct zs_stored_path){.first = store->id_count, .count = (uint8_t)count};
-    uint8_t *at = zs_number_encode(path->encoded, count);
-    at = zs_number_encode(at, path->first);
-    at = zs_number_encode(at, module);
-    at = encode_insns(at, insns, count);
-    if (plan)
-        at = encode_plan(at, plan, count);
-    path->size = (uint16_t)(at - path->encoded);
-    if (!add_hints(store, path))
-        return false;
+        return ZS_ERR_MEMORY;
+    *path = (struct zs_stored_path){.first = store->id_count, .count = (uint8_t)source->count};
+    uint8_t *end = encode_insns(path->encoded, source);
+    if (source->plan)
+        end = encode_plan(end, source->plan, source->count);
+    path->size = (uint16_t)(end - path->encoded);
 
-    store->slab_used += zs_align_up(sizeof *path + path->size, alignof(struct zs_stored_path));
-    store->id_count += path->count;
-    *(store->newest ? &store->newest->next : &store->oldest) = path;
-    store->newest = path;
-    return true;
+    uint64_t hash = XXH3_64bits_withSeed(path->encoded, path->size, source->variant);
+    const uint64_t *known = zs_map_find(&store->by_content, hash);
+    if (known && are_equal(zs_path_store_find(store, (uint32_t)*known), path)) {
+        *first = (uint32_t)*known;
+        return ZS_OK;
+    }
+    *first = path->first;
+    return keep(store, path, hash);
 }
 
 struct zs_stored_path *zs_path_store_find(const struct zs_path_store *store, uint32_t id)
@@ -217,6 +272,7 @@ uint32_t zs_path_store_values(const struct zs_path_store *store, uint32_t id)
 
 void zs_path_store_free(struct zs_path_store *store)
 {
+    zs_map_free(&store->by_content);
     for (size_t i = 0; i < ZS_COUNT(store->hints); i++)
         free(store->hints[i]);
     while (store->slab) {

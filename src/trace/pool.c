@@ -99,7 +99,7 @@ static void deliver_packed(struct zs_pack_pool *pool)
         pool->oldest = job->next;
         pool->delivering = true;
         pthread_mutex_unlock(&pool->lock);
-        pool->options.deliver(pool->options.context, &job->frames, job->intact);
+        pool->options.deliver(pool->options.context, job->input.space, &job->frames, job->intact);
         zs_bytes_free(&job->frames);
         free(job);
         pthread_mutex_lock(&pool->lock);

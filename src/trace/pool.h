@@ -10,7 +10,7 @@ struct zs_pool_options {
     bool memory;
     size_t chunk_words;
     /* Called on any thread, one call at a time. `intact` is the result of zs_packer_pack(). */
-    void (*deliver)(void *context, struct zs_bytes *frames, bool intact);
+    void (*deliver)(void *context, uint32_t space, struct zs_bytes *frames, bool intact);
     void *context;
 };
 

@@ -89,7 +89,8 @@ static int take_chunk(struct scan *scan, const struct zs_file_frame *frame, stru
     struct zs_chunk chunk = {.offset = scan->offset + sizeof *frame,
                              .position = thread->instructions,
                              .size = frame->size,
-                             .instructions = frame->instructions};
+                             .instructions = frame->instructions,
+                             .space = thread->last_space};
     if (!zs_vec_push(&scan->reader->chunks.items[frame->thread], chunk))
         return zs_fail_memory(error);
     thread->instructions += frame->instructions;
@@ -149,10 +150,11 @@ static int take_header(struct scan *scan, struct zs_error *error)
     ZS_TRY(zs_reader_load(scan->reader, 0, size, &scan->window, error));
     memcpy(&header, scan->window.items, size);
     ZS_TRY(check_magic(scan->reader, (const char *)&header, size, error));
-    if (size == sizeof header && header.version != ZS_FORMAT_VERSION) {
+    if (size == sizeof header &&
+        (header.version < ZS_FORMAT_OLDEST_VERSION || header.version > ZS_FORMAT_VERSION)) {
         zs_error_set(error, ZS_ERR_FORMAT,
-                     "%s is damaged, or has version %" PRIu32 " of the trace format, not %d", name,
-                     header.version, ZS_FORMAT_VERSION);
+                     "%s is damaged, or has version %" PRIu32 " of the trace format, not %d to %d",
+                     name, header.version, ZS_FORMAT_OLDEST_VERSION, ZS_FORMAT_VERSION);
         zs_error_advise(error, "read it with the zenscope that wrote it");
         return ZS_ERR_FORMAT;
     }
@@ -256,6 +258,38 @@ void zs_reader_close(struct zs_reader *reader)
 const struct zs_trace_info *zs_reader_info(const struct zs_reader *reader)
 {
     return &reader->facts.info;
+}
+
+/* The index of the first load that does not sort before this space and module. */
+static size_t find_load(const struct zs_facts *facts, uint64_t space, uint32_t module)
+{
+    size_t low = 0, high = facts->loads.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct zs_trace_load *load = &facts->loads.items[middle];
+        if (load->space < space || (load->space == space && load->module < module))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct zs_trace_load *zs_reader_loads(const struct zs_reader *reader, uint32_t space,
+                                            size_t *count)
+{
+    size_t first = find_load(&reader->facts, space, 0);
+    *count = find_load(&reader->facts, (uint64_t)space + 1, 0) - first;
+    return *count ? &reader->facts.loads.items[first] : NULL;
+}
+
+uint64_t zs_reader_bias(const struct zs_reader *reader, uint32_t space, uint32_t module)
+{
+    const struct zs_facts *facts = &reader->facts;
+    size_t index = find_load(facts, space, module);
+    const struct zs_trace_load *load = &facts->loads.items[index];
+    bool found = index < facts->loads.count && load->space == space && load->module == module;
+    return found ? load->bias : facts->modules.items[module].module.bias;
 }
 
 const struct zs_symbol *zs_reader_symbol_at(const struct zs_reader *reader, uint32_t module,

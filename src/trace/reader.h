@@ -25,8 +25,17 @@ struct zs_reader_module {
     size_t symbol_count;
 };
 
+/* Where a module was in one address space. Each fork and exec makes a space. Space 0 stands for
+ * none in particular, and has every module at its own bias. */
+struct zs_trace_load {
+    uint32_t space, module;
+    uint64_t bias;
+};
+
 struct zs_reader_thread {
     struct zs_trace_thread thread;
+    const char *name; /* its latest, or "" */
+    uint32_t last_space;
     uint64_t instructions; /* in the file; a position counts from the first of these */
     uint64_t dropped;      /* instructions before those, which a ring let go */
     uint64_t calls;        /* ZS_MARKER_ENTER markers in the file */
@@ -35,8 +44,10 @@ struct zs_reader_thread {
 /* The same address has several ids if several paths pass through it, and other bytes if the code
  * was rewritten. The end of a path need not have run. A reader numbers the ids afresh. */
 struct zs_trace_insn {
-    uint64_t address; /* at run time; less the module's bias, it is what objdump shows */
-    uint32_t first;   /* the id at which its path starts */
+    /* At run time in the first process that loaded the module; see zs_reader_bias() for the others.
+     * Less the module's bias, it is what objdump shows. */
+    uint64_t address;
+    uint32_t first; /* the id at which its path starts */
     uint32_t module;
     uint32_t code; /* its bytes start here in zs_trace_info.code */
     uint8_t length;
@@ -65,8 +76,10 @@ struct zs_trace_info {
     uint64_t instructions, calls; /* summed over the threads */
     const struct zs_reader_thread *threads;
     uint32_t thread_count;
-    const struct zs_reader_module *modules; /* a file appears once each time that it was loaded */
+    const struct zs_reader_module *modules;
     uint32_t module_count;
+    const struct zs_annotation *annotations; /* in the order in which they were added */
+    size_t annotation_count;
     const struct zs_trace_insn *insns; /* by id */
     uint32_t insn_count;
     const uint8_t *code;
@@ -85,6 +98,12 @@ int zs_reader_open_fd(int fd, const char *name, struct zs_reader **result, struc
 void zs_reader_close(struct zs_reader *reader);
 
 const struct zs_trace_info *zs_reader_info(const struct zs_reader *reader);
+
+/* The modules that were met in an address space, in the order of their numbers. */
+const struct zs_trace_load *zs_reader_loads(const struct zs_reader *reader, uint32_t space,
+                                            size_t *count);
+/* A run-time address in `space` less this is the one that objdump shows for `module`. */
+uint64_t zs_reader_bias(const struct zs_reader *reader, uint32_t space, uint32_t module);
 
 /* The stored function that covers `address`, as objdump shows it for `module`, or NULL. */
 const struct zs_symbol *zs_reader_symbol_at(const struct zs_reader *reader, uint32_t module,

@@ -1,7 +1,9 @@
 #include "trace/replay.h"
 
 #include <inttypes.h>
+#include <string.h>
 
+#include "trace/event_stream.h"
 #include "trace/unpack.h"
 
 struct zs_cursor {
@@ -14,6 +16,12 @@ struct zs_cursor {
     uint32_t skip; /* instructions of the next record that a seek has passed */
     uint64_t position;
     const uint64_t *values; /* of the latest run */
+
+    uint64_t wanted_events;
+    uint32_t stop_word; /* where the next wanted event comes, or else `word_count` */
+    enum { NO_EVENT, EVENT_AHEAD, EVENT_ANNOUNCED } event_state; /* of the latest in `events` */
+    struct zs_byte_span coded_events;
+    struct zs_event_stream events;
 };
 
 int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **result,
@@ -40,19 +48,58 @@ void zs_cursor_close(struct zs_cursor *cursor)
     free(cursor);
 }
 
+void zs_cursor_want_events(struct zs_cursor *cursor, uint64_t kinds)
+{
+    cursor->wanted_events = kinds;
+}
+
+const uint64_t *zs_cursor_event(const struct zs_cursor *cursor)
+{
+    return cursor->events.latest[cursor->events.kind];
+}
+
+uint32_t zs_cursor_space(const struct zs_cursor *cursor)
+{
+    return cursor->loaded ? cursor->chunks->items[cursor->next_chunk - 1].space : 0;
+}
+
+/* Decodes up to the chunk's next wanted event that has at least `from` words before it. */
+static void find_event(struct zs_cursor *cursor, uint32_t from)
+{
+    struct zs_event_stream *events = &cursor->events;
+    cursor->event_state = NO_EVENT;
+    cursor->stop_word = cursor->word_count;
+    while (cursor->coded_events.at != cursor->coded_events.end) {
+        zs_event_stream_take(events, cursor->word_count, &cursor->coded_events);
+        if (!cursor->coded_events.failed && events->words_before >= from &&
+            (cursor->wanted_events & ZS_EVENT_BIT(events->kind))) {
+            cursor->event_state = EVENT_AHEAD;
+            cursor->stop_word = events->words_before;
+            return;
+        }
+    }
+}
+
+/* find_event() comes next. */
 static int enter_chunk(struct zs_cursor *cursor, size_t index, struct zs_error *error)
 {
     const struct zs_chunk *chunk = &cursor->chunks->items[index];
     cursor->next_word = cursor->word_count = cursor->next_value = cursor->skip = 0;
+    cursor->stop_word = 0;
+    cursor->event_state = NO_EVENT;
     if (!cursor->loaded || cursor->next_chunk != index + 1) {
         cursor->loaded = false;
         cursor->next_chunk = index;
-        ZS_TRY(zs_unpacker_load(cursor->unpacker, chunk, cursor->facts->info.memory, error));
+        unsigned extras = ZS_UNPACK_VALUES | (cursor->wanted_events ? ZS_UNPACK_EVENTS : 0);
+        ZS_TRY(zs_unpacker_load(cursor->unpacker, chunk, extras, error));
     }
     cursor->loaded = true;
     cursor->next_chunk = index + 1;
     cursor->word_count = cursor->unpacker->word_count;
     cursor->position = chunk->position;
+    cursor->coded_events = cursor->unpacker->events;
+    if (cursor->coded_events.at != cursor->coded_events.end)
+        memset(&cursor->events, 0, sizeof cursor->events);
     return ZS_OK;
 }
 
@@ -61,21 +108,43 @@ static int advance(struct zs_cursor *cursor, struct zs_error *error)
 {
     if (cursor->loaded) {
         const struct zs_chunk *chunk = &cursor->chunks->items[cursor->next_chunk - 1];
-        if (cursor->position != chunk->position + chunk->instructions)
+        if (cursor->position != chunk->position + chunk->instructions ||
+            cursor->coded_events.failed)
             return zs_unpacker_refuse(cursor->unpacker, chunk, error);
     }
     if (cursor->next_chunk == cursor->chunks->count)
         return 0;
     ZS_TRY(enter_chunk(cursor, cursor->next_chunk, error));
+    find_event(cursor, 0);
+    return 1;
+}
+
+/* Goes on until a word or an event is due. Returns as advance() does. */
+static int pass_stop(struct zs_cursor *cursor, struct zs_error *error)
+{
+    if (cursor->event_state == EVENT_ANNOUNCED)
+        find_event(cursor, 0);
+    while (cursor->next_word == cursor->word_count && cursor->event_state == NO_EVENT) {
+        int more = advance(cursor, error);
+        if (more <= 0)
+            return more;
+    }
     return 1;
 }
 
 int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error)
 {
-    if (cursor->next_word == cursor->word_count) {
-        int more = advance(cursor, error);
+    if (cursor->next_word == cursor->stop_word) {
+        int more = pass_stop(cursor, error);
         if (more <= 0)
             return more;
+        if (cursor->next_word == cursor->stop_word) {
+            cursor->event_state = EVENT_ANNOUNCED;
+            *run = (struct zs_run){.position = cursor->position,
+                                   .marker = ZS_MARKER_EVENT,
+                                   .argument = cursor->events.kind};
+            return 1;
+        }
     }
     const struct zs_node *node = zs_unpacker_node_at(cursor->unpacker, cursor->next_word++);
     if (node->instructions == 0) {
@@ -113,6 +182,7 @@ int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error 
         cursor->next_value += node->values;
         cursor->position += node->instructions;
     }
+    find_event(cursor, cursor->next_word + (cursor->skip > 0));
     return ZS_OK;
 }
 
@@ -150,7 +220,7 @@ int zs_replay_mapped(const struct zs_reader *reader, uint32_t thread, const uint
     const uint64_t *end = out + count;
     int status = ZS_OK;
     for (size_t i = 0; i < cursor->chunks->count && out < end && status == ZS_OK; i++) {
-        status = zs_unpacker_load(cursor->unpacker, &cursor->chunks->items[i], false, error);
+        status = zs_unpacker_load(cursor->unpacker, &cursor->chunks->items[i], 0, error);
         if (status == ZS_OK)
             out = map_chunk(cursor->unpacker, by_id, out, end);
     }

@@ -6,7 +6,7 @@
 #include "trace/reader.h"
 
 /* Instructions with the ids first to first + count - 1 ran, in that order. Or, if count is 0, a
- * marker came. */
+ * marker came. For ZS_MARKER_EVENT the argument is an enum zs_event_kind. */
 struct zs_run {
     uint64_t position; /* how many of the thread's instructions came before */
     uint32_t first, count;
@@ -21,12 +21,24 @@ int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cu
                    struct zs_error *error);
 void zs_cursor_close(struct zs_cursor *cursor);
 
+#define ZS_EVENT_BIT(kind) (UINT64_C(1) << (kind))
+#define ZS_ALL_EVENTS UINT64_MAX
+
+/* A cursor passes over all events but those of `kinds`, a set of ZS_EVENT_BIT(). Call this before
+ * it first moves. */
+void zs_cursor_want_events(struct zs_cursor *cursor, uint64_t kinds);
+/* The ZS_EVENT_MAX_VALUES values of the event that was just announced. Good until the cursor moves.
+ */
+const uint64_t *zs_cursor_event(const struct zs_cursor *cursor);
+/* The address space of the latest run, for zs_reader_bias(). */
+uint32_t zs_cursor_space(const struct zs_cursor *cursor);
+
 /* Returns 1 with the next run, 0 at the end, or a negative status. */
 int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error);
 
 /* Skips exactly `position` instructions from the thread's start, or all if it has fewer. Markers
- * that follow the last one skipped are still to come, and the next run may start inside a path.
- * Decodes one chunk, in either direction. */
+ * and events that follow the last one skipped are still to come, and the next run may start inside
+ * a path. Decodes one chunk, in either direction. */
 int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error *error);
 
 /* The data accesses of instruction `id` of the latest run, reads first. Returns how many, which is

@@ -8,6 +8,7 @@ enum { MIN_CHUNK_WORDS = 1024 };
 
 struct zs_ring_chunk {
     struct zs_ring_chunk *newer;
+    uint32_t space;
     struct zs_file_frame frame; /* its payload follows */
 };
 
@@ -32,7 +33,7 @@ static void drop_oldest(struct zs_trace_ring *ring, struct zs_ring_thread *threa
     free(chunk);
 }
 
-bool zs_trace_ring_add(struct zs_trace_ring *ring, const uint8_t *frame)
+bool zs_trace_ring_add(struct zs_trace_ring *ring, uint32_t space, const uint8_t *frame)
 {
     struct zs_file_frame header;
     memcpy(&header, frame, sizeof header);
@@ -42,7 +43,7 @@ bool zs_trace_ring_add(struct zs_trace_ring *ring, const uint8_t *frame)
     struct zs_ring_chunk *chunk = malloc(sizeof *chunk + header.size);
     if (!chunk)
         return false;
-    *chunk = (struct zs_ring_chunk){.frame = header};
+    *chunk = (struct zs_ring_chunk){.space = space, .frame = header};
     memcpy(chunk + 1, frame + sizeof header, header.size);
 
     struct zs_ring_thread *thread = &ring->threads.items[header.thread];
@@ -60,12 +61,12 @@ void zs_trace_ring_write(const struct zs_trace_ring *ring, struct zs_trace_outpu
 {
     zs_vec_each (thread, &ring->threads) {
         if (thread->dropped_instructions > 0) {
-            zs_bytes_put_number(&output->facts, ZS_FACT_DROPPED);
-            zs_bytes_put_number(&output->facts, (uint64_t)(thread - ring->threads.items));
-            zs_bytes_put_number(&output->facts, thread->dropped_instructions);
+            const uint64_t fields[] = {(uint64_t)(thread - ring->threads.items),
+                                       thread->dropped_instructions};
+            zs_fact_put(&output->facts, ZS_FACT_DROPPED, fields, ZS_COUNT(fields));
         }
         for (const struct zs_ring_chunk *chunk = thread->oldest; chunk; chunk = chunk->newer)
-            zs_trace_output_chunk(output,
+            zs_trace_output_chunk(output, chunk->space,
                                   (const uint8_t *)chunk + offsetof(struct zs_ring_chunk, frame));
     }
 }

@@ -19,7 +19,7 @@ struct zs_trace_ring {
 /* Chunks no longer than this let a ring of `size` bytes forget a small part at a time. */
 size_t zs_trace_ring_chunk_words(uint64_t size);
 /* Copies a frame and its payload. False when out of memory. */
-bool zs_trace_ring_add(struct zs_trace_ring *ring, const uint8_t *frame);
+bool zs_trace_ring_add(struct zs_trace_ring *ring, uint32_t space, const uint8_t *frame);
 void zs_trace_ring_write(const struct zs_trace_ring *ring, struct zs_trace_output *output);
 void zs_trace_ring_free(struct zs_trace_ring *ring);
 

@@ -100,7 +100,7 @@ static void count_links(const struct zs_unpacker *unpacker, uint32_t at, uint32_
 static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struct task *task,
                       uint32_t *counts)
 {
-    ZS_TRY(zs_unpacker_load(unpacker, task->chunk, false, &worker->error));
+    ZS_TRY(zs_unpacker_load(unpacker, task->chunk, 0, &worker->error));
     uint32_t at = 0;
     uint64_t instructions = 0;
     for (; at < unpacker->word_count && instructions < task->skip; at++)

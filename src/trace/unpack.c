@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "trace/tally.h"
 
-enum { LAYOUT, ESCAPES, SYMBOLS, VALUES };
+enum { LAYOUT, ESCAPES, SYMBOLS, VALUES, EVENTS };
 
 struct zs_unpacker *zs_unpacker_new(const struct zs_reader *reader)
 {
@@ -130,7 +130,7 @@ static bool take_history(struct zs_unpacker *unpacker, struct zs_byte_span *layo
         at = copy.at + copy.length;
         decoding->node = unpacker->links[unpacker->history[at - 1]].to;
     }
-    return count > 0 && !layout->failed && take_literals(unpacker, decoding, at, count - at);
+    return !layout->failed && take_literals(unpacker, decoding, at, count - at);
 }
 
 /* May read up to 8 bytes past the value. */
@@ -170,14 +170,28 @@ static bool take_values(struct zs_unpacker *unpacker, struct zs_byte_span in)
     return !in.failed && in.at == in.end;
 }
 
-static bool unpack(struct zs_unpacker *unpacker, bool with_values)
+static struct zs_byte_span take_stream(struct zs_unpacker *unpacker, struct zs_byte_span *payload,
+                                       size_t index)
 {
+    struct zs_byte_span stream =
+        zs_stream_decompress(unpacker->zstd, payload, &unpacker->streams[index]);
+    unpacker->payload.failed |= unpacker->streams[index].failed;
+    return stream;
+}
+
+static bool unpack(struct zs_unpacker *unpacker, unsigned extras)
+{
+    bool has_values = unpacker->reader->facts.info.memory;
+    bool with_values = has_values && (extras & ZS_UNPACK_VALUES);
     struct zs_byte_span payload = zs_span_of(unpacker->payload.items, unpacker->payload.count);
-    struct zs_byte_span streams[ZS_COUNT(unpacker->streams)];
-    for (size_t i = 0; i <= (with_values ? VALUES : SYMBOLS); i++) {
-        streams[i] = zs_stream_decompress(unpacker->zstd, &payload, &unpacker->streams[i]);
-        unpacker->payload.failed |= unpacker->streams[i].failed;
-    }
+    struct zs_byte_span streams[VALUES + 1];
+    for (size_t i = 0; i <= (with_values ? VALUES : SYMBOLS); i++)
+        streams[i] = take_stream(unpacker, &payload, i);
+    if (has_values && !with_values)
+        zs_stream_skip(&payload);
+    unpacker->events = (struct zs_byte_span){0};
+    if ((extras & ZS_UNPACK_EVENTS) && payload.at != payload.end)
+        unpacker->events = take_stream(unpacker, &payload, EVENTS);
     struct decoding decoding = {.escapes = streams[ESCAPES],
                                 .symbols = streams[SYMBOLS].at,
                                 .symbol_count = 2 * unpacker->streams[SYMBOLS].count};
@@ -186,11 +200,11 @@ static bool unpack(struct zs_unpacker *unpacker, bool with_values)
            (!with_values || take_values(unpacker, streams[VALUES]));
 }
 
-int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, bool with_values,
+int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, unsigned extras,
                      struct zs_error *error)
 {
     ZS_TRY(zs_reader_load(unpacker->reader, chunk->offset, chunk->size, &unpacker->payload, error));
-    if (unpack(unpacker, with_values))
+    if (unpack(unpacker, extras))
         return ZS_OK;
     return unpacker->payload.failed ? zs_fail_memory(error)
                                     : zs_unpacker_refuse(unpacker, chunk, error);

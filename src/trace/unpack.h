@@ -28,9 +28,10 @@ struct zs_unpacker {
     struct zs_link links[ZS_CHUNK_WORDS];
     uint32_t history[ZS_CHUNK_WORDS]; /* the link that led to each word */
     uint64_t values[ZS_CHUNK_MAX_VALUES];
+    struct zs_byte_span events; /* see trace/event_stream.h */
 
     ZSTD_DCtx *zstd;
-    struct zs_bytes payload, streams[4];
+    struct zs_bytes payload, streams[5];
     struct zs_successor {
         uint32_t node, link;
     } successors[ZS_CHUNK_MAX_NODES + 1][ZS_NODE_SUCCESSORS];
@@ -42,7 +43,10 @@ struct zs_unpacker {
 struct zs_unpacker *zs_unpacker_new(const struct zs_reader *reader);
 void zs_unpacker_delete(struct zs_unpacker *unpacker);
 
-int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, bool with_values,
+/* What to decode besides the words, where a chunk has it. */
+enum { ZS_UNPACK_VALUES = 1 << 0, ZS_UNPACK_EVENTS = 1 << 1 };
+
+int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, unsigned extras,
                      struct zs_error *error);
 /* For a chunk that passed its checksum and yet contradicts itself. */
 int zs_unpacker_refuse(const struct zs_unpacker *unpacker, const struct zs_chunk *chunk,

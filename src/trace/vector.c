@@ -19,23 +19,32 @@ size_t zs_common_words(const uint32_t *a, const uint32_t *b, size_t most)
     return same;
 }
 
-static uint32_t sum_halves(__m128i sums)
+size_t zs_words_before_event(const uint32_t *words, size_t count)
 {
-    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
+    enum { STEP = 32 };
+    size_t at = 0;
+    for (; at + STEP <= count; at += STEP) {
+        __m128i any = _mm_setzero_si128();
+#pragma GCC unroll 8
+        for (size_t i = at; i < at + STEP; i += 4)
+            any = _mm_or_si128(any, zs_load_vector(words + i));
+        /* Of sound words, only a header has the second of those bits. */
+        if (_mm_movemask_ps(_mm_castsi128_ps(_mm_and_si128(any, _mm_slli_epi32(any, 1)))))
+            break;
+    }
+    while (at < count && words[at] < ZS_EVENT_BITS)
+        at++;
+    return at;
 }
 
-void zs_add_up_weights(uint8_t *weights, size_t count, struct zs_file_frame *frame)
+uint32_t zs_add_up_bytes(uint8_t *bytes, size_t count)
 {
-    const __m128i zero = _mm_setzero_si128(), call = _mm_set1_epi8((char)ZS_WEIGHT_CALL);
-    __m128i all = zero, calls = zero;
-    memset(weights + count, 0, ZS_VECTOR_BYTES);
-    for (size_t i = 0; i < count; i += ZS_VECTOR_BYTES) {
-        __m128i some = zs_load_vector(weights + i);
-        all = _mm_add_epi64(all, _mm_sad_epu8(some, zero));
-        calls = _mm_add_epi64(calls, _mm_sad_epu8(_mm_and_si128(some, call), zero));
-    }
-    frame->instructions = sum_halves(all) - sum_halves(calls);
-    frame->calls = sum_halves(calls) / ZS_WEIGHT_CALL;
+    const __m128i zero = _mm_setzero_si128();
+    __m128i sums = zero;
+    memset(bytes + count, 0, ZS_VECTOR_BYTES);
+    for (size_t i = 0; i < count; i += ZS_VECTOR_BYTES)
+        sums = _mm_add_epi64(sums, _mm_sad_epu8(zs_load_vector(bytes + i), zero));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
 }
 
 /* Turns two doubled symbols, a byte each, into the two halves of the low byte. */

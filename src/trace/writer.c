@@ -8,7 +8,7 @@
 
 #include "base/map.h"
 #include "base/util.h"
-#include "trace/facts.h"
+#include "trace/facts_put.h"
 #include "trace/pool.h"
 #include "trace/ring.h"
 
@@ -19,8 +19,8 @@ enum {
 };
 
 struct thread {
-    uint32_t *items;
-    size_t count, capacity;
+    ZS_VEC(uint32_t) staged;
+    uint32_t space;
 };
 
 struct module {
@@ -39,6 +39,7 @@ struct zs_writer {
     struct zs_bytes description;
     ZS_VEC(struct thread) threads;
     ZS_VEC(struct module) modules;
+    ZS_VEC(struct zs_path_home) homes; /* by the numbers that callers know modules by */
     ZS_VEC(struct zs_trace_crash) crashes;
     struct zs_path_store paths;
     struct zs_pack_pool *pool;
@@ -97,7 +98,7 @@ static void note_output(struct zs_writer *writer, uint64_t instructions, uint64_
     pthread_mutex_unlock(&writer->lock);
 }
 
-static void deliver(void *context, struct zs_bytes *frames, bool intact)
+static void deliver(void *context, uint32_t space, struct zs_bytes *frames, bool intact)
 {
     struct zs_writer *writer = context;
     if (frames->failed)
@@ -116,8 +117,8 @@ static void deliver(void *context, struct zs_bytes *frames, bool intact)
         instructions += frame.instructions;
         calls += frame.calls;
         if (!writer->ring.size)
-            zs_trace_output_chunk(&writer->output, frames->items + at);
-        else if (!zs_trace_ring_add(&writer->ring, frames->items + at))
+            zs_trace_output_chunk(&writer->output, space, frames->items + at);
+        else if (!zs_trace_ring_add(&writer->ring, space, frames->items + at))
             zs_writer_fail_memory(writer);
     }
     zs_trace_output_flush(&writer->output);
@@ -160,11 +161,20 @@ void zs_writer_begin(struct zs_writer *writer, const char *backend)
     writer->begun = true;
     writer->totals.backend = backend;
     zs_trace_output_begin(output);
-    zs_bytes_put_number(&output->facts, ZS_FACT_BEGIN);
+    size_t start = zs_fact_open(&output->facts, ZS_FACT_BEGIN);
     zs_bytes_put_string(&output->facts, backend);
     zs_bytes_put(&output->facts, writer->description.items, writer->description.count);
+    zs_fact_close(&output->facts, start);
     zs_trace_output_flush(output);
     note_output(writer, 0, 0);
+}
+
+static uint32_t add_home(struct zs_writer *writer, struct zs_path_home home)
+{
+    if (zs_vec_push(&writer->homes, home))
+        return (uint32_t)writer->homes.count - 1;
+    zs_writer_fail_memory(writer);
+    return 0;
 }
 
 uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_module *module,
@@ -179,7 +189,37 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
     pthread_mutex_lock(&writer->lock);
     zs_facts_put_module(&writer->facts, module);
     pthread_mutex_unlock(&writer->lock);
-    return (uint32_t)writer->modules.count - 1;
+    return add_home(writer, (struct zs_path_home){.module = (uint32_t)writer->modules.count - 1});
+}
+
+uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
+                               uint64_t bias)
+{
+    if (writer->failed)
+        return 0;
+    struct zs_path_home home = {.module = writer->homes.items[module].module};
+    home.shift = bias - writer->modules.items[home.module].bias;
+    const uint64_t fields[] = {space, home.module, bias};
+    pthread_mutex_lock(&writer->lock);
+    zs_fact_put(&writer->facts, ZS_FACT_LOAD, fields, ZS_COUNT(fields));
+    pthread_mutex_unlock(&writer->lock);
+    return home.shift == writer->homes.items[module].shift ? module : add_home(writer, home);
+}
+
+void zs_writer_add_symbol(struct zs_writer *writer, uint32_t module, const struct zs_symbol *symbol)
+{
+    if (writer->failed)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_symbol(&writer->facts, writer->homes.items[module].module, symbol);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void zs_writer_annotate(struct zs_writer *writer, const struct zs_annotation *annotation)
+{
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_annotation(&writer->facts, annotation);
+    pthread_mutex_unlock(&writer->lock);
 }
 
 uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_thread *thread)
@@ -195,28 +235,52 @@ uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_th
     return index;
 }
 
+void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name)
+{
+    pthread_mutex_lock(&writer->lock);
+    zs_facts_put_thread_name(&writer->facts, thread, name);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_path *path)
+{
+    if (writer->failed)
+        return ZS_NO_ID;
+    struct zs_path_home homes[UINT8_MAX];
+    for (size_t i = 0; i < path->count; i++)
+        homes[i] = writer->homes.items[path->modules ? path->modules[i] : path->module];
+    struct zs_path_source source = {path->insns, homes, path->count, path->plan, path->variant};
+    uint32_t first;
+    int status = zs_path_store_intern(&writer->paths, &source, &first);
+    if (status == ZS_OK)
+        return first;
+    zs_writer_truncate(writer, "code",
+                       "%s at %" PRIu32 " instructions of distinct code, and what ran after that "
+                       "is missing; trace fewer programs at a time",
+                       status == ZS_ERR_LIMIT ? "the trace was full" : "memory ran out",
+                       writer->paths.id_count);
+    return ZS_NO_ID;
+}
+
 uint32_t zs_writer_add_path(struct zs_writer *writer, uint32_t module, const struct zs_insn *insns,
                             size_t count, const struct zs_access_plan *plan)
 {
-    uint32_t first = writer->paths.id_count;
-    if (count > ZS_TRACE_MAX_IDS - first) {
-        struct zs_error error;
-        zs_error_set(&error, ZS_ERR_LIMIT, "a trace holds up to %" PRIu32 " instructions of code",
-                     ZS_TRACE_MAX_IDS);
-        zs_error_advise(&error, "trace less of the program with --function or --limit");
-        fail(writer, &error);
-        return 0;
-    }
-    if (!zs_path_store_add(&writer->paths, module, insns, count, plan))
-        zs_writer_fail_memory(writer);
-    return first;
+    struct zs_writer_path path = {.insns = insns,
+                                  .count = count,
+                                  .module = module,
+                                  .plan = plan,
+                                  .variant = ~(uint64_t)writer->paths.id_count};
+    return zs_writer_intern_path(writer, &path);
 }
 
 static void submit(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
                    void (*done)(void *context), void *context)
 {
-    struct zs_pack_input input = {
-        .words = words, .count = count, .thread = thread, .id_count = writer->paths.id_count};
+    struct zs_pack_input input = {.words = words,
+                                  .count = count,
+                                  .thread = thread,
+                                  .space = writer->threads.items[thread].space,
+                                  .id_count = writer->paths.id_count};
     if (!writer->failed && zs_pool_submit(writer->pool, input, done, context))
         return;
     zs_writer_fail_memory(writer);
@@ -225,11 +289,11 @@ static void submit(struct zs_writer *writer, uint32_t thread, const uint32_t *wo
 
 static void submit_staged(struct zs_writer *writer, uint32_t thread)
 {
-    struct thread staged = writer->threads.items[thread];
-    if (staged.count == 0)
+    struct thread *state = &writer->threads.items[thread];
+    if (state->staged.count == 0)
         return;
-    writer->threads.items[thread] = (struct thread){0};
-    submit(writer, thread, staged.items, staged.count, free, staged.items);
+    submit(writer, thread, state->staged.items, state->staged.count, free, state->staged.items);
+    *state = (struct thread){.space = state->space};
 }
 
 /* Unlike lent words, copies have nothing else to bound them. */
@@ -244,17 +308,33 @@ void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t 
 {
     if (writer->failed || count == 0)
         return;
-    struct thread *staged = &writer->threads.items[thread];
-    if (!zs_vec_reserve(staged, count)) {
+    struct thread *state = &writer->threads.items[thread];
+    if (!zs_vec_reserve(&state->staged, count)) {
         zs_writer_fail_memory(writer);
         return;
     }
-    memcpy(staged->items + staged->count, words, count * sizeof *words);
-    staged->count += count;
-    if (staged->count >= STAGED_WORDS) {
+    memcpy(state->staged.items + state->staged.count, words, count * sizeof *words);
+    state->staged.count += count;
+    if (state->staged.count >= STAGED_WORDS) {
         submit_staged(writer, thread);
         dispatch_copies(writer);
     }
+}
+
+void zs_writer_add_event(struct zs_writer *writer, uint32_t thread, enum zs_event_kind kind,
+                         const uint64_t *values, unsigned count)
+{
+    uint32_t words[1 + 2 * ZS_EVENT_MAX_VALUES] = {zs_event_word(kind, count)};
+    if (count > 0)
+        memcpy(words + 1, values, count * sizeof *values);
+    zs_writer_append(writer, thread, words, zs_word_event_size(words[0]));
+}
+
+void zs_writer_enter_space(struct zs_writer *writer, uint32_t thread, uint32_t space)
+{
+    zs_writer_end_thread(writer, thread);
+    if (!writer->failed)
+        writer->threads.items[thread].space = space;
 }
 
 void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
@@ -324,18 +404,23 @@ void zs_writer_truncate(struct zs_writer *writer, const char *reason, const char
 
 void zs_writer_add_crash(struct zs_writer *writer, const struct zs_trace_crash *crash)
 {
-    if (!zs_vec_push(&writer->crashes, *crash))
+    struct zs_trace_crash stored = *crash;
+    if (crash->module < writer->homes.count) {
+        struct zs_path_home home = writer->homes.items[crash->module];
+        stored.module = home.module;
+        stored.bias = writer->modules.items[home.module].bias + home.shift;
+    }
+    if (!zs_vec_push(&writer->crashes, stored))
         zs_writer_fail_memory(writer);
     pthread_mutex_lock(&writer->lock);
-    zs_facts_put_crash(&writer->facts, crash);
+    zs_facts_put_crash(&writer->facts, &stored);
     pthread_mutex_unlock(&writer->lock);
 }
 
 void zs_writer_set_exit(struct zs_writer *writer, int wait_status)
 {
     pthread_mutex_lock(&writer->lock);
-    zs_bytes_put_number(&writer->facts, ZS_FACT_EXIT);
-    zs_bytes_put_number(&writer->facts, (uint32_t)wait_status);
+    zs_fact_put(&writer->facts, ZS_FACT_EXIT, &(uint64_t){(uint32_t)wait_status}, 1);
     pthread_mutex_unlock(&writer->lock);
 }
 
@@ -362,13 +447,13 @@ struct naming {
     uint32_t latest_module;
 };
 
+/* `address` is as objdump shows it. */
 static void name_address(struct zs_writer *writer, struct naming *naming, uint32_t index,
                          uint64_t address)
 {
     if (index >= writer->modules.count || !writer->modules.items[index].image)
         return;
     const struct module *module = &writer->modules.items[index];
-    address -= module->bias;
     if (naming->latest && naming->latest_module == index &&
         address - naming->latest->address < naming->latest->size)
         return;
@@ -394,14 +479,14 @@ static void store_symbols(struct zs_writer *writer)
     struct zs_decoded_path path;
     for (const struct zs_stored_path *stored = writer->paths.oldest; stored;
          stored = stored->next) {
-        struct zs_byte_span encoded = zs_span_of(stored->encoded, stored->size);
-        if (!stored->in_file || !zs_path_decode(&encoded, false, &path))
+        if (!stored->in_file || !zs_path_decode_stored(stored, &path))
             continue;
-        for (size_t i = 0; i < path.count; i++)
-            name_address(writer, &naming, path.module, path.insns[i].address);
+        for (const struct zs_path_insn *insn = path.insns; insn < path.insns + path.count; insn++)
+            name_address(writer, &naming, insn->module,
+                         insn->address - writer->modules.items[insn->module].bias);
     }
     zs_vec_each (crash, &writer->crashes)
-        name_address(writer, &naming, crash->module, crash->rip);
+        name_address(writer, &naming, crash->module, crash->rip - crash->bias);
     zs_map_free(&naming.stored);
 }
 
@@ -438,7 +523,7 @@ void zs_writer_close(struct zs_writer *writer)
         return;
     zs_pool_delete(writer->pool);
     zs_vec_each (thread, &writer->threads)
-        free(thread->items);
+        zs_vec_free(&thread->staged);
     zs_vec_each (module, &writer->modules)
         if (module->image)
             zs_image_close(module->image);
@@ -448,6 +533,7 @@ void zs_writer_close(struct zs_writer *writer)
     }
     zs_vec_free(&writer->threads);
     zs_vec_free(&writer->modules);
+    zs_vec_free(&writer->homes);
     zs_vec_free(&writer->reasons);
     zs_vec_free(&writer->crashes);
     zs_bytes_free(&writer->description);

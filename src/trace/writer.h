@@ -26,24 +26,57 @@ int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **r
 /* Call once, before any module, thread or path is added. Nothing is written before it. */
 void zs_writer_begin(struct zs_writer *writer, const char *backend);
 
-/* These return the new item's index. `image` may be NULL. If it is not, the writer takes it over
- * and keeps it open until it is closed itself, and stores the names of the functions that ran. */
+/* Returns the module's number. `image` may be NULL. If it is not, the writer takes it over and
+ * keeps it open until it is closed itself, and stores the names of the functions that ran. */
 uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_module *module,
                               struct zs_image *image);
+/* Says that `module` is at `bias` in an address space; the caller numbers those from 1. Returns a
+ * number that the functions here take as that module, with run-time addresses of that space. */
+uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
+                               uint64_t bias);
+/* Names code that no image names. The address is as objdump would show it. */
+void zs_writer_add_symbol(struct zs_writer *writer, uint32_t module,
+                          const struct zs_symbol *symbol);
+
+/* Returns the thread's index. */
 uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_thread *thread);
-/* Returns the id of the first instruction. `plan` is given exactly when the trace has `memory`.
- * This is on the translator's critical path. */
+/* The latest name counts. */
+void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name);
+/* What the thread adds from now on ran in this address space. */
+void zs_writer_enter_space(struct zs_writer *writer, uint32_t thread, uint32_t space);
+void zs_writer_annotate(struct zs_writer *writer, const struct zs_annotation *annotation);
+
+struct zs_writer_path {
+    const struct zs_insn *insns; /* at their run-time addresses */
+    size_t count;
+    uint32_t module;
+    const uint32_t *modules;           /* or one for each instruction, if not NULL */
+    const struct zs_access_plan *plan; /* given exactly when the trace has `memory` */
+    uint64_t variant; /* for a caller that attaches more to ids than the path itself says */
+};
+
+#define ZS_NO_ID UINT32_MAX
+
+/* Returns the id of the first instruction. An equal path of the same variant gets the same ids,
+ * wherever its modules are loaded, and any other gets the next free ones. If those or memory have
+ * run out, it truncates the trace and returns ZS_NO_ID. This is on the translator's critical path.
+ */
+uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_path *path);
+/* The same for a path that gets new ids in any case. */
 uint32_t zs_writer_add_path(struct zs_writer *writer, uint32_t module, const struct zs_insn *insns,
                             size_t count, const struct zs_access_plan *plan);
 
-/* Adds whole records and markers to a thread's history, copying them. */
+/* Adds whole records, markers and events to a thread's history, copying them. */
 void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t *words,
                       size_t count);
 /* The same without a copy or a wait: `done` is called, on any thread and also after a failure, once
  * the words are no longer needed. They lie in memory that the traced program can scribble on, so a
- * word that is neither an id nor a marker truncates the trace and does no other harm. */
+ * word that makes no sense truncates the trace and does no other harm. */
 void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
                     void (*done)(void *context), void *context);
+/* Adds one event, with up to ZS_EVENT_MAX_VALUES values. */
+void zs_writer_add_event(struct zs_writer *writer, uint32_t thread, enum zs_event_kind kind,
+                         const uint64_t *values, unsigned count);
 /* The traced program last ran on this core, so packing uses it only when the others fall behind. */
 void zs_writer_keep_off_cpu(struct zs_writer *writer, int cpu);
 /* Waits until every `done` has been called. */

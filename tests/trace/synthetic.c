@@ -68,12 +68,33 @@ void synthetic_run(struct synthetic *trace, uint32_t thread, size_t count)
     synthetic_send(trace, thread, from);
 }
 
+/* The header of the event that comes before word `index`, or 0. Gives its values, then zeros. */
+static uint32_t event_before(const struct synthetic *trace, size_t index,
+                             uint64_t values[ZS_EVENT_MAX_VALUES])
+{
+    uint64_t random = index;
+    if (!trace->event_interval || test_random(&random) % trace->event_interval)
+        return 0;
+    unsigned count = test_random(&random) % (ZS_EVENT_MAX_VALUES + 1);
+    for (unsigned i = 0; i < ZS_EVENT_MAX_VALUES; i++)
+        values[i] = i < count ? test_random(&random) >> index % 64 : 0;
+    return zs_event_word((enum zs_event_kind)(test_random(&random) % ZS_EVENT_KINDS), count);
+}
+
 void synthetic_send(struct synthetic *trace, uint32_t thread, size_t from)
 {
     const struct history *history = &trace->threads[thread];
-    uint32_t *words = malloc((history->count - from) * 3 * sizeof *words + 1), *at = words;
+    size_t most = 3 + (trace->event_interval ? 1 + 2 * ZS_EVENT_MAX_VALUES : 0);
+    uint32_t *words = malloc((history->count - from) * most * sizeof *words + 1), *at = words;
     for (const struct event *event = history->items + from; event < history->items + history->count;
          event++) {
+        uint64_t values[ZS_EVENT_MAX_VALUES];
+        uint32_t header = event_before(trace, (size_t)(event - history->items), values);
+        if (header) {
+            *at = header;
+            memcpy(at + 1, values, zs_word_event_values(header) * sizeof *values);
+            at += zs_word_event_size(header);
+        }
         *at++ = event->word;
         if (trace->memory && !zs_word_is_marker(event->word)) {
             memcpy(at, &event->value, sizeof event->value);
@@ -144,11 +165,20 @@ size_t synthetic_compare(const struct synthetic *trace, uint32_t thread,
     const struct history *history = &trace->threads[thread];
     struct zs_run run;
     int more;
-    for (; (more = zs_cursor_next(cursor, &run, NULL)) > 0; from++, skip = 0)
+    for (; (more = zs_cursor_next(cursor, &run, NULL)) > 0; from++, skip = 0) {
+        uint64_t values[ZS_EVENT_MAX_VALUES];
+        uint32_t header = skip ? 0 : event_before(trace, from, values);
+        if (header) {
+            assert_true(run.count == 0 && run.marker == ZS_MARKER_EVENT);
+            assert_int_equal(run.argument, zs_word_event_kind(header));
+            assert_memory_equal(zs_cursor_event(cursor), values, sizeof values);
+            assert_int_equal(zs_cursor_next(cursor, &run, NULL), 1);
+        }
         if (from >= history->count ||
             run.count != synthetic_length(trace, history->items[from].word) - skip ||
             !is_event(trace, reader, cursor, run, history->items[from]))
             fail_msg("thread %u differs at word %zu", thread, from);
+    }
     assert_int_equal(more, 0);
     return from;
 }

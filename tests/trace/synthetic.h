@@ -25,6 +25,7 @@ struct synthetic {
     uint64_t random;
     struct zs_writer *writer;
     ZS_VEC(uint32_t) first_of; /* by id */
+    unsigned event_interval;   /* if not 0, an event comes before about one in so many words */
     struct history threads[SYNTHETIC_THREADS];
 };
 
@@ -45,7 +46,8 @@ void synthetic_free(struct synthetic *trace);
 
 uint32_t synthetic_length(const struct synthetic *trace, uint32_t word);
 uint64_t synthetic_instructions(const struct synthetic *trace, uint32_t thread);
-/* Checks that the cursor yields the events from index `from` on, the first less `skip`
+/* With `event_interval`, the cursor must want all events.
+ * Checks that the cursor yields the events from index `from` on, the first less `skip`
  * instructions, until it ends. Returns the index that it reached. */
 size_t synthetic_compare(const struct synthetic *trace, uint32_t thread,
                          const struct zs_reader *reader, struct zs_cursor *cursor, size_t from,

@@ -10,6 +10,7 @@ static void compare_thread(const struct synthetic *trace, const struct zs_reader
     struct zs_error error;
     struct zs_cursor *cursor;
     assert_ok(zs_cursor_open(reader, thread, &cursor, &error));
+    zs_cursor_want_events(cursor, trace->event_interval ? ZS_ALL_EVENTS : 0);
     assert_int_equal(synthetic_compare(trace, thread, reader, cursor, from, 0),
                      trace->threads[thread].count);
     zs_cursor_close(cursor);
@@ -39,6 +40,7 @@ static void compare_seeks(struct synthetic *trace, const struct zs_reader *reade
     const uint64_t positions[] = {total + 5, test_random(&trace->random) % (total + 1),
                                   total - total / 1000, total};
     assert_ok(zs_cursor_open(reader, thread, &cursor, &error));
+    zs_cursor_want_events(cursor, ZS_ALL_EVENTS);
     for (size_t i = 0; i < sizeof positions / sizeof *positions; i++) {
         uint32_t skip;
         size_t index = locate(trace, thread, positions[i] < total ? positions[i] : total, &skip);
@@ -117,7 +119,9 @@ static void compare_tally(const struct synthetic *trace, const struct zs_reader 
 static void round_trip(uint64_t seed, bool memory, size_t paths, size_t batches, size_t most_words)
 {
     struct synthetic trace;
+    const unsigned event_intervals[] = {0, 1, 7, 0, 3000};
     synthetic_open(&trace, seed, memory, 0);
+    trace.event_interval = event_intervals[seed % 5];
     for (size_t i = 0; i < batches; i++) {
         synthetic_add_paths(&trace, 1 + paths / batches);
         synthetic_run(&trace, test_random(&trace.random) % SYNTHETIC_THREADS,
@@ -137,6 +141,8 @@ static void round_trip(uint64_t seed, bool memory, size_t paths, size_t batches,
     compare_tally(&trace, reader, ZS_ALL_THREADS, 1 + test_random(&trace.random) % most_words);
     compare_tally(&trace, reader, 1, 1);
     compare_tally(&trace, reader, 2, 0);
+    trace.event_interval = 0; /* a cursor that wants no events sees none */
+    compare_thread(&trace, reader, 0, 0);
     zs_reader_close(reader);
     synthetic_free(&trace);
 }
@@ -151,8 +157,8 @@ static void short_histories_round_trip(void **state)
 static void long_histories_round_trip(void **state)
 {
     (void)state;
-    round_trip(100, false, 20, 60, 60000);
-    round_trip(101, true, 300, 4, 2 * ZS_CHUNK_WORDS);
+    round_trip(104, false, 20, 60, 60000);
+    round_trip(102, true, 300, 4, 2 * ZS_CHUNK_WORDS);
 }
 
 /* Few words with few successors, so that phrases recur, but now and then a new successor. */
@@ -180,6 +186,7 @@ static void more_distinct_words_than_a_chunk_can_number(void **state)
     for (int memory = 0; memory <= 1; memory++) {
         struct synthetic trace;
         synthetic_open(&trace, 1, memory, 0);
+        trace.event_interval = 5;
         while (trace.first_of.count < ZS_CHUNK_MAX_NODES + 1000)
             synthetic_add_paths(&trace, 100);
         for (uint32_t id = 0; id < trace.first_of.count; id++)
@@ -262,9 +269,14 @@ static void a_ring_that_drops_nothing_is_complete(void **state)
 static void a_word_that_was_scribbled_on_leaves_a_gap(void **state)
 {
     (void)state;
-    const uint32_t bad[] = {ZS_TRACE_MAX_IDS, ZS_MARKER_BIT | ZS_MARKER_WORDS, UINT32_MAX, 0};
+    const uint32_t bad[] = {ZS_TRACE_MAX_IDS,
+                            ZS_MARKER_BIT | ZS_MARKER_WORDS,
+                            UINT32_MAX,
+                            0,
+                            zs_event_word(ZS_EVENT_TIME, 1),
+                            zs_event_word(ZS_EVENT_TIME, 1)};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
-        /* The last is a true record, but its values are missing. */
+        /* The last three are true words, but their values are missing. */
         struct synthetic trace;
         synthetic_open(&trace, i, i % 2, 0);
         synthetic_add_paths(&trace, 30);

@@ -180,6 +180,7 @@ static bool replay_forged(const struct zs_reader *reader, uint32_t thread)
     uint64_t instructions = 0;
     int more;
     assert_ok(zs_cursor_open(reader, thread, &cursor, &error));
+    zs_cursor_want_events(cursor, ZS_ALL_EVENTS);
     while ((more = zs_cursor_next(cursor, &run, &error)) > 0) {
         assert_true(run.first + run.count <= info->insn_count);
         for (uint32_t id = run.first; id < run.first + run.count; id++, instructions++)
@@ -220,8 +221,8 @@ static void other_files_are_refused_by_name(void **state)
     struct zs_reader *reader;
     assert_int_equal(open_bytes("", 0, &reader, &error), ZS_ERR_FORMAT);
     assert_contains(error.message, "empty");
-    assert_int_equal(open_bytes(ZS_TRACE_MAGIC "\2\0\0\0", 12, &reader, &error), ZS_ERR_FORMAT);
-    assert_contains(error.message, "version 2");
+    assert_int_equal(open_bytes(ZS_TRACE_MAGIC "\3\0\0\0", 12, &reader, &error), ZS_ERR_FORMAT);
+    assert_contains(error.message, "version 3");
     assert_int_equal(zs_reader_open("/dev/zero", &reader, &error), ZS_ERR_FORMAT);
     assert_contains(error.message, "not a zenscope trace");
     assert_int_equal(zs_reader_open("/", &reader, &error), ZS_ERR_SYSTEM);

@@ -32,8 +32,10 @@ size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t
     size_t end = recompiler->has_values ? count / 16 : count;
     for (size_t at = 0; at < end && found_count < ZS_HEAT_MAX_FOUND;) {
         uint32_t id = ((const volatile uint32_t *)words)[at];
-        if (id >= recompiler->shapes.count)
-            break;
+        if (id >= recompiler->shapes.count) {
+            at += zs_word_is_event(id) ? zs_word_event_size(id) : 1;
+            continue;
+        }
         at += recompiler->has_values ? shapes[id].words : STRIDE;
         uint32_t first_id = id - (shapes[id].instructions - 1U);
         if (shapes[first_id].entries == UINT16_MAX)

@@ -49,6 +49,12 @@ size_t zs_record_filter_in_place(struct zs_task *task, uint32_t *words, size_t c
     uint32_t *out = words;
     for (const uint32_t *at = words, *end = words + count; at < end;) {
         uint32_t id = *(const volatile uint32_t *)at;
+        if (zs_word_is_event(id) && zs_word_event_size(id) <= (size_t)(end - at)) {
+            if (zs_task_is_in_scope(task) && budget > 0)
+                out = put_record(id, at + 1, zs_word_event_size(id) - 1, out);
+            at += zs_word_event_size(id);
+            continue;
+        }
         if (id >= id_count || shapes[id].words > end - at) {
             zs_record_filter_report_damage(task);
             break;

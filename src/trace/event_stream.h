@@ -1,0 +1,22 @@
+/* The stream that holds a chunk's events, apart from its words. */
+#ifndef ZS_TRACE_EVENT_STREAM_H
+#define ZS_TRACE_EVENT_STREAM_H
+
+#include "trace/bytes.h"
+#include "trace/types.h"
+
+/* What the encoder and the decoder both remember of a chunk so far. Zero it for each chunk. */
+struct zs_event_stream {
+    uint32_t words_before; /* the latest event */
+    uint8_t kind;
+    uint64_t latest[ZS_EVENT_KINDS][ZS_EVENT_MAX_VALUES];
+};
+
+/* `values` need not be aligned. */
+void zs_event_stream_put(struct zs_event_stream *stream, uint32_t words_before, uint32_t header,
+                         const void *values, struct zs_bytes *out);
+/* Makes the next event the latest. One that lies beyond `word_count` words fails the span. */
+void zs_event_stream_take(struct zs_event_stream *stream, uint32_t word_count,
+                          struct zs_byte_span *in);
+
+#endif
