@@ -8,7 +8,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from measure import SCRATCH, ZENSCOPE, Command, compile_program, interleaved, run, table
+from measure import SCRATCH, ZENSCOPE, Command, compile_program, interleaved, peak_mib, run, table
 
 ROUTINES = ("loop", "fib", "sort", "interp", "deflate", "matmul")
 SCALE = 500
@@ -21,13 +21,6 @@ def record(*command: str | int | Path) -> None:
 
 def report(*options: str | int) -> Command:
     return [ZENSCOPE, "report", TRACE, *options]
-
-
-def peak_mebibytes(command: Command) -> float:
-    """Through time(1)'s own small process: a child of ours would count our memory as its own."""
-    words = ["/usr/bin/time", "-f", "%M", *map(str, command)]
-    result = subprocess.run(words, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    return int(result.stderr.split()[-1]) / 1024
 
 
 def times(speed: Path) -> None:
@@ -48,7 +41,7 @@ def memory(speed: Path) -> None:
     peaks = []
     for scale in (SCALE // 5, SCALE * 2):
         record(speed, "deflate", scale)
-        peaks.append([peak_mebibytes(report("--view", view)) for view in ("blocks", "calls")])
+        peaks.append([peak_mib(report("--view", view)) for view in ("blocks", "calls")])
     table("Peak memory of a report on deflate", ["view", "short", "ten times as long", "ratio"],
           [[view, f"{short:.1f} MiB", f"{long:.1f} MiB", f"{long / short:.2f}"]
            for view, short, long in zip(("blocks", "calls"), *peaks)])

@@ -8,7 +8,7 @@ import random
 import subprocess
 
 from measure import (SCRATCH, ZENSCOPE, Command, compile_program, geometric_mean, interleaved,
-                     machine, run, table)
+                     machine, peak_mib, run, table)
 
 ROUTINES = ["loop", "fib", "sort", "interp", "deflate", "matmul"]
 SCALE = 500
@@ -112,11 +112,6 @@ def start_up() -> None:
                          [*pin, "valgrind", "--tool=none", *python]], RUNS)
     table("python3 -c pass on one core", ["native, s", "zenscope, s", "valgrind none, s", "ratio"],
           [[*(f"{seconds:.3f}" for seconds in times), f"{times[1] / times[2]:.2f}"]])
-
-
-def peak_mib(command: Command) -> float:
-    run(["/usr/bin/time", "-o", "peak", "-f", "%M", *command])
-    return int((SCRATCH / "peak").read_text()) / 1024
 
 
 def memory(speed: Command) -> None:

@@ -34,6 +34,12 @@ def run(command: Command) -> float:
     return time.perf_counter() - start
 
 
+def peak_mib(command: Command) -> float:
+    """Through time(1)'s own small process: a child of ours would count our memory as its own."""
+    run(["/usr/bin/time", "-o", "peak", "-f", "%M", *command])
+    return int((SCRATCH / "peak").read_text()) / 1024
+
+
 def interleaved(commands: Sequence[Command], runs: int = 3) -> list[float]:
     """The median seconds of each command. They take turns, so that drift hits all alike."""
     rounds = [[run(command) for command in commands] for _ in range(runs)]

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "base/error.h"
+#include "base/random.h"
 
 /* `call` must pass the address of a struct zs_error named `error`. */
 #define assert_ok(call)                                                                            \
@@ -32,13 +33,6 @@
         skip();                                                                                    \
     } while (0)
 
-/* splitmix64, for seeded property tests. */
-static inline uint64_t test_random(uint64_t *state)
-{
-    uint64_t z = *state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
+#define test_random zs_random
 
 #endif

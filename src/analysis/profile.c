@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/merge.h"
+#include "base/search.h"
 #include "base/util.h"
 
 static int by_place(const void *left, const void *right)
@@ -157,18 +158,16 @@ void zs_profile_free(struct zs_profile *profile)
     zs_calltree_free(&profile->tree);
 }
 
+static bool is_before(const void *site, const void *wanted)
+{
+    return by_place(site, wanted) < 0;
+}
+
 const struct zs_site *zs_profile_site_at(const struct zs_profile *profile, uint32_t function,
                                          uint64_t address)
 {
     const struct zs_site wanted = {.function = function, .address = address};
-    size_t low = 0, high = profile->sites.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (by_place(&profile->sites.items[middle], &wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = zs_vec_count_before(&profile->sites, is_before, &wanted);
     bool found = low < profile->sites.count && profile->sites.items[low].function == function;
     return found ? &profile->sites.items[low] : NULL;
 }
