@@ -38,6 +38,8 @@ void zs_error_set_errno(struct zs_error *error, const char *format, ...)
     size_t used = strlen(error->message);
     snprintf(error->message + used, sizeof error->message - used, ": %s",
              strerror_r(cause, buffer, sizeof buffer));
+    if (cause == EMFILE)
+        zs_error_advise(error, "raise the limit on open files with ulimit -n");
     errno = cause;
 }
 

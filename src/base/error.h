@@ -7,7 +7,8 @@
 #define ZS_PRINTF(at) __attribute__((format(printf, (at), (at) + 1)))
 
 void zs_error_set(struct zs_error *error, int status, const char *format, ...) ZS_PRINTF(3);
-/* Appends ": " and the text of errno to the message. Leaves errno alone. */
+/* Appends ": " and the text of errno to the message, and names the limit if it is one on files.
+ * Leaves errno alone. */
 void zs_error_set_errno(struct zs_error *error, const char *format, ...) ZS_PRINTF(2);
 /* Adds the remedy to an error that has just been set. */
 void zs_error_advise(struct zs_error *error, const char *format, ...) ZS_PRINTF(2);

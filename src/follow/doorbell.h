@@ -10,9 +10,13 @@
 
 #include "base/error.h"
 
-/* To ring: add one to `rings`, then wake it if `sleeping` is set. */
+#define ZS_DOORBELL_GROUPS 448 /* what fits in a cache line with the rest */
+
+/* To ring: set the bit of the caller's group, add one to `rings`, then wake that if `sleeping` is
+ * set. The groups spare the tracer a look at every thread. */
 struct zs_doorbell_page {
     _Atomic uint32_t rings, sleeping;
+    _Atomic uint64_t groups[ZS_DOORBELL_GROUPS / 64];
 };
 
 struct zs_doorbell {

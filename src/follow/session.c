@@ -1,6 +1,7 @@
 #include "follow/session.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 struct zs_task *zs_session_find(const struct zs_session *session, pid_t tid)
 {
@@ -117,7 +118,7 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
     leave_space(task, NULL);
     if (!space && create_space(task, &space, &error) != ZS_OK) {
         if (task->session->begun)
-            zs_task_abandon(task, "unreadable", "does not let its memory be read");
+            zs_task_abandon_for(task, "unreadable", "could not be followed", &error);
         else
             zs_session_fail(task->session, &error);
         return false;
@@ -190,4 +191,13 @@ void zs_task_abandon(struct zs_task *task, const char *reason, const char *cause
     zs_writer_truncate(task->session->writer, reason, "process %d ran on untraced, because it %s",
                        task->pid, cause);
     zs_session_release(task->session, task->pid);
+}
+
+void zs_task_abandon_for(struct zs_task *task, const char *reason, const char *what,
+                         const struct zs_error *error)
+{
+    char cause[sizeof error->message + sizeof error->remedy + 64];
+    snprintf(cause, sizeof cause, "%s (%s)%s%s", what, error->message, error->remedy[0] ? "; " : "",
+             error->remedy);
+    zs_task_abandon(task, reason, cause);
 }

@@ -135,6 +135,9 @@ void zs_session_fail(struct zs_session *session, const struct zs_error *error);
 void zs_session_spend_budget(struct zs_session *session);
 /* Releases the task's process and truncates the trace. `cause` completes "because it ...". */
 void zs_task_abandon(struct zs_task *task, const char *reason, const char *cause);
+/* The same, because it `what`, as `error` explains. */
+void zs_task_abandon_for(struct zs_task *task, const char *reason, const char *what,
+                         const struct zs_error *error);
 
 static inline bool zs_session_is_scoped(const struct zs_session *session)
 {

@@ -3,7 +3,7 @@
 
 #include <sys/wait.h>
 
-enum { USER_CODE_64 = 0x33, ERESTARTNOHAND = 514, PEEK_COUNT = 32 };
+enum { USER_CODE_64 = 0x33, PEEK_COUNT = 32 };
 
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request)
 {
@@ -126,7 +126,9 @@ static void proceed(struct zs_task *task, struct user_regs_struct *registers)
     }
     if (task->releasing || !task->deferred_until)
         zs_timer_throttle_end(task);
-    struct zs_injector injector = {.tid = task->tid, .memory = &task->space->memory};
+    struct zs_injector injector = {.tid = task->tid,
+                                   .memory = &task->space->memory,
+                                   .outlives_us = !session->options->command};
     run_or_release(task, registers, &injector);
     uint64_t *kept =
         injector.has_status ? zs_map_insert(&session->early_stops, (uint64_t)injector.tid) : NULL;
@@ -213,7 +215,7 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
         zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
     task->owed_interrupt = false;
     if ((requested || stop == ZS_STOP_SIGNAL) && zs_syscall_failed_by_stop(&registers)) {
-        registers.rax = (unsigned long long)-ERESTARTNOHAND;
+        zs_syscall_ask_restart(&registers);
         zs_tracee_set_registers(task->tid, &registers);
     }
 

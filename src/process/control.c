@@ -1,11 +1,14 @@
 #include "process/control.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -16,6 +19,9 @@
 enum { ERESTARTSYS = 512, ERESTARTNOINTR, ERESTARTNOHAND, ERESTART_RESTARTBLOCK = 516 };
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, DEBUG_CONTROL = 7, START_BRK_FIELD = 47 };
+enum { SOFT_LIMIT_COLUMN = 26 };
+
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU /* its inode */
 
 enum zs_stop zs_stop_of(int wait_status)
 {
@@ -160,6 +166,20 @@ bool zs_syscall_will_restart(const struct user_regs_struct *registers)
             cause == ERESTART_RESTARTBLOCK);
 }
 
+void zs_syscall_ask_restart(struct user_regs_struct *registers)
+{
+    registers->rax = (unsigned long long)-ERESTARTNOHAND;
+}
+
+void zs_syscall_apply_restart(struct user_regs_struct *registers)
+{
+    if (!zs_syscall_will_restart(registers))
+        return;
+    bool has_block = -registers->rax == ERESTART_RESTARTBLOCK;
+    registers->rax = has_block ? SYS_restart_syscall : registers->orig_rax;
+    registers->rip -= ZS_SYSCALL_LENGTH;
+}
+
 bool zs_tracing_denies_privilege(const char *path)
 {
     struct stat file;
@@ -189,6 +209,35 @@ long zs_tracee_status(pid_t tid, const char *key)
             value = strtol(line + length + 1, NULL, 10);
     fclose(file);
     return value;
+}
+
+/* prlimit() would refuse once the process has changed its user. */
+uint64_t zs_tracee_limit(pid_t pid, int resource)
+{
+    FILE *file = open_proc(pid, "limits");
+    if (!file)
+        return RLIM_INFINITY;
+    char line[256] = "", *end = NULL;
+    for (int heading_then_each = -1; heading_then_each <= resource; heading_then_each++)
+        if (!fgets(line, sizeof line, file))
+            break;
+    fclose(file);
+    char *value = line + strnlen(line, SOFT_LIMIT_COLUMN);
+    uint64_t limit = strtoull(value, &end, 10);
+    return end == value ? RLIM_INFINITY : limit;
+}
+
+bool zs_tracee_is_capable(pid_t tid, unsigned capability)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, tid};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct stat namespace;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/ns/user", tid);
+    if (stat(path, &namespace) == 0 && namespace.st_ino != INITIAL_USER_NAMESPACE)
+        return false;
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32);
 }
 
 uint64_t zs_tracee_heap_start(pid_t tid)

@@ -60,11 +60,20 @@ unsigned long long *zs_register(struct user_regs_struct *registers, unsigned num
 /* Whether the kernel will run the interrupted system call again unless a handler intervenes. */
 bool zs_syscall_will_restart(const struct user_regs_struct *registers);
 
+/* Makes an interrupted call that failed with EINTR one that is run again in that way. */
+void zs_syscall_ask_restart(struct user_regs_struct *registers);
+/* Does what the kernel would do for such a call: backs up to it. */
+void zs_syscall_apply_restart(struct user_regs_struct *registers);
+
 /* Whether executing this file would raise privileges, which the kernel denies under our tracing. */
 bool zs_tracing_denies_privilege(const char *path);
 
 /* A numeric line of /proc/TID/status, such as "Tgid", or -1. */
 long zs_tracee_status(pid_t tid, const char *key);
+/* The soft limit on a resource, or RLIM_INFINITY. */
+uint64_t zs_tracee_limit(pid_t pid, int resource);
+/* Whether it has this capability where limits are concerned: in the initial user namespace. */
+bool zs_tracee_is_capable(pid_t tid, unsigned capability);
 /* The initial program break, or 0. */
 uint64_t zs_tracee_heap_start(pid_t tid);
 

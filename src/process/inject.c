@@ -19,13 +19,18 @@ static uint64_t find_in(const struct zs_memory *memory, const struct zs_mapping 
     return 0;
 }
 
+static bool is_vdso(const struct zs_mapping *mapping)
+{
+    return strcmp(mapping->path, "[vdso]") == 0;
+}
+
 uint64_t zs_inject_find_gadget(const struct zs_memory *memory)
 {
     /* The vdso comes first, because it is the one mapping that programs leave alone. */
     for (int any = 0; any <= 1; any++) {
         zs_vec_each (mapping, &memory->mappings) {
             bool fits = any ? mapping->executable && !mapping->writable && !mapping->shared
-                            : strcmp(mapping->path, "[vdso]") == 0;
+                            : is_vdso(mapping);
             uint64_t gadget = fits ? find_in(memory, mapping) : 0;
             if (gadget)
                 return gadget;
@@ -34,14 +39,48 @@ uint64_t zs_inject_find_gadget(const struct zs_memory *memory)
     return 0;
 }
 
+extern const uint8_t zs_rescue_start[], zs_rescue_end[];
+
+struct rescue_state {
+    uint64_t blocked, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rip;
+};
+
+/* The vdso ends in section headers and padding, which a running program has no use for. */
+static void place_rescue(struct zs_injector *injector)
+{
+    struct user_regs_struct r = injector->registers;
+    zs_syscall_apply_restart(&r);
+    struct rescue_state state = {
+        injector->blocked, r.rax, r.rcx, r.rdx, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.rip};
+    const struct zs_memory *memory = injector->memory;
+    size_t size = (size_t)(zs_rescue_end - zs_rescue_start);
+    uint64_t address = 0;
+    zs_vec_each (mapping, &memory->mappings)
+        if (is_vdso(mapping))
+            address = mapping->end - ZS_INJECT_RESCUE_SIZE;
+    if (!address || !zs_memory_read(memory, address, injector->under_rescue, ZS_INJECT_RESCUE_SIZE))
+        return;
+    if (!zs_memory_write(memory, address, zs_rescue_start, size))
+        return;
+    zs_memory_write(memory, address + size, &state, sizeof state);
+    injector->rescue_address = address;
+    r.rip = address + ZS_SYSCALL_LENGTH;
+    r.orig_rax = ZS_NO_SYSCALL;
+    zs_tracee_set_registers(injector->tid, &r);
+}
+
 static bool begin(struct zs_injector *injector)
 {
-    if (!injector->begun) {
-        injector->begun = true;
-        injector->failed = !zs_tracee_get_registers(injector->tid, &injector->registers) ||
-                           !zs_tracee_get_blocked(injector->tid, &injector->blocked) ||
-                           !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
-    }
+    if (injector->begun)
+        return !injector->failed;
+    injector->begun = true;
+    injector->failed = !zs_tracee_get_registers(injector->tid, &injector->registers) ||
+                       !zs_tracee_get_blocked(injector->tid, &injector->blocked);
+    if (injector->failed)
+        return false;
+    if (injector->outlives_us)
+        place_rescue(injector);
+    injector->failed = !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
     return !injector->failed;
 }
 
@@ -98,7 +137,7 @@ long zs_inject_call(struct zs_injector *injector, long number, const uint64_t ar
     if (!begin(injector))
         return -ESRCH;
     struct user_regs_struct registers = injector->registers;
-    registers.rip = injector->gadget;
+    registers.rip = injector->rescue_address ? injector->rescue_address : injector->gadget;
     registers.orig_rax = ZS_NO_SYSCALL;
     registers.eflags &= ~ZS_TRAP_FLAG;
     registers.rax = (uint64_t)number;
@@ -140,11 +179,15 @@ void zs_inject_end(struct zs_injector *injector)
     if (injector->text_address)
         zs_memory_write(injector->memory, injector->text_address, injector->under_text,
                         ZS_INJECT_TEXT_SIZE);
-    zs_tracee_set_registers(injector->tid, &injector->registers);
     /* An interrupt stop lies before the point where the kernel restarts a system call. */
     if (!run_to(injector, PTRACE_CONT, ZS_STOP_INTERRUPT))
         return;
     zs_tracee_set_blocked(injector->tid, injector->blocked);
+    zs_tracee_set_registers(injector->tid, &injector->registers);
+    if (injector->rescue_address)
+        zs_memory_write(injector->memory, injector->rescue_address, injector->under_rescue,
+                        ZS_INJECT_RESCUE_SIZE);
+    injector->text_address = injector->rescue_address = 0;
     if (injector->group_stopped)
         zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
     injector->begun = false;

@@ -1,4 +1,4 @@
-/* System calls made in the name of a stopped thread, without touching its code.
+/* System calls made in the name of a stopped thread, without touching its program.
  *
  * The thread must be at an interrupt, group or system-call-exit stop. It is left at an interrupt
  * stop, with its registers and signal mask as they were. */
@@ -9,11 +9,13 @@
 #include "process/memory.h"
 
 #define ZS_INJECT_TEXT_SIZE 64
+#define ZS_INJECT_RESCUE_SIZE 256
 
 struct zs_injector {
     pid_t tid;
     const struct zs_memory *memory;
-    uint64_t gadget; /* the address of a syscall instruction */
+    bool outlives_us; /* so it must find its own way back if we are killed */
+    uint64_t gadget;  /* the address of a syscall instruction */
 
     /* If the thread was killed meanwhile, the status that waitpid gave. */
     bool has_status;
@@ -23,12 +25,14 @@ struct zs_injector {
     struct user_regs_struct registers;
     uint64_t blocked, text_address;
     char under_text[ZS_INJECT_TEXT_SIZE];
+    uint64_t rescue_address; /* or 0 */
+    char under_rescue[ZS_INJECT_RESCUE_SIZE];
 };
 
 /* The address of two bytes that make a syscall instruction, in the mappings last read, or 0. */
 uint64_t zs_inject_find_gadget(const struct zs_memory *memory);
 
-/* Set the first three fields and zero the rest. The result is the kernel's: -errno on failure. */
+/* Set the first four fields and zero the rest. The result is the kernel's: -errno on failure. */
 long zs_inject_call(struct zs_injector *injector, long number, const uint64_t arguments[6]);
 #define zs_inject(injector, number, ...)                                                           \
     zs_inject_call((injector), (number), (const uint64_t[6]){__VA_ARGS__})

@@ -1,6 +1,7 @@
 #include "engine/recompile/agent.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/util.h"
 
@@ -53,10 +54,21 @@ void zs_agent_unwatch(struct zs_agent *agent, uint64_t start, uint64_t end)
 int zs_agent_map(struct zs_agent *agent, struct zs_injector *injector, uint64_t address,
                  uint64_t size, bool code, struct zs_window *window, struct zs_error *error)
 {
-    ZS_TRY(zs_shared_map(&agent->shared, injector, address, size, code, window, error));
+    int status =
+        zs_shared_map(&agent->shared, injector, address, size, code, window, &agent->failure);
+    zs_inject_end(injector); /* it may have borrowed part of the vdso, which is code to fetch */
+    if (status != ZS_OK)
+        return zs_fail_with(error, &agent->failure);
     const struct zs_range *added = &agent->shared.ranges.items[agent->shared.ranges.count - 1];
     zs_agent_watch(agent, added->start, added->end);
     return ZS_OK;
+}
+
+void zs_agent_set_limited(struct zs_agent *agent)
+{
+    agent->is_limited = true;
+    if (agent->control.view)
+        *zs_word(&agent->control, ZS_CONTROL_LIMITED) = true;
 }
 
 /* The kernel marks a robust mutex when its holder dies, and that is how threads find out. */
@@ -70,11 +82,6 @@ static void hold_tracer_mutex(struct zs_agent *agent)
     pthread_mutex_init(agent->tracer, &attributes);
     pthread_mutexattr_destroy(&attributes);
     (void)pthread_mutex_trylock(agent->tracer); /* it is new, so it is free */
-}
-
-static struct zs_window part_of(const struct zs_window *whole, uint64_t address, uint64_t size)
-{
-    return (struct zs_window){whole->view + (address - whole->address), address, size};
 }
 
 int zs_agent_open(struct zs_agent *agent, struct zs_space *space, struct zs_injector *injector,
@@ -92,8 +99,9 @@ int zs_agent_open(struct zs_agent *agent, struct zs_space *space, struct zs_inje
     /* A lookup replaces the low bits of the table's address, so it is aligned to its size. */
     ZS_TRY(zs_shared_map(shared, injector, 0, 2 * ZS_TABLE_SIZE + ZS_CONTROL_SIZE, false, &data,
                          error));
-    agent->table = part_of(&data, zs_align_up(data.address, ZS_TABLE_SIZE), ZS_TABLE_SIZE);
-    agent->control = part_of(&data, data.address + data.size - ZS_CONTROL_SIZE, ZS_CONTROL_SIZE);
+    agent->table = zs_window_part(&data, zs_align_up(data.address, ZS_TABLE_SIZE), ZS_TABLE_SIZE);
+    agent->control =
+        zs_window_part(&data, data.address + data.size - ZS_CONTROL_SIZE, ZS_CONTROL_SIZE);
     uint64_t *table = (uint64_t *)agent->table.view;
     uint64_t miss = zs_agent_label(agent, zs_runtime_lookup_miss);
     for (size_t i = 0; i < ZS_TABLE_COUNT; i++)
@@ -104,6 +112,8 @@ int zs_agent_open(struct zs_agent *agent, struct zs_space *space, struct zs_inje
     *zs_field(&agent->control, ZS_CONTROL_DOORBELL) =
         doorbell ? doorbell : agent->control.address + ZS_CONTROL_SPARE_DOORBELL;
     *zs_word(&agent->control, ZS_CONTROL_SPINS) = session->has_spare_core ? SPINS : 0;
+    if (zs_tracee_limit(injector->tid, RLIMIT_AS) != RLIM_INFINITY)
+        zs_agent_set_limited(agent);
     hold_tracer_mutex(agent);
 
     ZS_TRY(zs_memory_refresh(&space->memory, error));

@@ -14,6 +14,8 @@ struct zs_agent {
     struct zs_shared shared;
     struct zs_window runtime, table, control;
     pthread_mutex_t *tracer; /* once it is held */
+    bool is_limited;         /* in its address space, or it may be */
+    struct zs_error failure; /* of the latest zs_agent_map() */
 };
 
 /* zs_agent_close() may follow a failure too. */
@@ -25,6 +27,8 @@ void zs_agent_close(struct zs_agent *agent);
 int zs_agent_map(struct zs_agent *agent, struct zs_injector *injector, uint64_t address,
                  uint64_t size, bool code, struct zs_window *window, struct zs_error *error);
 
+/* Has system calls that enlarge the address space come to the tracer. */
+void zs_agent_set_limited(struct zs_agent *agent);
 /* Has system calls that remap any of this range come to the tracer. */
 void zs_agent_watch(struct zs_agent *agent, uint64_t start, uint64_t end);
 /* Stops that for ranges that lie wholly inside this one. */

@@ -9,6 +9,7 @@
 #define STUBS_START (36 * MIB)
 #define LITERALS_START (62 * MIB)
 #define NEAR (1536 * MIB)
+#define NEAR_BELOW (1024 * MIB) /* so that the rest of the module is near too */
 
 /* Stubs are also needed when code is dropped or linked, so translation leaves some over. */
 #define STUB_RESERVE (8 * MIB)
@@ -21,26 +22,6 @@ _Static_assert(sizeof(struct zs_call) == ZS_STUB_SIZE - ZS_STUB_CALL &&
                    offsetof(struct zs_call, resume) == ZS_CALL_RESUME &&
                    offsetof(struct zs_call, kind) == ZS_CALL_KIND,
                "a call has the layout that the runtime reads");
-
-/* The nearest gap below `near`, or else the farthest above that is still near: what grows, such as
- * the heap, grows upwards from the program. 0 leaves it to the kernel. */
-static uint64_t choose_place(const struct zs_memory *memory, uint64_t near)
-{
-    const uint64_t span = ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE;
-    uint64_t below = 0, above = 0, gap_start = 16 * MIB;
-    zs_vec_each (mapping, &memory->mappings) {
-        uint64_t top = ZS_MIN(mapping->start, near + NEAR);
-        if (top >= gap_start + span && strcmp(mapping->path, "[stack]") != 0) {
-            uint64_t place = zs_align_down(top - span, ZS_PAGE_SIZE);
-            if (place > near)
-                above = place;
-            else if (near - place < NEAR)
-                below = place;
-        }
-        gap_start = ZS_MAX(gap_start, mapping->end);
-    }
-    return below ? below : above;
-}
 
 static struct zs_code position(const struct zs_arena *arena, uint64_t offset)
 {
@@ -57,8 +38,10 @@ int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memo
 {
     *arena = (struct zs_arena){0};
     ZS_TRY(zs_memory_refresh(memory, error));
-    ZS_TRY(zs_agent_map(agent, injector, choose_place(memory, near), ARENA_SIZE, true,
-                        &arena->window, error));
+    struct zs_range reach = {near - ZS_MIN(near, NEAR_BELOW), near + NEAR};
+    uint64_t place = zs_shared_choose_place(&agent->shared, memory, reach,
+                                            ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE);
+    ZS_TRY(zs_agent_map(agent, injector, place, ARENA_SIZE, true, &arena->window, error));
     arena->next_huge_page = zs_align_up(arena->window.address, ZS_HUGE_PAGE_SIZE);
     arena->code = position(arena, offset_of(arena, arena->next_huge_page));
     arena->stubs = position(arena, STUBS_START);

@@ -5,6 +5,8 @@
 #include "engine/recompile/record_filter.h"
 #include "engine/recompile/translate.h"
 
+enum { THREADS_PER_SPARE = 8 };
+
 static size_t slot_offset(uint32_t sequence)
 {
     return ZS_BLOCK_SLOTS + sequence % ZS_SLOT_COUNT * (size_t)ZS_SLOT_STRIDE;
@@ -15,16 +17,48 @@ static _Atomic uint32_t *released(const struct zs_buffer *buffer, uint32_t seque
     return zs_word(&buffer->block, ZS_BLOCK_RELEASED) + sequence % ZS_SLOT_COUNT;
 }
 
+/* A program that has many threads will have more, so it gets several blocks at a time. */
+static int add_blocks(struct zs_code_cache *cache, struct zs_injector *injector,
+                      struct zs_error *error)
+{
+    size_t count = cache->agent.is_limited ? 1 : 1 + cache->space->tasks / THREADS_PER_SPARE;
+    struct zs_window all;
+    if (!zs_vec_reserve(&cache->spare_blocks, count))
+        return zs_fail_memory(error);
+    ZS_TRY(zs_agent_map(&cache->agent, injector, 0, count * ZS_BLOCK_SIZE, false, &all, error));
+    for (size_t i = 0; i < count; i++)
+        cache->spare_blocks.items[cache->spare_blocks.count++] =
+            zs_window_part(&all, all.address + i * ZS_BLOCK_SIZE, ZS_BLOCK_SIZE);
+    return ZS_OK;
+}
+
+static void join_group(struct zs_buffer *buffer, struct zs_recompiler *recompiler)
+{
+    uint32_t group = (uint32_t)buffer->task->tid % ZS_DOORBELL_GROUPS;
+    *zs_word(&buffer->block, ZS_BLOCK_GROUP) = group;
+    buffer->link = &recompiler->groups[group];
+    buffer->next_in_group = *buffer->link;
+    if (buffer->next_in_group)
+        buffer->next_in_group->link = &buffer->next_in_group;
+    *buffer->link = buffer;
+}
+
+static void leave_group(struct zs_buffer *buffer)
+{
+    *buffer->link = buffer->next_in_group;
+    if (buffer->next_in_group)
+        buffer->next_in_group->link = buffer->link;
+}
+
 int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_code_cache *cache,
                    struct zs_injector *injector, struct zs_error *error)
 {
     struct zs_agent *agent = &cache->agent;
     struct zs_window *block = &buffer->block;
     buffer->task = task;
-    if (cache->spare_blocks.count > 0)
-        *block = cache->spare_blocks.items[--cache->spare_blocks.count];
-    else
-        ZS_TRY(zs_agent_map(agent, injector, 0, ZS_BLOCK_SIZE, false, block, error));
+    if (cache->spare_blocks.count == 0)
+        ZS_TRY(add_blocks(cache, injector, error));
+    *block = cache->spare_blocks.items[--cache->spare_blocks.count];
     memset(block->view, 0, ZS_BLOCK_EXPECTED);
     buffer->return_miss = zs_agent_label(agent, zs_runtime_return_miss);
     *zs_field(block, ZS_BLOCK_CALLOUT) = zs_agent_label(agent, zs_runtime_callout);
@@ -36,6 +70,7 @@ int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_cod
     *zs_word(block, ZS_BLOCK_INDIRECT_CALL + ZS_CALL_KIND) = ZS_KIND_INDIRECT;
     for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
         *released(buffer, i) = i;
+    join_group(buffer, cache->recompiler);
     return ZS_OK;
 }
 
@@ -44,6 +79,7 @@ void zs_buffer_close(struct zs_buffer *buffer, struct zs_code_cache *cache)
     zs_buffer_collect(buffer);
     if (buffer->lent > 0)
         zs_writer_drain(buffer->task->session->writer);
+    leave_group(buffer);
     (void)zs_vec_push(&cache->spare_blocks, buffer->block);
 }
 

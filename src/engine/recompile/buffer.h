@@ -6,6 +6,7 @@
 
 struct zs_buffer {
     struct zs_task *task;
+    struct zs_buffer *next_in_group, **link;
     struct zs_window block;
     uint64_t return_miss; /* the runtime's, which is right for any return */
     uint32_t collected;   /* slots taken from it so far */

@@ -30,7 +30,8 @@ struct zs_recompiler {
     ZS_VEC(struct zs_record_shape) shapes;
     bool captures_sp; /* each record's first value is the stack pointer at its start */
     bool has_values;
-    bool has_fast_loop; /* the loop instruction is as quick as a jump */
+    bool has_fast_loop;                           /* the loop instruction is as quick as a jump */
+    struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */
     struct zs_path path;
     struct zs_access_plan plan;
 };

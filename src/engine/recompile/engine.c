@@ -1,7 +1,6 @@
 #include "engine/recompile/engine.h"
 
-#include <stdio.h>
-
+#include "engine/recompile/limits.h"
 #include "engine/recompile/misaligned.h"
 #include "engine/recompile/record_filter.h"
 #include "engine/recompile/recover.h"
@@ -65,6 +64,15 @@ static void give_up(struct zs_task *task, struct zs_injector *injector, const ch
     zs_task_detach(task, injector);
 }
 
+static void give_up_for(struct zs_task *task, struct zs_injector *injector,
+                        const struct zs_error *error)
+{
+    if (injector->failed)
+        return;
+    zs_task_abandon_for(task, "unsupported", "could not be given a code cache", error);
+    zs_task_detach(task, injector);
+}
+
 static void enter(struct zs_task *task, struct user_regs_struct *registers, uint64_t entry)
 {
     struct zs_buffer *buffer = task->engine_state;
@@ -90,23 +98,26 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
         return;
     }
     if (prepare(task, injector, &error) != ZS_OK) {
-        char cause[sizeof error.message + 64];
-        snprintf(cause, sizeof cause, "could not be given a code cache (%s)", error.message);
-        give_up(task, injector, cause);
+        give_up_for(task, injector, &error);
         return;
     }
     struct zs_buffer *buffer = task->engine_state;
+    struct zs_code_cache *cache = task->space->engine_state;
     const char *obstacle = NULL;
+    cache->agent.failure.status = ZS_OK;
     const struct zs_target *target =
-        zs_translate(task->space->engine_state, registers->rip, false, injector, &obstacle);
+        zs_translate(cache, registers->rip, false, injector, &obstacle);
     bool in_place = buffer->wants_syscall_at == registers->rip;
     bool faults = buffer->faults_at == registers->rip;
     buffer->wants_syscall_at = buffer->faults_at = 0;
     zs_inject_end(injector);
     if (injector->failed)
         return;
-    if (!target && obstacle) {
-        give_up(task, injector, obstacle);
+    const char *limit = zs_limits_vet_stack(task);
+    if (!target && cache->agent.failure.status != ZS_OK) {
+        give_up_for(task, injector, &cache->agent.failure);
+    } else if (limit || (!target && obstacle)) {
+        give_up(task, injector, limit ? limit : obstacle);
     } else if (!target || faults) {
         zs_task_probe(task);
     } else if (in_place) {
@@ -219,12 +230,11 @@ static bool answer(struct zs_task *task, uint32_t kind)
     return target != NULL;
 }
 
-static bool serve(struct zs_session *session)
+static bool serve_group(struct zs_buffer *first)
 {
     bool busy = false;
-    zs_vec_each (at, &session->tasks) {
-        struct zs_task *task = *at;
-        struct zs_buffer *buffer = task->engine_state;
+    for (struct zs_buffer *buffer = first; buffer; buffer = buffer->next_in_group) {
+        struct zs_task *task = buffer->task;
         if (task->state != ZS_TASK_RUNNING)
             continue;
         zs_buffer_collect(buffer);
@@ -238,6 +248,21 @@ static bool serve(struct zs_session *session)
             *request = ZS_REQUEST_TAKEN;
             zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
         }
+    }
+    return busy;
+}
+
+static bool serve(struct zs_session *session)
+{
+    struct zs_recompiler *recompiler = session->engine_state;
+    bool busy = false;
+    for (size_t word = 0; recompiler && word < ZS_DOORBELL_GROUPS / 64; word++) {
+        _Atomic uint64_t *groups = &session->doorbell.page->groups[word];
+        uint64_t rung = *groups ? atomic_exchange(groups, 0) : 0;
+        if (session->needs_polling)
+            rung = UINT64_MAX;
+        for (; rung; rung &= rung - 1)
+            busy |= serve_group(recompiler->groups[word * 64 + (size_t)__builtin_ctzll(rung)]);
     }
     return busy;
 }

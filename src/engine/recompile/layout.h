@@ -22,6 +22,7 @@
 #define ZS_BLOCK_CONTROL 0x58
 #define ZS_BLOCK_SELF 0x60
 #define ZS_BLOCK_ASK_FROM 0x68 /* 32 bits: system calls from this number on go to the tracer */
+#define ZS_BLOCK_GROUP 0x6c    /* 32 bits: its bit in the doorbell */
 /* The runtime's frame. */
 #define ZS_BLOCK_RAX 0x80
 #define ZS_BLOCK_RDX 0x88
@@ -82,6 +83,7 @@
 #define ZS_CONTROL_DOORBELL 0x00
 #define ZS_CONTROL_SPINS 0x08 /* 32 bits each */
 #define ZS_CONTROL_WATCH_COUNT 0x0c
+#define ZS_CONTROL_LIMITED 0x10 /* calls that enlarge the address space go to the tracer */
 #define ZS_CONTROL_SPARE_DOORBELL 0x40
 #define ZS_CONTROL_WATCHED 0x80 /* start and end of each range whose remapping we must see */
 #define ZS_WATCH_CAPACITY 1000

@@ -10,12 +10,15 @@
 #define FUTEX_OWNER_DIED 0x40000000
 #define PROT_EXEC 4
 #define MAP_FIXED 0x10
+#define MAP_FIXED_NOREPLACE 0x100000
 #define MREMAP_FIXED 2
+#define RLIMIT_AS 9
 #define PR_SET_SECCOMP 22
 #define PR_SET_SYSCALL_USER_DISPATCH 59
 #define ARCH_SET_GS 0x1001
 #define DOORBELL_RINGS 0
 #define DOORBELL_SLEEPING 4
+#define DOORBELL_GROUPS 8
 #define RED_ZONE 128
 #define YIELDS 300
 
@@ -116,10 +119,11 @@ label zs_runtime_flags_saved
     jb .Ldone
     on_syscall .Lask, __NR_rt_sigreturn, __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
     on_syscall .Lask, __NR_execve, __NR_execveat, __NR_exit, __NR_exit_group, __NR_ptrace
-    on_syscall .Lask, __NR_arch_prctl, __NR_seccomp, __NR_shmat, __NR_shmdt
-    on_syscall .Lmmap, __NR_mmap
+    on_syscall .Lask, __NR_arch_prctl, __NR_seccomp, __NR_shmat, __NR_shmdt, __NR_mlockall
+    on_syscall .Lgrowth, __NR_mmap, __NR_mremap, __NR_brk
+    on_syscall .Lsetrlimit, __NR_setrlimit
+    on_syscall .Lprlimit, __NR_prlimit64
     on_syscall .Lmprotect, __NR_mprotect, __NR_pkey_mprotect
-    on_syscall .Lmremap, __NR_mremap
     on_syscall .Lrange, __NR_munmap, __NR_madvise, __NR_remap_file_pages
     cmp eax, __NR_prctl
     jne .Ldone
@@ -128,12 +132,25 @@ label zs_runtime_flags_saved
     cmp edi, PR_SET_SYSCALL_USER_DISPATCH
     je .Lask
     jmp .Ldone
-.Lmremap:
+.Lprlimit:
+    test rdx, rdx
+    jz .Ldone
+    mov edi, esi
+.Lsetrlimit:
+    cmp edi, RLIMIT_AS
+    je .Lask
+    jmp .Ldone
+.Lgrowth:
+    mov r8, BLOCK(CONTROL)
+    cmp dword ptr [r8 + ZS_CONTROL_LIMITED], 0
+    jne .Lask
+    on_syscall .Ldone, __NR_brk
+    on_syscall .Lmmap, __NR_mmap
     test r10d, MREMAP_FIXED
     jnz .Lask
     jmp .Lrange
 .Lmmap:
-    test r10d, MAP_FIXED
+    test r10d, MAP_FIXED | MAP_FIXED_NOREPLACE
     jnz .Lmprotect
     test edx, PROT_EXEC
     jz .Ldone
@@ -188,6 +205,8 @@ label zs_runtime_flags_saved
 .Lring:
     mov rdi, BLOCK(CONTROL)
     mov rdi, [rdi + ZS_CONTROL_DOORBELL]
+    mov eax, BLOCK(GROUP)
+    lock bts [rdi + DOORBELL_GROUPS], eax
     lock inc dword ptr [rdi + DOORBELL_RINGS]
     cmp dword ptr [rdi + DOORBELL_SLEEPING], 0
     je 1f

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,12 +15,84 @@
 #define NO_FD UINT64_MAX
 #define ADVISE_COLLAPSE 25 /* Linux 6.1 */
 
+#define LOWEST_PLACE (UINT64_C(16) << 20)
+#define AMPLE_CLEARANCE (UINT64_C(512) << 20)
+/* Sanitizers accept mappings only in certain zones, and this is within that of the libraries. */
+#define DATA_REACH (UINT64_C(256) << 30)
+
+static int fail_for_room(pid_t pid, struct zs_error *error)
+{
+    const char *who = pid == getpid() ? "zenscope" : "the program";
+    if (zs_tracee_limit(pid, RLIMIT_AS) != RLIM_INFINITY) {
+        zs_error_set(error, ZS_ERR_MEMORY, "%s is at its limit on address space", who);
+        zs_error_advise(error, "raise it with ulimit -v");
+    } else {
+        zs_error_set(error, ZS_ERR_MEMORY, "%s is out of memory or of mappings", who);
+        zs_error_advise(error, "see ulimit -d, vm.overcommit_memory and vm.max_map_count");
+    }
+    return ZS_ERR_MEMORY;
+}
+
 static int check(long result, const char *call, struct zs_error *error)
 {
     if (result >= 0)
         return ZS_OK;
     errno = (int)-result;
     return zs_fail_errno(error, "%s failed in the program", call);
+}
+
+static int check_mapping(const struct zs_injector *injector, long result, const char *call,
+                         struct zs_error *error)
+{
+    if (result == -ENOMEM)
+        return fail_for_room(injector->tid, error);
+    /* After mlockall(MCL_FUTURE). The kernel says EPERM if the limit is 0. */
+    if ((result == -EAGAIN || result == -EPERM) &&
+        zs_tracee_status(injector->tid, "Seccomp") <= 0) {
+        zs_error_set(error, ZS_ERR_MEMORY, "the program is at its limit on locked memory");
+        zs_error_advise(error, "raise it with ulimit -l");
+        return ZS_ERR_MEMORY;
+    }
+    return check(result, call, error);
+}
+
+/* The place within `reach` that is nearest to the middle of the gap, or 0. */
+static uint64_t place_in_gap(struct zs_range gap, struct zs_range reach, uint64_t size)
+{
+    uint64_t low = ZS_MAX(gap.start, reach.start), high = ZS_MIN(gap.end, reach.end);
+    if (low + size > high)
+        return 0;
+    uint64_t middle = gap.start + (gap.end - gap.start - size) / 2;
+    return ZS_MIN(ZS_MAX(middle, low), high - size);
+}
+
+uint64_t zs_shared_choose_place(const struct zs_shared *shared, const struct zs_memory *memory,
+                                struct zs_range reach, uint64_t size)
+{
+    uint64_t best = 0, best_clearance = 0, gap_start = LOWEST_PLACE;
+    zs_vec_each (mapping, &memory->mappings) {
+        if (strcmp(mapping->path, "[stack]") == 0 || best_clearance >= AMPLE_CLEARANCE)
+            break;
+        if (zs_shared_overlaps(shared, mapping->start, mapping->end))
+            continue;
+        uint64_t place = place_in_gap((struct zs_range){gap_start, mapping->start}, reach, size);
+        uint64_t clearance = place ? ZS_MIN(place - gap_start, mapping->start - place - size) : 0;
+        if (place && clearance >= best_clearance) {
+            best = place;
+            best_clearance = clearance;
+        }
+        gap_start = ZS_MAX(gap_start, mapping->end);
+    }
+    while (best > size && zs_shared_overlaps(shared, best, best + size))
+        best -= size;
+    return zs_align_down(best, ZS_PAGE_SIZE);
+}
+
+/* 0 leaves it to the kernel. */
+static uint64_t next_place(struct zs_shared *shared, uint64_t size)
+{
+    shared->lowest -= ZS_MIN(size, shared->lowest);
+    return shared->lowest;
 }
 
 static int note_range(struct zs_shared *shared, uint64_t address, uint64_t size,
@@ -31,9 +105,9 @@ static int note_range(struct zs_shared *shared, uint64_t address, uint64_t size,
 static int map_page(struct zs_shared *shared, struct zs_injector *injector, uint64_t fd,
                     uint64_t *address, struct zs_error *error)
 {
-    long page =
-        zs_inject(injector, SYS_mmap, 0, ZS_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
-    ZS_TRY(check(page, "mmap", error));
+    long page = zs_inject(injector, SYS_mmap, next_place(shared, ZS_PAGE_SIZE), ZS_PAGE_SIZE,
+                          PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    ZS_TRY(check_mapping(injector, page, "mmap", error));
     *address = (uint64_t)page;
     zs_inject(injector, SYS_madvise, *address, ZS_PAGE_SIZE, MADV_DONTFORK);
     return note_range(shared, *address, ZS_PAGE_SIZE, error);
@@ -44,6 +118,9 @@ int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struc
     *shared = (struct zs_shared){.fd = -1, .gadget = zs_inject_find_gadget(injector->memory)};
     if (!shared->gadget)
         return zs_fail(error, ZS_ERR_UNAVAILABLE, "the program has no syscall instruction");
+    struct zs_range reach = {shared->gadget - ZS_MIN(shared->gadget, DATA_REACH),
+                             shared->gadget + DATA_REACH};
+    shared->lowest = zs_shared_choose_place(shared, injector->memory, reach, ZS_PAGE_SIZE);
     injector->gadget = shared->gadget;
     long theirs = zs_inject(injector, SYS_memfd_create, zs_inject_text(injector, "zenscope"),
                             MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -91,13 +168,13 @@ static int map_view(struct zs_shared *shared, struct zs_window *window, struct z
     struct zs_window room = {.size = window->size + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE};
     room.view = mmap(NULL, room.size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room.view == MAP_FAILED)
-        return zs_fail_memory(error);
+        return fail_for_room(getpid(), error);
     shared->windows.items[shared->windows.count++] = room;
     window->view =
         room.view + (congruent((uintptr_t)room.view, shared->used) - (uintptr_t)room.view);
     if (mmap(window->view, window->size, protection, MAP_SHARED | MAP_FIXED, shared->fd,
              (off_t)shared->used) == MAP_FAILED)
-        return zs_fail_memory(error);
+        return fail_for_room(getpid(), error);
     return ZS_OK;
 }
 
@@ -105,28 +182,27 @@ int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64
                   uint64_t size, bool code, struct zs_window *window, struct zs_error *error)
 {
     uint64_t span = size + ZS_PAGE_SIZE;
-    bool huge = code && size > ZS_HUGE_PAGE_SIZE;
+    uint64_t slack = code && size > ZS_HUGE_PAGE_SIZE ? ZS_HUGE_PAGE_SIZE : 0;
     *window = (struct zs_window){.size = size};
     ZS_TRY(map_view(shared, window, error));
     injector->gadget = shared->gadget;
-    if (address || huge) {
-        /* A hint is only that, so this cannot replace what another thread has just mapped. */
-        long place = zs_inject(injector, SYS_mmap, address, span + ZS_HUGE_PAGE_SIZE, PROT_NONE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, NO_FD);
-        ZS_TRY(check(place, "mmap", error));
-        ZS_TRY(note_range(shared, (uint64_t)place, span + ZS_HUGE_PAGE_SIZE, error));
-        address = congruent((uint64_t)place, shared->used);
-    }
+    if (!address)
+        address = next_place(shared, span + slack);
+    /* A hint is only that, so this cannot replace what another thread has just mapped. */
+    long place = zs_inject(injector, SYS_mmap, address, span + slack, PROT_NONE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, NO_FD);
+    ZS_TRY(check_mapping(injector, place, "mmap", error));
+    ZS_TRY(note_range(shared, (uint64_t)place, span + slack, error));
+    if (slack)
+        zs_inject(injector, SYS_madvise, (uint64_t)place, span + slack, MADV_DONTFORK);
+    window->address = slack ? congruent((uint64_t)place, shared->used) : (uint64_t)place;
     /* With an old size of zero, mremap maps the same file again from the anchor on. The page past
      * the window is the next anchor. */
     long mapped = zs_inject(injector, SYS_mremap, shared->anchor, 0, span,
-                            MREMAP_MAYMOVE | (address ? MREMAP_FIXED : 0), address);
-    ZS_TRY(check(mapped, "mremap", error));
-    window->address = (uint64_t)mapped;
+                            MREMAP_MAYMOVE | MREMAP_FIXED, window->address);
+    ZS_TRY(check_mapping(injector, mapped, "mremap", error));
     shared->anchor = window->address + size;
     shared->used += size;
-    if (!address)
-        ZS_TRY(note_range(shared, window->address, span, error));
     return code ? check(zs_inject(injector, SYS_mprotect, window->address, size,
                                   PROT_READ | PROT_EXEC),
                         "mprotect", error)

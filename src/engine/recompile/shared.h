@@ -18,6 +18,7 @@ struct zs_shared {
     uint64_t gadget;
     uint64_t used;                    /* of the file */
     uint64_t anchor;                  /* the process's mapping of the page at `used` */
+    uint64_t lowest;                  /* windows with no place of their own go below this */
     ZS_VEC(struct zs_window) windows; /* our own mappings */
     ZS_VEC(struct zs_range) ranges;   /* all that we have mapped in the process */
 };
@@ -26,6 +27,10 @@ struct zs_shared {
 int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struct zs_error *error);
 void zs_shared_close(struct zs_shared *shared);
 
+/* A place for `size` bytes within `reach`, as far from the program's mappings as may be: what it
+ * frees it may want again, and its heap and its mappings grow. 0 if there is none. */
+uint64_t zs_shared_choose_place(const struct zs_shared *shared, const struct zs_memory *memory,
+                                struct zs_range reach, uint64_t size);
 /* Adds a window, at or just above `address` unless that is 0. It is code or else data for the
  * process. */
 int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
@@ -34,6 +39,12 @@ int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64
 uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd);
 /* Takes it all out of the process again. */
 void zs_shared_unmap(struct zs_shared *shared, struct zs_injector *injector);
+
+static inline struct zs_window zs_window_part(const struct zs_window *whole, uint64_t address,
+                                              uint64_t size)
+{
+    return (struct zs_window){whole->view + (address - whole->address), address, size};
+}
 
 /* Asks for a huge page at this aligned address of a large window. The kernel may decline. */
 void zs_window_use_huge_page(const struct zs_window *window, uint64_t address);

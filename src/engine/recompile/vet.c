@@ -6,9 +6,11 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/util.h"
 #include "engine/recompile/cache.h"
+#include "engine/recompile/limits.h"
 
-enum { SYSCALL_USER_DISPATCH = 59 };
+enum { SYSCALL_USER_DISPATCH = 59, ADDRESS_BITS = 47 };
 
 void zs_vet_code(const struct zs_task *task, uint64_t start, uint64_t end)
 {
@@ -24,6 +26,8 @@ void zs_vet_code(const struct zs_task *task, uint64_t start, uint64_t end)
 static bool touches_ours(const struct zs_task *task, uint64_t start, uint64_t size)
 {
     const struct zs_code_cache *cache = task->space->engine_state;
+    if (start % ZS_PAGE_SIZE != 0 || size == 0 || size >> ADDRESS_BITS)
+        return false; /* the kernel refuses it */
     zs_vet_code(task, start, start + size);
     return zs_shared_overlaps(&cache->agent.shared, start, start + size);
 }
@@ -35,6 +39,9 @@ const char *zs_vet_syscall(struct zs_task *task)
     const struct user_regs_struct *call = &task->before;
     if (!task->space->engine_state)
         return NULL;
+    const char *limit = zs_limits_vet_syscall(task);
+    if (limit)
+        return limit;
     switch ((int)call->orig_rax) {
     case SYS_execve:
     case SYS_execveat:
