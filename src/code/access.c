@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "host/door.h"
 
-enum { GPR_COUNT = 16, CACHE_LINE = 64, XMM_BYTES = 16, ENTER_LEVELS = 32 };
+enum { GPR_COUNT = 16, CACHE_LINE = 64, XMM_BYTES = 16, ENTER_LEVELS = 32, MAX_OPERANDS = 2 };
 
 /* A register is a captured value (or nothing, for a constant) plus an offset. */
 struct term {
@@ -330,7 +330,7 @@ static bool is_data(const ZydisDecodedOperand *operand)
 
 static void plan_operands(struct planner *planner)
 {
-    size_t limit = planner->plan->recipe_count + ZS_INSN_MAX_RECIPES;
+    size_t limit = planner->plan->recipe_count + MAX_OPERANDS;
     for (unsigned writes = 0; writes <= 1; writes++)
         for (size_t i = 0; i < planner->decoded.operand_count; i++) {
             const ZydisDecodedOperand *operand = &planner->operands[i];
@@ -431,6 +431,73 @@ static void plan_accesses(struct planner *planner)
 static bool is_gpr64(ZydisRegister reg)
 {
     return reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15;
+}
+
+static struct zs_recipe *add_probe(struct planner *planner, enum zs_recipe_kind kind,
+                                   uint16_t value)
+{
+    struct zs_recipe *recipe = add_recipe(planner, sizeof(uint64_t), 0);
+    recipe->kind = (uint8_t)kind;
+    recipe->base = value;
+    return recipe;
+}
+
+static void plan_stamp(struct planner *planner, bool after)
+{
+    uint16_t value =
+        capture(planner, (struct zs_capture){.kind = ZS_CAPTURE_CLOCK, .after = after});
+    add_probe(planner, after ? ZS_RECIPE_STAMP_AFTER : ZS_RECIPE_STAMP_BEFORE, value);
+}
+
+static void plan_entry(struct planner *planner)
+{
+    uint8_t probe = planner->insn->probe;
+    add_probe(planner, ZS_RECIPE_ENTRY, capture_gpr(planner, ZS_RSP))->period = probe;
+    capture_gpr(planner, probe == ZS_PROBE_GO_MALLOC ? ZS_RAX : ZS_RDI);
+    capture_gpr(planner, ZS_RSI);
+    capture_gpr(planner, ZS_RDX);
+}
+
+static void plan_stored(struct planner *planner)
+{
+    const ZydisDecodedOperand *source = &planner->operands[1];
+    if (planner->decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+        source->type == ZYDIS_OPERAND_TYPE_REGISTER && is_gpr64(source->reg.value))
+        add_probe(planner, ZS_RECIPE_RESULT, exact_value_of(planner, gpr_of(source->reg.value)));
+}
+
+static bool synchronises(const struct planner *planner)
+{
+    const ZydisDecodedInstruction *decoded = &planner->decoded;
+    return (decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK) ||
+           decoded->mnemonic == ZYDIS_MNEMONIC_MFENCE ||
+           (decoded->mnemonic == ZYDIS_MNEMONIC_XCHG && (planner->insn->traits & ZS_INSN_STORES));
+}
+
+/* Its own captures leave no room for others. */
+static bool is_crowded(const struct planner *planner)
+{
+    const struct zs_access_plan *plan = planner->plan;
+    const struct zs_recipe *last =
+        plan->recipe_count ? &plan->recipes[plan->recipe_count - 1] : NULL;
+    return last && last->insn == planner->index &&
+           (last->lanes || last->kind == ZS_RECIPE_REPEATED);
+}
+
+static void plan_probes(struct planner *planner)
+{
+    enum zs_probe probe = is_crowded(planner) ? ZS_PROBE_NONE : planner->insn->probe;
+    bool is_entry = probe != ZS_PROBE_NONE && probe < ZS_PROBE_RESULT;
+    if (is_entry)
+        plan_entry(planner);
+    else if (probe == ZS_PROBE_RESULT)
+        add_probe(planner, ZS_RECIPE_RESULT, exact_value_of(planner, ZS_RAX));
+    else if (probe == ZS_PROBE_STORED)
+        plan_stored(planner);
+    if (is_entry || probe == ZS_PROBE_UNLOCK || synchronises(planner))
+        plan_stamp(planner, false);
+    if (synchronises(planner))
+        plan_stamp(planner, true);
 }
 
 static struct term moved(struct term term, uint64_t distance)
@@ -545,8 +612,10 @@ static void build(const struct zs_insn *insns, size_t count, bool share,
         planner.insn = &insns[i];
         bool decoded = ZYAN_SUCCESS(ZydisDecoderDecodeFull(
             &decoder, insns[i].bytes, insns[i].length, &planner.decoded, planner.operands));
-        if (decoded)
+        if (decoded) {
             plan_accesses(&planner);
+            plan_probes(&planner);
+        }
         if (decoded && share)
             follow_registers(&planner);
         else

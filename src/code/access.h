@@ -2,7 +2,10 @@
  *
  * A plan names the few register values to capture while the run executes, and holds a recipe for
  * each access that turns those values into an address. A register that is unchanged, or moved by a
- * constant, is captured once. */
+ * constant, is captured once.
+ *
+ * A plan also reads the time stamp counter around instructions that synchronise, and captures the
+ * arguments and results of allocators. Those recipes yield no access. */
 #ifndef ZS_CODE_ACCESS_H
 #define ZS_CODE_ACCESS_H
 
@@ -14,6 +17,7 @@ enum zs_capture_kind {
     ZS_CAPTURE_MASK,    /* k0 to k7: one value, of which the low `mask_bits` count */
     ZS_CAPTURE_VECTOR,  /* xmm, ymm or zmm: 2, 4 or 8 values */
     ZS_CAPTURE_GS_BASE, /* one value; only for an instruction with ZS_INSN_USES_GS */
+    ZS_CAPTURE_CLOCK,   /* one value: the time stamp counter */
 };
 
 struct zs_capture {
@@ -22,7 +26,7 @@ struct zs_capture {
     uint8_t reg;       /* the register's number within its kind */
     uint8_t values;    /* how many 64-bit values it yields */
     uint8_t mask_bits; /* 16, or 64 where the instruction itself needs AVX512BW */
-    bool after;        /* taken after the instruction; at most one, of rsi or rdi, for `rep` */
+    bool after;        /* taken after the instruction; at most one: the clock, or a rep's pointer */
 };
 
 /* How a recipe yields accesses. Trace files store these values. */
@@ -37,6 +41,11 @@ enum zs_recipe_kind {
     ZS_RECIPE_TABLE = 7,      /* the low byte of `index` counts, as in xlat */
     ZS_RECIPE_LINE = 8,       /* the aligned `size` bytes around the address */
     ZS_RECIPE_STATE = 9,      /* xsave: `extra` requests components, of those enabled in `size` */
+    /* No access. A stamp after its instruction is lost if it is below the one before that. */
+    ZS_RECIPE_STAMP_BEFORE = 10, /* `base` is the clock */
+    ZS_RECIPE_STAMP_AFTER = 11,
+    ZS_RECIPE_ENTRY = 12,  /* `period` is an enum zs_probe; `base` starts rsp and the arguments */
+    ZS_RECIPE_RESULT = 13, /* `base` is what the instruction returns or stores */
     ZS_RECIPE_KINDS
 };
 
@@ -64,12 +73,20 @@ struct zs_recipe {
     uint8_t insn;   /* index in the run */
     uint8_t kind;   /* enum zs_recipe_kind */
     uint8_t flags;  /* enum zs_recipe_flag */
-    uint8_t period; /* of ZS_RECIPE_BROADCAST; or an enum zs_state_layout */
+    uint8_t period; /* of ZS_RECIPE_BROADCAST; or an enum zs_state_layout, or an enum zs_probe */
 };
 
+/* The values of a ZS_RECIPE_ENTRY. */
+enum { ZS_ENTRY_SP, ZS_ENTRY_ARGUMENTS, ZS_ENTRY_VALUES = ZS_ENTRY_ARGUMENTS + 3 };
+
+static inline bool zs_recipe_is_access(const struct zs_recipe *recipe)
+{
+    return recipe->kind < ZS_RECIPE_STAMP_BEFORE;
+}
+
 #define ZS_PLAN_MAX_INSNS 64
-#define ZS_PLAN_MAX_CAPTURES (ZS_PLAN_MAX_INSNS * 6)
-#define ZS_INSN_MAX_RECIPES 2
+#define ZS_PLAN_MAX_CAPTURES (ZS_PLAN_MAX_INSNS * 10)
+#define ZS_INSN_MAX_RECIPES 5
 #define ZS_INSN_MAX_VALUES 16
 
 struct zs_access_plan {

@@ -53,6 +53,12 @@ bool zs_recipe_is_valid(const struct zs_recipe *recipe, size_t value_count)
         return fits(recipe->extra, 8, value_count);
     case ZS_RECIPE_TABLE:
         return fits(recipe->index, 8, value_count);
+    case ZS_RECIPE_STAMP_BEFORE:
+    case ZS_RECIPE_STAMP_AFTER:
+    case ZS_RECIPE_RESULT:
+        return fits(recipe->base, 8, value_count);
+    case ZS_RECIPE_ENTRY:
+        return fits(recipe->base, ZS_ENTRY_VALUES * sizeof(uint64_t), value_count);
     default:
         return false;
     }
@@ -173,6 +179,8 @@ static uint64_t state_extent(uint64_t components, enum zs_state_layout layout)
 size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values,
                           struct zs_access *accesses)
 {
+    if (!zs_recipe_is_access(recipe))
+        return 0;
     uint64_t offset = value_or_zero(values, recipe->index) * recipe->scale, size = recipe->size;
     switch (recipe->kind) {
     case ZS_RECIPE_REPEATED:

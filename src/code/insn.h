@@ -63,6 +63,25 @@ enum zs_gpr {
     ZS_R15,
 };
 
+/* What a trace with data addresses captures at an instruction, besides its operands. Trace files
+ * store these values. */
+enum zs_probe {
+    ZS_PROBE_NONE = 0,
+    /* The entry of a function that takes the arguments of this one. */
+    ZS_PROBE_MALLOC = 1,
+    ZS_PROBE_CALLOC = 2,
+    ZS_PROBE_REALLOC = 3,
+    ZS_PROBE_REALLOCARRAY = 4,
+    ZS_PROBE_MEMALIGN = 5,
+    ZS_PROBE_POSIX_MEMALIGN = 6,
+    ZS_PROBE_FREE = 7,
+    ZS_PROBE_GO_MALLOC = 8,
+
+    ZS_PROBE_RESULT = 9,  /* a return, which may be from one of those */
+    ZS_PROBE_STORED = 10, /* a store in posix_memalign, which may be of its result */
+    ZS_PROBE_UNLOCK = 11, /* the entry of a function that unlocks by a plain store */
+};
+
 struct zs_insn {
     uint64_t address;
     uint64_t target; /* of a direct branch, or of a RIP-relative operand */
@@ -73,6 +92,7 @@ struct zs_insn {
     uint16_t gprs_written; /* bit n: it may change */
     uint8_t flow;          /* enum zs_flow */
     uint8_t rip_offset;    /* where a RIP-relative displacement starts in `bytes`, or 0 */
+    uint8_t probe;         /* enum zs_probe; decoding leaves it at none */
 };
 
 enum zs_decode { ZS_DECODE_OK, ZS_DECODE_SHORT, ZS_DECODE_INVALID };

@@ -48,6 +48,8 @@ static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
     struct zs_region region = {
         .range = {mapping->start, mapping->end},
         .module = module.index,
+        .bias = module.bias,
+        .allocator = &module.file->allocator,
         .unreadable = !mapping->readable && !mapping->writable,
         .changeable =
             mapping->writable || mapping->shared || (!module.file->image && mapping->readable),
@@ -143,6 +145,14 @@ bool zs_codemap_ends_resolver(const struct zs_codemap *map, const struct zs_insn
         if (insn->flow == ZS_FLOW_RETURN && zs_range_has(*resolver, insn->address))
             return true;
     return false;
+}
+
+void zs_codemap_place_probes(struct zs_codemap *map, struct zs_insn *insns, size_t count)
+{
+    struct zs_region region;
+    for (struct zs_insn *insn = insns; insn < insns + count; insn++)
+        if (zs_codemap_find(map, insn->address, &region))
+            insn->probe = (uint8_t)zs_allocator_probe(region.allocator, region.bias, insn);
 }
 
 /* Whether the instruction takes the address of a descriptor for a critical section that follows it.

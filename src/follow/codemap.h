@@ -22,6 +22,8 @@ static inline bool zs_range_overlaps(struct zs_range range, uint64_t start, uint
 struct zs_region {
     struct zs_range range;
     uint32_t module;
+    uint64_t bias;
+    const struct zs_allocator *allocator;
     bool unreadable;
     bool changeable; /* anything but a private, read-only mapping of an ELF file */
 };
@@ -59,6 +61,9 @@ static inline enum zs_landmark zs_codemap_landmark(const struct zs_codemap *map,
     const uint64_t *kind = map->landmarks.count ? zs_map_find(&map->landmarks, address) : NULL;
     return kind ? (enum zs_landmark)(*kind) : ZS_LANDMARK_NONE;
 }
+
+/* Sets each instruction's `probe`. */
+void zs_codemap_place_probes(struct zs_codemap *map, struct zs_insn *insns, size_t count);
 
 /* Why no engine can follow a thread past `insn`, to complete "because it ...", or NULL. */
 const char *zs_codemap_obstacle(const struct zs_codemap *map, const struct zs_insn *insn);

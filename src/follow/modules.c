@@ -93,6 +93,8 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
     if (file->image && suffix && strcmp(suffix, deleted_suffix) == 0)
         *suffix = '\0';
     find_landmarks(modules, file);
+    if (file->image && zs_writer_has_memory(modules->writer))
+        modules->out_of_memory |= !zs_allocator_find(&file->allocator, file->image);
     return file;
 }
 
@@ -145,6 +147,7 @@ void zs_modules_free(struct zs_modules *modules)
         if (file->image)
             zs_image_close(file->image);
         zs_vec_free(&file->landmarks);
+        zs_allocator_free(&file->allocator);
         zs_map_free(&file->module_at_bias);
         free(file->path);
         free(file);

@@ -3,6 +3,7 @@
 #define ZS_FOLLOW_MODULES_H
 
 #include "base/map.h"
+#include "code/allocator.h"
 #include "process/memory.h"
 #include "trace/writer.h"
 
@@ -25,7 +26,8 @@ struct zs_module_file {
     int64_t changed_ns;
     struct zs_image *image; /* NULL unless it is an ELF file */
     ZS_VEC(struct zs_file_landmark) landmarks;
-    struct zs_map module_at_bias; /* the trace's index, plus one */
+    struct zs_allocator allocator; /* sought only for a trace with data addresses */
+    struct zs_map module_at_bias;  /* the trace's index, plus one */
 };
 
 struct zs_modules {

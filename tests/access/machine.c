@@ -5,7 +5,10 @@
 
 static const uint64_t *source_of(const struct zs_capture *capture, const struct machine *state)
 {
+    static const uint64_t clock = 1;
     switch (capture->kind) {
+    case ZS_CAPTURE_CLOCK:
+        return &clock;
     case ZS_CAPTURE_GPR:
         return &state->gprs[capture->reg];
     case ZS_CAPTURE_FS_BASE:

@@ -33,6 +33,7 @@ class Generator:
             [f"{op} {self.cell()}, {a}"], [f"lea {a}, [{a} + {b} * 4 + {n}]"], [f"xchg {a}, {b}"],
             [f"inc {a}"], [f"bswap {a}"], [f"cmov{pick(CONDITIONS)} {a}, {b}"],
             [f"push {a}", f"pop {b}"], [f"mov [rsp - 120], {a}", f"add {b}, [rsp - 120]"],
+            [f"lock xadd {self.cell()}, {a}"] if n % 4 == 0 else [f"xchg {b}, {a}"],
             ["lea r12, [r12 + r12 * 2]", f"lea r12, [r12 + {a}]"],
             ["lea r14, [rip + cells]", f"movzx r15d, {pick(['al', 'cl', 'r11b'])}",
              f"add {a}, [r14 + r15]"],

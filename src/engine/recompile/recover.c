@@ -94,6 +94,18 @@ static bool locate(struct recovery *recovery)
                 : zs_arena_state_at(arena, rip, &recovery->mark);
 }
 
+/* A mark that names no register stands for the two that rdtsc writes. */
+static void restore_borrowed(struct recovery *recovery)
+{
+    struct user_regs_struct *registers = recovery->registers;
+    if (recovery->mark.reg != ZS_NO_GPR) {
+        *zs_register(registers, recovery->mark.reg) = saved(recovery, ZS_BLOCK_SPILL_BASE);
+        return;
+    }
+    registers->rax = saved(recovery, ZS_BLOCK_RAX);
+    registers->rdx = saved(recovery, ZS_BLOCK_RDX);
+}
+
 /* Returns the cursor. */
 static uint64_t restore_registers(struct recovery *recovery)
 {
@@ -117,7 +129,7 @@ static uint64_t restore_registers(struct recovery *recovery)
     if (!(mark->flags & ZS_MARK_APP_R10))
         registers->r10 = saved(recovery, ZS_BLOCK_APP_R10);
     if (mark->flags & ZS_MARK_SPILLED_BASE)
-        *zs_register(registers, mark->reg) = saved(recovery, ZS_BLOCK_SPILL_BASE);
+        restore_borrowed(recovery);
     if (mark->flags & ZS_MARK_AFTER_SYSCALL)
         registers->rcx = mark->pc;
     return cursor;

@@ -30,6 +30,7 @@ static bool define_path(struct zs_fragment *fragment)
     struct zs_session *session = cache->space->session;
     const struct zs_path *path = fragment->path;
     if (session->options->memory) {
+        zs_codemap_place_probes(&cache->space->code, recompiler->path.insns, path->count);
         zs_access_plan_build(path->insns, path->count, &recompiler->plan);
         fragment->plan = &recompiler->plan;
     }

@@ -61,6 +61,27 @@ static void load_fs_base(struct zs_code *code, unsigned reg)
     zs_emit_load(code, reg, zs_at(ZS_NO_GPR, 0), sizeof(uint64_t));
 }
 
+/* The fence keeps the reading behind all that came before it. Each half is stored with four zero
+ * bytes after it, where the next value has yet to go. */
+static void store_clock(struct zs_fragment *fragment, struct zs_operand to)
+{
+    static const uint8_t lfence[] = {0x0f, 0xae, 0xe8}, rdtsc[] = {0x0f, 0x31};
+    struct zs_code *code = fragment->code;
+    zs_emit_store(code, zs_block(ZS_BLOCK_RAX), ZS_RAX);
+    zs_emit_store(code, zs_block(ZS_BLOCK_RDX), ZS_RDX);
+    fragment->state.reg = ZS_NO_GPR;
+    fragment->state.flags |= ZS_MARK_SPILLED_BASE;
+    zs_fragment_mark(fragment);
+    zs_emit_bytes(code, lfence, sizeof lfence);
+    zs_emit_bytes(code, rdtsc, sizeof rdtsc);
+    zs_emit_store(code, to, ZS_RAX);
+    zs_emit_store(code, zs_at(to.base, to.offset + (int64_t)sizeof(uint32_t)), ZS_RDX);
+    zs_emit_load(code, ZS_RAX, zs_block(ZS_BLOCK_RAX), sizeof(uint64_t));
+    zs_emit_load(code, ZS_RDX, zs_block(ZS_BLOCK_RDX), sizeof(uint64_t));
+    fragment->state.flags &= (uint8_t)~ZS_MARK_SPILLED_BASE;
+    zs_fragment_mark(fragment);
+}
+
 static void take(struct zs_fragment *fragment)
 {
     const struct zs_capture *capture = &fragment->plan->captures[fragment->next_capture++];
@@ -69,6 +90,8 @@ static void take(struct zs_fragment *fragment)
     zs_fragment_use_cursor(fragment);
     if (capture->kind == ZS_CAPTURE_MASK || capture->kind == ZS_CAPTURE_VECTOR) {
         store_extended(fragment, capture, to);
+    } else if (capture->kind == ZS_CAPTURE_CLOCK) {
+        store_clock(fragment, to);
     } else if (capture->kind == ZS_CAPTURE_GPR && capture->reg != ZS_R11) {
         if (capture->reg == ZS_R10)
             zs_fragment_load_r10(fragment);
@@ -95,8 +118,15 @@ static const struct zs_capture *next_of(const struct zs_fragment *fragment, size
 
 void zs_values_before(struct zs_fragment *fragment, size_t index)
 {
-    for (const struct zs_capture *next; (next = next_of(fragment, index)) && !next->after;)
+    const struct zs_capture *next;
+    while ((next = next_of(fragment, index)) && !next->after)
         take(fragment);
+    /* A thread that stops before the second stamp is whole leaves one that readers know as lost. */
+    if (next && next->kind == ZS_CAPTURE_CLOCK) {
+        struct zs_operand high_half = zs_value_operand(fragment->next_value);
+        high_half.offset += (int64_t)sizeof(uint32_t);
+        zs_emit_store_word(fragment->code, high_half, 0);
+    }
 }
 
 void zs_values_after(struct zs_fragment *fragment, size_t index)
@@ -104,6 +134,10 @@ void zs_values_after(struct zs_fragment *fragment, size_t index)
     const struct zs_capture *capture = next_of(fragment, index);
     if (!capture)
         return;
+    if (capture->kind == ZS_CAPTURE_CLOCK) {
+        take(fragment);
+        return;
+    }
     fragment->state.reg = capture->reg;
     fragment->state.flags |= ZS_MARK_OWES_VALUE;
     zs_fragment_mark(fragment);

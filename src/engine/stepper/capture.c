@@ -58,6 +58,8 @@ bool zs_capture_values(pid_t tid, struct user_regs_struct *registers,
             *values = registers->fs_base;
         else if (capture->kind == ZS_CAPTURE_GS_BASE)
             *values = registers->gs_base;
+        else if (capture->kind == ZS_CAPTURE_CLOCK)
+            *values = zs_door_rdtsc();
         else if (!capture_extended(tid, capture, values))
             return false;
     }

@@ -148,6 +148,7 @@ static void step(struct zs_task *task, struct user_regs_struct *registers)
     struct stepper *stepper = task->engine_state;
     const struct zs_insn *insn = &stepper->insn;
     if (stepper->plan && !stepper->repeating) {
+        zs_codemap_place_probes(&task->space->code, &stepper->insn, 1);
         zs_access_plan_build(insn, 1, stepper->plan);
         zs_capture_values(task->tid, registers, stepper->plan, false, stepper->values);
     }
