@@ -16,6 +16,7 @@ enum zs_sampler_flag {
     ZS_SAMPLER_BRANCHES = 1 << 1,    /* prefer a lane that shows edges */
     ZS_SAMPLER_RAW = 1 << 2,         /* each event's raw data; that of IBS is always kept */
     ZS_SAMPLER_ALL_CPUS = 1 << 3,    /* all that runs; the target only says for how long */
+    ZS_SAMPLER_UNWIND = 1 << 4,      /* call chains by unwind tables, with no frame pointers */
 };
 
 struct zs_sampler_options {
@@ -27,7 +28,7 @@ struct zs_sampler_options {
     const char *cpus;     /* such as "0,2-3": as ZS_SAMPLER_ALL_CPUS, on these alone; or NULL */
     uint64_t period;      /* events between samples; or else */
     uint64_t frequency;   /* samples a second; with neither, 4000 */
-    uint64_t ring_size;   /* bytes of buffer for each CPU; 0 for 512 KiB */
+    uint64_t ring_size;   /* bytes of buffer for each CPU; 0 for 512 KiB, or more to unwind */
 };
 
 struct zs_survey_totals {

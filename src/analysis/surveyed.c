@@ -175,6 +175,9 @@ void zs_aggregator_note_doubts(const struct zs_aggregator *aggregator, struct zs
                                                      .gaps = aggregator->gaps,
                                                      .throttles = aggregator->throttles},
                           notes);
+    char warning[ZS_CHAIN_WARNING_SIZE];
+    if (zs_chain_ends_warn(&aggregator->chain_ends, aggregator->has_unwound_chains, warning))
+        zs_note(notes, "%s", warning);
     if (aggregator->strays)
         zs_note_incomplete(notes,
                            "%s samples are of no event that the file describes, and are left out",
@@ -204,10 +207,6 @@ static int note_events(const struct zs_surveyed *surveyed, struct zs_error *erro
         if (event->ibs.guessed)
             zs_note(query->notes, "the file names no PMUs or CPU, so IBS samples were "
                                   "told by their shape, and no errata apply");
-        if (event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
-            surveyed->aggregator.options.parts & ZS_AGGREGATOR_STACKS)
-            zs_note(query->notes, "the stack dumps of --call-graph dwarf are not "
-                                  "unwound, so user code has no callers");
         if (first && strcmp(first, event->name) != 0)
             zs_note(query->notes,
                     "the samples of several events are added up (%s); --event NAME shows one",
@@ -289,8 +288,11 @@ static bool add_sites(struct zs_surveyed *surveyed)
 static struct zs_aggregator_options options_for(struct zs_surveyed *surveyed)
 {
     const struct zs_query *query = surveyed->query;
-    struct zs_aggregator_options options = {
-        .thread = query->thread, .event = query->event, .context = surveyed};
+    struct zs_aggregator_options options = {.parts = ZS_AGGREGATOR_CHAIN_ENDS,
+                                            .symfs = query->symfs,
+                                            .thread = query->thread,
+                                            .event = query->event,
+                                            .context = surveyed};
     if (surveyed->parts & ZS_PROFILE_TREE || (query->function && query->callees))
         options.parts |= ZS_AGGREGATOR_STACKS;
     if (surveyed->parts & ZS_PROFILE_EDGES)
@@ -335,9 +337,20 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
     return add_sites(surveyed) ? ZS_OK : zs_fail_memory(error);
 }
 
+/* A function that only calls others is found by the stacks, so they may be why it was not. */
+static void blame_short_chains(const struct zs_aggregator *aggregator, struct zs_error *error)
+{
+    char warning[ZS_CHAIN_WARNING_SIZE];
+    if (zs_chain_ends_warn(&aggregator->chain_ends, aggregator->has_unwound_chains, warning))
+        zs_error_advise(error, "%s", warning);
+}
+
 int zs_surveyed_finish(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
-    ZS_TRY(zs_profile_finish(surveyed->profile, surveyed->query, error));
+    int status = zs_profile_finish(surveyed->profile, surveyed->query, error);
+    if (status == ZS_ERR_NOT_FOUND && surveyed->query->callees)
+        blame_short_chains(&surveyed->aggregator, error);
+    ZS_TRY(status);
     if (!surveyed->samples)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "no sample passes the filters");
     return ZS_OK;

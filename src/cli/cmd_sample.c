@@ -12,10 +12,14 @@
 
 enum { POLL_MS = 250 };
 
+enum call_graph { BY_UNWINDING, BY_FRAME_POINTERS };
+static const char *const call_graphs[] = {"dwarf", "fp", NULL};
+
 static struct {
     struct zs_strings events;
     struct zs_sampler_options sampler;
     bool chains, branches, all_cpus, raw, live;
+    int call_graph;
 } settings;
 
 static const struct zs_option options[] = {
@@ -26,7 +30,10 @@ static const struct zs_option options[] = {
      .min = 1, .max = INT64_MAX},
     {"freq", 'F', "HZ", "take this many samples a second (default 4000)",
      .count = &settings.sampler.frequency, .min = 1},
-    {"call-chains", 'g', .help = "record call chains, by frame pointers", .flag = &settings.chains},
+    {"call-chains", 'g', .help = "record call chains; frame pointers are not needed",
+     .flag = &settings.chains},
+    {"call-graph", .value = "METHOD", .help = "as -g, by unwind tables or by frame pointers alone",
+     .choice = &settings.call_graph, .choices = call_graphs, .given = &settings.chains},
     {"branches", 'b', .help = "record taken branches, for the edges view",
      .flag = &settings.branches},
     {"all-cpus", 'a', .help = "sample everything on every CPU while the target runs",
@@ -36,7 +43,7 @@ static const struct zs_option options[] = {
      .flag = &settings.raw},
     {"live", .help = "show the hot functions and edges on the terminal meanwhile",
      .flag = &settings.live},
-    {"data-size", .value = "SIZE", .help = "buffer for each CPU (default 512K)",
+    {"data-size", .value = "SIZE", .help = "buffer for each CPU (default 512K; up to 16M with -g)",
      .size = &settings.sampler.ring_size, .min = ZS_PAGE_SIZE},
     {0}};
 
@@ -79,10 +86,11 @@ static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler
     wanted.command = call->command;
     wanted.pid = call->pid;
     wanted.events = events;
-    wanted.flags = (settings.chains ? ZS_SAMPLER_CALL_CHAINS : 0) |
-                   (settings.branches ? ZS_SAMPLER_BRANCHES : 0) |
-                   (settings.raw ? ZS_SAMPLER_RAW : 0) |
-                   (settings.all_cpus ? ZS_SAMPLER_ALL_CPUS : 0);
+    bool unwinds = settings.chains && settings.call_graph == BY_UNWINDING;
+    wanted.flags =
+        (settings.chains ? ZS_SAMPLER_CALL_CHAINS : 0) | (unwinds ? ZS_SAMPLER_UNWIND : 0) |
+        (settings.branches ? ZS_SAMPLER_BRANCHES : 0) | (settings.raw ? ZS_SAMPLER_RAW : 0) |
+        (settings.all_cpus ? ZS_SAMPLER_ALL_CPUS : 0);
     if (!call->command)
         allow_many_descriptors();
     if (status == ZS_OK)

@@ -84,17 +84,23 @@ static const uint8_t *take_registers(struct zs_scan *in, uint64_t mask)
     return zs_scan_take(in, count_bits(mask), sizeof(uint64_t));
 }
 
+static void take_dump(struct zs_scan *in, const struct perf_event_attr *attr,
+                      struct zs_sample *sample)
+{
+    if (attr->sample_type & PERF_SAMPLE_REGS_USER)
+        sample->user_registers = take_registers(in, attr->sample_regs_user);
+    uint64_t size = take_if(in, attr->sample_type & PERF_SAMPLE_STACK_USER);
+    if (!size)
+        return;
+    sample->user_stack = zs_scan_take(in, size, 1);
+    uint64_t filled = zs_scan_u64(in);
+    sample->user_stack_size = (uint32_t)ZS_MIN(size, filled);
+}
+
 static void take_tail(struct zs_scan *in, const struct perf_event_attr *attr,
                       struct zs_sample *sample)
 {
     uint64_t type = attr->sample_type;
-    if (type & PERF_SAMPLE_REGS_USER)
-        sample->user_registers = take_registers(in, attr->sample_regs_user);
-    uint64_t stack_size = take_if(in, type & PERF_SAMPLE_STACK_USER);
-    if (stack_size) {
-        zs_scan_take(in, stack_size, 1);
-        zs_scan_u64(in);
-    }
     sample->weight = take_if(in, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     if (type & PERF_SAMPLE_WEIGHT_STRUCT)
         sample->weight &= UINT32_MAX;
@@ -152,8 +158,59 @@ bool zs_sample_parse(const struct perf_event_attr *attr, const struct zs_record 
         sample->raw = take_array(&in, zs_scan_u32(&in), 1, &sample->raw_size);
     if (type & PERF_SAMPLE_BRANCH_STACK)
         take_branches(&in, attr->branch_sample_type, sample);
+    sample->dump_start = (uint16_t)(record->size - in.left);
+    take_dump(&in, attr, sample);
+    sample->dump_end = (uint16_t)(record->size - in.left);
     take_tail(&in, attr, sample);
     return !in.overrun;
+}
+
+static uint8_t *put_span(uint8_t *out, const uint8_t *start, const uint8_t *end)
+{
+    return mempcpy(out, start, (size_t)(end - start));
+}
+
+static uint8_t *put_word(uint8_t *out, uint64_t word)
+{
+    return mempcpy(out, &word, sizeof word);
+}
+
+/* Ends a rewritten sample with the fields after its dump. */
+static struct zs_record put_tail(const struct zs_record *record, const struct zs_sample *sample,
+                                 uint8_t *room, uint8_t *out)
+{
+    out = put_span(out, record->bytes + sample->dump_end, record->bytes + record->size);
+    struct perf_event_header header = {record->type, record->misc, (uint16_t)(out - room)};
+    memcpy(room, &header, sizeof header);
+    return zs_record_at(room);
+}
+
+struct zs_record zs_sample_trim_dump(const struct zs_record *record, const struct zs_sample *sample,
+                                     uint8_t *room)
+{
+    uint64_t size = zs_align_down(sample->user_stack_size, sizeof size);
+    uint8_t *out = put_span(room, record->bytes, sample->user_stack - sizeof size);
+    out = put_word(out, size);
+    out = put_span(out, sample->user_stack, sample->user_stack + size);
+    if (size)
+        out = put_word(out, size);
+    return put_tail(record, sample, room, out);
+}
+
+struct zs_record zs_sample_replace_dump(const struct zs_record *record,
+                                        const struct zs_sample *sample, const uint8_t *chain,
+                                        size_t count, uint8_t *room)
+{
+    const size_t word = sizeof(uint64_t);
+    size_t spare =
+        (size_t)ZS_RECORD_MAX_SIZE - record->size + sample->dump_end - sample->dump_start;
+    count = ZS_MIN(count, sample->chain_count + spare / word);
+    uint8_t *out = put_span(room, record->bytes, sample->chain - word);
+    out = put_word(out, count);
+    out = put_span(out, chain, chain + count * word);
+    out = put_span(out, sample->chain + sample->chain_count * word,
+                   record->bytes + sample->dump_start);
+    return put_tail(record, sample, room, out);
 }
 
 struct zs_sample_branch zs_sample_branch_at(const struct zs_sample *sample, size_t index)

@@ -68,11 +68,23 @@ struct zs_sample {
     uint32_t read_stride;
     const uint8_t *raw, *read_values, *chain, *branches;
     const uint8_t *user_registers; /* one word for each bit of attr.sample_regs_user, or NULL */
+    const uint8_t *user_stack;     /* a copy from the stack pointer up, or NULL */
+    uint32_t user_stack_size;      /* as much of it as the kernel filled */
+    uint16_t dump_start, dump_end; /* where in the record those two fields lie */
     uint64_t weight, data_source, physical_address, data_page_size;
 };
 
 bool zs_sample_parse(const struct perf_event_attr *attr, const struct zs_record *record,
                      struct zs_sample *sample);
+
+/* These rewrite a parsed sample into `room`, which takes the largest record. The first cuts its
+ * copy of the stack to what was filled. The second drops that and the registers, and gives it
+ * another call chain, or as much of it as fits. */
+struct zs_record zs_sample_trim_dump(const struct zs_record *record, const struct zs_sample *sample,
+                                     uint8_t *room);
+struct zs_record zs_sample_replace_dump(const struct zs_record *record,
+                                        const struct zs_sample *sample, const uint8_t *chain,
+                                        size_t count, uint8_t *room);
 
 /* The value of the group's counter `index`, from PERF_SAMPLE_READ. The leader is 0. */
 static inline uint64_t zs_sample_counter(const struct zs_sample *sample, size_t index)

@@ -214,10 +214,26 @@ static int count_details(const struct visit *visit, struct zs_error *error)
     return ZS_OK;
 }
 
+static int complete_chain(struct visit *visit, struct zs_error *error)
+{
+    struct zs_aggregator *aggregator = visit->aggregator;
+    const struct perf_event_attr *attr = &visit->event->attr;
+    if (!visit->sample.chain_count && !visit->sample.user_stack)
+        return ZS_OK;
+    int end =
+        zs_unwinder_complete(&aggregator->unwinder, attr, visit->process, &visit->sample, error);
+    ZS_TRY(end);
+    aggregator->chain_ends.counts[end]++;
+    aggregator->has_unwound_chains |= attr->sample_stack_user != 0;
+    return ZS_OK;
+}
+
 static int count_selected(struct visit *visit, struct zs_error *error)
 {
     struct zs_aggregator *aggregator = visit->aggregator;
     const struct zs_sample *sample = &visit->sample;
+    if (aggregator->options.parts & (ZS_AGGREGATOR_STACKS | ZS_AGGREGATOR_CHAIN_ENDS))
+        ZS_TRY(complete_chain(visit, error));
     aggregator->frames.count = 0;
     if (!zs_vec_reserve(&aggregator->frames, sample->chain_count + 1))
         return zs_fail_memory(error);
@@ -301,6 +317,8 @@ int zs_aggregator_begin(struct zs_aggregator *aggregator, const struct zs_meta *
                         struct zs_error *error)
 {
     aggregator->first_event = aggregator->events.count;
+    aggregator->unwinder.places = &aggregator->places;
+    aggregator->unwinder.symfs = aggregator->options.symfs;
     return zs_places_begin(&aggregator->places, meta, error);
 }
 
@@ -385,6 +403,7 @@ int zs_aggregator_check_not_empty(const struct zs_aggregator *aggregator, struct
 
 void zs_aggregator_free(struct zs_aggregator *aggregator)
 {
+    zs_unwinder_free(&aggregator->unwinder);
     zs_places_free(&aggregator->places);
     zs_histogram_free(&aggregator->histogram);
     zs_vec_free(&aggregator->events);

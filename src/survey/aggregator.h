@@ -4,7 +4,7 @@
 
 #include "perf/file.h"
 #include "survey/histogram.h"
-#include "survey/places.h"
+#include "survey/unwinder.h"
 
 #define ZS_ANY_THREAD UINT32_MAX
 
@@ -13,6 +13,7 @@ enum zs_aggregator_part {
     ZS_AGGREGATOR_STACKS = 1 << 0,
     ZS_AGGREGATOR_BRANCHES = 1 << 1,
     ZS_AGGREGATOR_MEMORY = 1 << 2,
+    ZS_AGGREGATOR_CHAIN_ENDS = 1 << 3, /* whether stacks are whole; comes with them too */
 };
 
 struct zs_observation {
@@ -27,6 +28,7 @@ struct zs_aggregator_options {
     unsigned parts;    /* enum zs_aggregator_part */
     uint32_t thread;   /* or ZS_ANY_THREAD */
     const char *event; /* a name, with or without its terms and modifiers; or NULL for all */
+    const char *symfs; /* where to look first for the unwind tables; or NULL */
     /* May be NULL. Returns 1 to count the sample, 0 to leave it out, or a status. */
     int (*observe)(void *context, const struct zs_observation *observation, struct zs_error *error);
     void *context;
@@ -58,11 +60,14 @@ struct zs_aggregator {
     uint64_t first_time, last_time;
     uint64_t with_chain, with_branches, with_access, undecoded; /* of the counted samples */
     uint64_t wrong_path, broken_runs;                           /* of branch stack entries */
+    struct zs_chain_ends chain_ends;                            /* of the offered samples */
+    bool has_unwound_chains;
 
     /* Of the current recording. */
     size_t first_event;
     uint64_t lost_in_ring, lost_by_count;
     ZS_VEC(uint32_t) frames;
+    struct zs_unwinder unwinder;
 };
 
 /* Between these two, give each record in order of time to zs_aggregator_visit(), whose context is

@@ -10,6 +10,7 @@
 #include "host/door.h"
 #include "host/sysfs.h"
 #include "survey/aggregator.h"
+#include "survey/stack_dumps.h"
 
 enum {
     DEFAULT_FREQUENCY = 4000,
@@ -179,6 +180,8 @@ static int prepare(const struct attempt *attempt, struct zs_event *event, bool w
         attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
         set_branch_filter(attr);
     }
+    if (flags & ZS_SAMPLER_UNWIND)
+        zs_stack_dumps_request(attr);
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     attr->disabled = attr->sample_id_all = attr->build_id = 1;
     attr->read_format = PERF_FORMAT_LOST;

@@ -18,9 +18,11 @@
 enum {
     DEFAULT_RING_SIZE = 512 << 10,
     MAX_RING_SIZE = 1 << 30,
+    UNWINDING_RING_SIZE = 16 << 20,
+    UNWINDING_RINGS_SIZE = 128 << 20, /* of all CPUs */
     ATTACH_TRIES = 8,
-    KNOWN_FLAGS =
-        ZS_SAMPLER_CALL_CHAINS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW | ZS_SAMPLER_ALL_CPUS,
+    KNOWN_FLAGS = ZS_SAMPLER_CALL_CHAINS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW |
+                  ZS_SAMPLER_ALL_CPUS | ZS_SAMPLER_UNWIND,
 };
 
 /* What is needed only until the events are open. */
@@ -46,10 +48,19 @@ static int check_options(const struct zs_sampler_options *options, struct zs_err
     return ZS_OK;
 }
 
-static size_t ring_size_for(const struct zs_sampler_options *options)
+static size_t default_ring_size(const struct setup *setup)
 {
+    if (!(setup->options.flags & ZS_SAMPLER_UNWIND))
+        return DEFAULT_RING_SIZE;
+    size_t share = UNWINDING_RINGS_SIZE / setup->cpus.all.count;
+    return ZS_MAX(ZS_MIN(share, UNWINDING_RING_SIZE), DEFAULT_RING_SIZE);
+}
+
+static size_t ring_size_for(const struct setup *setup)
+{
+    size_t wanted = setup->options.ring_size ? setup->options.ring_size : default_ring_size(setup);
     size_t size = ZS_PAGE_SIZE;
-    while (size < (options->ring_size ? options->ring_size : DEFAULT_RING_SIZE))
+    while (size < wanted)
         size *= 2;
     return size;
 }
@@ -138,9 +149,9 @@ static int attach(struct zs_sampler *sampler, struct setup *setup,
                         "threads kept starting during the attach, so some may be left out");
 }
 
-static int describe_events(struct zs_sampler *sampler, struct zs_error *error)
+static int describe_events(const struct zs_sampler *sampler, struct zs_meta *meta,
+                           struct zs_error *error)
 {
-    struct zs_meta *meta = &sampler->meta;
     zs_vec_each (event, &sampler->plan.list.events) {
         ZS_TRY(zs_meta_add_event(meta, &event->attr, sizeof event->attr, error));
         ZS_TRY(
@@ -148,7 +159,16 @@ static int describe_events(struct zs_sampler *sampler, struct zs_error *error)
     }
     zs_vec_each (tap, &sampler->taps.all)
         ZS_TRY(zs_meta_add_id(meta, tap->event, tap->id, error));
-    return zs_machine_describe(&sampler->host, meta, error);
+    return ZS_OK;
+}
+
+static int prepare_to_unwind(struct zs_sampler *sampler, struct zs_error *error)
+{
+    if (!(sampler->dumps = calloc(1, sizeof *sampler->dumps)))
+        return zs_fail_memory(error);
+    zs_vec_each (event, &sampler->meta.events)
+        zs_stack_dumps_withdraw(&event->attr);
+    return describe_events(sampler, &sampler->dumps->meta, error);
 }
 
 static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs_lane *lane,
@@ -183,10 +203,13 @@ static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs
     set_tracking(sampler, some_cpus ? plan->list.events.count - 1 : 0);
 
     struct zs_taps_request request = {&plan->list, &setup->threads, &setup->cpus,
-                                      &setup->sampled_cpus, ring_size_for(options)};
+                                      &setup->sampled_cpus, ring_size_for(setup)};
     ZS_TRY(sampler->whole_cpus ? zs_taps_open(&sampler->taps, &request, error)
                                : attach(sampler, setup, &request, error));
-    return describe_events(sampler, error);
+    ZS_TRY(describe_events(sampler, &sampler->meta, error));
+    if (options->flags & ZS_SAMPLER_UNWIND)
+        ZS_TRY(prepare_to_unwind(sampler, error));
+    return zs_machine_describe(&sampler->host, &sampler->meta, error);
 }
 
 int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_lane *lane, int fd,
@@ -234,8 +257,6 @@ static int store(void *context, const struct zs_record *record, struct zs_error 
     uint64_t lost;
     sampler->totals.samples += record->type == PERF_RECORD_SAMPLE;
     sampler->totals.throttles += record->type == PERF_RECORD_THROTTLE;
-    if (record->type == PERF_RECORD_MMAP2)
-        ZS_TRY(note_binary(sampler, record, error));
     if ((record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES) &&
         zs_record_parse_lost(record, &lost)) {
         sampler->totals.lost += lost;
@@ -246,9 +267,19 @@ static int store(void *context, const struct zs_record *record, struct zs_error 
     return sampler->fd < 0 ? ZS_OK : zs_perf_writer_add(&sampler->writer, record, error);
 }
 
+/* Takes each record as it comes from a ring, or is made up. */
+static int take(void *context, const struct zs_record *record, struct zs_error *error)
+{
+    struct zs_sampler *sampler = context;
+    if (record->type == PERF_RECORD_MMAP2)
+        ZS_TRY(note_binary(sampler, record, error));
+    return sampler->dumps ? zs_stack_dumps_push(sampler->dumps, record, error)
+                          : store(sampler, record, error);
+}
+
 static struct zs_backfill backfill_of(struct zs_sampler *sampler)
 {
-    return (struct zs_backfill){&sampler->meta.events.items[0].attr, store, sampler};
+    return (struct zs_backfill){&sampler->meta.events.items[0].attr, take, sampler};
 }
 
 int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *context,
@@ -257,6 +288,8 @@ int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *co
     sampler->order = (struct zs_order){.meta = &sampler->meta, .visit = visit, .context = context};
     if (sampler->fd >= 0)
         ZS_TRY(zs_perf_writer_begin(&sampler->writer, sampler->fd, &sampler->meta, error));
+    if (sampler->dumps)
+        ZS_TRY(zs_stack_dumps_begin(sampler->dumps, store, sampler, error));
     struct zs_backfill backfill = backfill_of(sampler);
     if (sampler->sees_kernel)
         ZS_TRY(zs_backfill_kernel(&backfill, error));
@@ -293,12 +326,13 @@ static int drain(struct zs_sampler *sampler, struct zs_error *error)
     static const struct perf_event_header round_end = {ZS_RECORD_FINISHED_ROUND, 0,
                                                        sizeof round_end};
     struct zs_record record = zs_record_at((const uint8_t *)&round_end);
-    int any = zs_taps_drain(&sampler->taps, store, sampler, error);
+    int any = zs_taps_drain(&sampler->taps, take, sampler, error);
     ZS_TRY(any);
     /* An empty round is not worth storing, but it lets a listener catch up. */
-    if (!any)
+    bool holds_some = sampler->dumps && sampler->dumps->order.entries.count;
+    if (!any && !holds_some)
         return sampler->order.visit ? zs_order_push(&sampler->order, &record, 0, error) : ZS_OK;
-    ZS_TRY(store(sampler, &record, error));
+    ZS_TRY(take(sampler, &record, error));
     return sampler->fd < 0 ? ZS_OK : zs_perf_writer_flush(&sampler->writer, error);
 }
 
@@ -370,10 +404,22 @@ static int store_last_loss(struct zs_sampler *sampler, struct zs_error *error)
                : ZS_OK;
 }
 
+static int finish_unwinding(struct zs_sampler *sampler, struct zs_error *error)
+{
+    char warning[ZS_CHAIN_WARNING_SIZE];
+    if (!sampler->dumps)
+        return ZS_OK;
+    ZS_TRY(zs_stack_dumps_flush(sampler->dumps, error));
+    if (!zs_chain_ends_warn(&sampler->dumps->ends, true, warning))
+        return ZS_OK;
+    return zs_plan_warn(&sampler->plan, error, "%s", warning);
+}
+
 static int complete(struct zs_sampler *sampler, struct zs_error *error)
 {
     zs_taps_switch(&sampler->taps, false);
     ZS_TRY(drain(sampler, error));
+    ZS_TRY(finish_unwinding(sampler, error));
     ZS_TRY(store_last_loss(sampler, error));
     if (sampler->order.visit)
         ZS_TRY(zs_order_finish(&sampler->order, error));
@@ -406,6 +452,9 @@ void zs_sampler_free(struct zs_sampler *sampler)
         zs_child_close(&sampler->child);
     if (sampler->pid_fd >= 0)
         close(sampler->pid_fd);
+    if (sampler->dumps)
+        zs_stack_dumps_free(sampler->dumps);
+    free(sampler->dumps);
     zs_order_free(&sampler->order);
     zs_perf_writer_free(&sampler->writer);
     zs_map_free(&sampler->binary_seen);

@@ -5,6 +5,7 @@
 #include "perf/order.h"
 #include "perf/writer.h"
 #include "process/child.h"
+#include "survey/stack_dumps.h"
 #include "survey/taps.h"
 
 struct zs_sampler {
@@ -12,7 +13,8 @@ struct zs_sampler {
     struct zs_meta meta;
     struct zs_survey_totals totals;
     struct zs_perf_writer writer;
-    pid_t pid; /* of the target, or 0 */
+    struct zs_stack_dumps *dumps; /* NULL unless it unwinds */
+    pid_t pid;                    /* of the target, or 0 */
 
     struct zs_host host;
     struct zs_taps taps;

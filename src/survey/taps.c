@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "host/door.h"
 
-enum { MIN_RING_SIZE = 4 * ZS_PAGE_SIZE };
+enum { MIN_RING_SIZE = 4 * ZS_PAGE_SIZE, DUMPS_IN_RING = 128, USEFUL_DUMP = 16 << 10 };
 
 static int map_ring(struct zs_taps *taps, struct zs_tap_ring *ring, int fd, size_t size,
                     struct zs_error *error)
@@ -46,6 +46,18 @@ static bool contains(const struct zs_numbers *numbers, int wanted)
     return false;
 }
 
+/* A sample takes the room of its whole copy of the stack, however little of that is filled. */
+static void fit_to_ring(struct perf_event_attr *attr, size_t ring_size)
+{
+    if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
+        return;
+    size_t least = ZS_MIN(ring_size / 8, USEFUL_DUMP);
+    size_t size = ZS_MAX(ring_size / DUMPS_IN_RING, least);
+    attr->sample_stack_user = (uint32_t)ZS_MIN(attr->sample_stack_user, size);
+    attr->watermark = 1;
+    attr->wakeup_watermark = (uint32_t)(ring_size / 4);
+}
+
 static int open_events(struct zs_taps *taps, const struct zs_taps_request *request, pid_t tid,
                        uint32_t ring, struct zs_error *error)
 {
@@ -54,6 +66,7 @@ static int open_events(struct zs_taps *taps, const struct zs_taps_request *reque
     for (size_t i = contains(request->sampled_cpus, cpu) ? 0 : count - 1; i < count; i++) {
         const struct zs_event *event = &request->list->events.items[i];
         struct perf_event_attr attr = event->attr;
+        fit_to_ring(&attr, request->ring_size);
         int fd = zs_door_perf_open(&attr, tid, cpu, event->follows ? leader : -1);
         if (fd < 0 && errno == ESRCH)
             return ZS_OK;

@@ -1,0 +1,341 @@
+#include "code/unwind.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/util.h"
+#include "code/dwarf_expression.h"
+#include "code/image_private.h"
+#include "code/insn.h"
+
+enum { WORD = 8, RED_ZONE = 128, MAX_CALL_LENGTH = 8, MAX_ENTRY_CODE = 96 };
+
+/* Where a value of the caller's is. */
+struct place {
+    Dwarf_Op *ops; /* or NULL for the CFA plus `offset` */
+    int64_t offset;
+    uint8_t op_count;
+    uint8_t number; /* of the register */
+    bool is_value;  /* and not its address */
+};
+
+struct zs_unwind_rule {
+    bool is_root, is_signal, is_planted;
+    uint8_t count;
+    struct place cfa; /* without `ops`, register `number` plus `offset` */
+    struct place saved[];
+};
+
+struct zs_unwind_table {
+    struct zs_image *image;
+    Dwarf_CFI *eh_frame;
+    Dwarf *dwarf;
+    uint64_t entry;
+    bool is_go;
+    struct zs_map rules; /* by twice the address, plus 1 for a return address */
+};
+
+static const struct zs_unwind_rule frame_pointer_rule = {
+    .cfa = {.number = ZS_DWARF_RBP, .offset = 2 * (int64_t)WORD},
+    .count = 2,
+    .saved = {{.number = ZS_DWARF_RBP, .offset = -2 * (int64_t)WORD},
+              {.number = ZS_DWARF_PC, .offset = -WORD}}};
+static const struct zs_unwind_rule root_rule = {.is_root = true};
+static const struct zs_unwind_rule planted_root_rule = {.is_root = true, .is_planted = true};
+
+struct zs_unwind_table *zs_unwind_table_new(struct zs_image *image)
+{
+    struct zs_unwind_table *table = calloc(1, sizeof *table);
+    if (!table)
+        return NULL;
+    Elf *elf = image->elf;
+    GElf_Ehdr header;
+    GElf_Shdr section;
+    table->image = zs_image_retain(image);
+    table->eh_frame = dwarf_getcfi_elf(elf);
+    table->entry = gelf_getehdr(elf, &header) ? header.e_entry : 0;
+    table->is_go = zs_elf_section(elf, ".go.buildinfo", &section);
+    return table;
+}
+
+static void delete_rule(struct zs_unwind_rule *rule)
+{
+    if (!rule || rule == &frame_pointer_rule || rule == &root_rule || rule == &planted_root_rule)
+        return;
+    free(rule->cfa.ops);
+    for (size_t i = 0; i < rule->count; i++)
+        free(rule->saved[i].ops);
+    free(rule);
+}
+
+void zs_unwind_table_delete(struct zs_unwind_table *table)
+{
+    if (!table)
+        return;
+    zs_map_each (entry, &table->rules)
+        delete_rule((struct zs_unwind_rule *)(uintptr_t)entry->value);
+    zs_map_free(&table->rules);
+    dwarf_end(table->dwarf);
+    dwarf_cfi_end(table->eh_frame);
+    zs_image_close(table->image);
+    free(table);
+}
+
+static bool keep_expression(struct place *place, const Dwarf_Op *ops, size_t count)
+{
+    place->op_count = (uint8_t)ZS_MIN(count, UINT8_MAX);
+    place->ops = calloc(place->op_count + 1U, sizeof *ops);
+    if (place->ops && count)
+        memcpy(place->ops, ops, place->op_count * sizeof *ops);
+    return place->ops;
+}
+
+static bool describe_cfa(Dwarf_Frame *frame, struct place *cfa)
+{
+    Dwarf_Op *ops = NULL;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0)
+        count = 0;
+    if (count != 1 || ops->atom != DW_OP_bregx || ops->number >= ZS_DWARF_REGISTERS)
+        return keep_expression(cfa, ops, count);
+    cfa->number = (uint8_t)ops->number;
+    cfa->offset = (int64_t)ops->number2;
+    return true;
+}
+
+/* A register with no rule keeps its value: elfutils calls rbx undefined, as it does scratch ones.
+ */
+static bool describe_register(Dwarf_Frame *frame, int number, struct zs_unwind_rule *rule)
+{
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &ops, &count) != 0 || !count) {
+        rule->is_root |= number == ZS_DWARF_PC;
+        return true;
+    }
+    struct place *place = &rule->saved[rule->count++];
+    bool has_value_mark = ops[count - 1].atom == DW_OP_stack_value;
+    place->number = (uint8_t)number;
+    place->is_value = has_value_mark || ops->atom == DW_OP_regx;
+    size_t terms = count - has_value_mark;
+    if (ops->atom != DW_OP_call_frame_cfa || terms > 2 ||
+        (terms == 2 && ops[1].atom != DW_OP_plus_uconst))
+        return keep_expression(place, ops, count);
+    place->offset = terms == 2 ? (int64_t)ops[1].number : 0;
+    return true;
+}
+
+static struct zs_unwind_rule *new_rule(Dwarf_Frame *frame)
+{
+    struct zs_unwind_rule *rule =
+        calloc(1, sizeof *rule + ZS_DWARF_REGISTERS * sizeof *rule->saved);
+    if (!rule)
+        return NULL;
+    dwarf_frame_info(frame, NULL, NULL, &rule->is_signal);
+    rule->is_planted = rule->is_signal;
+    bool fits = describe_cfa(frame, &rule->cfa);
+    for (int number = 0; fits && number < ZS_DWARF_REGISTERS; number++)
+        fits = describe_register(frame, number, rule);
+    struct zs_unwind_rule *fitted =
+        fits ? realloc(rule, sizeof *rule + rule->count * sizeof *rule->saved) : NULL;
+    if (!fitted)
+        delete_rule(rule);
+    return fitted;
+}
+
+/* The caller frees it. Debug information is slow to open, so it comes second. */
+static Dwarf_Frame *find_frame(struct zs_unwind_table *table, uint64_t address)
+{
+    Dwarf_Frame *frame;
+    if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0)
+        return frame;
+    GElf_Shdr header;
+    if (!table->dwarf && zs_elf_section(table->image->elf, ".debug_frame", &header))
+        table->dwarf = dwarf_begin_elf(table->image->elf, DWARF_C_READ, NULL);
+    Dwarf_CFI *debug_frame = dwarf_getcfi(table->dwarf);
+    return dwarf_cfi_addrframe(debug_frame, address, &frame) == 0 ? frame : NULL;
+}
+
+/* True also if the file does not have the code, as a separate debug file does not. */
+static bool may_follow_call(const struct zs_image *image, uint64_t address)
+{
+    size_t size;
+    if (!zs_image_bytes_at(image, address - 1, &size))
+        return true;
+    for (size_t length = 2; length <= MAX_CALL_LENGTH; length++) {
+        struct zs_insn insn;
+        const uint8_t *bytes = zs_image_bytes_at(image, address - length, &size);
+        if (bytes && zs_insn_decode(bytes, ZS_MIN(size, length), 0, &insn) == ZS_DECODE_OK &&
+            insn.length == length && zs_flow_is_call(insn.flow))
+            return true;
+    }
+    return false;
+}
+
+static bool is_among(const struct zs_symbol *symbol, const char *const *names)
+{
+    for (; symbol && *names; names++) {
+        size_t length = strlen(*names);
+        if (strncmp(symbol->name, *names, length) == 0 &&
+            (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Go's tables describe neither its roots nor its changes of stack. */
+static const struct zs_unwind_rule *rule_of_go_runtime(struct zs_image *image, uint64_t address)
+{
+    static const char *const roots[] = {
+        "runtime.goexit",    "runtime.mstart", "runtime.rt0_go",   "runtime.mcall",
+        "runtime.morestack", "runtime.clone",  "runtime.sigtramp", NULL};
+    static const char *const switchers[] = {"runtime.systemstack", "runtime.asmcgocall",
+                                            "runtime.nanotime1", "time.now", NULL};
+    const struct zs_symbol *symbol = zs_image_symbol_at(image, address);
+    if (is_among(symbol, roots))
+        return &root_rule;
+    return is_among(symbol, switchers) ? &frame_pointer_rule : NULL;
+}
+
+static const struct zs_unwind_rule *make_rule(struct zs_unwind_table *table, uint64_t address,
+                                              bool is_return)
+{
+    uint64_t inside = address - is_return;
+    const struct zs_unwind_rule *rule =
+        table->is_go ? rule_of_go_runtime(table->image, inside) : NULL;
+    if (rule)
+        return rule;
+    /* The loader's entry is not described. Neither is the bottom of a coroutine's stack, which
+     * holds the address of code that ends it. Go plants addresses to preempt and to panic. */
+    bool is_planted = is_return && !table->is_go && !may_follow_call(table->image, address);
+    Dwarf_Frame *frame = find_frame(table, inside);
+    bool is_signal = false;
+    if (frame)
+        dwarf_frame_info(frame, NULL, NULL, &is_signal);
+    if (is_planted && !is_signal)
+        rule = &planted_root_rule;
+    else if (frame)
+        rule = new_rule(frame);
+    else
+        rule = inside - table->entry < MAX_ENTRY_CODE ? &root_rule : &frame_pointer_rule;
+    free(frame);
+    return rule;
+}
+
+const struct zs_unwind_rule *zs_unwind_table_find(struct zs_unwind_table *table, uint64_t address,
+                                                  bool is_return)
+{
+    if (!table)
+        return &frame_pointer_rule;
+    uint64_t *slot = zs_map_insert(&table->rules, 2 * address + is_return);
+    if (!slot)
+        return NULL;
+    if (!*slot)
+        *slot = (uintptr_t)make_rule(table, address, is_return);
+    return (const struct zs_unwind_rule *)(uintptr_t)*slot;
+}
+
+bool zs_unwind_read(const struct zs_unwind_frame *frame, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - frame->stack_start;
+    if (frame->stack_size < WORD || offset > frame->stack_size - WORD)
+        return false;
+    memcpy(value, frame->stack + offset, WORD);
+    return true;
+}
+
+static bool find_cfa(const struct place *place, const struct zs_unwind_frame *frame, uint64_t *cfa)
+{
+    if (place->ops)
+        return zs_dwarf_evaluate(place->ops, place->op_count, frame, 0, cfa);
+    *cfa = frame->registers[place->number] + (uint64_t)place->offset;
+    return frame->known >> place->number & 1;
+}
+
+static bool restore(const struct place *place, const struct zs_unwind_frame *frame, uint64_t cfa,
+                    uint64_t *value)
+{
+    uint64_t where = cfa + (uint64_t)place->offset;
+    if (place->ops && !zs_dwarf_evaluate(place->ops, place->op_count, frame, cfa, &where))
+        return false;
+    if (place->is_value) {
+        *value = where;
+        return true;
+    }
+    /* Compilers leave a rule standing after the epilogue has popped its register. */
+    if (place->number != ZS_DWARF_PC && frame->stack_start - where - 1 < RED_ZONE)
+        return frame->known >> place->number & 1;
+    return zs_unwind_read(frame, where, value);
+}
+
+enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
+                                     struct zs_unwind_frame *frame)
+{
+    if (rule->is_root)
+        return ZS_UNWIND_ROOT;
+    uint64_t cfa, sp = frame->registers[ZS_DWARF_RSP];
+    if (!find_cfa(&rule->cfa, frame, &cfa) || (cfa < sp && !rule->is_signal))
+        return ZS_UNWIND_LOST;
+    struct zs_unwind_frame caller = *frame;
+    caller.registers[ZS_DWARF_RSP] = cfa;
+    for (const struct place *place = rule->saved; place < rule->saved + rule->count; place++) {
+        caller.known &= ~(UINT32_C(1) << place->number);
+        if (restore(place, frame, cfa, &caller.registers[place->number]))
+            caller.known |= UINT32_C(1) << place->number;
+    }
+    if (!(caller.known >> ZS_DWARF_PC & 1))
+        return cfa > frame->stack_start + frame->stack_size ? ZS_UNWIND_BEYOND_COPY
+                                                            : ZS_UNWIND_LOST;
+    if (cfa == sp && caller.registers[ZS_DWARF_PC] == frame->registers[ZS_DWARF_PC])
+        return ZS_UNWIND_LOST;
+    *frame = caller;
+    return rule->is_signal ? ZS_UNWIND_INTERRUPTED : ZS_UNWIND_CALLER;
+}
+
+bool zs_unwind_rule_is_root(const struct zs_unwind_rule *rule)
+{
+    return rule->is_root;
+}
+
+bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule)
+{
+    return !rule->cfa.ops && rule->cfa.number == ZS_DWARF_RBP &&
+           rule->cfa.offset == frame_pointer_rule.cfa.offset;
+}
+
+bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule)
+{
+    return rule->is_planted;
+}
+
+static bool never_returns(const struct zs_image *image, const struct zs_symbol *function)
+{
+    size_t size;
+    const uint8_t *bytes = zs_image_bytes_at(image, function->address, &size);
+    struct zs_insn insn;
+    for (size_t at = 0; at < function->size; at += insn.length)
+        if (!bytes || zs_insn_decode(bytes + at, size - at, 0, &insn) != ZS_DECODE_OK ||
+            insn.flow == ZS_FLOW_RETURN)
+            return false;
+    return true;
+}
+
+static void note_match(void *context, const struct zs_symbol *symbol)
+{
+    (void)symbol;
+    *(bool *)context = true;
+}
+
+/* These functions are local, so a stripped library has no names for them. */
+bool zs_unwind_table_is_startup(struct zs_unwind_table *table, uint64_t address)
+{
+    static const char *const names[] = {"main", "start_thread", NULL};
+    const struct zs_symbol *function = zs_image_symbol_at(table->image, address - 1);
+    if (is_among(function, names))
+        return true;
+    bool is_c_library = false;
+    if (function && never_returns(table->image, function))
+        zs_image_match(table->image, "pthread_create", note_match, &is_c_library);
+    return is_c_library;
+}
