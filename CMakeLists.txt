@@ -26,7 +26,7 @@ set(ZS_STRICT -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libdw libelf libzstd libxxhash json-c)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libdw libelf libzstd liblzma libxxhash json-c)
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(BPF IMPORTED_TARGET libbpf)
 find_library(ZYDIS Zydis REQUIRED)

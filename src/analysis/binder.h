@@ -12,15 +12,14 @@ struct zs_binding {
 };
 
 struct zs_bound_module {
-    bool bound, has_all_symbols;
+    bool bound;
     uint32_t module;
     struct zs_image *image;
-    const struct zs_name_table *table;
     uint64_t shift;
-    struct zs_map added; /* the symbols of the table that the program has been given */
 };
 
-/* Set the first three members and `namer.symfs`, and zero the rest. */
+/* Set the first three members and `namer.symfs`, and zero the rest. The program borrows the namer's
+ * tables, so it can look nothing up once the binder is freed. */
 struct zs_binder {
     struct zs_program *program;
     const struct zs_places *places;
@@ -32,7 +31,7 @@ struct zs_binder {
     unsigned jit_notes;
 };
 
-/* Binds every location so far. For many at once, this is quicker than asking for each. */
+/* Binds every location so far. */
 int zs_binder_bind_all(struct zs_binder *binder, struct zs_error *error);
 /* Makes `bindings.items[location]` valid. */
 int zs_binder_bind(struct zs_binder *binder, uint32_t location, struct zs_error *error);

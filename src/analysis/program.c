@@ -25,19 +25,20 @@ static uint32_t lack_memory(struct zs_program *program)
 }
 
 static uint32_t add_function(struct zs_program *program, uint32_t module,
-                             const struct zs_symbol *symbol)
+                             const struct zs_symtab *table, const struct zs_symbol *symbol)
 {
     struct zs_function *function = malloc(sizeof *function);
     if (!function || !zs_vec_push(&program->functions, function)) {
         free(function);
         return lack_memory(program);
     }
+    const char *match = zs_program_match(program, module, table, symbol);
     *function = (struct zs_function){
-        .symbol = zs_program_intern(program, symbol->name),
+        .symbol = zs_program_intern(program, match ? match : symbol->name),
         .module = module,
         .address = symbol->address,
         .size = symbol->size,
-        .named = zs_program_names(program, module, symbol),
+        .named = match,
     };
     return (uint32_t)program->functions.count - 1;
 }
@@ -50,7 +51,7 @@ struct zs_program *zs_program_new(const struct zs_query *query)
     program->query = query;
     zs_program_add_module(program, UNKNOWN_NAME, NULL);
     if (!program->out_of_memory)
-        add_function(program, ZS_UNKNOWN, &(struct zs_symbol){.name = UNKNOWN_NAME});
+        add_function(program, ZS_UNKNOWN, NULL, &(struct zs_symbol){.name = UNKNOWN_NAME});
     if (!program->out_of_memory)
         return program;
     zs_program_free(program);
@@ -64,8 +65,8 @@ void zs_program_free(struct zs_program *program)
     zs_vec_each (item, &program->modules) {
         struct zs_module_state *module = *item;
         zs_image_close(module->image);
-        zs_vec_free(&module->symbols);
-        zs_spans_free(&module->spans);
+        zs_vec_free(&module->tables);
+        zs_map_free(&module->past_modules);
         zs_map_free(&module->functions);
         zs_map_free(&module->implementations);
         free(module);
@@ -77,6 +78,7 @@ void zs_program_free(struct zs_program *program)
     zs_program_free_sources(program);
     zs_map_free(&program->spellings);
     zs_map_free(&program->matches);
+    zs_map_free(&program->generated_functions);
     zs_intern_free(&program->texts);
     free(program);
 }
@@ -84,6 +86,21 @@ void zs_program_free(struct zs_program *program)
 int zs_program_status(const struct zs_program *program, struct zs_error *error)
 {
     return program->out_of_memory ? zs_fail_memory(error) : ZS_OK;
+}
+
+static uint32_t add_module(struct zs_program *program, struct zs_module_state state)
+{
+    struct zs_module *module = &state.module;
+    module->is_library = module->path[0] != '/' || zs_module_is_library(module->name);
+    module->selected = !program->query->module ||
+                       zs_module_matches(program->query->module, module->name, module->path);
+    struct zs_module_state *added = malloc(sizeof *added);
+    if (!added || !zs_vec_push(&program->modules, added)) {
+        free(added);
+        return lack_memory(program);
+    }
+    *added = state;
+    return (uint32_t)program->modules.count - 1;
 }
 
 uint32_t zs_program_add_module(struct zs_program *program, const char *path,
@@ -96,37 +113,60 @@ uint32_t zs_program_add_module(struct zs_program *program, const char *path,
     for (uint32_t i = 0; i < program->modules.count; i++) {
         const struct zs_module *known = &program->modules.items[i]->module;
         if (known->name == wanted.name && zs_build_id_equal(&known->build_id, &wanted.build_id) &&
-            (wanted.build_id.size || known->path == wanted.path))
+            (wanted.build_id.size || known->path == wanted.path) &&
+            !program->modules.items[i]->is_generated)
             return i;
     }
-    wanted.is_library = path[0] != '/' || zs_module_is_library(wanted.name);
-    wanted.selected = !program->query->module ||
-                      zs_module_matches(program->query->module, wanted.name, wanted.path);
-    struct zs_module_state *module = calloc(1, sizeof *module);
-    if (!module || !zs_vec_push(&program->modules, module)) {
-        free(module);
-        return lack_memory(program);
-    }
-    module->module = wanted;
-    return (uint32_t)program->modules.count - 1;
+    return add_module(program, (struct zs_module_state){wanted, .time = UINT64_MAX});
 }
 
-void zs_program_add_symbol(struct zs_program *program, uint32_t module,
-                           const struct zs_symbol *symbol)
+uint32_t zs_program_add_generated_module(struct zs_program *program)
+{
+    const char *name = zs_program_intern(program, "[anon]");
+    if (program->nameless_generated_module == ZS_UNKNOWN)
+        program->nameless_generated_module = zs_program_add_module(program, name, NULL);
+    return add_module(program, (struct zs_module_state){{.path = name, .name = name},
+                                                        .is_generated = true,
+                                                        .time = UINT64_MAX});
+}
+
+uint32_t zs_program_module_at(struct zs_program *program, uint32_t module, uint64_t address,
+                              uint64_t time)
 {
     struct zs_module_state *state = program->modules.items[module];
-    struct zs_symbol copy = *symbol;
-    copy.name = zs_program_intern(program, symbol->name);
-    /* Each of many traces of one program brings the same names again. */
-    const uint64_t *known = zs_map_find(&state->functions, copy.address);
-    if (known && program->functions.items[*known]->symbol == copy.name &&
-        program->functions.items[*known]->size == copy.size)
-        return;
-    if (!zs_vec_push(&state->symbols, copy) ||
-        !zs_spans_add(&state->spans, copy.address, copy.address + copy.size,
-                      state->symbols.count - 1))
+    if (!state->is_generated || !state->tables.count)
+        return module;
+    const struct zs_symtab *table = state->tables.items[0];
+    const struct zs_symbol *then = zs_symtab_find_at(table, address, time);
+    if (!then || strcmp(then->name, zs_symtab_find(table, address)->name) == 0)
+        return module;
+    uint64_t *past = zs_map_insert(&state->past_modules, then->since);
+    if (!past)
+        return lack_memory(program);
+    if (*past == ZS_UNKNOWN && (*past = zs_program_add_generated_module(program)) != ZS_UNKNOWN) {
+        program->modules.items[*past]->time = then->since;
+        zs_program_lend_symbols(program, (uint32_t)*past, table);
+    }
+    return (uint32_t)*past;
+}
+
+void zs_program_lend_symbols(struct zs_program *program, uint32_t module,
+                             const struct zs_symtab *table)
+{
+    struct zs_module_state *state = program->modules.items[module];
+    if (table->symbols.count && !zs_vec_push(&state->tables, table))
         program->out_of_memory = true;
-    state->spans_indexed = false;
+}
+
+void zs_program_give_image(struct zs_program *program, uint32_t module, struct zs_image *image)
+{
+    struct zs_module_state *state = program->modules.items[module];
+    if (state->image)
+        zs_image_close(image);
+    else
+        state->image = image;
+    state->image_sought = true;
+    state->problem = NULL;
 }
 
 void zs_program_reject_image(struct zs_program *program, uint32_t module)
@@ -186,39 +226,62 @@ struct zs_image *zs_program_image(struct zs_program *program, uint32_t module)
     return NULL;
 }
 
-static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t module,
-                                         uint64_t address)
+void zs_program_note_image(struct zs_program *program, uint32_t module)
 {
     struct zs_module_state *state = program->modules.items[module];
-    if (!state->spans_indexed)
-        zs_spans_index(&state->spans);
-    state->spans_indexed = true;
-    const struct zs_span *span = zs_spans_find(&state->spans, address);
-    const struct zs_symbol *added = span ? &state->symbols.items[span->item] : NULL;
-    if (added && !zs_name_is_made_up(added->name))
-        return added;
+    const char *problem = state->image ? zs_image_problem(state->image) : NULL;
+    if (problem == state->image_problem)
+        return;
+    state->image_problem = problem;
+    if (problem && program->image_notes++ < MOST_IMAGE_NOTES)
+        zs_note(program->query->notes, "%s: %s", state->module.name, problem);
+    else
+        zs_note(program->query->notes, "more modules have debug information that cannot be read");
+}
+
+/* Sets `*table` to the lent one that has the symbol, if it is in one. */
+static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t module,
+                                         uint64_t address, const struct zs_symtab **table)
+{
+    struct zs_module_state *state = program->modules.items[module];
+    const struct zs_symbol *lent = NULL;
+    /* A trace's own table, the newest while it is being joined, has all that ran in it. */
+    for (size_t i = state->tables.count; !lent && i-- > 0;) {
+        *table = state->tables.items[i];
+        lent = zs_symtab_find_at(*table, address, state->time);
+    }
+    if (lent && !zs_name_is_made_up(lent->name))
+        return lent;
+    *table = NULL;
     /* Debug symbols may have been installed since the recording. */
-    struct zs_image *image = state->symbols.count ? zs_program_image_quietly(program, module)
-                                                  : zs_program_image(program, module);
+    struct zs_image *image = state->tables.count ? zs_program_image_quietly(program, module)
+                                                 : zs_program_image(program, module);
     const struct zs_symbol *found = image ? zs_image_symbol_at(image, address) : NULL;
-    return found ? found : added;
+    zs_program_note_image(program, module);
+    return found ? found : lent;
 }
 
 uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address)
 {
     struct zs_module_state *state = program->modules.items[module];
-    const struct zs_symbol *symbol = symbol_at(program, module, address);
+    const struct zs_symtab *table = NULL;
+    const struct zs_symbol *symbol = symbol_at(program, module, address, &table);
     if (!symbol) {
+        if (state->is_generated)
+            return zs_program_function_at(program, program->nameless_generated_module, address);
         if (module != ZS_UNKNOWN && state->unnamed == ZS_UNKNOWN)
             state->unnamed =
-                add_function(program, module, &(struct zs_symbol){.name = UNKNOWN_NAME});
+                add_function(program, module, NULL, &(struct zs_symbol){.name = UNKNOWN_NAME});
         return state->unnamed;
     }
-    uint64_t *function = zs_map_insert(&state->functions, symbol->address);
+    uint64_t *function = state->is_generated
+                             ? zs_map_insert(&program->generated_functions,
+                                             (uintptr_t)zs_program_intern(program, symbol->name))
+                             : zs_map_insert(&state->functions, symbol->address);
     if (!function)
         return lack_memory(program);
     if (*function == ZS_UNKNOWN)
-        *function = add_function(program, module, symbol);
+        *function = add_function(program, module, table, symbol);
     return (uint32_t)*function;
 }
 

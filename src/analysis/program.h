@@ -43,10 +43,19 @@ int zs_program_status(const struct zs_program *program, struct zs_error *error);
  * may be NULL. */
 uint32_t zs_program_add_module(struct zs_program *program, const char *path,
                                const struct zs_build_id *build_id);
-/* For names that come from a recording, kallsyms or a perf map. They take precedence over the
- * file's. Copies the name. Add a batch before looking up: each switch to looking up sorts them. */
-void zs_program_add_symbol(struct zs_program *program, uint32_t module,
-                           const struct zs_symbol *symbol);
+/* Another module named [anon]: each process has its own code at an address. Generated functions of
+ * one name are one function, whichever processes and tiers they are in. */
+uint32_t zs_program_add_generated_module(struct zs_program *program);
+/* The module in which `address` has the name that it had at `time`, by its symbols' clock. That is
+ * `module` itself unless the address was later given to other code. */
+uint32_t zs_program_module_at(struct zs_program *program, uint32_t module, uint64_t address,
+                              uint64_t time);
+/* For names that come from a recording, kallsyms or a perf map, which take precedence over the
+ * file's. The table must last as long as anything is looked up. */
+void zs_program_lend_symbols(struct zs_program *program, uint32_t module,
+                             const struct zs_symtab *table);
+/* For a module whose path does not lead to its image. Takes `image` over. */
+void zs_program_give_image(struct zs_program *program, uint32_t module, struct zs_image *image);
 /* Declares that the module's file is not the one that was recorded. */
 void zs_program_reject_image(struct zs_program *program, uint32_t module);
 

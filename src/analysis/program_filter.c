@@ -8,6 +8,8 @@
 #define NAME_THE_IMPLEMENTATION                                                                    \
     "give --function the name of the implementation, which `--view functions` shows if it ran"
 
+enum { MOST_ALIAS_NOTES = 3 };
+
 enum match { MATCH_UNTRIED, MATCH_NO, MATCH_YES };
 
 bool zs_module_matches(const char *pattern, const char *name, const char *path)
@@ -48,21 +50,62 @@ static void add_ifunc(void *context, const struct zs_symbol *symbol)
         search->state->has_opaque_ifunc = true;
 }
 
-bool zs_program_names(struct zs_program *program, uint32_t module, const struct zs_symbol *symbol)
+/* Not just another spelling, as __libc_malloc is of malloc, or one constructor of the other. */
+static bool are_unrelated(const char *a, const char *b)
+{
+    char *bare_a = zs_name_bare(a), *bare_b = zs_name_bare(b);
+    bool unrelated = bare_a && bare_b && !strstr(a, "__") && !strstr(b, "__") &&
+                     strcmp(bare_a + (bare_a[0] == '_'), bare_b + (bare_b[0] == '_')) != 0;
+    free(bare_a);
+    free(bare_b);
+    return unrelated;
+}
+
+static const char *match_aliases(struct zs_program *program, const struct zs_symtab *table,
+                                 const struct zs_symbol *best)
+{
+    const char *pattern = program->query->function;
+    const struct zs_symbol *match = best;
+    while (match && (match->is_ifunc || !zs_name_matches(pattern, match->name)))
+        match = zs_symtab_alias(table, match);
+    for (const struct zs_symbol *twin = best; match && twin; twin = zs_symtab_alias(table, twin)) {
+        if (twin->is_label || !are_unrelated(match->name, twin->name) ||
+            zs_name_matches(pattern, twin->name))
+            continue;
+        if (program->alias_notes++ < MOST_ALIAS_NOTES)
+            zs_note(program->query->notes,
+                    "%s and %s are one piece of code, as aliases or folded by the linker, so calls "
+                    "by either name count",
+                    zs_program_spell(program, match->name), zs_program_spell(program, twin->name));
+        break;
+    }
+    return match ? match->name : NULL;
+}
+
+const char *zs_program_match(struct zs_program *program, uint32_t module,
+                             const struct zs_symtab *table, const struct zs_symbol *symbol)
 {
     const char *pattern = program->query->function;
     struct zs_module_state *state = program->modules.items[module];
     if (!pattern)
-        return true;
+        return symbol->name;
     if (!state->ifuncs_sought && zs_program_image_quietly(program, module))
         zs_image_match_ifuncs(state->image, pattern, add_ifunc,
                               &(struct ifunc_search){program, state});
     state->ifuncs_sought = true;
     if (zs_map_find(&state->implementations, symbol->address))
-        return true;
-    bool matches = zs_name_matches(pattern, symbol->name);
-    state->has_opaque_ifunc |= matches && symbol->is_ifunc && !state->image;
-    return matches && !symbol->is_ifunc;
+        return symbol->name;
+    const struct zs_symtab *own = state->image ? zs_image_functions(state->image) : NULL;
+    const struct zs_symbol *in_file = own ? zs_symtab_find(own, symbol->address) : NULL;
+    const char *match = NULL;
+    if (symbol->size && in_file && in_file->address == symbol->address)
+        match = match_aliases(program, own, in_file);
+    if (!match && table)
+        match = match_aliases(program, table, symbol);
+    if (match || !zs_name_matches(pattern, symbol->name))
+        return match;
+    state->has_opaque_ifunc |= symbol->is_ifunc && !state->image;
+    return symbol->is_ifunc ? NULL : symbol->name;
 }
 
 bool zs_program_selects(const struct zs_program *program, uint32_t function)

@@ -17,6 +17,7 @@ size_t zs_program_frames_at(struct zs_program *program, uint32_t module, uint64_
 {
     struct zs_image *image = zs_program_image(program, module);
     size_t count = image ? zs_source_frames_at(image, address, frames) : 0;
+    zs_program_note_image(program, module);
     if (!count)
         frames[count++] = (struct zs_source_frame){0};
     for (size_t i = 0; i < count; i++) {

@@ -50,8 +50,7 @@ int zs_recording_join(struct zs_recording *recording, const char *name, struct z
         const struct zs_reader_module *stored = &info->modules[i];
         recording->modules[i] =
             zs_program_add_module(program, stored->module.path, &stored->module.build_id);
-        for (size_t j = 0; j < stored->symbol_count; j++)
-            zs_program_add_symbol(program, recording->modules[i], &stored->symbols[j]);
+        zs_program_lend_symbols(program, recording->modules[i], &stored->names);
     }
     check_unidentified_files(recording);
     name_functions(recording);

@@ -4,24 +4,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "analysis/binder.h"
 #include "base/sized.h"
 #include "base/spool.h"
 #include "base/util.h"
 #include "survey/aggregator.h"
-#include "survey/namer.h"
-
-struct opened_module {
-    bool tried;
-    struct zs_image *image;
-    const struct zs_name_table *table;
-    uint64_t shift;
-};
 
 struct zs_survey {
     struct zs_aggregator aggregator;
-    struct zs_namer namer;
+    struct zs_query query;
+    struct zs_binder binder;
     struct zs_survey_totals totals;
-    struct opened_module *modules;
     ZS_VEC(uint32_t) spots; /* locations, hottest first */
 };
 
@@ -49,8 +42,7 @@ static int sum_up(struct zs_survey *survey, bool cut, struct zs_error *error)
     if (survey->spots.count)
         qsort_r(survey->spots.items, survey->spots.count, sizeof(uint32_t), hottest_first,
                 aggregator->histogram.hits.items);
-    survey->modules = calloc(aggregator->places.modules.count, sizeof *survey->modules);
-    return survey->modules ? ZS_OK : zs_fail_memory(error);
+    return ZS_OK;
 }
 
 static int check_head(void *path, const char *head, size_t size, struct zs_error *error)
@@ -88,9 +80,11 @@ int zs_survey_open(const char *path, const char *event, const char *symfs,
         return zs_fail_memory(error);
     (*survey)->aggregator.options =
         (struct zs_aggregator_options){.thread = ZS_ANY_THREAD, .event = event};
-    (*survey)->namer.symfs = symfs ? zs_intern(&(*survey)->aggregator.places.texts, symfs) : NULL;
-    int status =
-        symfs && !(*survey)->namer.symfs ? zs_fail_memory(error) : load(*survey, path, error);
+    struct zs_places *places = &(*survey)->aggregator.places;
+    const char *kept = (*survey)->query.symfs = symfs ? zs_intern(&places->texts, symfs) : NULL;
+    struct zs_program *program = zs_program_new(&(*survey)->query);
+    (*survey)->binder = (struct zs_binder){program, places, .namer.symfs = kept};
+    int status = !program || (symfs && !kept) ? zs_fail_memory(error) : load(*survey, path, error);
     if (status != ZS_OK) {
         zs_survey_close(*survey);
         *survey = NULL;
@@ -104,40 +98,22 @@ int zs_survey_get_totals(const struct zs_survey *survey, struct zs_survey_totals
     return zs_sized_write(totals, &survey->totals, sizeof survey->totals, error);
 }
 
-static int open_module(struct zs_survey *survey, uint32_t index, struct zs_error *error)
-{
-    const struct zs_sampled_module *sampled = &survey->aggregator.places.modules.items[index];
-    struct opened_module *module = &survey->modules[index];
-    struct zs_naming naming;
-    if (module->tried)
-        return ZS_OK;
-    ZS_TRY(zs_namer_look_up(&survey->namer, &survey->aggregator.places, index, &naming, error));
-    *module = (struct opened_module){true, NULL, naming.table, naming.shift};
-    if (sampled->origin == ZS_ORIGIN_FILE)
-        zs_image_open_recorded(sampled->path, &sampled->build_id, survey->namer.symfs,
-                               &module->image, NULL);
-    return ZS_OK;
-}
-
 int zs_survey_get_spot(struct zs_survey *survey, size_t index, struct zs_survey_spot *spot,
                        struct zs_error *error)
 {
     if (index >= survey->spots.count)
         return 0;
     const struct zs_places *places = &survey->aggregator.places;
-    struct zs_location location = places->locations.items[survey->spots.items[index]];
-    ZS_TRY(open_module(survey, location.module, error));
-    const struct opened_module *module = &survey->modules[location.module];
+    uint32_t location = survey->spots.items[index];
+    ZS_TRY(zs_binder_bind(&survey->binder, location, error));
+    const struct zs_binding *at = &survey->binder.bindings.items[location];
+    const struct zs_function *function = zs_program_function(survey->binder.program, at->function);
     struct zs_survey_spot found = {
-        .module = places->modules.items[location.module].path,
-        .address = location.offset + module->shift,
-        .samples = survey->aggregator.histogram.hits.items[survey->spots.items[index]].samples,
+        .module = places->modules.items[places->locations.items[location].module].path,
+        .function = function->size ? function->symbol : NULL,
+        .address = at->address,
+        .samples = survey->aggregator.histogram.hits.items[location].samples,
     };
-    const struct zs_symbol *symbol =
-        module->table ? zs_name_table_find(module->table, found.address) : NULL;
-    if (module->image && zs_image_address_of_offset(module->image, location.offset, &found.address))
-        symbol = zs_image_symbol_at(module->image, found.address);
-    found.function = symbol ? symbol->name : NULL;
     ZS_TRY(zs_sized_write(spot, &found, sizeof found, error));
     return 1;
 }
@@ -146,11 +122,9 @@ void zs_survey_close(struct zs_survey *survey)
 {
     if (!survey)
         return;
-    for (size_t i = 0; survey->modules && i < survey->aggregator.places.modules.count; i++)
-        zs_image_close(survey->modules[i].image);
-    free(survey->modules);
     zs_vec_free(&survey->spots);
-    zs_namer_free(&survey->namer);
+    zs_binder_free(&survey->binder);
+    zs_program_free(survey->binder.program);
     zs_aggregator_free(&survey->aggregator);
     free(survey);
 }

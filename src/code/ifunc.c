@@ -14,9 +14,9 @@ void zs_image_match_ifuncs(struct zs_image *image, const char *pattern,
                            void (*visit)(void *context, const struct zs_symbol *symbol),
                            void *context)
 {
-    zs_vec_each (entry, &zs_image_named_symbols(image)->entries)
-        if (entry->symbol.is_ifunc && zs_name_matches(pattern, entry->symbol.name))
-            visit(context, &entry->symbol);
+    zs_vec_each (symbol, &zs_image_functions(image)->symbols)
+        if (symbol->is_ifunc && zs_name_matches(pattern, symbol->name))
+            visit(context, symbol);
 }
 
 size_t zs_image_each_implementation(struct zs_image *image, const struct zs_symbol *ifunc,

@@ -5,25 +5,26 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
+#include "code/symtab.h"
 
 struct zs_build_id {
     uint8_t size; /* 0 if there is none */
     uint8_t bytes[32];
-};
-
-struct zs_symbol {
-    const char *name; /* mangled, with no version suffix; owned by the image */
-    uint64_t address, size;
-    bool is_ifunc; /* `address` is that of the resolver */
+    bool of_content; /* a hash of the whole file, in place of the build id that it lacks */
 };
 
 /* Room for the hexadecimal digits of a build id and a terminator. */
 #define ZS_BUILD_ID_TEXT 65
 
+struct zs_build_id zs_build_id_of(const void *bytes, size_t size);
 void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT]);
 bool zs_build_id_equal(const struct zs_build_id *a, const struct zs_build_id *b);
+
+/* Whether two looks at a path saw one file, not written to in between. */
+bool zs_file_is_unchanged(const struct stat *then, const struct stat *now);
 
 /* Opening is cheap: symbols and debug information are read on first use. Not thread-safe. */
 struct zs_image;
@@ -35,8 +36,8 @@ int zs_image_open(const char *path, struct zs_image **image, struct zs_error *er
 int zs_image_open_memory(const void *bytes, size_t size, struct zs_image **image,
                          struct zs_error *error);
 /* Opens the file that a recording names, looking first under `symfs` if that is not NULL, and last
- * among the debug files. ZS_ERR_NOT_FOUND if it is gone. ZS_ERR_FORMAT if `expected` holds a build
- * id and the file has another. */
+ * where files are kept by build id (code/search.h). ZS_ERR_NOT_FOUND if it is gone. ZS_ERR_FORMAT
+ * if `expected` holds an identity and the file has another. */
 int zs_image_open_recorded(const char *path, const struct zs_build_id *expected, const char *symfs,
                            struct zs_image **image, struct zs_error *error);
 /* Each retain is matched by a close; the last close frees the image. Returns `image`. */
@@ -44,14 +45,33 @@ struct zs_image *zs_image_retain(struct zs_image *image);
 void zs_image_close(struct zs_image *image);
 
 const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
+/* The build id, or for a file without one a hash of its content. */
+const struct zs_build_id *zs_image_identity(struct zs_image *image);
 /* When the file was last written, in seconds since 1970; 0 if it has no file. */
 double zs_image_modified(const struct zs_image *image);
+
+/* Why names or lines that the file has, and that were asked for, could not be read; or NULL. The
+ * text reads on from the file's name and a colon. */
+const char *zs_image_problem(const struct zs_image *image);
+
+struct zs_segment {
+    uint64_t address, size, alignment; /* in memory */
+};
+
+/* The first segment of a type such as PT_TLS. */
+bool zs_image_segment(const struct zs_image *image, uint32_t type, struct zs_segment *segment);
 
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);
 
 /* The file's bytes from `address` to the end of their segment, or NULL. */
 const uint8_t *zs_image_bytes_at(const struct zs_image *image, uint64_t address, size_t *size);
+
+/* What the file or its debug file names. The address of a thread's variable is its offset in the
+ * file's block of thread-local storage. Without memory, these hold fewer symbols. */
+const struct zs_symtab *zs_image_functions(struct zs_image *image);
+const struct zs_symtab *zs_image_variables(struct zs_image *image);
+const struct zs_symtab *zs_image_thread_variables(struct zs_image *image);
 
 /* The function that covers `address`, under its best alias, or NULL. A PLT stub is `name@plt`. A
  * function that only the unwind tables know, as in a stripped file, is `sub_` and its address. */

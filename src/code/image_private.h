@@ -2,52 +2,80 @@
 #ifndef ZS_CODE_IMAGE_PRIVATE_H
 #define ZS_CODE_IMAGE_PRIVATE_H
 
+#include <elfutils/libdw.h>
 #include <gelf.h>
+#include <sys/stat.h>
 
 #include "base/intern.h"
 #include "code/image.h"
-#include "code/spans.h"
+#include "code/source.h"
 
-struct zs_symbol_entry {
-    struct zs_symbol symbol;
-    uint64_t section_end;
-    bool is_local, is_label;
-};
-
-struct zs_symbol_table {
-    bool loaded;
-    ZS_VEC(struct zs_symbol_entry) entries;
-    struct zs_spans spans; /* one for each function, of its best alias */
+/* A zeroed one is closed. */
+struct zs_elf_file {
+    Elf *elf;
+    char *path;   /* NULL if it has no file, */
+    void *memory; /* and then this is behind `elf` */
+    struct stat status;
 };
 
 struct zs_image {
     size_t retains;
-    Elf *elf;
-    void *memory; /* behind `elf`, if it has no file */
-    char *path;   /* NULL if it has no file */
-    char *symfs;
-    double modified;
-    struct zs_build_id build_id;
+    struct zs_elf_file file;
+    Elf *elf;    /* that of `file` */
+    char *symfs; /* the root under which debug files are sought first, or NULL */
+    struct zs_build_id build_id, identity;
     ZS_VEC(GElf_Phdr) segments;
     struct zs_intern texts;
 
-    bool sought_debug_file;
-    Elf *debug_file;
+    bool sought_debug_file, sought_mini_debug_file;
+    struct zs_elf_file debug_file, mini_debug_file;
 
-    bool has_symtab;
-    struct zs_symbol_table named;
-    struct zs_symbol_table inferred; /* PLT stubs, and what only the unwind tables know */
+    bool has_read_functions, has_inferred_functions, has_read_variables;
+    bool has_all_names; /* and not only those that it exports */
+    struct zs_symtab functions, variables, thread_variables;
+    struct zs_symtab inferred; /* PLT stubs, and what only the unwind tables know */
+
+    struct zs_dwarf *dwarf;
     struct zs_source_index *source;
+    struct zs_go_table *go;
+    const char *problem; /* see zs_image_problem() */
 };
+
+int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error *error);
+/* Takes over `memory`, which is from malloc(), even if it fails. */
+bool zs_elf_file_open_memory(struct zs_elf_file *file, void *memory, size_t size);
+void zs_elf_file_close(struct zs_elf_file *file);
+
+struct zs_build_id zs_elf_build_id(Elf *elf);
+Elf_Scn *zs_elf_section(Elf *elf, const char *name, GElf_Shdr *header);
+bool zs_elf_section_is_plt(Elf *elf, const GElf_Shdr *header);
+/* Visits the relocations that the loader applies. */
+void zs_elf_each_relocation(Elf *elf,
+                            void (*visit)(void *context, const GElf_Shdr *section,
+                                          const GElf_Rela *relocation),
+                            void *context);
 
 /* The separate file that holds the image's symbols and debug information, or NULL. */
 Elf *zs_image_debug_file(struct zs_image *image);
-Elf_Scn *zs_elf_section(Elf *elf, const char *name, GElf_Shdr *header);
+/* The symbols that Fedora and its kin pack into a stripped file, or NULL. */
+Elf *zs_image_mini_debug_file(struct zs_image *image);
+/* Opens the file that dwz shared out of `owner`, which names it by `link` and `id`. */
+bool zs_image_open_shared_debug_file(const struct zs_image *image, const struct zs_elf_file *owner,
+                                     const char *link, const struct zs_build_id *id,
+                                     struct zs_elf_file *file);
 
-/* These load their table on first use. Without memory, it holds fewer symbols. */
-const struct zs_symbol_table *zs_image_named_symbols(struct zs_image *image);
-const struct zs_symbol_table *zs_image_inferred_symbols(struct zs_image *image);
-const struct zs_symbol *zs_symbol_table_find(const struct zs_symbol_table *table, uint64_t address);
+/* The image's DWARF or that of its debug file, or NULL. */
+Dwarf *zs_image_dwarf(struct zs_image *image);
+/* Sets the image's problem to why libdw did not find the split-off part of a unit. */
+void zs_dwarf_explain_skeleton(struct zs_image *image, Dwarf_Die *skeleton);
+void zs_dwarf_free(struct zs_dwarf *dwarf);
+
+const struct zs_symtab *zs_image_inferred_functions(struct zs_image *image);
+
+/* From the table that Go's runtime keeps. False, or 0 frames, if there is none. */
+bool zs_go_read_functions(struct zs_image *image, struct zs_symtab *table);
+size_t zs_go_frames_at(struct zs_image *image, uint64_t address,
+                       struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES]);
 
 /* The name of a function into which one that `pattern` names was inlined, or NULL. */
 const char *zs_source_find_inlined(struct zs_image *image, const char *pattern);

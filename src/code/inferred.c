@@ -5,17 +5,21 @@
 
 #include "base/util.h"
 #include "code/image_private.h"
+#include "code/insn.h"
 
-enum { SMALLEST_STUB = 8, BND_PREFIX = 0xf2 };
+enum { STUB_ALIGNMENT = 8 };
 
-static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-static const uint8_t jump_through_rip[] = {0xff, 0x25};
+struct stubs {
+    struct zs_image *image;
+    struct zs_map slots; /* from the address of a GOT slot to the name of what it will hold */
+    struct zs_spans sections;
+};
 
 static void add_function(struct zs_image *image, const char *name, uint64_t start, uint64_t size)
 {
-    struct zs_symbol_entry entry = {.symbol = {.name = name, .address = start, .size = size}};
-    if (name)
-        (void)zs_vec_push(&image->inferred.entries, entry);
+    if (name && size)
+        zs_symtab_add(&image->inferred,
+                      &(struct zs_symbol){.name = name, .address = start, .size = size});
 }
 
 static const char *relocation_target(struct zs_image *image, const GElf_Shdr *relocations,
@@ -24,7 +28,7 @@ static const char *relocation_target(struct zs_image *image, const GElf_Shdr *re
     uint64_t type = GELF_R_TYPE(relocation->r_info);
     if (type == R_X86_64_IRELATIVE) {
         const struct zs_symbol *resolver =
-            zs_symbol_table_find(zs_image_named_symbols(image), (uint64_t)relocation->r_addend);
+            zs_symtab_find(zs_image_functions(image), (uint64_t)relocation->r_addend);
         return resolver ? resolver->name : NULL;
     }
     if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT)
@@ -38,59 +42,44 @@ static const char *relocation_target(struct zs_image *image, const GElf_Shdr *re
     return elf_strptr(image->elf, header.sh_link, symbol.st_name);
 }
 
-/* Maps the address of each GOT slot to the name of the function that it will hold. */
-static void read_slots(struct zs_image *image, const char *section, struct zs_map *slots)
+static void add_slot(void *context, const GElf_Shdr *section, const GElf_Rela *relocation)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(zs_elf_section(image->elf, section, &header), NULL);
-    GElf_Rela relocation;
-    for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
-        const char *name = relocation_target(image, &header, &relocation);
-        uint64_t *slot = name ? zs_map_insert(slots, relocation.r_offset) : NULL;
-        if (slot)
-            *slot = (uintptr_t)name;
-    }
+    struct stubs *stubs = context;
+    const char *name = relocation_target(stubs->image, section, relocation);
+    uint64_t *slot = name ? zs_map_insert(&stubs->slots, relocation->r_offset) : NULL;
+    if (slot)
+        *slot = (uintptr_t)name;
 }
 
-/* The name of the function to which a stub that starts at `code` jumps, or NULL. */
-static const char *stub_target(const uint8_t *code, size_t size, uint64_t address,
-                               const struct zs_map *slots)
+/* Each linker has its own stubs, but all are aligned, and read their slot within a few bytes. */
+static void read_stubs(struct stubs *stubs, const uint8_t *code, uint64_t address, size_t size)
 {
-    size_t at = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-    at += code[at] == BND_PREFIX;
-    int32_t displacement;
-    size_t end = at + sizeof jump_through_rip + sizeof displacement;
-    if (end > size || memcmp(code + at, jump_through_rip, sizeof jump_through_rip) != 0)
-        return NULL;
-    memcpy(&displacement, code + end - sizeof displacement, sizeof displacement);
-    const uint64_t *slot = zs_map_find(slots, address + end + (uint64_t)(int64_t)displacement);
-    return slot ? (const char *)(uintptr_t)*slot : NULL;
-}
-
-static void read_stubs(struct zs_image *image, const char *section, const struct zs_map *slots)
-{
-    GElf_Shdr header;
-    const Elf_Data *data = elf_getdata(zs_elf_section(image->elf, section, &header), NULL);
-    if (!data || !data->d_buf)
-        return;
     /* What comes before the first stub is the lazy binder's trampoline. */
     const char *name = "[lazy binding]@plt";
-    size_t start = 0;
-    for (size_t at = 0; at + SMALLEST_STUB <= data->d_size; at += SMALLEST_STUB) {
-        const char *target = stub_target((const uint8_t *)data->d_buf + at, data->d_size - at,
-                                         header.sh_addr + at, slots);
-        if (!target)
+    size_t start = 0, aligned = 0;
+    for (size_t at = 0; at < size;) {
+        struct zs_insn insn;
+        if (zs_insn_decode(code + at, size - at, address + at, &insn) != ZS_DECODE_OK) {
+            at = zs_align_up(at + 1, STUB_ALIGNMENT);
             continue;
-        add_function(image, name, header.sh_addr + start, at - start);
-        name = zs_intern_format(&image->texts, "%s@plt", target);
-        start = at;
+        }
+        if (at % STUB_ALIGNMENT == 0)
+            aligned = at;
+        at += insn.length;
+        const uint64_t *slot = insn.rip_offset ? zs_map_find(&stubs->slots, insn.target) : NULL;
+        if (!slot)
+            continue;
+        add_function(stubs->image, name, address + start, aligned - start);
+        name = zs_intern_format(&stubs->image->texts, "%s@plt", (const char *)(uintptr_t)*slot);
+        start = aligned;
     }
-    add_function(image, name, header.sh_addr + start, data->d_size - start);
+    add_function(stubs->image, name, address + start, size - start);
+    zs_spans_add(&stubs->sections, address, address + size, 0);
 }
 
 /* x86-64 compilers describe a function by a 32-bit relative start and a 32-bit size. Any other
  * encoding gives a range outside the code, and is passed over. */
-static void read_unwind_ranges(struct zs_image *image, uint64_t stubs_start, uint64_t stubs_end)
+static void read_unwind_ranges(struct zs_image *image, const struct zs_spans *stubs)
 {
     GElf_Shdr header;
     Elf_Data *data = elf_getdata(zs_elf_section(image->elf, ".eh_frame", &header), NULL);
@@ -108,9 +97,8 @@ static void read_unwind_ranges(struct zs_image *image, uint64_t stubs_start, uin
                          (uint64_t)(int64_t)range.start;
         size_t room;
         /* The range of a signal trampoline starts a byte early, so look at both ends. */
-        if ((start >= stubs_start && start < stubs_end) ||
-            zs_symbol_table_find(zs_image_named_symbols(image), start) ||
-            zs_symbol_table_find(zs_image_named_symbols(image), start + range.size - 1) ||
+        if (zs_spans_find(stubs, start) || zs_symtab_find(zs_image_functions(image), start) ||
+            zs_symtab_find(zs_image_functions(image), start + range.size - 1) ||
             !zs_image_bytes_at(image, start, &room) || range.size > room)
             continue;
         add_function(image, zs_intern_format(&image->texts, "sub_%" PRIx64, start), start,
@@ -118,32 +106,25 @@ static void read_unwind_ranges(struct zs_image *image, uint64_t stubs_start, uin
     }
 }
 
-const struct zs_symbol_table *zs_image_inferred_symbols(struct zs_image *image)
+const struct zs_symtab *zs_image_inferred_functions(struct zs_image *image)
 {
-    struct zs_symbol_table *table = &image->inferred;
-    if (table->loaded)
-        return table;
-    table->loaded = true;
-    struct zs_map slots = {0};
-    read_slots(image, ".rela.plt", &slots);
-    read_slots(image, ".rela.dyn", &slots);
-    read_stubs(image, ".plt", &slots);
-    read_stubs(image, ".plt.got", &slots);
-    read_stubs(image, ".plt.sec", &slots);
-    read_stubs(image, ".iplt", &slots);
-    zs_map_free(&slots);
-
-    uint64_t stubs_start = UINT64_MAX, stubs_end = 0;
-    zs_vec_each (stub, &table->entries) {
-        stubs_start = ZS_MIN(stubs_start, stub->symbol.address);
-        stubs_end = ZS_MAX(stubs_end, stub->symbol.address + stub->symbol.size);
+    if (image->has_inferred_functions)
+        return &image->inferred;
+    image->has_inferred_functions = true;
+    struct stubs stubs = {.image = image};
+    zs_elf_each_relocation(image->elf, add_slot, &stubs);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || !zs_elf_section_is_plt(image->elf, &header))
+            continue;
+        const Elf_Data *data = elf_getdata(section, NULL);
+        if (data && data->d_buf)
+            read_stubs(&stubs, data->d_buf, header.sh_addr, data->d_size);
     }
-    read_unwind_ranges(image, stubs_start, stubs_end);
-
-    for (size_t i = 0; i < table->entries.count; i++) {
-        const struct zs_symbol *symbol = &table->entries.items[i].symbol;
-        zs_spans_add(&table->spans, symbol->address, symbol->address + symbol->size, i);
-    }
-    zs_spans_index(&table->spans);
-    return table;
+    zs_spans_index(&stubs.sections);
+    read_unwind_ranges(image, &stubs.sections);
+    zs_spans_free(&stubs.sections);
+    zs_map_free(&stubs.slots);
+    zs_symtab_index(&image->inferred);
+    return &image->inferred;
 }

@@ -6,14 +6,13 @@
 #include "code/image_private.h"
 #include "code/names.h"
 
-static void match_table(const struct zs_symbol_table *table, const char *pattern,
+static void match_table(const struct zs_symtab *table, const char *pattern,
                         void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
     const struct zs_symbol *last = NULL;
-    zs_vec_each (entry, &table->entries) {
-        const struct zs_symbol *symbol = &entry->symbol;
+    zs_vec_each (symbol, &table->symbols) {
         /* A label inside a function is an entry only for someone who asks for just that. */
-        bool is_inner_label = entry->is_label && !symbol->size;
+        bool is_inner_label = symbol->is_label && !symbol->size;
         if ((last && last->address == symbol->address) ||
             (is_inner_label ? strcmp(pattern, symbol->name) != 0
                             : !zs_name_matches(pattern, symbol->name)) ||
@@ -27,9 +26,9 @@ static void match_table(const struct zs_symbol_table *table, const char *pattern
 void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
-    match_table(zs_image_named_symbols(image), pattern, visit, context);
+    match_table(zs_image_functions(image), pattern, visit, context);
     if (zs_name_is_made_up(pattern))
-        match_table(zs_image_inferred_symbols(image), pattern, visit, context);
+        match_table(zs_image_inferred_functions(image), pattern, visit, context);
 }
 
 static bool explain_inlined(struct zs_image *image, const char *pattern, struct zs_error *error)
@@ -53,16 +52,16 @@ void zs_image_explain_no_match(struct zs_image *const *images, size_t count, con
     for (size_t i = 0; i < count; i++) {
         if (!images[i])
             continue;
-        zs_vec_each (entry, &zs_image_named_symbols(images[i])->entries)
-            zs_name_offer(&near, entry->symbol.name);
+        zs_vec_each (symbol, &zs_image_functions(images[i])->symbols)
+            zs_name_offer(&near, symbol->name);
         /* Unpacking the debug files of system libraries would take longer than the run. */
-        if ((i == 0 || !images[i]->debug_file) && explain_inlined(images[i], pattern, error))
+        if ((i == 0 || !images[i]->debug_file.elf) && explain_inlined(images[i], pattern, error))
             return;
     }
-    if (count && images[0] && !images[0]->has_symtab) {
+    if (count && images[0] && !images[0]->has_all_names) {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "unknown function '%s': %s is stripped of its symbols", pattern,
-                     images[0]->path ? basename(images[0]->path) : "the program");
+                     images[0]->file.path ? basename(images[0]->file.path) : "the program");
         zs_error_advise(error, "install its debug symbols, or leave out --function");
     } else {
         zs_error_set(error, ZS_ERR_NOT_FOUND,

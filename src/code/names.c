@@ -1,6 +1,5 @@
 #include "code/names.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <libiberty/demangle.h>
 #include <stdio.h>
@@ -10,6 +9,8 @@
 enum { LONGEST_UNFOLDED = 60 };
 
 #define PLT_SUFFIX "@plt"
+#define JAVASCRIPT_TAG "JS:"
+#define PYTHON_TAG "py::"
 #define ELLIPSIS "..."
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -144,22 +145,71 @@ static char *demangle_plainly(const char *symbol, int options)
 /* Where a suffix such as .constprop.0 starts, or the end. Go has dots in the names themselves. */
 static size_t length_without_clone_suffix(const char *symbol)
 {
-    static const char *const kinds[] = {
-        "cold",    "part",        "isra",   "constprop", "lto_priv", "localalias",
-        "llvm",    "specialized", "__uniq", "clone",     "argprom",  "_omp_fn",
-        "default", "resolver",    "avx",    "sse",       "arch_",    NULL};
-    for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++) {
-        if (isdigit((unsigned char)dot[1]))
-            return (size_t)(dot - symbol);
-        for (const char *const *kind = kinds; *kind; kind++)
-            if (starts_with(dot + 1, *kind))
+    static const char *const suffixes[] = {
+        "[0-9]*",     "cold",        "cold.*",  "part.*",        "isra.*",   "constprop.*",
+        "lto_priv.*", "localalias*", "llvm.*",  "specialized.*", "__uniq.*", "clone.*",
+        "argprom*",   "_omp_fn.*",   "default", "default.*",     "resolver", "avx*",
+        "sse[0-9]*",  "arch_*",      NULL};
+    for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++)
+        for (const char *const *suffix = suffixes; *suffix; suffix++)
+            if (fnmatch(*suffix, dot + 1, 0) == 0)
                 return (size_t)(dot - symbol);
-    }
     return strlen(symbol);
+}
+
+/* V8 writes TAG:, a mark for the tier, the name and its place. Older versions have several tags for
+ * one function. WebAssembly and .NET put the tier last. */
+char *zs_name_drop_tier(char *name)
+{
+    static const char *const function_tags[] = {
+        JAVASCRIPT_TAG, "LazyCompile:", "Function:", "InterpretedFunction:", NULL};
+    static const char *const endings[] = {"-liftoff",   "-turbofan",     "[QuickJitted]", "[Tier",
+                                          "[Optimized", "[Instrumented", "[PreJIT]",      NULL};
+    char *rest = strchrnul(name, ':');
+    if (*rest && rest == name + strspn(name, IDENTIFIER)) {
+        rest++;
+        size_t mark = strspn(rest, "~^+*") ? 1 + (rest[1] == '\'') : 0;
+        memmove(rest, rest + mark, strlen(rest + mark) + 1);
+        for (const char *const *tag = function_tags; *tag; tag++)
+            if (starts_with(name, *tag))
+                name =
+                    memcpy(rest - strlen(JAVASCRIPT_TAG), JAVASCRIPT_TAG, strlen(JAVASCRIPT_TAG));
+    }
+    char *last = strrchr(name, starts_with(name, JAVASCRIPT_TAG) ? '-' : '[');
+    for (const char *const *ending = endings; last && *ending; ending++)
+        if (starts_with(last, *ending) && !strpbrk(last, " :"))
+            *last = '\0';
+    return name;
+}
+
+/* Finds the function's own name in "JS:NAME FILE:LINE", "py::NAME:FILE" or, from the JVM and .NET,
+ * "TYPE NAME(PARAMETERS)". Returns its length, or 0 if `symbol` is of none of these forms. */
+static size_t find_generated_name(const char *symbol, const char **name)
+{
+    if (starts_with(symbol, JAVASCRIPT_TAG)) {
+        *name = symbol + strlen(JAVASCRIPT_TAG);
+        if (starts_with(*name, "get ") || starts_with(*name, "set "))
+            *name += strlen("get ");
+        return strcspn(*name, " ");
+    }
+    if (starts_with(symbol, PYTHON_TAG)) {
+        *name = symbol + strlen(PYTHON_TAG);
+        return strcspn(*name, ":");
+    }
+    const char *parameters = strchr(symbol, '(');
+    const char *space = parameters ? memrchr(symbol, ' ', (size_t)(parameters - symbol)) : NULL;
+    if (!space || symbol[strlen(symbol) - 1] != ')')
+        return 0;
+    *name = space + 1;
+    return (size_t)(parameters - *name);
 }
 
 char *zs_name_bare(const char *symbol)
 {
+    const char *own;
+    size_t length = find_generated_name(symbol, &own);
+    if (length)
+        return strndup(own, length);
     if (!is_mangled(symbol))
         return strndup(symbol, length_without_clone_suffix(symbol));
     char *name = demangle_plainly(symbol, DMGL_NO_OPTS);
@@ -207,6 +257,18 @@ static bool might_match(const char *pattern, const char *symbol)
            memmem(symbol, strlen(symbol), pattern, length);
 }
 
+/* With or without the parameters, and with as much of the package and class as one likes. */
+static bool matches_generated(const char *pattern, const char *symbol)
+{
+    const char *name;
+    size_t length = find_generated_name(symbol, &name);
+    for (size_t at = 0; at < length; at += strcspn(name + at, ".:") + 1)
+        if (matches_spelling(pattern, strndup(name + at, length - at)) ||
+            equal_but_for_spaces(pattern, name + at))
+            return true;
+    return false;
+}
+
 bool zs_name_matches(const char *pattern, const char *symbol)
 {
     if (strcmp(pattern, symbol) == 0)
@@ -215,7 +277,8 @@ bool zs_name_matches(const char *pattern, const char *symbol)
         return false;
     if (!is_mangled(symbol) || is_mangled(pattern))
         return matches_spelling(pattern, strdup(symbol)) ||
-               matches_spelling(pattern, strndup(symbol, length_without_clone_suffix(symbol)));
+               matches_spelling(pattern, strndup(symbol, length_without_clone_suffix(symbol))) ||
+               matches_generated(pattern, symbol);
     if (strchr(pattern, '(') &&
         (matches_spelling(pattern, zs_name_demangle(symbol)) ||
          matches_spelling(pattern, demangle(symbol, DMGL_PARAMS | DMGL_ANSI)) ||

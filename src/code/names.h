@@ -10,8 +10,13 @@
 char *zs_name_demangle(const char *symbol);
 /* Shortens a long demangled name: its template arguments become <...>, then its parameters. */
 char *zs_name_fold(const char *demangled);
-/* The qualified name alone: no return type, template arguments, parameters or clone suffix. */
+/* The qualified name alone: no return type, template arguments, parameters or clone suffix, and for
+ * generated code no tag or source file. */
 char *zs_name_bare(const char *symbol);
+
+/* Removes, in place, what tells a runtime's compilations of one function apart. Returns the rest.
+ */
+char *zs_name_drop_tier(char *name);
 
 /* Whether `pattern`, as --function takes it, names `symbol` or what `symbol` is a clone or part of.
  * It may be mangled, demangled with or without parameters and template arguments, or a glob. */

@@ -18,14 +18,13 @@ struct scope {
 struct unit {
     Dwarf_Die die;
     Dwarf_Die entries; /* the same, unless the unit is split off into a .dwo file */
-    bool indexed;
+    bool indexed, lacks_entries;
     ZS_VEC(struct scope) scopes;
     struct zs_spans spans;
 };
 
 /* Built from the units themselves, because not every compiler writes .debug_aranges. */
 struct zs_source_index {
-    Dwarf *dwarf;
     ZS_VEC(struct unit) units;
     struct zs_spans spans;
     struct zs_map full_paths; /* by the address of libdw's name for the file */
@@ -40,28 +39,21 @@ static void add_ranges(struct zs_spans *spans, Dwarf_Die *die, size_t item)
             zs_spans_add(spans, start, end, item);
 }
 
-static Dwarf *open_dwarf(struct zs_image *image)
-{
-    GElf_Shdr header;
-    bool has_own = zs_elf_section(image->elf, ".debug_info", &header) ||
-                   zs_elf_section(image->elf, ".zdebug_info", &header);
-    Elf *elf = has_own ? image->elf : zs_image_debug_file(image);
-    return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-}
-
 static struct zs_source_index *index_of(struct zs_image *image)
 {
     if (image->source)
         return image->source;
     struct zs_source_index *index = image->source = calloc(1, sizeof *index);
-    if (!index || !(index->dwarf = open_dwarf(image)))
+    Dwarf *dwarf = zs_image_dwarf(image);
+    if (!index || !dwarf)
         return index;
     struct unit unit = {0};
     uint8_t type;
     for (Dwarf_CU *at = NULL;
-         dwarf_get_units(index->dwarf, at, &at, NULL, &type, &unit.die, &unit.entries) == 0;) {
+         dwarf_get_units(dwarf, at, &at, NULL, &type, &unit.die, &unit.entries) == 0;) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
+        unit.lacks_entries = type == DW_UT_skeleton && !unit.entries.addr;
         if (!unit.entries.addr)
             unit.entries = unit.die;
         if (zs_vec_push(&index->units, unit))
@@ -82,11 +74,24 @@ void zs_source_index_free(struct zs_source_index *index)
     zs_vec_free(&index->units);
     zs_spans_free(&index->spans);
     zs_map_free(&index->full_paths);
-    dwarf_end(index->dwarf);
     free(index);
 }
 
-static void add_scopes(struct unit *unit, Dwarf_Die *parent, size_t caller, unsigned depth)
+/* A discarded function lies at address 0, or with gold at its offset in the discarded section,
+ * which may be in the middle of a live one. What was inlined into it lies further on. */
+static bool is_discarded(struct zs_image *image, Dwarf_Die *function)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(function, at, &base, &start, &end)) > 0;) {
+        const struct zs_symbol *symbol = zs_symtab_find(zs_image_functions(image), start);
+        if (start && start < end && (!symbol || symbol->address == start || symbol->is_unsized))
+            return false;
+    }
+    return true;
+}
+
+static void add_scopes(struct zs_image *image, struct unit *unit, Dwarf_Die *parent, size_t caller,
+                       unsigned depth)
 {
     Dwarf_Die die;
     if (depth == DEEPEST_ENTRY || dwarf_child(parent, &die) != 0)
@@ -94,24 +99,29 @@ static void add_scopes(struct unit *unit, Dwarf_Die *parent, size_t caller, unsi
     do {
         int tag = dwarf_tag(&die);
         size_t inner = caller;
-        if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-            (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges))) {
+        bool has_code = dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
+        if (tag == DW_TAG_subprogram && (!has_code || is_discarded(image, &die))) {
+            inner = 0;
+        } else if (tag == DW_TAG_subprogram ||
+                   (tag == DW_TAG_inlined_subroutine && has_code && caller)) {
             struct scope scope = {die, tag == DW_TAG_subprogram ? 0 : caller};
             if (!zs_vec_push(&unit->scopes, scope))
                 return;
             inner = unit->scopes.count;
             add_ranges(&unit->spans, &die, inner - 1);
         }
-        add_scopes(unit, &die, inner, depth + 1);
+        add_scopes(image, unit, &die, inner, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void index_unit(struct unit *unit)
+static void index_unit(struct zs_image *image, struct unit *unit)
 {
     if (unit->indexed)
         return;
     unit->indexed = true;
-    add_scopes(unit, &unit->entries, 0, 0);
+    if (unit->lacks_entries)
+        zs_dwarf_explain_skeleton(image, &unit->die);
+    add_scopes(image, unit, &unit->entries, 0, 0);
     zs_spans_index(&unit->spans);
 }
 
@@ -174,9 +184,9 @@ size_t zs_source_frames_at(struct zs_image *image, uint64_t address,
     struct zs_source_index *index = index_of(image);
     const struct zs_span *span = index ? zs_spans_find(&index->spans, address) : NULL;
     if (!span || !index->units.items)
-        return 0;
+        return zs_go_frames_at(image, address, frames);
     struct unit *unit = &index->units.items[span->item];
-    index_unit(unit);
+    index_unit(image, unit);
     frames[0] = line_at(image, unit, address);
     span = zs_spans_find(&unit->spans, address);
     if (!span)
@@ -200,7 +210,7 @@ const char *zs_source_find_inlined(struct zs_image *image, const char *pattern)
     /* A function with internal linkage has only its unqualified name in the debug information. */
     const char *qualifier = strrchr(pattern, ':');
     zs_vec_each (unit, &index->units) {
-        index_unit(unit);
+        index_unit(image, unit);
         zs_vec_each (scope, &unit->scopes) {
             const char *name = scope->caller ? function_name(&scope->die) : NULL;
             if (!name ||

@@ -1,4 +1,5 @@
-/* Source lines and inlined functions, from an image's DWARF or that of its debug file. */
+/* Source lines and inlined functions, from an image's DWARF, that of its debug file, or Go's own
+ * table. */
 #ifndef ZS_CODE_SOURCE_H
 #define ZS_CODE_SOURCE_H
 

@@ -1,5 +1,6 @@
 #include "code/spans.h"
 
+#include "base/search.h"
 #include "base/util.h"
 
 bool zs_spans_add(struct zs_spans *spans, uint64_t start, uint64_t end, size_t item)
@@ -32,17 +33,22 @@ void zs_spans_index(struct zs_spans *spans)
         spans->all.items[i].enclosing = (uint32_t)still_open(spans, i, spans->all.items[i].start);
 }
 
+static bool has_started(const void *span, const void *address)
+{
+    return ((const struct zs_span *)span)->start <= *(const uint64_t *)address;
+}
+
 const struct zs_span *zs_spans_find(const struct zs_spans *spans, uint64_t address)
 {
-    size_t low = 0, high = spans->all.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (spans->all.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    size_t found = still_open(spans, low, address);
+    size_t started = zs_vec_count_before(&spans->all, has_started, &address);
+    size_t found = still_open(spans, started, address);
+    return found ? &spans->all.items[found - 1] : NULL;
+}
+
+const struct zs_span *zs_spans_outer(const struct zs_spans *spans, const struct zs_span *inner,
+                                     uint64_t address)
+{
+    size_t found = still_open(spans, inner->enclosing, address);
     return found ? &spans->all.items[found - 1] : NULL;
 }
 

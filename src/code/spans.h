@@ -21,6 +21,9 @@ bool zs_spans_add(struct zs_spans *spans, uint64_t start, uint64_t end, size_t i
 /* Call between adding and finding. */
 void zs_spans_index(struct zs_spans *spans);
 const struct zs_span *zs_spans_find(const struct zs_spans *spans, uint64_t address);
+/* The next one outward from `inner` that covers `address` too, or NULL. */
+const struct zs_span *zs_spans_outer(const struct zs_spans *spans, const struct zs_span *inner,
+                                     uint64_t address);
 void zs_spans_free(struct zs_spans *spans);
 
 #endif

@@ -137,12 +137,16 @@ static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
 
 static bool take_symbol(struct zs_facts *facts, struct zs_byte_span *in)
 {
-    struct zs_module_symbol entry = {.module = take_index(in, facts->modules.count)};
-    entry.symbol.address = take_u64(in);
-    entry.symbol.size = take_u64(in);
-    entry.symbol.is_ifunc = zs_span_number(in, true);
-    entry.symbol.name = keep(facts, zs_span_string(in));
-    return in->failed || (entry.symbol.name && zs_vec_push(&facts->unsorted_symbols, entry));
+    uint32_t module = take_index(in, facts->modules.count);
+    struct zs_symbol symbol = {.address = take_u64(in)};
+    symbol.size = take_u64(in);
+    symbol.is_ifunc = zs_span_number(in, true);
+    symbol.name = zs_span_string(in);
+    if (facts->info.version > 1 && in->at != in->end) {
+        symbol.is_local = zs_span_number(in, true);
+        symbol.since = take_u64(in);
+    }
+    return in->failed || zs_symtab_add(&facts->modules.items[module].names, &symbol);
 }
 
 static bool take_reason(struct zs_facts *facts, struct zs_byte_span *in)
@@ -266,30 +270,6 @@ int zs_facts_add_reason(struct zs_facts *facts, const char *name, const char *te
                                                                               : ZS_ERR_MEMORY;
 }
 
-static int compare_symbols(const void *left, const void *right)
-{
-    const struct zs_module_symbol *a = left, *b = right;
-    return a->module != b->module ? ZS_COMPARE(a->module, b->module)
-                                  : ZS_COMPARE(a->symbol.address, b->symbol.address);
-}
-
-static bool sort_symbols(struct zs_facts *facts)
-{
-    zs_vec_sort(&facts->unsorted_symbols, compare_symbols);
-    struct zs_symbol *symbol = calloc(facts->unsorted_symbols.count + 1, sizeof *symbol);
-    facts->symbols = symbol;
-    if (!symbol)
-        return false;
-    zs_vec_each (entry, &facts->unsorted_symbols) {
-        struct zs_reader_module *module = &facts->modules.items[entry->module];
-        if (module->symbol_count++ == 0)
-            module->symbols = symbol;
-        *symbol++ = entry->symbol;
-    }
-    zs_vec_free(&facts->unsorted_symbols);
-    return true;
-}
-
 static int compare_paths(const void *left, const void *right)
 {
     const struct zs_defined_path *a = left, *b = right;
@@ -305,8 +285,10 @@ static int compare_loads(const void *left, const void *right)
 int zs_facts_seal(struct zs_facts *facts)
 {
     struct zs_insn_plan end = {.first_recipe = (uint32_t)facts->recipes.count};
-    if (!sort_symbols(facts) || !zs_vec_push(&facts->command, NULL) ||
-        !zs_vec_push(&facts->plans, end))
+    zs_vec_each (module, &facts->modules)
+        if (!zs_symtab_index(&module->names))
+            return ZS_ERR_MEMORY;
+    if (!zs_vec_push(&facts->command, NULL) || !zs_vec_push(&facts->plans, end))
         return ZS_ERR_MEMORY;
     zs_vec_sort(&facts->paths, compare_paths);
     zs_vec_sort(&facts->loads, compare_loads);
@@ -350,11 +332,11 @@ void zs_facts_free(struct zs_facts *facts)
     zs_vec_free(&facts->reasons);
     zs_vec_free(&facts->crashes);
     zs_vec_free(&facts->threads);
+    zs_vec_each (module, &facts->modules)
+        zs_symtab_free(&module->names);
     zs_vec_free(&facts->modules);
     zs_vec_free(&facts->loads);
     zs_vec_free(&facts->annotations);
-    zs_vec_free(&facts->unsorted_symbols);
-    free(facts->symbols);
     zs_vec_free(&facts->paths);
     zs_vec_free(&facts->insns);
     zs_vec_free(&facts->plans);

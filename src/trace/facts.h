@@ -16,11 +16,6 @@ struct zs_insn_plan {
     uint32_t values_through;
 };
 
-struct zs_module_symbol {
-    uint32_t module;
-    struct zs_symbol symbol;
-};
-
 /* A zeroed one is empty. */
 struct zs_facts {
     struct zs_trace_info info;
@@ -32,8 +27,6 @@ struct zs_facts {
     ZS_VEC(struct zs_reader_module) modules;
     ZS_VEC(struct zs_trace_load) loads;
     ZS_VEC(struct zs_annotation) annotations;
-    ZS_VEC(struct zs_module_symbol) unsorted_symbols;
-    struct zs_symbol *symbols;
     ZS_VEC(struct zs_defined_path) paths;
     ZS_VEC(struct zs_trace_insn) insns;
     ZS_VEC(struct zs_insn_plan) plans;

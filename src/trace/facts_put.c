@@ -60,6 +60,8 @@ void zs_facts_put_symbol(struct zs_bytes *out, uint32_t module, const struct zs_
     zs_bytes_put_number(out, symbol->size);
     zs_bytes_put_number(out, symbol->is_ifunc);
     zs_bytes_put_string(out, symbol->name);
+    zs_bytes_put_number(out, symbol->is_local);
+    zs_bytes_put_number(out, symbol->since);
     zs_fact_close(out, start);
 }
 

@@ -295,23 +295,7 @@ uint64_t zs_reader_bias(const struct zs_reader *reader, uint32_t space, uint32_t
 const struct zs_symbol *zs_reader_symbol_at(const struct zs_reader *reader, uint32_t module,
                                             uint64_t address)
 {
-    /* A function's bytes may hold other functions, such as the entry points of assembly code. */
-    enum { MAX_ENCLOSED = 8 };
     if (module >= reader->facts.modules.count)
         return NULL;
-    const struct zs_reader_module *entry = &reader->facts.modules.items[module];
-    size_t after = 0, high = entry->symbol_count;
-    while (after < high) {
-        size_t middle = after + (high - after) / 2;
-        if (entry->symbols[middle].address <= address)
-            after = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= ZS_MIN(after, MAX_ENCLOSED); back++) {
-        const struct zs_symbol *symbol = &entry->symbols[after - back];
-        if (address - symbol->address < symbol->size)
-            return symbol;
-    }
-    return NULL;
+    return zs_symtab_find(&reader->facts.modules.items[module].names, address);
 }

@@ -21,8 +21,7 @@ struct zs_trace_cpu {
 
 struct zs_reader_module {
     struct zs_trace_module module;
-    const struct zs_symbol *symbols; /* the functions that ran, by address as objdump shows it */
-    size_t symbol_count;
+    struct zs_symtab names; /* the functions that ran, by address as objdump shows it */
 };
 
 /* Where a module was in one address space. Each fork and exec makes a space. Space 0 stands for

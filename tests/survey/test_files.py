@@ -236,7 +236,7 @@ class Names(surveys.Case):
         self.write(b"ffffffff81000000 T _text\nffffffff81000080 T caller\nffffffff81000100 t __leaf\n"
                    b"ffffffff81000100 T leaf\nffffffff81000200 D data\n", "proc/kallsyms")
         self.write(b"\xef\xbb\xbf7000 20 stale\r\nnonsense\r\n0x7000 0x20 JS:*hot a.js:1\r\n", f"tmp/perf-{PID}.map")
-        self.assertEqual(self.zenscope("report", path, "--format", "folded", "--symfs", ".").stdout, "JS:*hot a.js:1;caller;leaf 1\n")
+        self.assertEqual(self.zenscope("report", path, "--format", "folded", "--symfs", ".").stdout, "JS:hot a.js:1;caller;leaf 1\n")
 
     def test_names_stay_text(self):
         self.recording.mmap("/no/such/\x1b[31m\n\udcff", 0x1000)

@@ -137,8 +137,9 @@ static void dump_modules(const struct zs_trace_info *info, struct zs_result *res
         const struct zs_reader_module *stored = &info->modules[i];
         char id[ZS_BUILD_ID_TEXT];
         zs_build_id_format(&stored->module.build_id, id);
-        zs_result_row(result, zs_address(stored->module.bias), zs_count(stored->symbol_count),
-                      zs_text(id[0] ? id : NULL), zs_text(stored->module.path));
+        zs_result_row(result, zs_address(stored->module.bias),
+                      zs_count(stored->names.spans.all.count), zs_text(id[0] ? id : NULL),
+                      zs_text(stored->module.path));
     }
     zs_result_close(result);
 }
