@@ -38,10 +38,19 @@ struct interruption {
 
 struct zs_stacks {
     const struct zs_recording *recording;
-    struct function_state *functions;
+    struct function_state *functions; /* as they are with no frame */
+    uint32_t function_count;
     struct step *steps; /* by id */
+};
 
-    const struct zs_stack_visitor *visitor;
+struct zs_walker {
+    const struct zs_recording *recording;
+    const struct step *steps;
+    struct function_state *functions;
+
+    struct zs_stack_visitor visitor;
+    struct zs_cursor *cursor;
+    struct zs_run rest; /* of the cursor's latest run */
     struct zs_error *error;
     ZS_VEC(struct slot) slots;
     ZS_VEC(struct interruption) interruptions;
@@ -118,6 +127,7 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
         return NULL;
     uint32_t count = zs_program_function_count(recording->program);
     stacks->recording = recording;
+    stacks->function_count = count;
     stacks->functions = calloc(count, sizeof *stacks->functions);
     stacks->steps = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->steps);
     if (!stacks->functions || !stacks->steps) {
@@ -133,253 +143,297 @@ void zs_stacks_free(struct zs_stacks *stacks)
 {
     if (!stacks)
         return;
-    zs_vec_free(&stacks->slots);
-    zs_vec_free(&stacks->interruptions);
     free(stacks->functions);
     free(stacks->steps);
     free(stacks);
 }
 
-static struct slot *top(const struct zs_stacks *stacks)
+static struct slot *top(const struct zs_walker *walker)
 {
-    return &stacks->slots.items[stacks->slots.count - 1];
+    return &walker->slots.items[walker->slots.count - 1];
 }
 
-static uint32_t function_of(const struct zs_stacks *stacks, uint32_t id)
+static uint32_t function_of(const struct zs_walker *walker, uint32_t id)
 {
-    return stacks->steps[id].function;
+    return walker->steps[id].function;
 }
 
-static bool is_entry(const struct zs_stacks *stacks, uint32_t id)
+static bool is_entry(const struct zs_walker *walker, uint32_t id)
 {
-    return stacks->steps[id].is_entry;
+    return walker->steps[id].is_entry;
 }
 
-static int push(struct zs_stacks *stacks, struct zs_frame frame, uint64_t return_address)
+static int push(struct zs_walker *walker, struct zs_frame frame, uint64_t return_address)
 {
-    struct function_state *function = &stacks->functions[frame.function];
-    uint32_t index = (uint32_t)stacks->slots.count;
-    frame.entered = stacks->position;
-    if (function->is_setjmp && index && !top(stacks)->armed) {
-        top(stacks)->armed = true;
-        stacks->functions[top(stacks)->frame.function].armed++;
+    struct function_state *function = &walker->functions[frame.function];
+    uint32_t index = (uint32_t)walker->slots.count;
+    frame.entered = walker->position;
+    if (function->is_setjmp && index && !top(walker)->armed) {
+        top(walker)->armed = true;
+        walker->functions[top(walker)->frame.function].armed++;
     }
     struct slot slot = {
         .frame = frame,
         .return_address = return_address,
-        .base = frame.kind == ZS_CALL_TAIL && index ? top(stacks)->base : index,
+        .base = frame.kind == ZS_CALL_TAIL && index ? top(walker)->base : index,
         .older = function->newest,
         .is_glue = function->is_glue && index,
     };
-    if (index == UINT32_MAX - 1 || !zs_vec_push(&stacks->slots, slot))
-        return zs_fail_memory(stacks->error);
+    if (index == UINT32_MAX - 1 || !zs_vec_push(&walker->slots, slot))
+        return zs_fail_memory(walker->error);
     function->newest = index + 1;
-    if (slot.is_glue || !stacks->visitor->enter)
+    if (slot.is_glue || !walker->visitor.enter)
         return ZS_OK;
-    return stacks->visitor->enter(stacks->visitor->context, &top(stacks)->frame);
+    return walker->visitor.enter(walker->visitor.context, &top(walker)->frame);
 }
 
-static void pop_to(struct zs_stacks *stacks, size_t depth, enum zs_leaving how)
+static void pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how)
 {
-    for (; stacks->slots.count > depth; stacks->slots.count--) {
-        const struct slot *slot = top(stacks);
-        stacks->functions[slot->frame.function].newest = slot->older;
-        stacks->functions[slot->frame.function].armed -= slot->armed;
-        if (!slot->is_glue && stacks->visitor->leave)
-            stacks->visitor->leave(stacks->visitor->context, &slot->frame, stacks->position, how);
+    for (; walker->slots.count > depth; walker->slots.count--) {
+        const struct slot *slot = top(walker);
+        walker->functions[slot->frame.function].newest = slot->older;
+        walker->functions[slot->frame.function].armed -= slot->armed;
+        if (!slot->is_glue && walker->visitor.leave)
+            walker->visitor.leave(walker->visitor.context, &slot->frame, walker->position, how);
     }
     /* A handler that was left by a jump will never return. */
-    while (how != ZS_LEAVE_RETURNED && stacks->interruptions.count &&
-           stacks->interruptions.items[stacks->interruptions.count - 1].frame >= depth)
-        stacks->interruptions.count--;
+    while (how != ZS_LEAVE_RETURNED && walker->interruptions.count &&
+           walker->interruptions.items[walker->interruptions.count - 1].frame >= depth)
+        walker->interruptions.count--;
 }
 
-static int enter(struct zs_stacks *stacks, uint32_t id, enum zs_call_kind kind,
+static int enter(struct zs_walker *walker, uint32_t id, enum zs_call_kind kind,
                  uint64_t return_address)
 {
     struct zs_frame frame = {
-        .function = function_of(stacks, id), .site = stacks->previous, .kind = (uint8_t)kind};
-    return push(stacks, frame, return_address);
+        .function = function_of(walker, id), .site = walker->previous, .kind = (uint8_t)kind};
+    return push(walker, frame, return_address);
 }
 
 /* Of several frames of one function, longjmp goes to one that called setjmp. */
-static void unwind_into(struct zs_stacks *stacks, const struct function_state *function)
+static void unwind_into(struct zs_walker *walker, const struct function_state *function)
 {
     uint32_t depth = function->newest;
-    while (function->armed && !stacks->slots.items[depth - 1].armed)
-        depth = stacks->slots.items[depth - 1].older;
-    pop_to(stacks, depth, ZS_LEAVE_UNWOUND);
+    while (function->armed && !walker->slots.items[depth - 1].armed)
+        depth = walker->slots.items[depth - 1].older;
+    pop_to(walker, depth, ZS_LEAVE_UNWOUND);
 }
 
 /* The frame on top gives way to `id`, as if that had been called in its place. */
-static int replace_top(struct zs_stacks *stacks, uint32_t id)
+static int replace_top(struct zs_walker *walker, uint32_t id)
 {
-    struct slot slot = *top(stacks);
-    pop_to(stacks, stacks->slots.count - 1, ZS_LEAVE_RETURNED);
-    slot.frame.function = function_of(stacks, id);
-    return push(stacks, slot.frame, slot.return_address);
+    struct slot slot = *top(walker);
+    pop_to(walker, walker->slots.count - 1, ZS_LEAVE_RETURNED);
+    slot.frame.function = function_of(walker, id);
+    return push(walker, slot.frame, slot.return_address);
 }
 
-static int jump(struct zs_stacks *stacks, uint32_t id)
+static int jump(struct zs_walker *walker, uint32_t id)
 {
-    const struct slot *from = top(stacks);
-    const struct step *source = &stacks->steps[stacks->previous];
-    const struct function_state *function = &stacks->functions[function_of(stacks, id)];
-    if (from->frame.function == function_of(stacks, id))
+    const struct slot *from = top(walker);
+    const struct step *source = &walker->steps[walker->previous];
+    const struct function_state *function = &walker->functions[function_of(walker, id)];
+    if (from->frame.function == function_of(walker, id))
         return ZS_OK;
     if (from->is_glue)
-        return replace_top(stacks, id);
+        return replace_top(walker, id);
     /* Functions that jump to each other for ever, as an interpreter's do, use no stack. */
     if (function->newest > from->base) {
-        pop_to(stacks, function->newest, ZS_LEAVE_RETURNED);
-        return is_entry(stacks, id) ? replace_top(stacks, id) : ZS_OK;
+        pop_to(walker, function->newest, ZS_LEAVE_RETURNED);
+        return is_entry(walker, id) ? replace_top(walker, id) : ZS_OK;
     }
-    if (function->newest && !is_entry(stacks, id) && source->flow == ZS_FLOW_INDIRECT_JUMP &&
-        stacks->functions[source->function].switches_stack) {
-        unwind_into(stacks, function);
+    if (function->newest && !is_entry(walker, id) && source->flow == ZS_FLOW_INDIRECT_JUMP &&
+        walker->functions[source->function].switches_stack) {
+        unwind_into(walker, function);
         return ZS_OK;
     }
     /* In a stripped file, only the way in shows that this is a cold part. */
-    if (function->is_made_up && (!is_entry(stacks, id) || source->flow == ZS_FLOW_CONDITIONAL))
+    if (function->is_made_up && (!is_entry(walker, id) || source->flow == ZS_FLOW_CONDITIONAL))
         return ZS_OK;
-    return enter(stacks, id, ZS_CALL_TAIL, from->return_address);
+    return enter(walker, id, ZS_CALL_TAIL, from->return_address);
 }
 
-static int call(struct zs_stacks *stacks, uint32_t id)
+static int call(struct zs_walker *walker, uint32_t id)
 {
     /* A call into the middle of the same function reads the program counter, or is a retpoline. */
-    if (top(stacks)->frame.function == function_of(stacks, id) && !is_entry(stacks, id))
+    if (top(walker)->frame.function == function_of(walker, id) && !is_entry(walker, id))
         return ZS_OK;
-    const struct zs_trace_insn *site = &stacks->recording->info->insns[stacks->previous];
-    return enter(stacks, id, ZS_CALL_PLAIN, site->address + site->length);
+    const struct zs_trace_insn *site = &walker->recording->info->insns[walker->previous];
+    return enter(walker, id, ZS_CALL_PLAIN, site->address + site->length);
 }
 
-static int return_to(struct zs_stacks *stacks, uint32_t id)
+static int return_to(struct zs_walker *walker, uint32_t id)
 {
-    const struct slot *from = top(stacks);
-    const struct function_state *function = &stacks->functions[function_of(stacks, id)];
-    if (from->return_address == stacks->recording->info->insns[id].address && from->base) {
-        pop_to(stacks, from->base, ZS_LEAVE_RETURNED);
+    const struct slot *from = top(walker);
+    const struct function_state *function = &walker->functions[function_of(walker, id)];
+    if (from->return_address == walker->recording->info->insns[id].address && from->base) {
+        pop_to(walker, from->base, ZS_LEAVE_RETURNED);
         return ZS_OK;
     }
     /* A handler returns to the code that asks the kernel to resume. */
-    if (stacks->slots.items[from->base].frame.kind == ZS_CALL_SIGNAL &&
-        (is_entry(stacks, id) || !function->newest)) {
-        pop_to(stacks, from->base + 1, ZS_LEAVE_RETURNED);
+    if (walker->slots.items[from->base].frame.kind == ZS_CALL_SIGNAL &&
+        (is_entry(walker, id) || !function->newest)) {
+        pop_to(walker, from->base + 1, ZS_LEAVE_RETURNED);
         return ZS_OK;
     }
-    if (is_entry(stacks, id))
-        return jump(stacks, id);
+    if (is_entry(walker, id))
+        return jump(walker, id);
     if (function->newest) {
-        pop_to(stacks, function->newest, ZS_LEAVE_UNWOUND);
+        pop_to(walker, function->newest, ZS_LEAVE_UNWOUND);
         return ZS_OK;
     }
-    pop_to(stacks, from->base, ZS_LEAVE_RETURNED);
-    return enter(stacks, id, ZS_CALL_RESUMED, 0);
+    pop_to(walker, from->base, ZS_LEAVE_RETURNED);
+    return enter(walker, id, ZS_CALL_RESUMED, 0);
 }
 
-static int begin_handler(struct zs_stacks *stacks, uint32_t id)
+static int begin_handler(struct zs_walker *walker, uint32_t id)
 {
-    struct zs_frame frame = {.function = function_of(stacks, id),
-                             .site = stacks->previous,
+    struct zs_frame frame = {.function = function_of(walker, id),
+                             .site = walker->previous,
                              .kind = ZS_CALL_SIGNAL,
-                             .signal = stacks->signal};
-    stacks->signal = 0;
-    return push(stacks, frame, 0);
+                             .signal = walker->signal};
+    walker->signal = 0;
+    return push(walker, frame, 0);
 }
 
-static void end_handler(struct zs_stacks *stacks)
+static void end_handler(struct zs_walker *walker)
 {
     struct interruption interruption = {.previous = ZS_NO_INSN};
-    if (stacks->interruptions.count)
-        interruption = stacks->interruptions.items[--stacks->interruptions.count];
-    pop_to(stacks, interruption.frame, ZS_LEAVE_RETURNED);
-    stacks->signal = interruption.signal;
-    stacks->previous = interruption.previous;
+    if (walker->interruptions.count)
+        interruption = walker->interruptions.items[--walker->interruptions.count];
+    pop_to(walker, interruption.frame, ZS_LEAVE_RETURNED);
+    walker->signal = interruption.signal;
+    walker->previous = interruption.previous;
 }
 
 /* Brings the stack up to date for the arrival of control at `id`. */
-static int arrive(struct zs_stacks *stacks, uint32_t id)
+static int arrive(struct zs_walker *walker, uint32_t id)
 {
-    if (stacks->signal)
-        return begin_handler(stacks, id);
-    if (stacks->previous == ZS_NO_INSN || !stacks->slots.count)
-        return enter(stacks, id, is_entry(stacks, id) ? ZS_CALL_PLAIN : ZS_CALL_RESUMED, 0);
-    uint8_t flow = stacks->steps[stacks->previous].flow;
+    if (walker->signal)
+        return begin_handler(walker, id);
+    if (walker->previous == ZS_NO_INSN || !walker->slots.count)
+        return enter(walker, id, is_entry(walker, id) ? ZS_CALL_PLAIN : ZS_CALL_RESUMED, 0);
+    uint8_t flow = walker->steps[walker->previous].flow;
     if (zs_flow_is_call(flow))
-        return call(stacks, id);
+        return call(walker, id);
     if (flow == ZS_FLOW_RETURN)
-        return return_to(stacks, id);
-    return function_of(stacks, id) == function_of(stacks, stacks->previous) ? ZS_OK
-                                                                            : jump(stacks, id);
+        return return_to(walker, id);
+    return function_of(walker, id) == function_of(walker, walker->previous) ? ZS_OK
+                                                                            : jump(walker, id);
 }
 
-static int take_marker(struct zs_stacks *stacks, const struct zs_run *run)
+static int take_marker(struct zs_walker *walker, const struct zs_run *run)
 {
     if (run->marker == ZS_MARKER_SIGNAL) {
-        struct interruption interruption = {(uint32_t)stacks->slots.count, stacks->previous,
-                                            stacks->signal};
-        if (!zs_vec_push(&stacks->interruptions, interruption))
-            return zs_fail_memory(stacks->error);
-        stacks->signal = run->argument;
+        struct interruption interruption = {(uint32_t)walker->slots.count, walker->previous,
+                                            walker->signal};
+        if (!zs_vec_push(&walker->interruptions, interruption))
+            return zs_fail_memory(walker->error);
+        walker->signal = run->argument;
     } else if (run->marker == ZS_MARKER_SIGRETURN) {
-        end_handler(stacks);
+        end_handler(walker);
     } else {
-        bool returned = run->marker == ZS_MARKER_LEAVE && stacks->previous != ZS_NO_INSN &&
-                        stacks->recording->info->insns[stacks->previous].flow == ZS_FLOW_RETURN;
+        bool returned = run->marker == ZS_MARKER_LEAVE && walker->previous != ZS_NO_INSN &&
+                        walker->recording->info->insns[walker->previous].flow == ZS_FLOW_RETURN;
         enum zs_leaving otherwise =
             run->marker == ZS_MARKER_LEAVE ? ZS_LEAVE_UNWOUND : ZS_LEAVE_UNFINISHED;
-        pop_to(stacks, 0, returned ? ZS_LEAVE_RETURNED : otherwise);
-        stacks->previous = ZS_NO_INSN;
+        pop_to(walker, 0, returned ? ZS_LEAVE_RETURNED : otherwise);
+        walker->previous = ZS_NO_INSN;
     }
     return ZS_OK;
 }
 
-/* Uses up `run`, a stretch at a time. */
-static int take_run(struct zs_stacks *stacks, struct zs_run *run, const struct zs_cursor *cursor)
+int zs_walker_open(const struct zs_stacks *stacks, struct zs_cursor *cursor,
+                   const struct zs_stack_visitor *visitor, struct zs_walker **result,
+                   struct zs_error *error)
 {
-    const struct zs_stack_visitor *visitor = stacks->visitor;
-    stacks->position = run->position;
-    if (!run->count) {
-        ZS_TRY(take_marker(stacks, run));
-        return visitor->run ? visitor->run(visitor->context, run, cursor) : ZS_OK;
+    size_t size = stacks->function_count * sizeof *stacks->functions;
+    struct zs_walker *walker = malloc(sizeof *walker);
+    struct function_state *functions = walker ? malloc(size) : NULL;
+    if (!functions) {
+        free(walker);
+        return zs_fail_memory(error);
     }
-    for (uint32_t left = run->count; left; left -= run->count) {
-        run->count = ZS_MIN(left, stacks->steps[run->first].stretch);
-        int status = arrive(stacks, run->first);
-        if (status == ZS_OK && visitor->run)
-            status = visitor->run(visitor->context, run, cursor);
+    *walker = (struct zs_walker){.recording = stacks->recording,
+                                 .steps = stacks->steps,
+                                 .functions = memcpy(functions, stacks->functions, size),
+                                 .visitor = *visitor,
+                                 .cursor = cursor,
+                                 .error = error,
+                                 .previous = ZS_NO_INSN};
+    *result = walker;
+    return ZS_OK;
+}
+
+void zs_walker_close(struct zs_walker *walker)
+{
+    if (!walker)
+        return;
+    zs_vec_free(&walker->slots);
+    zs_vec_free(&walker->interruptions);
+    free(walker->functions);
+    free(walker);
+}
+
+static inline int next_stretch(struct zs_walker *walker, struct zs_run *run, bool *more)
+{
+    struct zs_run *rest = &walker->rest;
+    if (!rest->count) {
+        int status = zs_cursor_next(walker->cursor, rest, walker->error);
+        *more = status > 0;
+        if (!*more)
+            return status;
+    }
+    *run = *rest;
+    walker->position = run->position;
+    if (!run->count)
+        return run->marker == ZS_MARKER_EVENT ? ZS_OK : take_marker(walker, run);
+    run->count = ZS_MIN(rest->count, walker->steps[run->first].stretch);
+    int status = arrive(walker, run->first);
+    rest->first += run->count;
+    rest->count -= run->count;
+    walker->previous = rest->first - 1;
+    walker->position = rest->position += run->count;
+    return status;
+}
+
+int zs_walker_next(struct zs_walker *walker, struct zs_run *run)
+{
+    bool more = true;
+    ZS_TRY(next_stretch(walker, run, &more));
+    return more;
+}
+
+static int walk(struct zs_walker *walker, uint64_t instructions)
+{
+    const struct zs_stack_visitor *visitor = &walker->visitor;
+    struct zs_run run;
+    bool more = true;
+    for (uint64_t runs = 1;; runs++) {
+        int status = next_stretch(walker, &run, &more);
+        if (status == ZS_OK && more && visitor->run)
+            status = visitor->run(visitor->context, &run, walker->cursor);
         if (status != ZS_OK)
             return status;
-        run->first += run->count;
-        stacks->previous = run->first - 1;
-        stacks->position = run->position += run->count;
+        if (!more)
+            break;
+        if (runs % RUNS_BETWEEN_UPDATES == 0 && visitor->progress.update)
+            visitor->progress.update(visitor->progress.context, run.position, instructions);
     }
+    pop_to(walker, 0, ZS_LEAVE_UNFINISHED);
     return ZS_OK;
 }
 
 int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
                    const struct zs_stack_visitor *visitor, struct zs_error *error)
 {
-    static const struct zs_stack_visitor nobody = {0};
     struct zs_cursor *cursor;
+    struct zs_walker *walker = NULL;
     ZS_TRY(zs_recording_cursor(stacks->recording, thread, last, &cursor, error));
-    stacks->visitor = visitor;
-    stacks->error = error;
-    stacks->previous = ZS_NO_INSN;
-    stacks->signal = 0;
-    struct zs_run run;
-    int status;
-    for (uint64_t runs = 1; (status = zs_cursor_next(cursor, &run, error)) > 0; runs++) {
-        if ((status = take_run(stacks, &run, cursor)) != ZS_OK)
-            break;
-        if (runs % RUNS_BETWEEN_UPDATES == 0 && visitor->progress.update)
-            visitor->progress.update(visitor->progress.context, run.position,
-                                     stacks->recording->info->threads[thread].instructions);
-    }
+    int status = zs_walker_open(stacks, cursor, visitor, &walker, error);
+    if (status == ZS_OK)
+        status = walk(walker, stacks->recording->info->threads[thread].instructions);
+    zs_walker_close(walker);
     zs_cursor_close(cursor);
-    if (status != ZS_OK)
-        stacks->visitor = &nobody;
-    pop_to(stacks, 0, ZS_LEAVE_UNFINISHED);
     return status;
 }

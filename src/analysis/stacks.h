@@ -49,4 +49,17 @@ void zs_stacks_free(struct zs_stacks *stacks);
 int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
                    const struct zs_stack_visitor *visitor, struct zs_error *error);
 
+/* A walk that its caller drives, so that several can be under way at once. */
+struct zs_walker;
+
+/* Follows `cursor`, which stays the caller's, from where it is. Of the visitor it uses `enter`,
+ * which may only succeed or fail, and `leave`. `error` serves for all later calls too. */
+int zs_walker_open(const struct zs_stacks *stacks, struct zs_cursor *cursor,
+                   const struct zs_stack_visitor *visitor, struct zs_walker **result,
+                   struct zs_error *error);
+/* Returns 1 with what a visitor's `run` would get, or an event that the cursor wants; 0 at the end,
+ * where the frames stay as they are; or a negative status. */
+int zs_walker_next(struct zs_walker *walker, struct zs_run *run);
+void zs_walker_close(struct zs_walker *walker);
+
 #endif
