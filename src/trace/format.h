@@ -67,6 +67,9 @@ void zs_fact_put(struct zs_bytes *out, enum zs_fact kind, const uint64_t *number
 /* The symbols below these are ranks among the previous node's successors. */
 enum { ZS_SYMBOL_KNOWN_NODE = ZS_NODE_SUCCESSORS, ZS_SYMBOL_NEW_NODE };
 
+/* The layout has the rest of a copy's length from here on. */
+enum { ZS_LONG_LENGTH = 255 };
+
 /* The low bits of a coded value say how many bytes it has: 1, 2, 4, or 8 after this one. */
 enum { ZS_VALUE_TAG_BITS = 2, ZS_VALUE_TAG_FULL = 3, ZS_VALUE_MAX_SIZE = 9 };
 

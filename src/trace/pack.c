@@ -1,8 +1,7 @@
-/* Most words are one of the few that have followed their predecessor before, so each is coded as a
- * rank among those, found by one vector comparison. No step of that loop waits for the one before.
- * Where the same short phrases keep coming, their ranks are remembered and looked up whole.
- * Between blocks of such literals the packer looks for a long stretch that it has seen already, as
- * loops and recursion leave them, and passes over that at the speed of a memory comparison. */
+/* After a word, a program mostly goes on as it did after that word before. So the packer codes one
+ * literal word, and then only how long the history repeats what followed it last time, which it
+ * finds at the speed of a memory comparison. A literal is coded as a rank among the successors of
+ * the word before it. */
 #include "trace/pack.h"
 
 #include <stdlib.h>
@@ -13,18 +12,7 @@
 #include "trace/event_stream.h"
 #include "trace/vector.h"
 
-enum {
-    PHRASE_WORDS = 7,
-    PHRASE_HASH_BITS = 11,
-    MISS_DOUBT = 3,                  /* each phrase that is found takes one away */
-    MAX_DOUBT = 2560,                /* above this, the rest of the chunk goes without phrases */
-    BLOCK_WORDS = 36 * PHRASE_WORDS, /* literals between searches for a copy */
-    RESUME_WORDS = 2 * PHRASE_WORDS, /* the same after one, since another is then likely */
-    WINDOW_WORDS = 32,               /* hashed to find one */
-    WINDOW_HASH_BITS = 11,
-    MIN_COPY_WORDS = 96,
-    NO_NODE = 0xffff,
-};
+enum { NO_NODE = 0xffff };
 
 struct entry {
     uint16_t node;  /* 0 until the word appears in this chunk */
@@ -35,15 +23,6 @@ struct entry {
 struct node {
     uint32_t word;
     uint32_t values, history; /* how many follow it, and where its previous ones are */
-    uint32_t victim;          /* the successor to replace next */
-};
-
-/* How a few words were coded when they last came. It takes one cache line. */
-struct phrase {
-    uint32_t words[1 + PHRASE_WORDS]; /* the one before them first */
-    uint8_t symbols[PHRASE_WORDS + 1], weights[PHRASE_WORDS + 1];
-    uint64_t era;
-    uint64_t last_node;
 };
 
 /* An event that has been taken out of the words. */
@@ -57,28 +36,24 @@ struct zs_packer {
     bool memory;
     size_t chunk_words;
     ZSTD_CCtx *zstd;
-    struct zs_stream_habit symbol_habit, value_habit;
+    struct zs_stream_habit symbol_habit, length_habit, value_habit;
     struct entry *by_id;
     uint32_t id_count, id_capacity;
-    struct zs_bytes layout, copies, coded_events;
+    struct zs_bytes layout, long_lengths, coded_events;
     ZS_VEC(struct event) events;
-    size_t last_distance;
 
     uint32_t node_count; /* those that have a number */
     uint32_t announced;  /* those that the symbols have introduced */
-    uint32_t previous;
-    uint32_t doubt;
-    uint64_t era; /* ends when a rank changes its meaning */
-    size_t symbol_count, escape_count, history_count, value_bytes;
+    size_t symbol_count, length_count, escape_count, history_count, value_bytes;
 
     struct entry by_marker[ZS_MARKER_WORDS];
-    uint32_t windows[1 << WINDOW_HASH_BITS]; /* positions; stale ones merely fail to match */
-    struct phrase phrases[1 << PHRASE_HASH_BITS];
     /* Only as much of these is touched as a chunk needs. */
     __m128i successors[ZS_CHUNK_MAX_NODES + 1];
     struct node nodes[ZS_CHUNK_MAX_NODES + 1];
-    uint8_t symbols[ZS_CHUNK_WORDS + 2 * ZS_VECTOR_BYTES]; /* each doubled, until they are paired */
-    uint8_t weights[ZS_CHUNK_WORDS + ZS_VECTOR_BYTES];
+    uint32_t sources[ZS_CHUNK_MAX_NODES + 1]; /* the word after each node's latest literal, or 0 */
+    uint8_t victims[ZS_CHUNK_MAX_NODES + 1];  /* the successor to replace next */
+    uint8_t symbols[ZS_CHUNK_WORDS], lengths[ZS_CHUNK_WORDS];
+    uint8_t weights[ZS_CHUNK_WORDS + ZS_SHORT_COPY];
     uint16_t escapes[ZS_CHUNK_WORDS];
     uint32_t records[ZS_CHUNK_WORDS];
     uint64_t history[ZS_CHUNK_MAX_VALUES], differences[ZS_CHUNK_MAX_VALUES];
@@ -106,7 +81,7 @@ void zs_packer_delete(struct zs_packer *packer)
         return;
     ZSTD_freeCCtx(packer->zstd);
     zs_bytes_free(&packer->layout);
-    zs_bytes_free(&packer->copies);
+    zs_bytes_free(&packer->long_lengths);
     zs_bytes_free(&packer->coded_events);
     zs_vec_free(&packer->events);
     free(packer->by_id);
@@ -136,6 +111,7 @@ static uint8_t weight_of(const struct zs_packer *packer, uint32_t word)
 static void clear_node(struct zs_packer *packer, uint32_t node, uint32_t word)
 {
     packer->nodes[node] = (struct node){.word = word};
+    packer->sources[node] = packer->victims[node] = 0;
     packer->successors[node] = _mm_set1_epi16((short)NO_NODE);
 }
 
@@ -151,205 +127,61 @@ static bool add_node(struct zs_packer *packer, uint32_t word, struct entry *entr
     return true;
 }
 
-/* Two bits for each successor of `previous` that is `node`. */
-static inline unsigned match(const struct zs_packer *packer, size_t previous, uint16_t node)
+/* Gives `node` a place among the successors of `previous`, and returns the symbol that says so. */
+static uint8_t add_successor(struct zs_packer *packer, size_t previous, uint16_t node)
 {
-    __m128i equal = _mm_cmpeq_epi16(packer->successors[previous], _mm_set1_epi16((short)node));
-    return (unsigned)_mm_movemask_epi8(equal);
-}
-
-/* Returns the doubled symbol. */
-static uint8_t code_slowly(struct zs_packer *packer, size_t previous, uint16_t node)
-{
-    unsigned found = match(packer, previous, node);
-    if (found)
-        return (uint8_t)__builtin_ctz(found);
-    packer->era += packer->nodes[previous].victim >= ZS_NODE_SUCCESSORS;
-    size_t victim = packer->nodes[previous].victim++ % ZS_NODE_SUCCESSORS;
+    size_t victim = packer->victims[previous]++ % ZS_NODE_SUCCESSORS;
     memcpy((uint8_t *)&packer->successors[previous] + victim * sizeof node, &node, sizeof node);
     if (node > packer->announced) {
         packer->announced = node;
-        return 2 * ZS_SYMBOL_NEW_NODE;
+        return ZS_SYMBOL_NEW_NODE;
     }
     packer->escapes[packer->escape_count++] = node;
-    return 2 * ZS_SYMBOL_KNOWN_NODE;
+    return ZS_SYMBOL_KNOWN_NODE;
 }
 
-/* Codes words while each is a known successor of the one before. Returns how many. */
-static inline size_t pack_expected(struct zs_packer *packer, const uint32_t *words, size_t count,
-                                   uint8_t *symbols, uint8_t *weights)
+static inline uint8_t code_literal(struct zs_packer *packer, size_t previous, uint16_t node)
 {
-    const struct entry *by_id = packer->by_id;
-    const uint32_t id_count = packer->id_count;
-    size_t previous = packer->previous, at = 0;
-    for (; at < count; at++) {
-        size_t word = read_once(&words[at]);
-        if (word >= id_count)
-            break;
-        struct entry entry = by_id[word];
-        unsigned found = match(packer, previous, entry.node);
-        if (!found)
-            break;
-        symbols[at] = (uint8_t)__builtin_ctz(found);
-        weights[at] = entry.weight;
-        previous = entry.node;
-    }
-    packer->previous = (uint32_t)previous;
-    return at;
+    __m128i equal = _mm_cmpeq_epi16(packer->successors[previous], _mm_set1_epi16((short)node));
+    unsigned found = (unsigned)_mm_movemask_epi8(equal);
+    return found ? (uint8_t)((unsigned)__builtin_ctz(found) / sizeof node)
+                 : add_successor(packer, previous, node);
 }
 
-/* Returns where it stopped, which is `end` unless a word is bad or the nodes have run out. */
-static size_t pack_literals(struct zs_packer *packer, const uint32_t *words, size_t at, size_t end)
+static inline void put_length(struct zs_packer *packer, size_t length)
 {
-    uint8_t *symbol = packer->symbols + packer->symbol_count;
-    for (;;) {
-        size_t taken = pack_expected(packer, words + at, end - at, symbol, packer->weights + at);
-        symbol += taken;
-        at += taken;
-        if (at == end)
-            break;
+    packer->lengths[packer->length_count++] = (uint8_t)ZS_MIN(length, (size_t)ZS_LONG_LENGTH);
+    if (length >= ZS_LONG_LENGTH)
+        zs_bytes_put_number(&packer->long_lengths, length - ZS_LONG_LENGTH);
+}
+
+/* Returns how many of the words it took: all, unless one is bad or the nodes have run out. */
+static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t count)
+{
+    size_t at = 0, previous = 0;
+    while (at < count) {
         uint32_t word = read_once(&words[at]);
         struct entry *entry = entry_of(packer, word);
         if (!entry || (!entry->node && !add_node(packer, word, entry)))
             break;
+        uint16_t node = entry->node;
         packer->weights[at++] = entry->weight;
-        *symbol++ = code_slowly(packer, packer->previous, entry->node);
-        packer->previous = entry->node;
-    }
-    packer->symbol_count = (size_t)(symbol - packer->symbols);
-    return at;
-}
-
-/* `count` is even. */
-static inline size_t hash_words(const uint32_t *words, size_t count, unsigned bits)
-{
-    uint64_t hash = 0;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < count; i += 2) {
-        uint64_t pair;
-        memcpy(&pair, words + i, sizeof pair);
-        hash = (hash << 7 | hash >> 57) + pair;
-    }
-    return hash * 0x9e3779b97f4a7c15 >> (64 - bits);
-}
-
-static inline struct phrase *phrase_for(struct zs_packer *packer, const uint32_t *words)
-{
-    return &packer->phrases[hash_words(words, 1 + PHRASE_WORDS, PHRASE_HASH_BITS)];
-}
-
-/* Codes whole phrases while each is remembered, and returns where it stopped. */
-static size_t pack_known_phrases(struct zs_packer *packer, const uint32_t *words, size_t at,
-                                 size_t end)
-{
-    const size_t start = at;
-    const uint64_t era = packer->era;
-    uint64_t previous = packer->previous;
-    uint8_t *symbols = packer->symbols + packer->symbol_count;
-    for (; at + PHRASE_WORDS <= end; at += PHRASE_WORDS, symbols += PHRASE_WORDS) {
-        const uint32_t *key = words + at - 1;
-        const struct phrase *phrase = phrase_for(packer, key);
-        __m128i equal = _mm_and_si128(
-            _mm_cmpeq_epi32(zs_load_vector(key), zs_load_vector(phrase->words)),
-            _mm_cmpeq_epi32(zs_load_vector(key + 4), zs_load_vector(phrase->words + 4)));
-        if (_mm_movemask_epi8(equal) != 0xffff || phrase->era != era)
-            break;
-        memcpy(symbols, phrase->symbols, sizeof phrase->symbols);
-        memcpy(packer->weights + at, phrase->weights, sizeof phrase->weights);
-        previous = phrase->last_node;
-    }
-    packer->previous = (uint32_t)previous;
-    packer->symbol_count += at - start;
-    packer->doubt -= ZS_MIN(packer->doubt, (uint32_t)(at - start) / PHRASE_WORDS);
-    return at;
-}
-
-/* Codes the next phrase word by word, and remembers it if it needed only ranks. */
-static size_t learn_phrase(struct zs_packer *packer, const uint32_t *words, size_t at)
-{
-    struct phrase phrase = {.era = packer->era};
-    size_t escapes = packer->escape_count + packer->announced;
-    size_t end = pack_literals(packer, words, at, at + PHRASE_WORDS);
-    packer->doubt += MISS_DOUBT;
-    if (end < at + PHRASE_WORDS || escapes != packer->escape_count + packer->announced)
-        return end;
-    memcpy(phrase.words, words + at - 1, sizeof phrase.words);
-    memcpy(phrase.symbols, packer->symbols + packer->symbol_count - PHRASE_WORDS, PHRASE_WORDS);
-    memcpy(phrase.weights, packer->weights + at, PHRASE_WORDS);
-    phrase.last_node = packer->previous;
-    *phrase_for(packer, phrase.words) = phrase;
-    return end;
-}
-
-/* Returns where it stopped, as pack_literals() does. */
-static size_t pack_block(struct zs_packer *packer, const uint32_t *words, size_t at, size_t end)
-{
-    while (at > 0 && packer->doubt <= MAX_DOUBT) {
-        size_t missed = pack_known_phrases(packer, words, at, end);
-        at = missed + PHRASE_WORDS <= end ? learn_phrase(packer, words, missed) : missed;
-        if (at != missed + PHRASE_WORDS)
-            break;
-    }
-    return pack_literals(packer, words, at, end);
-}
-
-struct copy {
-    size_t distance, length;
-};
-
-/* The word before a copy matches too, so that the copy repeats pairs as well as words. */
-static void try_distance(const uint32_t *words, size_t at, size_t count, size_t distance,
-                         struct copy *best)
-{
-    if (distance == 0 || distance >= at)
-        return;
-    size_t same = zs_common_words(words + at - 1, words + at - 1 - distance, count - at + 1);
-    if (same > best->length + 1)
-        *best = (struct copy){.distance = distance, .length = same - 1};
-}
-
-static struct copy find_copy(struct zs_packer *packer, const uint32_t *words, size_t at,
-                             size_t count, size_t last_distance)
-{
-    struct copy best = {0};
-    if (count - at < MIN_COPY_WORDS)
-        return best;
-    uint32_t *window = &packer->windows[hash_words(words + at - 1, WINDOW_WORDS, WINDOW_HASH_BITS)];
-    size_t distance = at - *window;
-    *window = (uint32_t)at;
-    try_distance(words, at, count, distance, &best);
-    if (last_distance != distance)
-        try_distance(words, at, count, last_distance, &best);
-    return best;
-}
-
-static bool take_copy(struct zs_packer *packer, const uint32_t *words, size_t at, struct copy copy)
-{
-    const struct entry *last = entry_of(packer, read_once(&words[at + copy.length - 1]));
-    if (!last || !last->node)
-        return false;
-    packer->previous = last->node;
-    zs_repeat_bytes(packer->weights + at, copy.distance, copy.length);
-    return true;
-}
-
-/* Returns how many of the words it took. */
-static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t count)
-{
-    size_t at = 0, literals_from = 0;
-    while (at < count) {
-        size_t end = ZS_MIN(at + (at == literals_from ? RESUME_WORDS : BLOCK_WORDS), count);
-        at = pack_block(packer, words, at, end);
-        if (at < end)
-            break;
-        struct copy copy = find_copy(packer, words, at, count, packer->last_distance);
-        if (copy.length < MIN_COPY_WORDS || !take_copy(packer, words, at, copy))
+        size_t source = packer->sources[node];
+        packer->sources[node] = (uint32_t)at;
+        packer->symbols[packer->symbol_count++] = code_literal(packer, previous, node);
+        previous = node;
+        if (source == 0)
             continue;
-        zs_bytes_put_number(&packer->copies, at - literals_from);
-        zs_bytes_put_number(&packer->copies, copy.distance);
-        zs_bytes_put_number(&packer->copies, copy.length);
-        packer->last_distance = copy.distance;
-        literals_from = at += copy.length;
+
+        size_t length = zs_common_words(words + at, words + source, count - at);
+        const struct entry *last = entry_of(packer, read_once(&words[at + length - 1]));
+        if (last && last->node)
+            previous = last->node;
+        else
+            length = 0; /* the program has just written over them */
+        put_length(packer, length);
+        zs_repeat_elements(packer->weights + at, at - source, length, sizeof *packer->weights);
+        at += length;
     }
     return at;
 }
@@ -511,8 +343,8 @@ static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *
         zs_bytes_put_number(layout, zs_zigzag(difference));
     }
     zs_bytes_put_number(layout, count);
-    zs_bytes_put(layout, packer->copies.items, packer->copies.count);
-    out->failed |= layout->failed || packer->copies.failed;
+    zs_bytes_put(layout, packer->long_lengths.items, packer->long_lengths.count);
+    out->failed |= layout->failed || packer->long_lengths.failed;
     zs_stream_compress(packer->zstd, layout->items, layout->count, out);
 }
 
@@ -544,7 +376,9 @@ static void put_frame(struct zs_packer *packer, uint32_t thread, const uint32_t 
     zs_stream_compress(packer->zstd, packer->escapes,
                        packer->escape_count * sizeof *packer->escapes, out);
     zs_stream_compress_like(packer->zstd, &packer->symbol_habit, packer->symbols,
-                            zs_pair_symbols(packer->symbols, packer->symbol_count), out);
+                            packer->symbol_count, out);
+    zs_stream_compress_like(packer->zstd, &packer->length_habit, packer->lengths,
+                            packer->length_count, out);
     if (packer->memory)
         zs_stream_compress_like(packer->zstd, &packer->value_habit, packer->values,
                                 packer->value_bytes, out);
@@ -561,10 +395,9 @@ static void reset(struct zs_packer *packer)
 {
     for (uint32_t node = 1; node <= packer->node_count; node++)
         entry_of(packer, packer->nodes[node].word)->node = 0;
-    packer->node_count = packer->announced = packer->previous = 0;
-    packer->symbol_count = packer->escape_count = packer->history_count = 0;
-    packer->copies.count = packer->events.count = packer->coded_events.count = 0;
-    packer->doubt = 0;
+    packer->node_count = packer->announced = 0;
+    packer->symbol_count = packer->length_count = packer->escape_count = packer->history_count = 0;
+    packer->long_lengths.count = packer->events.count = packer->coded_events.count = 0;
 }
 
 /* Returns how many words it took: none if the first is bad. */
@@ -572,7 +405,6 @@ static size_t pack_chunk(struct zs_packer *packer, struct zs_pack_input input, s
 {
     const uint32_t *words = packer->records;
     size_t taken, count;
-    packer->era++;
     clear_node(packer, 0, 0);
     if (packer->memory) {
         taken = split_values(packer, input.words, input.count, &count);

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "trace/tally.h"
 
-enum { LAYOUT, ESCAPES, SYMBOLS, VALUES, EVENTS };
+enum { LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS };
 
 struct zs_unpacker *zs_unpacker_new(const struct zs_reader *reader)
 {
@@ -59,9 +59,8 @@ static bool take_nodes(struct zs_unpacker *unpacker, struct zs_byte_span *layout
 }
 
 struct decoding {
-    struct zs_byte_span escapes;
-    const uint8_t *symbols;
-    size_t symbol_at, symbol_count;
+    struct zs_byte_span layout, escapes, symbols, lengths;
+    size_t half_symbols_taken; /* in version 1 */
     uint32_t node, announced;
 };
 
@@ -85,52 +84,96 @@ static struct zs_successor add_link(struct zs_unpacker *unpacker, struct decodin
     return successor;
 }
 
-static bool take_literals(struct zs_unpacker *unpacker, struct decoding *decoding, size_t at,
-                          size_t count)
+/* False if the symbol makes no sense. */
+static inline bool take_literal(struct zs_unpacker *unpacker, struct decoding *decoding,
+                                unsigned symbol, size_t at)
 {
-    if (count > decoding->symbol_count - decoding->symbol_at)
-        return false;
-    const uint8_t *symbols = decoding->symbols;
-    uint32_t node = decoding->node, *out = unpacker->history + at;
-    for (size_t i = decoding->symbol_at, end = i + count; i < end; i++) {
-        unsigned symbol = symbols[i / 2] >> i % 2 * 4 & 0xf;
-        struct zs_successor next = __builtin_expect(symbol < ZS_NODE_SUCCESSORS, 1)
-                                       ? unpacker->successors[node][symbol]
-                                       : add_link(unpacker, decoding, node, symbol);
-        if (next.node == 0)
+    struct zs_successor next = symbol < ZS_NODE_SUCCESSORS
+                                   ? unpacker->successors[decoding->node][symbol]
+                                   : add_link(unpacker, decoding, decoding->node, symbol);
+    unpacker->history[at] = next.link;
+    decoding->node = next.node;
+    return next.node != 0;
+}
+
+/* False when out of memory. */
+static inline bool take_copy(struct zs_unpacker *unpacker, struct decoding *decoding,
+                             struct zs_copy copy)
+{
+    uint32_t *history = unpacker->history;
+    zs_repeat_elements(history + copy.at, copy.distance, copy.length, sizeof *history);
+    decoding->node = unpacker->links[history[copy.at + copy.length - 1]].to;
+    if (copy.length > 2 * ZS_SHORT_COPY && !zs_vec_push(&unpacker->copies, copy))
+        unpacker->payload.failed = true;
+    return !unpacker->payload.failed;
+}
+
+static bool take_history(struct zs_unpacker *unpacker, struct decoding *decoding)
+{
+    const uint32_t count = unpacker->word_count;
+    struct zs_byte_span symbols = decoding->symbols, lengths = decoding->lengths;
+    memset(unpacker->sources, 0, (unpacker->node_count + 1) * sizeof *unpacker->sources);
+    for (uint32_t at = 0; at < count;) {
+        if (symbols.at == symbols.end || !take_literal(unpacker, decoding, *symbols.at++, at++))
             return false;
-        *out++ = next.link;
-        node = next.node;
+        uint32_t source = unpacker->sources[decoding->node];
+        unpacker->sources[decoding->node] = at;
+        if (source == 0)
+            continue;
+        if (lengths.at == lengths.end)
+            return false;
+        struct zs_copy copy = {.at = at, .distance = at - source, .length = *lengths.at++};
+        if (copy.length == ZS_LONG_LENGTH)
+            copy.length += (uint32_t)zs_span_number(&decoding->layout, ZS_CHUNK_WORDS);
+        if (copy.length > count - at || !take_copy(unpacker, decoding, copy))
+            return false;
+        at += copy.length;
     }
-    decoding->node = node;
-    decoding->symbol_at += count;
     return true;
 }
 
-static bool take_history(struct zs_unpacker *unpacker, struct zs_byte_span *layout,
-                         struct decoding *decoding)
+static bool take_literals_of_version_1(struct zs_unpacker *unpacker, struct decoding *decoding,
+                                       size_t at, size_t end)
 {
-    uint32_t count = (uint32_t)zs_span_number(layout, ZS_CHUNK_WORDS), at = 0;
-    unpacker->word_count = count;
-    unpacker->link_count = 0;
-    unpacker->copies.count = 0;
+    const uint8_t *symbols = decoding->symbols.at;
+    size_t halves = 2 * (size_t)(decoding->symbols.end - symbols);
+    if (end - at > halves - decoding->half_symbols_taken)
+        return false;
+    for (; at < end; at++) {
+        size_t half = decoding->half_symbols_taken++;
+        if (!take_literal(unpacker, decoding, symbols[half / 2] >> half % 2 * 4 & 0xf, at))
+            return false;
+    }
+    return true;
+}
+
+static bool take_history_of_version_1(struct zs_unpacker *unpacker, struct decoding *decoding)
+{
+    struct zs_byte_span *layout = &decoding->layout;
+    uint32_t count = unpacker->word_count, at = 0;
     while (layout->at != layout->end) {
         struct zs_copy copy = {.at = at + (uint32_t)zs_span_number(layout, count - at)};
         copy.distance = (uint32_t)zs_span_number(layout, copy.at);
         copy.length = (uint32_t)zs_span_number(layout, count - copy.at);
         if (copy.distance == 0 || copy.length == 0 ||
-            !take_literals(unpacker, decoding, at, copy.at - at))
+            !take_literals_of_version_1(unpacker, decoding, at, copy.at) ||
+            !take_copy(unpacker, decoding, copy))
             return false;
-        if (!zs_vec_push(&unpacker->copies, copy)) {
-            unpacker->payload.failed = true;
-            return false;
-        }
-        zs_repeat_bytes(unpacker->history + copy.at, copy.distance * sizeof(uint32_t),
-                        copy.length * sizeof(uint32_t));
         at = copy.at + copy.length;
-        decoding->node = unpacker->links[unpacker->history[at - 1]].to;
     }
-    return !layout->failed && take_literals(unpacker, decoding, at, count - at);
+    return take_literals_of_version_1(unpacker, decoding, at, count);
+}
+
+static bool take_words(struct zs_unpacker *unpacker, struct decoding *decoding, bool version_1)
+{
+    if (!take_nodes(unpacker, &decoding->layout))
+        return false;
+    unpacker->word_count = (uint32_t)zs_span_number(&decoding->layout, ZS_CHUNK_WORDS);
+    unpacker->link_count = 0;
+    unpacker->copies.count = 0;
+    bool sound = version_1 ? take_history_of_version_1(unpacker, decoding)
+                           : take_history(unpacker, decoding);
+    return sound && !decoding->layout.failed;
 }
 
 /* May read up to 8 bytes past the value. */
@@ -184,20 +227,23 @@ static bool unpack(struct zs_unpacker *unpacker, unsigned extras)
     bool has_values = unpacker->reader->facts.info.memory;
     bool with_values = has_values && (extras & ZS_UNPACK_VALUES);
     struct zs_byte_span payload = zs_span_of(unpacker->payload.items, unpacker->payload.count);
-    struct zs_byte_span streams[VALUES + 1];
-    for (size_t i = 0; i <= (with_values ? VALUES : SYMBOLS); i++)
-        streams[i] = take_stream(unpacker, &payload, i);
-    if (has_values && !with_values)
+    bool version_1 = unpacker->reader->facts.info.version == 1;
+    struct decoding decoding = {0};
+    struct zs_byte_span values = {0};
+    decoding.layout = take_stream(unpacker, &payload, LAYOUT);
+    decoding.escapes = take_stream(unpacker, &payload, ESCAPES);
+    decoding.symbols = take_stream(unpacker, &payload, SYMBOLS);
+    if (!version_1)
+        decoding.lengths = take_stream(unpacker, &payload, LENGTHS);
+    if (with_values)
+        values = take_stream(unpacker, &payload, VALUES);
+    else if (has_values)
         zs_stream_skip(&payload);
     unpacker->events = (struct zs_byte_span){0};
     if ((extras & ZS_UNPACK_EVENTS) && payload.at != payload.end)
         unpacker->events = take_stream(unpacker, &payload, EVENTS);
-    struct decoding decoding = {.escapes = streams[ESCAPES],
-                                .symbols = streams[SYMBOLS].at,
-                                .symbol_count = 2 * unpacker->streams[SYMBOLS].count};
-    return !payload.failed && take_nodes(unpacker, &streams[LAYOUT]) &&
-           take_history(unpacker, &streams[LAYOUT], &decoding) &&
-           (!with_values || take_values(unpacker, streams[VALUES]));
+    return !payload.failed && take_words(unpacker, &decoding, version_1) &&
+           (!with_values || take_values(unpacker, values));
 }
 
 int zs_unpacker_load(struct zs_unpacker *unpacker, const struct zs_chunk *chunk, unsigned extras,

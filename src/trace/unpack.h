@@ -3,6 +3,7 @@
 #define ZS_TRACE_UNPACK_H
 
 #include "trace/file.h"
+#include "trace/vector.h"
 
 struct zs_node {
     uint32_t word;         /* in the reader's ids; ZS_WORD_NONE for node 0 */
@@ -23,19 +24,20 @@ struct zs_copy {
 struct zs_unpacker {
     const struct zs_reader *reader;
     uint32_t word_count, node_count, link_count;
-    ZS_VEC(struct zs_copy) copies; /* stretches of `history` that repeat what came before */
+    ZS_VEC(struct zs_copy) copies; /* long stretches of `history` that repeat what came before */
     struct zs_node nodes[ZS_CHUNK_MAX_NODES + 1];
     struct zs_link links[ZS_CHUNK_WORDS];
-    uint32_t history[ZS_CHUNK_WORDS]; /* the link that led to each word */
+    uint32_t history[ZS_CHUNK_WORDS + ZS_SHORT_COPY]; /* the link that led to each word */
     uint64_t values[ZS_CHUNK_MAX_VALUES];
     struct zs_byte_span events; /* see trace/event_stream.h */
 
     ZSTD_DCtx *zstd;
-    struct zs_bytes payload, streams[5];
+    struct zs_bytes payload, streams[6];
     struct zs_successor {
         uint32_t node, link;
     } successors[ZS_CHUNK_MAX_NODES + 1][ZS_NODE_SUCCESSORS];
     uint8_t victims[ZS_CHUNK_MAX_NODES + 1];
+    uint32_t sources[ZS_CHUNK_MAX_NODES + 1];   /* the word after each node's latest literal */
     uint32_t latest_at[ZS_CHUNK_MAX_NODES + 1]; /* where each node's latest values start, plus 1 */
 };
 
