@@ -72,7 +72,7 @@ def time_recording(speed: Path) -> None:
         command: Command = [speed, routine, 500]
         native, ours, perfs, bare = measure.interleaved([
             command,
-            [ZENSCOPE, "sample", "-e", "cpu-clock", "-g", "-F", 4000, "--", *command],
+            [ZENSCOPE, "sample", "-e", "cpu-clock", "--call-graph", "fp", "-F", 4000, "--", *command],
             [*PERF_RECORD, "-F", 4000, "--", *command],
             [*PERF_RECORD, "-F", 4000, "--no-buildid", "--no-bpf-event", "--", *command]], 5)
         rows.append([routine, *(f"{seconds:.3f} s" for seconds in (native, ours, perfs, bare))])

@@ -204,7 +204,8 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
                program->query->inputs->kind == ZS_INPUT_SURVEY) {
         zs_error_set(error, ZS_ERR_NOT_FOUND,
                      "function '%s' has no samples, though it may have run", pattern);
-        zs_error_advise(error, "sample for longer or more often, or trace it");
+        zs_error_advise(error, "%ssample for longer or more often, or trace it",
+                        program->query->callees ? "" : "add --callees to take in what it calls, ");
     } else if (defined) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was never called in the recording",
                      pattern);

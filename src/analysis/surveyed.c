@@ -348,7 +348,7 @@ static void blame_short_chains(const struct zs_aggregator *aggregator, struct zs
 int zs_surveyed_finish(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
     int status = zs_profile_finish(surveyed->profile, surveyed->query, error);
-    if (status == ZS_ERR_NOT_FOUND && surveyed->query->callees)
+    if (status == ZS_ERR_NOT_FOUND && error && strstr(error->message, "has no samples"))
         blame_short_chains(&surveyed->aggregator, error);
     ZS_TRY(status);
     if (!surveyed->samples)

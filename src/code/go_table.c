@@ -295,19 +295,37 @@ static bool has_started(const void *pair, const void *offset)
     return entry <= *(const uint64_t *)offset;
 }
 
-size_t zs_go_frames_at(struct zs_image *image, uint64_t address,
-                       struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES])
+/* As read_function(), for the one that covers `address`, which is at `offset` in it. */
+static uint64_t find_function(const struct zs_go_table *go, uint64_t address,
+                              struct function *function, uint64_t *offset)
 {
-    const struct zs_go_table *go = table_of(image);
     if (!go || address >= entry_of(go, go->header.function_count))
         return 0;
     size_t started = zs_count_before(go->bytes + go->header.functions, go->header.function_count,
                                      INDEX_PAIR_SIZE, has_started, &(uint64_t){address - go->text});
     if (address < go->text || !started)
         return 0;
+    *offset = address - entry_of(go, started - 1);
+    return read_function(go, started - 1, function);
+}
+
+int32_t zs_go_frame_size(struct zs_image *image, uint64_t address)
+{
+    const struct zs_go_table *go = table_of(image);
     struct function function;
-    uint64_t at = read_function(go, started - 1, &function);
-    uint64_t offset = address - entry_of(go, started - 1);
+    uint64_t offset;
+    if (!find_function(go, address, &function, &offset))
+        return -1;
+    return value_at(go, function.stack_table, offset);
+}
+
+size_t zs_go_frames_at(struct zs_image *image, uint64_t address,
+                       struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES])
+{
+    const struct zs_go_table *go = table_of(image);
+    struct function function;
+    uint64_t offset;
+    uint64_t at = find_function(go, address, &function, &offset);
     if (!at)
         return 0;
     size_t last = 0;

@@ -21,7 +21,7 @@ struct place {
 };
 
 struct zs_unwind_rule {
-    bool is_root, is_signal, is_planted;
+    bool is_root, is_signal, is_planted, has_frame_pointer;
     uint8_t count;
     struct place cfa; /* without `ops`, register `number` plus `offset` */
     struct place saved[];
@@ -30,17 +30,16 @@ struct zs_unwind_rule {
 struct zs_unwind_table {
     struct zs_image *image;
     Dwarf_CFI *eh_frame;
-    Dwarf *dwarf;
     uint64_t entry;
-    bool is_go;
     struct zs_map rules; /* by twice the address, plus 1 for a return address */
 };
 
 static const struct zs_unwind_rule frame_pointer_rule = {
     .cfa = {.number = ZS_DWARF_RBP, .offset = 2 * (int64_t)WORD},
+    .has_frame_pointer = true,
     .count = 2,
-    .saved = {{.number = ZS_DWARF_RBP, .offset = -2 * (int64_t)WORD},
-              {.number = ZS_DWARF_PC, .offset = -WORD}}};
+    .saved = {{.number = ZS_DWARF_PC, .offset = -WORD},
+              {.number = ZS_DWARF_RBP, .offset = -2 * (int64_t)WORD}}};
 static const struct zs_unwind_rule root_rule = {.is_root = true};
 static const struct zs_unwind_rule planted_root_rule = {.is_root = true, .is_planted = true};
 
@@ -51,11 +50,9 @@ struct zs_unwind_table *zs_unwind_table_new(struct zs_image *image)
         return NULL;
     Elf *elf = image->elf;
     GElf_Ehdr header;
-    GElf_Shdr section;
     table->image = zs_image_retain(image);
     table->eh_frame = dwarf_getcfi_elf(elf);
     table->entry = gelf_getehdr(elf, &header) ? header.e_entry : 0;
-    table->is_go = zs_elf_section(elf, ".go.buildinfo", &section);
     return table;
 }
 
@@ -76,7 +73,6 @@ void zs_unwind_table_delete(struct zs_unwind_table *table)
     zs_map_each (entry, &table->rules)
         delete_rule((struct zs_unwind_rule *)(uintptr_t)entry->value);
     zs_map_free(&table->rules);
-    dwarf_end(table->dwarf);
     dwarf_cfi_end(table->eh_frame);
     zs_image_close(table->image);
     free(table);
@@ -135,6 +131,8 @@ static struct zs_unwind_rule *new_rule(Dwarf_Frame *frame)
     dwarf_frame_info(frame, NULL, NULL, &rule->is_signal);
     rule->is_planted = rule->is_signal;
     bool fits = describe_cfa(frame, &rule->cfa);
+    rule->has_frame_pointer =
+        rule->cfa.number == ZS_DWARF_RBP && rule->cfa.offset == frame_pointer_rule.cfa.offset;
     for (int number = 0; fits && number < ZS_DWARF_REGISTERS; number++)
         fits = describe_register(frame, number, rule);
     struct zs_unwind_rule *fitted =
@@ -151,9 +149,10 @@ static Dwarf_Frame *find_frame(struct zs_unwind_table *table, uint64_t address)
     if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0)
         return frame;
     GElf_Shdr header;
-    if (!table->dwarf && zs_elf_section(table->image->elf, ".debug_frame", &header))
-        table->dwarf = dwarf_begin_elf(table->image->elf, DWARF_C_READ, NULL);
-    Dwarf_CFI *debug_frame = dwarf_getcfi(table->dwarf);
+    if (!zs_elf_section(table->image->elf, ".debug_frame", &header) &&
+        !zs_elf_section(zs_image_debug_file(table->image), ".debug_frame", &header))
+        return NULL;
+    Dwarf_CFI *debug_frame = dwarf_getcfi(zs_image_dwarf(table->image));
     return dwarf_cfi_addrframe(debug_frame, address, &frame) == 0 ? frame : NULL;
 }
 
@@ -184,8 +183,21 @@ static bool is_among(const struct zs_symbol *symbol, const char *const *names)
     return false;
 }
 
-/* Go's tables describe neither its roots nor its changes of stack. */
-static const struct zs_unwind_rule *rule_of_go_runtime(struct zs_image *image, uint64_t address)
+static const struct zs_unwind_rule *new_go_rule(int32_t frame_size)
+{
+    struct zs_unwind_rule *rule = calloc(1, sizeof *rule + 2 * sizeof *rule->saved);
+    if (!rule)
+        return NULL;
+    rule->cfa = (struct place){.number = ZS_DWARF_RSP, .offset = (int64_t)frame_size + WORD};
+    rule->has_frame_pointer = frame_size > 0;
+    rule->count = rule->has_frame_pointer ? 2 : 1;
+    memcpy(rule->saved, frame_pointer_rule.saved, 2 * sizeof *rule->saved);
+    return rule;
+}
+
+/* Go's table describes neither its roots nor its changes of stack. */
+static const struct zs_unwind_rule *make_go_rule(struct zs_image *image, uint64_t address,
+                                                 int32_t frame_size)
 {
     static const char *const roots[] = {
         "runtime.goexit",    "runtime.mstart", "runtime.rt0_go",   "runtime.mcall",
@@ -195,25 +207,24 @@ static const struct zs_unwind_rule *rule_of_go_runtime(struct zs_image *image, u
     const struct zs_symbol *symbol = zs_image_symbol_at(image, address);
     if (is_among(symbol, roots))
         return &root_rule;
-    return is_among(symbol, switchers) ? &frame_pointer_rule : NULL;
+    return is_among(symbol, switchers) ? &frame_pointer_rule : new_go_rule(frame_size);
 }
 
 static const struct zs_unwind_rule *make_rule(struct zs_unwind_table *table, uint64_t address,
                                               bool is_return)
 {
     uint64_t inside = address - is_return;
-    const struct zs_unwind_rule *rule =
-        table->is_go ? rule_of_go_runtime(table->image, inside) : NULL;
-    if (rule)
-        return rule;
-    /* The loader's entry is not described. Neither is the bottom of a coroutine's stack, which
-     * holds the address of code that ends it. Go plants addresses to preempt and to panic. */
-    bool is_planted = is_return && !table->is_go && !may_follow_call(table->image, address);
+    int32_t go_frame_size = zs_go_frame_size(table->image, inside);
+    if (go_frame_size >= 0)
+        return make_go_rule(table->image, inside, go_frame_size);
     Dwarf_Frame *frame = find_frame(table, inside);
     bool is_signal = false;
     if (frame)
         dwarf_frame_info(frame, NULL, NULL, &is_signal);
-    if (is_planted && !is_signal)
+    /* The bottom of a coroutine's stack holds the address of code that ends it. That is not
+     * described, and neither is the loader's entry. */
+    const struct zs_unwind_rule *rule;
+    if (is_return && !is_signal && !may_follow_call(table->image, address))
         rule = &planted_root_rule;
     else if (frame)
         rule = new_rule(frame);
@@ -300,8 +311,7 @@ bool zs_unwind_rule_is_root(const struct zs_unwind_rule *rule)
 
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule)
 {
-    return !rule->cfa.ops && rule->cfa.number == ZS_DWARF_RBP &&
-           rule->cfa.offset == frame_pointer_rule.cfa.offset;
+    return rule->has_frame_pointer;
 }
 
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule)

@@ -1,0 +1,95 @@
+"""Call stacks of code without frame pointers, against the program's structure and perf."""
+
+import collections
+import re
+
+import harness
+import surveys
+
+TIMER = ("-e", "cpu-clock:u")
+SHORT = "do not reach a root"
+STACKS = {"sort": r"^_start;.*;main;sort;.*qsort.*;compare;spin$",
+          "realigned": r"^_start;.*;main;realigned;spin$",
+          "thread": r"^[^;]+;[^;]+;worker;spin$",
+          "signal": r"^_start;.*;main;interrupted;.*raise.*;handler;spin$",
+          "coroutine": r"^[^;]+;coroutine;spin$"}
+
+
+def callers(*flags):
+    return harness.compile_program("tests/survey/programs/callers.c", "-fomit-frame-pointer", *flags)
+
+
+class Unwinding(surveys.Case):
+    def stacks(self, path="perf.data"):
+        lines = self.zenscope("report", path, "--format", "folded").stdout.splitlines()
+        return collections.Counter({line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in lines})
+
+    def check_spin(self, pattern):
+        stacks = [stack for stack in self.stacks() if stack.endswith(";spin") or stack == "spin"]
+        self.assertEqual(len(stacks), 1, stacks)
+        self.assertRegex(stacks[0], pattern)
+
+    def test_every_way_to_a_function_reaches_its_root(self):
+        for way, pattern in STACKS.items():
+            with self.subTest(way):
+                made = self.sample(*TIMER, "-g", "--", callers(), way)
+                self.check_spin(pattern)
+                self.assertNotIn(SHORT, "".join(made["notes"]) + self.notes("report", "perf.data"))
+                self.assertLess(made["file_bytes"], 20000 + 200 * made["samples"])
+
+    def test_other_builds(self):
+        for flags in (["-static"], ["-no-pie", "-O0"], ["-fno-asynchronous-unwind-tables"]):
+            with self.subTest(flags):
+                self.sample(*TIMER, "--call-graph", "dwarf", "--", callers(*flags), "sort")
+                self.check_spin(STACKS["sort"])
+
+    def test_through_the_vdso_and_the_plt(self):
+        self.sample(*TIMER, "-g", "--", callers(), "clock")
+        stacks = self.stacks()
+        inside = sum(count for stack, count in stacks.items() if ";main;read_clock" in stack)
+        self.assertGreater(inside, 0.9 * stacks.total())
+
+    def test_perf_reads_the_chains(self):
+        self.sample(*TIMER, "-g", "--", callers(), "signal")
+        script = " ".join(self.perf("script", "-f", "-F", "ip,sym").stdout.split())
+        self.assertRegex(script, r"spin \w+ handler (\w+ \S+ ){2,5}\w+ interrupted \w+ main ")
+
+    def test_the_stack_dumps_of_perf(self):
+        self.need_timer()
+        self.perf("record", "-N", "--no-bpf-event", "-o", "perf.data", *TIMER, "--call-graph", "dwarf", "--", callers(), "sort")
+        self.check_spin(STACKS["sort"])
+        script = self.perf("script", "-f", "--no-inline", "-F", "ip,sym").stdout
+        perfs = sum(bool(re.match(r"\s*\w+ spin\n.* compare\n", sample)) for sample in script.split("\n\n"))
+        self.assertEqual(perfs, sum(n for stack, n in self.stacks().items() if stack.endswith("compare;spin")))
+
+    def test_frame_pointers_that_are_not_there_are_noted_everywhere(self):
+        self.sample(*TIMER, "--call-graph", "fp", "--", callers(), "sort")
+        for view in ("summary", "functions", "calls", "lines"):
+            self.assertRegex(self.notes("report", "perf.data", "--view", view), SHORT + ".*sample -g")
+        self.assertIn(SHORT, self.zenscope("report", "perf.data", "--format", "html").stdout)
+        self.assertIn(SHORT, self.zenscope("report", "perf.data", "--format", "folded").stderr)
+        self.assertIn(SHORT, self.zenscope("report", "perf.data", "--function", "sort", "--callees", status=1).stderr)
+
+    def test_whole_chains_of_frame_pointers_get_no_note(self):
+        for way in ("thread", "deep"):
+            self.sample(*TIMER, "--call-graph", "fp", "--", callers("-fno-omit-frame-pointer", "-O0"), way)
+            self.assertNotIn(SHORT, self.notes("report", "perf.data"))
+
+    def test_a_stack_deeper_than_its_copy(self):
+        made = self.sample(*TIMER, "-g", "--", callers(), "deep")
+        self.assertIn("most are deeper than the copy", "".join(made["notes"]))
+        self.assertIn(SHORT, self.notes("report", "perf.data"))
+        self.sample(*TIMER, "-g", "--", callers("-fno-omit-frame-pointer", "-O0"), "deep")
+        self.check_spin(";main;descend;spin$")
+        self.assertNotIn(SHORT, self.notes("report", "perf.data"))
+
+    def test_a_function_that_only_calls_points_to_its_callees(self):
+        self.sample(*TIMER, "-g", "--", callers(), "realigned")
+        self.assertIn("--callees", self.zenscope("report", "perf.data", "--function", "realigned", status=1).stderr)
+
+    def test_a_method_that_does_not_exist(self):
+        self.assertRegex(self.zenscope("sample", "--call-graph", "lbr", "--", "true", status=125).stderr, "dwarf.*fp")
+
+
+if __name__ == "__main__":
+    harness.main()
