@@ -17,6 +17,9 @@ ZENSCOPE = BUILD / "zenscope"
 ZENSCOPE_SIM = BUILD / "tests" / "zenscope-sim"
 CORPUS = ROOT.parent / "shared" / "corpus"
 SANITIZED = "ZS_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+CHROMIUM_FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+                  "--disable-background-networking", "--disable-component-update",
+                  *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 
 main = unittest.main
 
@@ -61,6 +64,13 @@ class Case(unittest.TestCase):
         if status is not None:
             self.assertEqual(result.returncode, status, f"{command}\n{result.stderr}")
         return result
+
+    def browse(self, page):
+        """The page's elements as HTML, after headless Chromium has run its scripts."""
+        path = self.dir / "page.html"
+        path.write_text(page)
+        return self.run_command(self.need("chromium"), *CHROMIUM_FLAGS, f"--user-data-dir={self.dir}/profile",
+                                "--virtual-time-budget=1000", "--dump-dom", path.as_uri()).stdout
 
     def zenscope(self, *arguments, **options):
         return self.run_command(ZENSCOPE, *arguments, **options)

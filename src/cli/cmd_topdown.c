@@ -1,9 +1,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/modelled_run.h"
 #include "cli/signals.h"
-#include "cli/topdown_model.h"
+#include "report/view/model_topdown.h"
 #include "report/view/topdown.h"
 #include "report/view/wording.h"
 #include "topdown/given.h"
@@ -149,10 +149,23 @@ static int count_slots(struct zs_invocation *call, const struct zs_live *live,
     return ZS_OK;
 }
 
+static int model_slots(struct zs_invocation *call, struct zs_error *error)
+{
+    struct zs_modelled_run run;
+    int status = zs_modelled_run_open(&run, call, settings.function, error);
+    if (status == ZS_OK)
+        status = zs_modelled_run_replay(&run, error);
+    if (status == ZS_OK)
+        status = zs_model_topdown_view(call->result, run.reader, &run.model, &run.calibration,
+                                       &run.timed, error);
+    zs_modelled_run_close(&run);
+    return status;
+}
+
 static int run_target(struct zs_invocation *call, struct zs_error *error)
 {
     if (settings.model)
-        return zs_topdown_model(call, settings.function, error);
+        return model_slots(call, error);
     struct zs_live live;
     struct zs_error why;
     bool has_counters = zs_live_prepare(&live, settings.function != NULL, &why) == ZS_OK;
@@ -162,7 +175,7 @@ static int run_target(struct zs_invocation *call, struct zs_error *error)
         return status;
     zs_result_note(call->result, "Slots cannot be counted here (%s), so they are modelled.",
                    why.message);
-    return zs_topdown_model(call, settings.function, error);
+    return model_slots(call, error);
 }
 
 static int run(struct zs_invocation *call, struct zs_error *error)

@@ -43,6 +43,13 @@ static bool can_run(enum zs_class class)
     }
 }
 
+enum zs_vector_width zs_widest_vector(void)
+{
+    return CPU_FEATURE_ACTIVE(AVX512F) ? ZS_BITS_512
+           : CPU_FEATURE_ACTIVE(AVX)   ? ZS_BITS_256
+                                       : ZS_BITS_128;
+}
+
 static void time_classes(struct zs_machine *machine, void *scratch)
 {
     static const struct {
@@ -71,6 +78,7 @@ static void time_classes(struct zs_machine *machine, void *scratch)
     /* Nothing depends on a branch but its own flags, as for an addition. */
     classes[ZS_CLASS_BRANCH].latency = classes[ZS_CLASS_ALU].latency;
 
+    machine->float_mixed_interval = zs_probe_each(zs_probe_float_mixed, scratch);
     double narrow = classes[ZS_CLASS_FLOAT_ADD].interval;
     machine->interval_256 =
         CPU_FEATURE_ACTIVE(AVX) ? zs_probe_each(zs_probe_wide_256_interval, scratch) / narrow : 2;
@@ -79,13 +87,27 @@ static void time_classes(struct zs_machine *machine, void *scratch)
                                 : 2 * machine->interval_256;
 }
 
+/* A width that the CPU lacks is taken for two halves. */
+static void time_ports(struct zs_machine *machine, void *scratch)
+{
+    static zs_probe *const loads[] = {zs_probe_load, zs_probe_load_128, zs_probe_load_256,
+                                      zs_probe_load_512};
+    static zs_probe *const stores[] = {zs_probe_store, zs_probe_store_128, zs_probe_store_256,
+                                       zs_probe_store_512};
+    struct zs_port_timing *ports = machine->ports;
+    for (enum zs_vector_width width = 0; width < ZS_VECTOR_WIDTHS; width++) {
+        bool present = width <= zs_widest_vector();
+        ports[width].load_interval =
+            present ? zs_probe_each(loads[width], scratch) : 2 * ports[width - 1].load_interval;
+        ports[width].store_interval =
+            present ? zs_probe_each(stores[width], scratch) : 2 * ports[width - 1].store_interval;
+    }
+    memset(scratch, 0, ZS_PROBE_SCRATCH);
+}
+
 static void time_loads_and_stores(struct zs_machine *machine, void *scratch)
 {
     const struct zs_class_timing *classes = machine->classes;
-    machine->load_interval = zs_probe_each(zs_probe_load, scratch);
-    machine->vector_load_interval = zs_probe_each(zs_probe_vector_load, scratch);
-    machine->store_interval = zs_probe_each(zs_probe_store, scratch);
-    machine->vector_store_interval = zs_probe_each(zs_probe_vector_store, scratch);
     machine->indexed_load_latency = zs_probe_each(zs_probe_indexed_load, scratch);
     machine->vector_load_latency =
         zs_probe_each(zs_probe_vector_load_latency, scratch) - classes[ZS_CLASS_TRANSFER].latency;
@@ -157,9 +179,10 @@ static void size_queues(struct zs_machine *machine, void *scratch)
     machine->integer_registers = uniform_queue_size(zs_piece_fill_integer, integer, scratch);
     machine->vector_registers =
         uniform_queue_size(zs_piece_fill_vector, vector, scratch) + SLOW_CHAIN_OPS;
-    machine->load_queue = uniform_queue_size(zs_piece_fill_load, machine->load_interval, scratch);
+    machine->load_queue =
+        uniform_queue_size(zs_piece_fill_load, machine->ports[ZS_SCALAR].load_interval, scratch);
     machine->store_queue =
-        uniform_queue_size(zs_piece_fill_store, machine->store_interval, scratch);
+        uniform_queue_size(zs_piece_fill_store, machine->ports[ZS_SCALAR].store_interval, scratch);
     machine->integer_scheduler =
         queue_size((struct filler){zs_piece_wait_integer_first, zs_piece_wait_integer_second},
                    integer, scratch);
@@ -174,6 +197,7 @@ void zs_calibrate_core(struct zs_machine *machine, void *scratch)
     /* The probe's own loop and imperfect packing only ever leave it short of a whole number. */
     machine->width = ceil(1 / zs_probe_each(zs_probe_width, scratch) - 0.25);
     time_classes(machine, scratch);
+    time_ports(machine, scratch);
     time_loads_and_stores(machine, scratch);
     size_queues(machine, scratch);
 }

@@ -19,6 +19,7 @@ enum {
     CHASE_ROUNDS = 16,
     CHASE_ATTEMPTS = 6,
     LONGEST_WARM_UP = 1 << 18, /* loads */
+    CACHED_LAPS = 8,
     SCATTER_ROUNDS = 32,
     SCATTER_ADDRESSES = SCATTER_ROUNDS * ZS_PROBE_ROUND * ZS_PROBE_TRIALS,
     SWEEP_BYTES = ZS_PROBE_ROUND * ZS_LINE_BYTES,
@@ -81,16 +82,16 @@ static void settle(struct zs_curve *curve, double seen[][ZS_MEMORY_PASSES], size
     }
 }
 
+/* Whole laps are timed. A short burst is faster than what a level keeps up. */
 static double time_sweep(zs_probe *probe, char *arena, size_t bytes)
 {
-    size_t rounds = bytes / SWEEP_BYTES, trial = ZS_MIN(rounds / ZS_PROBE_TRIALS, 256);
-    char *cursor = arena;
-    for (int lap = 0; lap < (bytes < ARENA_BYTES / 2 ? 3 : 1); lap++) {
-        cursor = arena;
-        probe(rounds, &cursor);
+    size_t rounds = bytes / SWEEP_BYTES;
+    double best = INFINITY;
+    for (int lap = 0; lap < (bytes < ARENA_BYTES ? CACHED_LAPS : 1); lap++) {
+        char *cursors[2] = {arena, arena + rounds * SWEEP_BYTES / 2};
+        best = fmin(best, zs_probe_once(probe, rounds, cursors));
     }
-    cursor = arena;
-    return zs_probe_time(probe, trial, &cursor) / ZS_PROBE_ROUND;
+    return best / ZS_PROBE_ROUND;
 }
 
 static double time_scatter(zs_probe *probe, char *arena, size_t bytes, char **addresses)
@@ -107,11 +108,10 @@ static void time_bandwidth(struct zs_machine *machine, char *arena, char **addre
     const double sets[ZS_LEVELS] = {
         [ZS_L2] = 4 * levels[ZS_L1].bytes,
         [ZS_L3] = sqrt(levels[ZS_L2].bytes * levels[ZS_L3].bytes),
-        [ZS_DRAM] = (double)ARENA_BYTES / 2,
+        [ZS_DRAM] = (double)ARENA_BYTES,
     };
     for (int i = ZS_L2; i < ZS_LEVELS; i++) {
-        size_t bytes =
-            ZS_MAX((size_t)fmin(sets[i], (double)ARENA_BYTES), SWEEP_BYTES * ZS_PROBE_TRIALS);
+        size_t bytes = ZS_MAX((size_t)fmin(sets[i], (double)ARENA_BYTES), SWEEP_BYTES);
         levels[i].write_line = time_sweep(zs_probe_write, arena, bytes);
         levels[i].read_line = time_sweep(zs_probe_read, arena, bytes);
         double alone = levels[i].latency + zs_curve_translation(machine, sets[i]);

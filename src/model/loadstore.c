@@ -68,12 +68,13 @@ static double demand(struct zs_loadstore *unit, struct zs_lookup found, bool wri
 }
 
 /* A line that is written has to be written back too, which takes bandwidth from its level. */
-static void soil(struct zs_loadstore *unit, struct zs_fill *fill)
+static void soil(struct zs_loadstore *unit, const struct zs_step *step, struct zs_fill *fill)
 {
-    const struct zs_level_timing *level = &unit->machine->levels[fill->level];
-    if (!fill->dirty)
-        unit->streams[fill->level] += zs_later(level->write_line - level->read_line, 0);
+    const struct zs_level_timing *timing = &unit->machine->levels[fill->level];
     fill->dirty = true;
+    unit->streams[fill->level] += zs_later(timing->write_line - timing->read_line, 0);
+    for (unsigned level = ZS_L1; level < fill->level; level++)
+        zs_step_count(step, ZS_MODEL_L1_WRITE_BACK + level);
 }
 
 /* When the line that holds `address` is there, for an access that can start at `ready`. */
@@ -91,8 +92,8 @@ static double reach_line(struct zs_loadstore *unit, const struct zs_step *step, 
             found.prefetch ? prefetch(unit, found, now) : demand(unit, found, writes, ready);
     if (!found.fill)
         return arrival;
-    if (writes && found.fill->arrival > 0 && unit->streams[found.fill->level] > now)
-        soil(unit, found.fill);
+    if (writes && !found.fill->dirty)
+        soil(unit, step, found.fill);
     return zs_later(arrival, found.fill->arrival);
 }
 
@@ -100,6 +101,7 @@ static struct zs_arrival reach(struct zs_loadstore *unit, const struct zs_step *
                                const struct zs_access *access, bool writes, double now,
                                double ready)
 {
+    step->counts->events[ZS_MODEL_BYTES] += step->weight * (double)access->size;
     double hit = ready + unit->machine->levels[ZS_L1].latency;
     double time = reach_line(unit, step, access->address, writes, now, ready);
     uint64_t last = access->address + ZS_MIN(access->size, ZS_LINE_BYTES) - 1;
@@ -148,8 +150,7 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
     struct zs_habit *habit = &unit->habits[zs_spread(step->address, ZS_HABITS)];
     if (machine->store_bypass < 0.5 || habit->wariness > 0)
         *ready = zs_later(*ready, unit->addresses_known);
-    double interval =
-        op->traits & ZS_OP_VECTOR ? machine->vector_load_interval : machine->load_interval;
+    double interval = zs_op_ports(op, machine).load_interval;
     double issue = *ready = zs_unit_book(&unit->load_unit, *ready, (float)interval);
     double latency = hit_latency(machine, op);
 
@@ -193,8 +194,7 @@ struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_
     struct zs_arrival line = reach(unit, step, access, true, times.dispatch, times.address);
 
     /* Stores reach the cache in order, after they retire. */
-    double interval =
-        op->traits & ZS_OP_VECTOR ? machine->vector_store_interval : machine->store_interval;
+    double interval = zs_op_ports(op, machine).store_interval;
     double turn = zs_later(times.retire, unit->last_commit + interval);
     unit->last_commit = zs_later(turn, line.time);
     remember_store(unit, &(struct zs_store){access->address, access->address + access->size,
@@ -241,8 +241,11 @@ struct zs_arrival zs_loadstore_string(struct zs_loadstore *unit, const struct zs
         waiting = zs_later(waiting, lines * cost->cycles);
         events[access->writes ? ZS_MODEL_WRITE : ZS_MODEL_READ] += weight;
         events[ZS_MODEL_PREFETCHED] += weight * cost->misses[ZS_L1];
-        for (int level = ZS_L1; level < ZS_DRAM; level++)
+        events[ZS_MODEL_BYTES] += step->weight * (double)access->size;
+        for (int level = ZS_L1; level < ZS_DRAM; level++) {
             events[ZS_MODEL_L1_MISS + level] += weight * cost->misses[level];
+            events[ZS_MODEL_L1_WRITE_BACK + level] += access->writes * weight * cost->misses[level];
+        }
     }
     struct zs_habit *habit = &unit->habits[zs_spread(step->address, ZS_HABITS)];
     uint64_t size = step->access_count ? step->accesses[0].size : 0;

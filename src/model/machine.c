@@ -1,5 +1,6 @@
 #include "model/machine.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -9,7 +10,8 @@
 
 #define PARAMETER(name, member, unit, least, most, estimate)                                       \
     {                                                                                              \
-        name, unit, offsetof(struct zs_machine, member), least, most, ZS_TAKE_##estimate, false    \
+        name, unit, offsetof(struct zs_machine, member), least, most, ZS_TAKE_##estimate, false,   \
+            NULL                                                                                   \
     }
 #define PLAIN(member, ...) PARAMETER(#member, member, __VA_ARGS__)
 #define ENTRIES(member, most) PLAIN(member, "entries", 4, most, HIGH)
@@ -21,7 +23,29 @@
         PARAMETER(name "_write_overlap", levels[level].write_overlap, "misses", 1, 256, MEDIAN),   \
         PARAMETER(name "_overlap", levels[level].overlap, "misses", 1, 256, MEDIAN)
 #define CLASS(name, member)                                                                        \
-    {name, "cycles", offsetof(struct zs_machine, member), 0, 20000, ZS_TAKE_LOW, true},
+    {name, "cycles", offsetof(struct zs_machine, member), 0, 20000, ZS_TAKE_LOW, true, NULL},
+#define ADDED(name, member, unit, least, most, estimate, assume)                                   \
+    {                                                                                              \
+        name, unit, offsetof(struct zs_machine, member), least, most, ZS_TAKE_##estimate, false,   \
+            assume                                                                                 \
+    }
+#define PORT(name, member) PARAMETER(name, ports member, "cycles", 0, 2000, LOW)
+#define WIDE_PORT(name, member, assume) ADDED(name, ports member, "cycles", 0, 2000, LOW, assume)
+
+static double assume_separate_units(const struct zs_machine *machine)
+{
+    return machine->classes[ZS_CLASS_FLOAT_ADD].interval / 2;
+}
+
+static double assume_load(const struct zs_machine *machine)
+{
+    return machine->ports[ZS_BITS_128].load_interval;
+}
+
+static double assume_store(const struct zs_machine *machine)
+{
+    return machine->ports[ZS_BITS_128].store_interval;
+}
 
 /* The limits are far beyond any real core. They keep a damaged file from sizing the model. */
 static const struct zs_parameter parameters[] = {
@@ -37,10 +61,16 @@ static const struct zs_parameter parameters[] = {
     ENTRIES(vector_registers, 2000),
     PLAIN(interval_256, "times 128-bit", 1, 16, MEDIAN),
     PLAIN(interval_512, "times 128-bit", 1, 16, MEDIAN),
-    CYCLES(load_interval, LOW),
-    CYCLES(vector_load_interval, LOW),
-    CYCLES(store_interval, LOW),
-    CYCLES(vector_store_interval, LOW),
+    ADDED("float_mixed_interval", float_mixed_interval, "cycles", 0, 2000, LOW,
+          assume_separate_units),
+    PORT("load_interval", [ZS_SCALAR].load_interval),
+    PORT("vector_load_interval", [ZS_BITS_128].load_interval),
+    WIDE_PORT("load_interval_256", [ZS_BITS_256].load_interval, assume_load),
+    WIDE_PORT("load_interval_512", [ZS_BITS_512].load_interval, assume_load),
+    PORT("store_interval", [ZS_SCALAR].store_interval),
+    PORT("vector_store_interval", [ZS_BITS_128].store_interval),
+    WIDE_PORT("store_interval_256", [ZS_BITS_256].store_interval, assume_store),
+    WIDE_PORT("store_interval_512", [ZS_BITS_512].store_interval, assume_store),
     CYCLES(indexed_load_latency, LOW),
     CYCLES(vector_load_latency, MEDIAN),
     CYCLES(forward_same, LOW),
@@ -120,4 +150,18 @@ double zs_machine_get(const struct zs_machine *machine, const struct zs_paramete
 void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *parameter, double value)
 {
     memcpy((char *)machine + parameter->offset, &value, sizeof value);
+}
+
+double zs_whole_interval(double interval)
+{
+    double whole = interval < 1 ? 1 / round(1 / fmax(interval, 0.01)) : round(interval);
+    return fabs(whole - interval) < 0.05 * interval ? whole : interval;
+}
+
+double zs_machine_widening(const struct zs_machine *machine, enum zs_vector_width width)
+{
+    double measured = width == ZS_BITS_512   ? machine->interval_512
+                      : width == ZS_BITS_256 ? machine->interval_256
+                                             : 1;
+    return round(2 * measured) / 2;
 }

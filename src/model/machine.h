@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "code/flops.h"
 #include "trace/types.h"
 
 /* Instructions of one class share a latency and a throughput, both measured on one of them:
@@ -77,6 +78,7 @@ enum zs_level { ZS_L1, ZS_L2, ZS_L3, ZS_DRAM, ZS_LEVELS };
 /* Every member is a double, so that calibration can take a quantile of each in the same way. */
 struct zs_machine {
     double busy_percent; /* of calibration, during which something else had the core */
+    double assumed;      /* how many figures its file lacked, which were derived from the others */
     double clock_ghz, width;
     double reorder_buffer, integer_scheduler, vector_scheduler, load_queue, store_queue;
     double integer_registers, vector_registers; /* for results in flight */
@@ -86,8 +88,11 @@ struct zs_machine {
         double latency, interval; /* `interval` lies between independent instructions */
     } classes[ZS_CLASS_COUNT];
     double interval_256, interval_512; /* of vector arithmetic, as multiples of the 128-bit one */
+    double float_mixed_interval;       /* of additions and multiplications in turn */
 
-    double load_interval, vector_load_interval, store_interval, vector_store_interval;
+    struct zs_port_timing {
+        double load_interval, store_interval;
+    } ports[ZS_VECTOR_WIDTHS]; /* ZS_SCALAR is for the general registers */
     double indexed_load_latency, vector_load_latency;
     /* From a store's data to the result of a load of it. */
     double forward_same, forward_stack, forward_other, forward_narrow, forward_vector,
@@ -124,12 +129,19 @@ struct zs_parameter {
     double least, most;
     enum zs_estimate estimate;
     bool of_class;
+    /* For one that the files of an earlier release lack: its value, from the figures they have. */
+    double (*assume)(const struct zs_machine *machine);
 };
 
 /* Those that the model uses, the classes last. */
 const struct zs_parameter *zs_machine_parameters(size_t *count);
 double zs_machine_get(const struct zs_machine *machine, const struct zs_parameter *parameter);
 void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *parameter, double value);
+
+/* So many to a cycle: what was measured is that whole number, plus the probe's own loop. */
+double zs_whole_interval(double interval);
+/* How many times as long as on 128 bits arithmetic of that width keeps its unit. */
+double zs_machine_widening(const struct zs_machine *machine, enum zs_vector_width width);
 
 /* ZS_ERR_NOT_FOUND if there is no file, ZS_ERR_FORMAT if it is damaged or of another version. */
 int zs_machine_load(const char *path, struct zs_machine *machine, struct zs_error *error);

@@ -12,8 +12,13 @@
 
 #include "model/machine.h"
 
-/* Raise it when a probe changes what a parameter means. */
+/* Raise it when a probe changes what a parameter means. A new parameter needs no new version. */
 enum { VERSION = 1, LARGEST_FILE = 1 << 20 };
+
+static bool is_assumed(json_object *root, const struct zs_parameter *parameter)
+{
+    return parameter->assume && !json_object_object_get_ex(root, parameter->name, NULL);
+}
 
 static int read_parameters(const char *path, json_object *root, struct zs_machine *machine,
                            struct zs_error *error)
@@ -24,9 +29,11 @@ static int read_parameters(const char *path, json_object *root, struct zs_machin
         return zs_fail(error, ZS_ERR_FORMAT, "%s is not a calibration of version %d", path,
                        VERSION);
     size_t count;
-    const struct zs_parameter *parameter = zs_machine_parameters(&count);
+    const struct zs_parameter *parameters = zs_machine_parameters(&count), *parameter;
     *machine = (struct zs_machine){0};
-    for (; count--; parameter++) {
+    for (parameter = parameters; parameter < parameters + count; parameter++) {
+        if (is_assumed(root, parameter))
+            continue;
         json_object *number = json_object_object_get(root, parameter->name);
         double value = json_object_is_type(number, json_type_double) ||
                                json_object_is_type(number, json_type_int)
@@ -36,6 +43,12 @@ static int read_parameters(const char *path, json_object *root, struct zs_machin
             return zs_fail(error, ZS_ERR_FORMAT, "%s is damaged: %s is not a number from %g to %g",
                            path, parameter->name, parameter->least, parameter->most);
         zs_machine_set(machine, parameter, value);
+    }
+    for (parameter = parameters; parameter < parameters + count; parameter++) {
+        if (!is_assumed(root, parameter))
+            continue;
+        zs_machine_set(machine, parameter, parameter->assume(machine));
+        machine->assumed++;
     }
     return ZS_OK;
 }

@@ -213,8 +213,7 @@ int zs_model_run(const struct zs_reader *reader, const struct zs_machine *machin
     for (size_t id = 0; id < model->site_count; id++)
         if (model->sites[id].op.slots)
             zs_model_counts_add(&model->total, &model->sites[id].counts);
-    for (int use = 0; use < ZS_USES; use++)
-        model->cycles += model->total.slots[use] / machine->width;
+    model->cycles = zs_model_all_slots(&model->total) / machine->width;
     return ZS_OK;
 }
 
@@ -230,6 +229,14 @@ void zs_model_counts_add(struct zs_model_counts *sum, const struct zs_model_coun
         sum->slots[i] += counts->slots[i];
     for (int i = 0; i < ZS_MODEL_EVENTS; i++)
         sum->events[i] += counts->events[i];
+}
+
+double zs_model_all_slots(const struct zs_model_counts *counts)
+{
+    double slots = 0;
+    for (int use = 0; use < ZS_USES; use++)
+        slots += counts->slots[use];
+    return slots;
 }
 
 static const enum zs_bucket buckets[ZS_USES] = {

@@ -38,6 +38,7 @@ int zs_model_run(const struct zs_reader *reader, const struct zs_machine *machin
 void zs_model_free(struct zs_model *model);
 
 void zs_model_counts_add(struct zs_model_counts *sum, const struct zs_model_counts *counts);
+double zs_model_all_slots(const struct zs_model_counts *counts);
 /* The slots of a bucket of either level. */
 double zs_model_slots(const struct zs_model_counts *counts, enum zs_bucket bucket);
 

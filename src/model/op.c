@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/util.h"
 #include "code/insn.h"
 #include "model/classify.h"
 
@@ -72,9 +73,11 @@ static void note_register(const ZydisDecodedInstruction *insn, const ZydisDecode
         op->traits |= reg < ZS_REG_VECTOR ? ZS_OP_NEW_INTEGER : ZS_OP_NEW_VECTOR;
     }
     ZydisRegisterClass kind = ZydisRegisterGetClass(operand->reg.value);
-    op->traits |= kind == ZYDIS_REGCLASS_YMM   ? ZS_OP_WIDE_256
-                  : kind == ZYDIS_REGCLASS_ZMM ? ZS_OP_WIDE_512
-                                               : 0;
+    uint8_t width = kind == ZYDIS_REGCLASS_ZMM   ? ZS_BITS_512
+                    : kind == ZYDIS_REGCLASS_YMM ? ZS_BITS_256
+                    : kind == ZYDIS_REGCLASS_XMM ? ZS_BITS_128
+                                                 : ZS_SCALAR;
+    op->width = ZS_MAX(op->width, width);
 }
 
 static void note_memory(const ZydisDecodedOperandMem *memory, struct zs_op *op)
@@ -193,6 +196,9 @@ void zs_op_decode(const uint8_t *bytes, size_t length, struct zs_op *op)
         return;
     op->traits |= (kinds.vector ? ZS_OP_VECTOR : 0);
     op->traits |= (can_fuse(&insn, kinds.memory) ? ZS_OP_FUSES : 0);
+    if (strstr(zs_op_mnemonic(op->mnemonic), "movnt") &&
+        operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY)
+        op->traits |= ZS_OP_STREAMS;
     for (size_t i = 0; i < insn.operand_count; i++) {
         if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER)
             note_register(&insn, &operands[i], op);

@@ -26,8 +26,7 @@ enum zs_op_trait {
     ZS_OP_MICROCODE = 1 << 4,
     ZS_OP_NEW_INTEGER = 1 << 5, /* its result takes a physical register */
     ZS_OP_NEW_VECTOR = 1 << 6,
-    ZS_OP_WIDE_256 = 1 << 7,
-    ZS_OP_WIDE_512 = 1 << 8,
+    ZS_OP_STREAMS = 1 << 7, /* a store that goes past the caches */
 };
 
 #define ZS_OP_MAX_REGS 5
@@ -37,6 +36,7 @@ struct zs_op {
     uint16_t mnemonic;     /* Zydis's */
     uint16_t displacement; /* its low bits, unless it is from the instruction pointer */
     uint8_t class;         /* enum zs_class */
+    uint8_t width;         /* enum zs_vector_width: of its widest vector register, if it has any */
     uint8_t slots;         /* of dispatch; never 0 */
     uint8_t base, index;   /* of its memory operand */
     uint8_t source_count, result_count;
@@ -46,5 +46,11 @@ struct zs_op {
 /* What cannot be decoded is of ZS_CLASS_UNKNOWN. */
 void zs_op_decode(const uint8_t *bytes, size_t length, struct zs_op *op);
 const char *zs_op_mnemonic(uint16_t mnemonic);
+
+static inline struct zs_port_timing zs_op_ports(const struct zs_op *op,
+                                                const struct zs_machine *machine)
+{
+    return machine->ports[op->width];
+}
 
 #endif

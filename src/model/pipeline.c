@@ -35,6 +35,7 @@ struct zs_pipeline {
     struct zs_loadstore loadstore;
     struct timing timings[ZS_CLASS_UNKNOWN + 1];
     struct zs_unit units[ZS_CLASS_COUNT];
+    float widenings[ZS_VECTOR_WIDTHS];
 
     double now, slot, last_retire;
     bool can_fuse;
@@ -70,13 +71,6 @@ static enum zs_class unit_of(enum zs_class class)
     }
 }
 
-/* So many to a cycle: the measurement is that whole number, plus the probe's own loop. */
-static double whole_interval(double interval)
-{
-    double whole = interval < 1 ? 1 / round(1 / fmax(interval, 0.01)) : round(interval);
-    return fabs(whole - interval) < 0.05 * interval ? whole : interval;
-}
-
 static double whole_latency(double latency)
 {
     return latency < ELIMINATED ? 0 : round(2 * latency) / 2;
@@ -93,13 +87,15 @@ static void init_timings(struct zs_pipeline *pipeline)
         timing->serial = i == ZS_CLASS_ATOMIC || i == ZS_CLASS_FENCE || i == ZS_CLASS_PAUSE;
         if (timing->latency == 0)
             continue;
-        timing->interval = (float)whole_interval(classes[timed].interval);
+        timing->interval = (float)zs_whole_interval(classes[timed].interval);
         timing->unit = timed == family ? NULL : &pipeline->units[unit_of(i)];
         timing->family = &pipeline->units[family];
-        timing->family_interval = (float)whole_interval(classes[family].interval);
+        timing->family_interval = (float)zs_whole_interval(classes[family].interval);
     }
     pipeline->timings[ZS_CLASS_UNKNOWN] = pipeline->timings[ZS_CLASS_ALU];
     pipeline->timings[ZS_CLASS_KERNEL].serial = true;
+    for (enum zs_vector_width width = 0; width < ZS_VECTOR_WIDTHS; width++)
+        pipeline->widenings[width] = (float)zs_machine_widening(&pipeline->machine, width);
 }
 
 static void init_queues(struct zs_pipeline *pipeline)
@@ -252,10 +248,7 @@ static float widening(const struct zs_pipeline *pipeline, const struct zs_step *
 {
     if (step->op->class == ZS_CLASS_GATHER)
         return (float)((double)step->access_count / GATHER_PROBE_LANES);
-    return step->op->traits & ZS_OP_WIDE_512 ? (float)whole_latency(pipeline->machine.interval_512)
-           : step->op->traits & ZS_OP_WIDE_256
-               ? (float)whole_latency(pipeline->machine.interval_256)
-               : 1;
+    return pipeline->widenings[step->op->width];
 }
 
 static struct times execute(struct zs_pipeline *pipeline, const struct zs_step *step, bool fused)

@@ -38,13 +38,23 @@ double zs_probe_clock(unsigned trials)
     return CLOCK_ROUNDS * ZS_PROBE_ROUND / fmax(best - empty_ns(), 1);
 }
 
-double zs_probe_time(zs_probe *probe, uint64_t rounds, void *data)
+static double time_trials(zs_probe *probe, uint64_t rounds, void *data, int trials)
 {
     double ghz = zs_probe_clock(1), best = INFINITY;
-    for (int i = 0; i < ZS_PROBE_TRIALS; i++)
+    for (int i = 0; i < trials; i++)
         best = fmin(best, run_ns(probe, rounds, data));
     ghz = fmax(ghz, zs_probe_clock(2));
     return fmax(best - empty_ns(), 1) * ghz / (double)rounds;
+}
+
+double zs_probe_time(zs_probe *probe, uint64_t rounds, void *data)
+{
+    return time_trials(probe, rounds, data, ZS_PROBE_TRIALS);
+}
+
+double zs_probe_once(zs_probe *probe, uint64_t rounds, void *data)
+{
+    return time_trials(probe, rounds, data, 1);
 }
 
 static double time_round(zs_probe *probe, void *data)

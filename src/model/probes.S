@@ -163,6 +163,11 @@ class float_test, "ucomisd %xmm12, %xmm0; cmovp %r12, %rax; movq %rax, %xmm0", \
 class string_compare, "pcmpistrm $0, %xmm12, %xmm0", "pcmpistrm $0, %xmm12, %xmm1"
 class sha, "sha256rnds2 %xmm12, %xmm1", "movaps %xmm12, %xmm1; sha256rnds2 %xmm12, %xmm1"
 
+/* The copies break the chains, which would be too few for four units. */
+probe float_mixed, "movaps %xmm12, %xmm0; addpd %xmm12, %xmm0; addpd %xmm12, %xmm0; \
+    addpd %xmm12, %xmm0; movaps %xmm12, %xmm1; mulpd %xmm12, %xmm1; mulpd %xmm12, %xmm1; \
+    mulpd %xmm12, %xmm1", 6
+
 .macro gather index, result
     vpcmpeqd %ymm2, %ymm2, %ymm2
     vpxor %xmm\result, %xmm\result, %xmm\result
@@ -185,9 +190,16 @@ probe width, "add %r12, %rax; nop; mov %r12, %r8; add %r12, %rcx; mov 512(%rsi),
     .endr
 .endm
 rolled load, twelve_loads, 12
-probe vector_load, "movaps (%rsi), %xmm0; movaps 16(%rsi), %xmm1; movaps 32(%rsi), %xmm2", 3
 rolled store, twelve_stores, 12
-probe vector_store, "movaps %xmm0, (%rsi); movaps %xmm0, 16(%rsi)", 2
+
+.macro vector_ports bits, move, kind, leave=
+    probe load_\bits, "\move (%rsi), %\kind\()0; \move \bits / 8(%rsi), %\kind\()1", 2, leave=\leave
+    probe store_\bits, "\move %\kind\()0, (%rsi); \move %\kind\()0, \bits / 8(%rsi)", 2, leave=\leave
+.endm
+vector_ports 128, movaps, xmm
+vector_ports 256, vmovaps, ymm, vzeroupper
+vector_ports 512, vmovaps, zmm, vzeroupper
+
 probe indexed_load, "mov 512(%rsi, %rax, 8), %rax"
 probe vector_load_latency, "movq 512(%rsi, %rax, 8), %xmm0; movq %xmm0, %rax"
 
@@ -331,26 +343,26 @@ begin scatter_write
     add $8, %rdx
 end mov %rdx, (%rsi)
 
-/* data: a cursor. A round passes over 96 cache lines, touching all of each. */
-.macro sweep name, access
+/* data: two cursors. A round passes over 96 cache lines, and touches one word of each, so that the
+ * lines set the pace and not the ports. One stream alone gets less than a level can give. */
+.macro sweep name, first, second
     begin \name
     mov (%rsi), %rdx
-    imul $ROUND, %rdi, %rdi
+    mov 8(%rsi), %rcx
+    imul $ROUND / 2, %rdi, %rdi
     rounds
-    .irp offset, 0, 16, 32, 48
-    \access \offset
-    .endr
+    \first
+    \second
     add $64, %rdx
-    end mov %rdx, (%rsi)
+    add $64, %rcx
+    end leave_cursors
 .endm
-.macro read_at offset
-    movaps \offset(%rdx), %xmm0
+.macro leave_cursors
+    mov %rdx, (%rsi)
+    mov %rcx, 8(%rsi)
 .endm
-.macro write_at offset
-    movaps %xmm12, \offset(%rdx)
-.endm
-sweep read, read_at
-sweep write, write_at
+sweep read, "mov (%rdx), %rax", "mov (%rcx), %rbx"
+sweep write, "mov %rax, (%rdx)", "mov %rax, (%rcx)"
 
 /* Pieces, which calibration strings together into probes of any length. Each starts with its size. */
 .macro piece name, code

@@ -17,7 +17,9 @@ typedef void zs_probe(uint64_t rounds, void *data);
 ZS_CLASSES(X)
 #undef X
 zs_probe zs_probe_wide_256_interval, zs_probe_wide_512_interval, zs_probe_width;
-zs_probe zs_probe_load, zs_probe_vector_load, zs_probe_store, zs_probe_vector_store;
+zs_probe zs_probe_float_mixed;
+zs_probe zs_probe_load, zs_probe_load_128, zs_probe_load_256, zs_probe_load_512;
+zs_probe zs_probe_store, zs_probe_store_128, zs_probe_store_256, zs_probe_store_512;
 zs_probe zs_probe_indexed_load, zs_probe_vector_load_latency;
 zs_probe zs_probe_forward_same, zs_probe_forward_stack, zs_probe_forward_other;
 zs_probe zs_probe_forward_narrow, zs_probe_forward_vector, zs_probe_forward_blocked,
@@ -32,7 +34,9 @@ zs_probe zs_probe_coin;    /* branches on 48 bits of each word, and reads one wo
 zs_probe zs_probe_chase;   /* follows it */
 zs_probe zs_probe_scatter; /* loads from each address of a list */
 zs_probe zs_probe_scatter_write;
-zs_probe zs_probe_read, zs_probe_write; /* pass over cache lines */
+
+/* These pass over cache lines, in two streams. `data` is the address of a pointer for each. */
+zs_probe zs_probe_read, zs_probe_write;
 
 /* Position-independent code: a size byte, then that many bytes. */
 extern const uint8_t zs_piece_enter[], zs_piece_repeat[];
@@ -43,12 +47,16 @@ extern const uint8_t zs_piece_fill_load[], zs_piece_fill_store[];
 extern const uint8_t zs_piece_wait_integer_first[], zs_piece_wait_integer_second[];
 extern const uint8_t zs_piece_wait_vector_first[], zs_piece_wait_vector_second[];
 
+/* Of the CPU that this runs on. */
+enum zs_vector_width zs_widest_vector(void);
+
 /* The core's clock just now, in GHz, from the fastest of `trials` chains of additions. */
 double zs_probe_clock(unsigned trials);
 
 /* Cycles per round, in the fastest of ZS_PROBE_TRIALS trials of `rounds` rounds each. */
 #define ZS_PROBE_TRIALS 4
 double zs_probe_time(zs_probe *probe, uint64_t rounds, void *data);
+double zs_probe_once(zs_probe *probe, uint64_t rounds, void *data);
 /* Cycles for each thing that a probe of probes.S measures, over trials of a suitable length. */
 double zs_probe_each(zs_probe *probe, void *data);
 

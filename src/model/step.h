@@ -21,9 +21,13 @@ enum zs_model_event {
     ZS_MODEL_RAN,
     ZS_MODEL_READ,
     ZS_MODEL_WRITE,
+    ZS_MODEL_BYTES,   /* read, plus written */
     ZS_MODEL_L1_MISS, /* these three follow enum zs_level */
     ZS_MODEL_L2_MISS,
     ZS_MODEL_L3_MISS,
+    ZS_MODEL_L1_WRITE_BACK, /* and so do these: a line that will leave that level changed */
+    ZS_MODEL_L2_WRITE_BACK,
+    ZS_MODEL_L3_WRITE_BACK,
     ZS_MODEL_PREFETCHED,
     ZS_MODEL_TLB_MISS,
     ZS_MODEL_PAGE_WALK,

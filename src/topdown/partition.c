@@ -295,6 +295,11 @@ static void derive_rates(struct zs_topdown *result)
         result->speedup_ceiling = (retiring + slots->share[result->hypothesis]) / retiring;
     result->ipc_ceiling = result->ipc * result->speedup_ceiling;
     result->headroom = result->ipc_ceiling - result->ipc;
+
+    double own_slots =
+        slots->evidence == ZS_SLOTS_MODELLED ? slots->width * slots->modelled_cycles : slots->total;
+    result->instructions_per_op = retiring > 0 ? slots->instructions / (retiring * own_slots) : NAN;
+    result->ipc_limit = slots->width * result->instructions_per_op;
 }
 
 int zs_topdown_partition(const struct zs_slots *slots, struct zs_topdown *result,

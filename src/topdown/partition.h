@@ -75,6 +75,9 @@ struct zs_topdown {
     double ipc, cpi, ops_per_cycle;
     /* Upper bounds, if every slot of the hypothesis's stall retired instead. */
     double speedup_ceiling, ipc_ceiling, headroom;
+    /* Fused instructions share a slot, so the most IPC that the core allows this code is not quite
+     * its width. An error in the shares can take `ipc_ceiling` past even that. */
+    double instructions_per_op, ipc_limit;
 };
 
 /* Makes every figure unknown. */

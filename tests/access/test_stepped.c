@@ -1,6 +1,7 @@
 /* Plans against the processor itself. Code is single-stepped with its stack and data in an arena.
  * The arena is inaccessible at the start of each step, so a page fault reveals where an instruction
  * first touches it, and a comparison afterwards reveals every byte that it changed. */
+#include <cpuid.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,7 +28,7 @@ static struct {
 
 /* Calls routine(arena) on a stack at the arena's end, with the trap flag set. */
 void call_stepped(void *arena, const void *routine, void *stack);
-extern const char stepping_ends[], strings[], frames[], vectors[], library_calls[];
+extern const char stepping_ends[], strings[], frames[], vectors[], wide_vectors[], library_calls[];
 __asm__(".text\n"
         "call_stepped: push %rbx; push %rbp; mov %rsp, %rbx\n"
         "    pushfq; orq $0x100, (%rsp); popfq\n"
@@ -58,24 +59,50 @@ __asm__(".text\n"
         "    vgatherqpd %ymm2, (%rdi,%ymm1,8), %ymm3; mov $7, %eax; xor %edx, %edx\n"
         "    xsave 1024(%rdi); vzeroupper; ret\n"
 
+        "wide_vectors: vmovdqu64 (%rdi), %zmm17; vpsrld $26, %zmm17, %zmm17; kmovq 64(%rdi), %k1\n"
+        "    kmovw 72(%rdi), %k2; vmovdqu8 100(%rdi), %zmm0{%k1}; vmovdqu8 %zmm17, 200(%rdi){%k1}\n"
+        "    vaddpd 300(%rdi){1to8}, %zmm0, %zmm1{%k2}; vpcompressd %zmm0, 400(%rdi){%k2}\n"
+        "    vexpandpd 500(%rdi), %zmm2{%k2}; vpmovdb %zmm17, 600(%rdi){%k2}\n"
+        "    vpgatherdd 8(%rdi,%zmm17,4), %zmm3{%k2}; kmovw 74(%rdi), %k3\n"
+        "    vpscatterdd %zmm0, 700(%rdi,%zmm17,8){%k3}; vpsrlq $58, %zmm0, %zmm4\n"
+        "    kmovw 76(%rdi), %k4; vscatterqpd %zmm17, 1500(%rdi,%zmm4,8){%k4}; vzeroupper; ret\n"
+
         "library_calls: push %rbx; mov %rdi, %rbx; mov $200, %esi; lea 2f(%rip), %rdx\n"
         "    mov %rdi, %rcx; mov $-1234567, %r8d; xor %eax, %eax; call *snprintf@GOTPCREL(%rip)\n"
         "    mov %rbx, %rdi; xor %esi, %esi; xor %edx, %edx; pop %rbx\n"
         "    jmp *strtod@GOTPCREL(%rip)\n"
         "2:  .asciz \"1.25e7 %p %20d\"\n");
 
+/* Part of a component of the signal frame's XSAVE area. One in its initial state is all zeros. */
+static void read_component(const ucontext_t *context, unsigned component, size_t index, void *to,
+                           size_t size)
+{
+    enum { XSAVE_LEAF = 0xd, COMPONENTS_IN_USE = 512 };
+    static unsigned offsets[8];
+    const char *area = (const char *)context->uc_mcontext.fpregs;
+    unsigned unused;
+    memset(to, 0, size);
+    if (!(area[COMPONENTS_IN_USE] >> component & 1))
+        return;
+    if (!offsets[component])
+        __cpuid_count(XSAVE_LEAF, component, unused, offsets[component], unused, unused);
+    memcpy(to, area + offsets[component] + index * size, size);
+}
+
 static void read_registers(const ucontext_t *context, struct machine *state)
 {
-    enum { YMM_HIGH_HALVES = 576 };
+    enum { YMM_HIGH = 2, OPMASKS = 5, ZMM_HIGH = 6, ZMM_UPPER_REGISTERS = 7 };
     static const int slots[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                   REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                   REG_R12, REG_R13, REG_R14, REG_R15};
     for (size_t i = 0; i < 16; i++) {
         state->gprs[i] = (uint64_t)context->uc_mcontext.gregs[slots[i]];
         memcpy(state->vectors[i], &context->uc_mcontext.fpregs->_xmm[i], 16);
-        memcpy(state->vectors[i] + 2,
-               (char *)context->uc_mcontext.fpregs + YMM_HIGH_HALVES + 16 * i, 16);
+        read_component(context, YMM_HIGH, i, state->vectors[i] + 2, 16);
+        read_component(context, ZMM_HIGH, i, state->vectors[i] + 4, 32);
+        read_component(context, ZMM_UPPER_REGISTERS, i, state->vectors[16 + i], 64);
     }
+    read_component(context, OPMASKS, 0, state->masks, sizeof state->masks);
     state->fs_base = (uint64_t)__builtin_thread_pointer();
 }
 
@@ -159,7 +186,9 @@ static bool agrees_with_processor(const struct step *step, const struct zs_acces
     for (size_t i = 0; i < count; i++)
         in_arena |= accesses[i].address - arena < ARENA_SIZE;
     /* Which element of a masked operand a fault names is up to the processor. */
-    bool exact = step->insn.bytes[0] != 0xc4 && memcmp(step->insn.bytes, "\x66\x0f\xf7", 3) != 0;
+    enum { VEX = 0xc4, EVEX = 0x62 };
+    bool exact = step->insn.bytes[0] != VEX && step->insn.bytes[0] != EVEX &&
+                 memcmp(step->insn.bytes, "\x66\x0f\xf7", 3) != 0;
     if (in_arena ? !step->fault || (exact && !covers(accesses, count, step->fault, false))
                  : exact && step->fault)
         return false;
@@ -222,14 +251,20 @@ static void masks_and_gathers(void **state)
     check_routine(vectors, 20);
 }
 
+static void opmasks_and_scatters(void **state)
+{
+    (void)state;
+    if (!__builtin_cpu_supports("avx512bw"))
+        skip_because("this CPU has no AVX-512");
+    check_routine(wide_vectors, 20);
+}
+
 static void compiled_code(void **state)
 {
     (void)state;
 #ifdef __SANITIZE_ADDRESS__
     skip_because("the sanitizer's interceptors cannot run on a borrowed stack");
 #endif
-    if (__builtin_cpu_supports("avx512f"))
-        skip_because("libc would use mask registers, which this stepper does not read");
     check_routine(library_calls, 1);
 }
 
@@ -239,6 +274,7 @@ int main(void)
         cmocka_unit_test(string_and_bit_instructions),
         cmocka_unit_test(stack_instructions),
         cmocka_unit_test(masks_and_gathers),
+        cmocka_unit_test(opmasks_and_scatters),
         cmocka_unit_test(compiled_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -68,6 +68,23 @@ class Topdown(ModelCase):
                                100 * (result["modelled_cycles"] / result["cycles"] - 1), delta=0.1)
         self.assertGreater(result["runs"], 1)
 
+    def test_an_ipc_ceiling_is_held_to_what_the_core_allows(self):
+        # A core that the model takes to be far slower than this one.
+        path = self.dir / "slow.json"
+        path.write_text(json.dumps({**json.loads(MACHINE.read_text()), "width": 2, "mispredict": 400}))
+        self.env["ZENSCOPE_CALIBRATION"] = str(path)
+        arguments = ["--function", "mixed", "--", self.subject, "mixed"]
+        result = self.topdown(*arguments)
+        shares = result["buckets"]
+        self.assertEqual(result["hypothesis"], "bad_speculation")
+        self.assertAlmostEqual(result["ipc_ceiling"] / result["ipc"] * shares["retiring"],
+                               shares["retiring"] + shares["bad_speculation"], delta=10)
+        self.assertGreater(result["ipc_ceiling"], result["ipc_limit"])
+        self.assertAlmostEqual(result["ipc_limit"], 2 * result["instructions_per_op"], delta=0.01)
+        self.assertRegex(" ".join(result["notes"]), "fused instructions.*Model error")
+        text = self.zenscope("topdown", "--model", *arguments).stderr
+        self.assertIn(f"IPC ceiling {result['ipc_limit']:.1f}"[:-1], text)
+
     def test_every_thread_is_modelled(self):
         one, two = self.routine("mixed"), self.routine("mixed", "threads")
         self.assertEqual(two["instructions"], 2 * one["instructions"])
@@ -148,6 +165,12 @@ class Views(ModelCase):
 
 
 class Calibration(ModelCase):
+    def test_a_file_of_release_0_1_opens_and_says_what_it_lacks(self):
+        result = self.json("calibrate")
+        figures = {row["parameter"]: row["value"] for row in result["parameters"]}
+        self.assertEqual((result["measured"], figures["width"], figures["load_interval_256"]), (False, 4, 0.5))
+        self.assertIn("assumed", " ".join(result["notes"]))
+
     def test_a_named_file_that_is_damaged_is_refused_and_left_alone(self):
         good = MACHINE.read_text()
         path = self.dir / "mine.json"

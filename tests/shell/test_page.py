@@ -10,22 +10,16 @@ import harness
 import recordings
 
 DRIVER = Path(__file__).with_name("drive.js").read_text()
-CHROMIUM_FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-                  "--disable-background-networking", "--disable-component-update",
-                  *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 
 
 class Page(recordings.Case):
     def setUp(self):
         super().setUp()
-        self.chromium = self.need("chromium")
+        self.need("chromium")
 
     def use(self, page):
         self.assertIn("default-src 'none'", page)
-        path = self.dir / "page.html"
-        path.write_text(f"{page}<script>{DRIVER}</script>")
-        dom = self.run_command(self.chromium, *CHROMIUM_FLAGS, f"--user-data-dir={self.dir}/profile",
-                               "--virtual-time-budget=1000", "--dump-dom", path.as_uri()).stdout
+        dom = self.browse(f"{page}<script>{DRIVER}</script>")
         seen = json.loads(urllib.parse.unquote(re.search("<output>(.*)</output>", dom)[1]))
         self.assertIsNone(seen.get("error"), seen.get("warnings"))
         self.assertEqual(seen["foreign"], 0)

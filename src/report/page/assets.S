@@ -17,6 +17,7 @@ zs_page_tail:
     .incbin "report/page/listing.js"
     .incbin "report/page/profile.js"
     .incbin "report/page/topdown.js"
+    .incbin "report/page/roofline.js"
     .incbin "report/page/main.js"
     .asciz "</script>\n</html>\n"
 

@@ -56,7 +56,8 @@ function drawHeader(data) {
 
 function drawResult(data) {
   const parts = Object.entries(data).filter(([key, value]) =>
-    !isFact(value) && !key.startsWith("page_") && !TOPDOWN_KEYS.includes(key));
+    !isFact(value) && !key.startsWith("page_") && !TOPDOWN_KEYS.includes(key) &&
+    !(data.roofs && ROOFLINE_KEYS.includes(key)));
   const facts = summaryFacts(data);
   const sentences = data.page_sentences.filter(Boolean);
   return [
@@ -64,6 +65,7 @@ function drawResult(data) {
       data.reasons.map((reason) => el("p", el("strong", "Incomplete (truncated): "), reason))),
     facts.length > 0 && el("section.card", { "aria-label": "Summary" }, factList(facts)),
     data.buckets && drawTopdown(data),
+    data.roofs && drawRoofline(data),
     data.page_profile && drawProfile(data.page_profile),
     sentences.length > 0 && card("Findings", "", null,
       el("div.body", sentences.map((sentence) => el("p.sentence", sentence)))),

@@ -22,6 +22,11 @@ static void note_troubles(struct zs_result *result, const struct zs_calibration 
                        "The machine was busy for %.0f%% of its calibration, which makes caches "
                        "look small. Run zenscope calibrate --force when it is quiet.",
                        calibration->machine.busy_percent);
+    if (calibration->machine.assumed > 0)
+        zs_result_note(result,
+                       "The calibration is an earlier release's, so %.0f figures are assumed. "
+                       "zenscope calibrate --force measures them.",
+                       calibration->machine.assumed);
     if (calibration->damaged.status != ZS_OK)
         zs_result_note(result, "The machine was calibrated again, because %s.",
                        calibration->damaged.message);

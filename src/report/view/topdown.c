@@ -1,6 +1,7 @@
 #include "report/view/topdown.h"
 
 #include <math.h>
+#include <stdarg.h>
 
 #include "base/util.h"
 
@@ -56,6 +57,8 @@ static void show_keys(struct zs_result *result, const struct zs_topdown *topdown
         {"hypothesis", zs_text(zs_bucket_name(topdown->hypothesis))},
         {"ipc_ceiling", zs_real(topdown->ipc_ceiling, 3)},
         {"headroom", zs_real(topdown->headroom, 3)},
+        {"instructions_per_op", zs_real(topdown->instructions_per_op, 3)},
+        {"ipc_limit", zs_real(topdown->ipc_limit, 3)},
         {"speedup_ceiling", zs_real(topdown->speedup_ceiling, 3)},
         {"experiment", zs_text(zs_bucket_experiment(topdown->hypothesis))},
     };
@@ -138,6 +141,45 @@ static void show_stalls(struct zs_result *result, const struct zs_slots *slots)
         zs_result_note(result, "The stalls are overlapping, so they do not add up.");
 }
 
+/* In place for people, and as a note for machines. */
+static void ZS_PRINTF(2) explain(struct zs_result *result, const char *format, ...)
+{
+    char sentence[ZS_SLOTS_NOTE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    if (zs_result_for_people(result))
+        zs_result_line(result, ZS_TONE_PLAIN, "%s", sentence);
+    else
+        zs_result_note(result, "%s", sentence);
+}
+
+/* Says why an IPC, or its ceiling, is more than the core is wide. */
+static void explain_excess(struct zs_result *result, const struct zs_topdown *topdown)
+{
+    const double rounding = 0.005;
+    const struct zs_slots *slots = &topdown->slots;
+    double highest = fmax(topdown->ipc_ceiling, topdown->ipc) - rounding;
+    if (highest > slots->width && topdown->ipc_limit > slots->width + rounding)
+        explain(result,
+                "IPC can pass the width of %g because fused instructions share a slot. This code "
+                "has %.2f to each, so the core allows it %.2f at most.",
+                slots->width, topdown->instructions_per_op, topdown->ipc_limit);
+    if (!(highest > topdown->ipc_limit))
+        return;
+    if (slots->evidence == ZS_SLOTS_MODELLED)
+        explain(result,
+                "Model error (%+.0f%%) takes the formula's ceiling to %.2f, past the %.2f that a "
+                "width of %g allows: the shares are the model's, and the IPC is the timed run's.",
+                slots->model_error_percent, highest + rounding, topdown->ipc_limit, slots->width);
+    else
+        explain(result,
+                "The formula's ceiling is %.2f, past the %.2f that a width of %g allows, because "
+                "the counts claim more slots than there were.",
+                highest + rounding, topdown->ipc_limit, slots->width);
+}
+
 static void show_hypothesis(struct zs_result *result, const struct zs_topdown *topdown)
 {
     enum zs_bucket hypothesis = topdown->hypothesis;
@@ -157,16 +199,18 @@ static void show_hypothesis(struct zs_result *result, const struct zs_topdown *t
     zs_result_line(result, ZS_TONE_STRONG, "Hypothesis: %s, with %.1f%% of slots (%s).",
                    zs_bucket_name(hypothesis), topdown->percent[hypothesis],
                    zs_bucket_meaning(hypothesis));
+    double ceiling = fmin(topdown->ipc_ceiling, fmax(topdown->ipc_limit, topdown->ipc));
     if (!isnan(topdown->ipc_ceiling))
         zs_result_line(result, ZS_TONE_PLAIN,
                        "Upper bound, if all of those retired: IPC ceiling %.2f, headroom %.2f "
                        "(%.2f times as fast).",
-                       topdown->ipc_ceiling, topdown->headroom, topdown->speedup_ceiling);
+                       ceiling, ceiling - topdown->ipc, ceiling / topdown->ipc);
     else if (!isnan(topdown->speedup_ceiling))
         zs_result_line(result, ZS_TONE_PLAIN,
                        "Upper bound, if all of those retired: %.2f times as fast. An IPC ceiling "
                        "needs counts of instructions and cycles.",
                        topdown->speedup_ceiling);
+    explain_excess(result, topdown);
     zs_result_line(result, ZS_TONE_PLAIN, "Experiment: %s", zs_bucket_experiment(hypothesis));
 }
 

@@ -1,0 +1,209 @@
+#include "cli/modelled_run.h"
+
+#include <math.h>
+
+#include "base/util.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+#include "engine/record.h"
+#include "model/native.h"
+#include "model/probes.h"
+
+enum { RUNS_IN_ROUND = 6, CLOCK_TRIALS = 200 };
+#define ROUND_NS UINT64_C(1000000000) /* no timed run of a round starts after this */
+#define LONG_RUN 1.5                  /* seconds: such a program is timed once */
+/* Below this, starting a process or stopping a thread costs more than the work does. */
+#define SHORTEST_COMMAND 0.004
+/* The kernel tells its time from the program's by sampling, at as few as 100 ticks a second. */
+#define SHORTEST_SPLIT 0.02
+
+static void forward_signals(void *context, pid_t pid)
+{
+    const struct zs_modelled_run *run = context;
+    if (run->call->command)
+        zs_signals_forward_to(pid);
+}
+
+static int record(struct zs_modelled_run *run, struct zs_error *error)
+{
+    const struct zs_invocation *call = run->call;
+    ZS_TRY(zs_scratch_file(&run->trace, error));
+    struct zs_writer_options file = {.fd = fileno(run->trace),
+                                     .name = "the temporary trace in TMPDIR",
+                                     .function = run->function,
+                                     .command = call->command,
+                                     .memory = true};
+    struct zs_writer *writer;
+    ZS_TRY(zs_writer_open(&file, &writer, error));
+    struct zs_record_options options = {.command = call->command,
+                                        .pid = call->pid,
+                                        .function = run->function,
+                                        .memory = true,
+                                        .duration_ns = call->duration_ns,
+                                        .stop = call->command ? NULL : &zs_interrupted,
+                                        .started = forward_signals,
+                                        .context = run,
+                                        .progress =
+                                            zs_terminal_progress("tracing", "instructions")};
+    struct zs_record_result result = {0};
+    int status = zs_record(&options, writer, &result, error);
+    zs_signals_forward_to(0);
+    if (status == ZS_OK)
+        status = zs_writer_finish(writer, error);
+    zs_writer_close(writer);
+    zs_terminal_progress_end();
+    run->wait_status = result.wait_status;
+    if (call->command && zs_interrupted)
+        zs_result_incomplete(call->result, "the run was interrupted");
+    ZS_TRY(status);
+    ZS_TRY(zs_reader_open_fd(file.fd, file.name, &run->reader, error));
+    if (zs_reader_info(run->reader)->instructions == 0)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "the target ran no instructions to model");
+    return ZS_OK;
+}
+
+/* A clock that moves is measured on both sides of the run. */
+static int time_once(struct zs_modelled_run *run, struct zs_stop_cost stop_cost,
+                     struct zs_native_run *native, double *hertz, struct zs_error *error)
+{
+    struct zs_child_streams streams;
+    ZS_TRY(zs_repeat_next(&run->repeat, &streams, error));
+    struct zs_native_options options = {.command = run->call->command,
+                                        .function = run->function,
+                                        .stop_cost = stop_cost,
+                                        .streams = &streams,
+                                        .started = forward_signals,
+                                        .context = run};
+    double ghz = zs_probe_clock(CLOCK_TRIALS);
+    int status = zs_native_time(&options, native, error);
+    zs_signals_forward_to(0);
+    *hertz = (ghz + zs_probe_clock(CLOCK_TRIALS)) / 2 * 1e9;
+    return status;
+}
+
+static const char *objection(const struct zs_modelled_run *run, const struct zs_native_run *native)
+{
+    if (zs_interrupted)
+        return "the run was interrupted";
+    if (native->too_short)
+        return "the function's calls are too short to time; choose one that calls it in a loop";
+    if (zs_repeat_ran_dry(&run->repeat))
+        return "the program wanted more of its piped input when it was run again";
+    if (native->wait_status != run->wait_status)
+        return "the program ended differently when it was run again";
+    if (run->function && native->calls != zs_reader_info(run->reader)->calls)
+        return "the function was called a different number of times when the program was run again";
+    if (!run->function && native->cpu_seconds < SHORTEST_COMMAND)
+        return "the program's work is too short to time; give it more, or use --function";
+    return NULL;
+}
+
+/* Noise only slows a run, so the fastest counts. The kernel's share is pooled, being a sample. */
+struct timing {
+    struct zs_stop_cost stop_cost;
+    struct zs_native_run best;
+    double best_cycles, cpu, kernel;
+};
+
+static void time_round(struct zs_modelled_run *run, struct timing *timing)
+{
+    struct zs_timed *timed = &run->timed;
+    uint64_t start = zs_now_ns();
+    for (int i = 0; i < RUNS_IN_ROUND && !timed->why_not && zs_now_ns() - start < ROUND_NS; i++) {
+        struct zs_native_run native = {0};
+        double hertz = 0;
+        timed->runs++;
+        timed->why_not = time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
+                             ? objection(run, &native)
+                             : run->untimed.message;
+        timing->cpu += native.cpu_seconds;
+        timing->kernel += native.kernel_seconds;
+        if (native.cpu_seconds * hertz < timing->best_cycles) {
+            timing->best_cycles = native.cpu_seconds * hertz;
+            timing->best = native;
+        }
+    }
+}
+
+static void conclude(const struct timing *timing, struct zs_timed *timed)
+{
+    bool split = timing->cpu >= SHORTEST_SPLIT;
+    double user_share = split ? 1 - timing->kernel / timing->cpu : 1;
+    timed->seconds = timing->best.seconds;
+    timed->user_seconds = timing->best.cpu_seconds * user_share;
+    timed->kernel_seconds = split ? timing->best.cpu_seconds - timed->user_seconds : NAN;
+    if (timing->best_cycles * user_share >= 1)
+        timed->cycles = timing->best_cycles * user_share;
+    else
+        timed->why_not = "all of the time was spent in the kernel";
+}
+
+static const char *reason_not_to_time(struct zs_modelled_run *run, struct timing *timing)
+{
+    if (!run->call->command)
+        return "a running process cannot be run again";
+    if (zs_interrupted)
+        return "the run was interrupted";
+    if (zs_reader_info(run->reader)->truncated)
+        return "the trace covers only part of the run";
+    if (run->function && zs_native_stop_cost(&timing->stop_cost, &run->untimed) != ZS_OK)
+        return run->untimed.message;
+    return NULL;
+}
+
+static int model(struct zs_modelled_run *run, struct zs_error *error)
+{
+    /* What was recorded before Ctrl-C is still modelled. Another one stops that. */
+    zs_interrupted = 0;
+    struct zs_model_options options = {.thread = ZS_ALL_THREADS,
+                                       .stop = &zs_interrupted,
+                                       .progress =
+                                           zs_terminal_progress("modelling", "instructions")};
+    int status = zs_model_run(run->reader, &run->calibration.machine, &options, &run->model, error);
+    zs_terminal_progress_end();
+    return status;
+}
+
+int zs_modelled_run_replay(struct zs_modelled_run *run, struct zs_error *error)
+{
+    int status = zs_calibration_get(&run->calibration, false,
+                                    zs_terminal_progress("calibrating", "passes"), error);
+    zs_terminal_progress_end();
+    ZS_TRY(status);
+
+    struct timing timing = {.best_cycles = INFINITY};
+    run->timed = (struct zs_timed){.cycles = NAN,
+                                   .seconds = NAN,
+                                   .user_seconds = NAN,
+                                   .kernel_seconds = NAN,
+                                   .why_not = reason_not_to_time(run, &timing)};
+    /* A neighbour's burst of work can last through a round, so the model runs between two. */
+    time_round(run, &timing);
+    ZS_TRY(model(run, error));
+    if (timing.best.seconds < LONG_RUN)
+        time_round(run, &timing);
+    if (!run->timed.why_not)
+        conclude(&timing, &run->timed);
+    return ZS_OK;
+}
+
+int zs_modelled_run_open(struct zs_modelled_run *run, struct zs_invocation *call,
+                         const char *function, struct zs_error *error)
+{
+    *run = (struct zs_modelled_run){.call = call, .function = function};
+    if (call->command)
+        ZS_TRY(zs_repeat_begin(&run->repeat, error));
+    return record(run, error);
+}
+
+void zs_modelled_run_close(struct zs_modelled_run *run)
+{
+    if (run->call->command) {
+        zs_repeat_end(&run->repeat);
+        run->call->exit_status = zs_exit_status_of(run->wait_status);
+    }
+    zs_model_free(&run->model);
+    zs_reader_close(run->reader);
+    if (run->trace)
+        fclose(run->trace);
+}
