@@ -20,7 +20,7 @@ static int tracing_available(int id, struct zs_error *error)
     /* The command follows a child, which is allowed in places where the library's helper, which
      * follows its parent, is not. */
     if (id == ZS_BACKEND_RECOMPILE)
-        return zs_record_available(ZS_RECORD_RECOMPILE, error) ? ZS_OK : error->status;
+        return zs_record_can_recompile(error) ? ZS_OK : error->status;
     return zs_backend_available((enum zs_backend)id, error);
 }
 

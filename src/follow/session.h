@@ -7,9 +7,9 @@
 #ifndef ZS_FOLLOW_SESSION_H
 #define ZS_FOLLOW_SESSION_H
 
-#include "engine/record.h"
 #include "follow/codemap.h"
 #include "follow/doorbell.h"
+#include "follow/options.h"
 #include "follow/scope.h"
 #include "process/inject.h"
 
@@ -117,6 +117,13 @@ struct zs_session {
     struct zs_error error;
 };
 
+/* target.c. Set the session's options, writer, modules and engines, and zero the rest. This returns
+ * a failure to get hold of the target; any later one is in `status`. The modules stay, to be freed.
+ */
+int zs_session_follow(struct zs_session *session, struct zs_error *error);
+/* Finds out on a child whether the engine can work here. Reaps only that child. */
+int zs_engine_try(const struct zs_engine *engine, struct zs_error *error);
+
 /* session.c: the set of tasks. */
 struct zs_task *zs_session_find(const struct zs_session *session, pid_t tid);
 /* NULL when out of memory, which fails the session. */
@@ -168,7 +175,7 @@ bool zs_life_is_spawning(const struct zs_task *task);
 /* Takes on a child whose parent was killed before it could tell of it. Returns its id, or 0. */
 pid_t zs_life_adopt_orphan(struct zs_session *session);
 
-/* storm.c: timers that outpace the tracer. The first two take a stopped task. */
+/* timer_throttle.c: timers that outpace the tracer. The first two take a stopped task. */
 void zs_timer_throttle_consider(struct zs_task *task, const struct user_regs_struct *registers,
                                 const siginfo_t *signal);
 void zs_timer_throttle_end(struct zs_task *task);

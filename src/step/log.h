@@ -4,9 +4,17 @@
 #ifndef ZS_STEP_LOG_H
 #define ZS_STEP_LOG_H
 
-#include "step/step.h"
+#include "trace/builder.h"
 
 #define ZS_STEP_LOG_SLOTS 1024
+
+struct zs_step_output {
+    struct zs_writer *writer;
+    struct zs_builder *builder;
+    uint32_t thread;
+    uint32_t (*module_of)(void *context, uint64_t address);
+    void *context;
+};
 
 struct zs_step_log {
     uint8_t *bytes;

@@ -5,17 +5,9 @@
 #ifndef ZS_STEP_STEP_H
 #define ZS_STEP_STEP_H
 
-#include "trace/builder.h"
+#include "step/log.h"
 
 struct zs_step_capture;
-
-struct zs_step_output {
-    struct zs_writer *writer;
-    struct zs_builder *builder;
-    uint32_t thread;
-    uint32_t (*module_of)(void *context, uint64_t address);
-    void *context;
-};
 
 bool zs_step_is_active(void);
 
