@@ -12,8 +12,8 @@
 int zs_record(const struct zs_record_options *options, struct zs_writer *writer,
               struct zs_record_result *result, struct zs_error *error);
 
-/* Whether this process may use the recompiling engine on a child, found by trying. If not, `why` has the gate
- * that refused and the smallest fix. Reaps only the child that it starts. */
+/* Whether this process may use the recompiling engine on a child, found by trying. If not, `why`
+ * has the gate that refused and the smallest fix. Reaps only the child that it starts. */
 bool zs_record_can_recompile(struct zs_error *why);
 
 #endif

@@ -17,11 +17,12 @@ void zs_futex_wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
-static void ring_for_child(int signal)
+static void ring_for_child(int signal, siginfo_t *info, void *context)
 {
-    (void)signal;
+    (void)signal, (void)context;
     int saved_errno = errno;
     struct zs_doorbell *doorbell = open_doorbell;
+    doorbell->named[doorbell->named_count++ % ZS_DOORBELL_NAMES] = info->si_pid;
     doorbell->child_changed = true;
     doorbell->page->rings++;
     if (doorbell->page->sleeping)
@@ -53,7 +54,7 @@ int zs_doorbell_open(struct zs_doorbell *doorbell, struct zs_error *error)
     doorbell->child_changed = true;
     open_doorbell = doorbell;
 
-    struct sigaction action = {.sa_handler = ring_for_child, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_sigaction = ring_for_child, .sa_flags = SA_RESTART | SA_SIGINFO};
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 
+#define ZS_DOORBELL_NAMES 32
 #define ZS_DOORBELL_GROUPS 448 /* what fits in a cache line with the rest */
 
 /* To ring: set the bit of the caller's group, add one to `rings`, then wake that if `sleeping` is
@@ -23,6 +24,9 @@ struct zs_doorbell {
     struct zs_doorbell_page *page;
     int fd; /* of the page, for others to map; -1 if it cannot be shared */
     atomic_bool child_changed;
+    /* Whom the latest signals named. Signals merge, so others may have changed too. */
+    _Atomic pid_t named[ZS_DOORBELL_NAMES];
+    _Atomic unsigned named_count;
     struct sigaction former_action;
     sigset_t former_mask;
 };

@@ -14,6 +14,10 @@ enum {
     YIELD_NS = 300000,
     POLL_NS = 200000, /* between looks at processes that cannot ring */
     CHORE_NS = 20000000,
+    /* The kernel looks at every thread to find any that has stopped. With many, the ones that
+     * SIGCHLD names are asked, and a sweep is made only this often for each. */
+    SWEEP_NS_PER_TASK = 100,
+    FEW_TASKS = 200,
     PATIENCE_NS = 1000000000,
 };
 
@@ -24,6 +28,8 @@ struct loop {
     struct zs_session *session;
     uint64_t attached, started, last_busy, last_chores, root_ended;
     uint64_t spin_ns;
+    uint64_t sweep_due; /* or 0 */
+    unsigned names_seen;
 };
 
 static bool is_over(const struct zs_session *session)
@@ -32,10 +38,25 @@ static bool is_over(const struct zs_session *session)
            (session->result.ended || !session->options->command);
 }
 
-static bool reap(struct zs_session *session)
+static bool reap_named(struct loop *loop)
 {
-    if (!atomic_exchange(&session->doorbell.child_changed, false))
-        return false;
+    struct zs_doorbell *doorbell = &loop->session->doorbell;
+    unsigned end = doorbell->named_count, count = end - loop->names_seen;
+    bool found = false;
+    loop->names_seen = end;
+    for (unsigned i = end - ZS_MIN(count, ZS_DOORBELL_NAMES); i != end; i++) {
+        pid_t tid = doorbell->named[i % ZS_DOORBELL_NAMES];
+        int status = 0;
+        if (tid <= 0 || waitpid(tid, &status, WNOHANG | __WALL) != tid)
+            continue;
+        zs_session_handle(loop->session, tid, status);
+        found = true;
+    }
+    return found;
+}
+
+static bool sweep(struct zs_session *session)
+{
     /* waitpid favours the same threads, so a bounded round is taken before any is resumed. */
     struct {
         pid_t tid;
@@ -55,6 +76,23 @@ static bool reap(struct zs_session *session)
     while (none_left && session->tasks.count > 0)
         zs_session_remove(session->tasks.items[0], NULL);
     return count > 0;
+}
+
+static bool reap(struct loop *loop)
+{
+    struct zs_session *session = loop->session;
+    bool changed = atomic_exchange(&session->doorbell.child_changed, false);
+    if (!changed && !loop->sweep_due)
+        return false;
+    if (session->tasks.count > FEW_TASKS) {
+        uint64_t now = zs_now_ns();
+        if (!loop->sweep_due)
+            loop->sweep_due = now + session->tasks.count * SWEEP_NS_PER_TASK;
+        if (now < loop->sweep_due)
+            return reap_named(loop);
+    }
+    loop->sweep_due = 0;
+    return sweep(session);
 }
 
 static void do_chores(struct loop *loop, uint64_t now)
@@ -112,9 +150,9 @@ static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
             return;
         now = zs_now_ns();
     }
+    bool polls = session->needs_polling || session->deferring_tasks || loop->sweep_due;
     if (session->doorbell.page->rings == seen)
-        zs_doorbell_sleep(&session->doorbell, seen,
-                          session->needs_polling || session->deferring_tasks ? POLL_NS : CHORE_NS);
+        zs_doorbell_sleep(&session->doorbell, seen, polls ? POLL_NS : CHORE_NS);
 }
 
 void zs_session_run(struct zs_session *session)
@@ -124,7 +162,7 @@ void zs_session_run(struct zs_session *session)
     while (!is_over(session)) {
         uint32_t seen = session->doorbell.page->rings;
         bool busy = session->engine->serve && session->engine->serve(session);
-        busy |= reap(session);
+        busy |= reap(&loop);
         uint64_t now = zs_now_ns();
         if (busy)
             loop.last_busy = now;

@@ -242,7 +242,9 @@ bool zs_tracee_is_capable(pid_t tid, unsigned capability)
 
 uint64_t zs_tracee_heap_start(pid_t tid)
 {
-    FILE *file = open_proc(tid, "stat");
+    char own[32]; /* the process's file would add up all its threads */
+    snprintf(own, sizeof own, "task/%d/stat", tid);
+    FILE *file = open_proc(tid, own);
     if (!file)
         return 0;
     char text[2048];
