@@ -89,7 +89,7 @@ struct zs_call_total *zs_calltree_total(struct zs_calltree *tree, uint32_t funct
     return &tree->totals.items[function];
 }
 
-bool zs_calltree_add_stack(struct zs_calltree *tree, const uint32_t *functions, size_t count,
+bool zs_calltree_add_stack(struct zs_calltree *tree, const struct zs_call_node *calls, size_t count,
                            uint64_t weight)
 {
     if (!ensure_root(tree))
@@ -97,15 +97,23 @@ bool zs_calltree_add_stack(struct zs_calltree *tree, const uint32_t *functions, 
     tree->stacks++;
     uint32_t node = ZS_CALLTREE_ROOT;
     for (size_t i = 0; i < count; i++) {
-        node = zs_calltree_descend(tree, node, &(struct zs_call_node){.function = functions[i]});
-        struct zs_call_total *total = zs_calltree_total(tree, functions[i]);
+        node = zs_calltree_descend(tree, node, &calls[i]);
+        struct zs_call_total *total = zs_calltree_total(tree, calls[i].function);
         if (node == UINT32_MAX || !total)
             return false;
-        if (total->stamp != tree->stacks)
+        if (total->stamp != tree->stacks && calls[i].kind != ZS_CALL_INLINED)
             total->inclusive += weight;
         total->stamp = tree->stacks;
     }
     tree->nodes.items[node].own += weight;
+    return true;
+}
+
+static bool is_outermost(const struct zs_calltree *tree, const struct zs_call_node *node)
+{
+    for (uint32_t at = node->parent; at != ZS_CALLTREE_ROOT; at = tree->nodes.items[at].parent)
+        if (tree->nodes.items[at].function == node->function)
+            return false;
     return true;
 }
 
@@ -117,6 +125,10 @@ bool zs_calltree_finish(struct zs_calltree *tree, uint32_t function_count)
         node->inclusive = node->own;
     for (size_t i = tree->nodes.count - 1; i > 0; i--)
         tree->nodes.items[tree->nodes.items[i].parent].inclusive += tree->nodes.items[i].inclusive;
+    /* No frame is entered or left for these, so only the tree knows their totals. */
+    zs_vec_each (node, &tree->nodes)
+        if (node->kind == ZS_CALL_INLINED && is_outermost(tree, node))
+            tree->totals.items[node->function].inclusive += node->inclusive;
     return true;
 }
 

@@ -22,6 +22,7 @@ enum zs_call_kind {
     ZS_CALL_TAIL,
     ZS_CALL_SIGNAL,
     ZS_CALL_RESUMED, /* entered in the middle: its call is not in the trace, or on another stack */
+    ZS_CALL_INLINED, /* its calls cannot be counted */
 };
 
 /* A parent comes before its children, and siblings are in order of their first call. */
@@ -50,8 +51,8 @@ struct zs_calltree {
     uint64_t stacks;
 };
 
-/* Adds a sample. `functions` run from the outermost in. False when out of memory. */
-bool zs_calltree_add_stack(struct zs_calltree *tree, const uint32_t *functions, size_t count,
+/* Adds a sample. `calls` run from the outermost in. False when out of memory. */
+bool zs_calltree_add_stack(struct zs_calltree *tree, const struct zs_call_node *calls, size_t count,
                            uint64_t weight);
 /* The node that `call` from `parent` leads to, which may be a folded one above it. Only the
  * function, kind, signal and site of `call` are used. UINT32_MAX when out of memory. */

@@ -92,7 +92,9 @@ int zs_listing_build(const struct zs_profile *profile, const struct zs_function_
     const struct zs_image *image = zs_program_image(profile->program, whole->module);
     size_t seen = function->first_site, seen_end = seen + function->site_count;
     /* A function that a filter has cut into would seem not to have run in the rest. */
-    bool is_cut = profile->selects_inlines && !whole->named;
+    bool is_cut =
+        (profile->selects_inlines && !whole->named) ||
+        (profile->selects_sources && !zs_program_selects(profile->program, function->function));
     uint64_t at = whole->address, end = image && !is_cut ? at + whole->size : at;
     while (seen < seen_end || at < end) {
         struct zs_site site = {

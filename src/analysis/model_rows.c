@@ -50,7 +50,9 @@ int zs_model_rows_add(struct zs_model_rows *rows, const struct zs_recording *rec
     for (uint32_t id = 0; id < model->site_count; id++) {
         struct zs_model_row row = {.function = recording->functions[id],
                                    .counts = model->sites[id].counts};
-        if (!model->sites[id].op.slots || !zs_program_selects(program, row.function) ||
+        if (!model->sites[id].op.slots ||
+            !zs_program_keeps(program, zs_program_query(program), row.function,
+                              zs_recording_address(recording, id)) ||
             (grouping == ZS_ROWS_OF_BRANCHES &&
              !zs_flow_is_branch(recording->info->insns[id].flow)))
             continue;

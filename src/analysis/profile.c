@@ -128,7 +128,8 @@ static bool keep_selected_modules(struct zs_profile *profile)
 int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                       struct zs_error *error)
 {
-    profile->selects_inlines = query->function && query->inlines && !query->callees;
+    profile->selects_inlines = query->function && query->inlines;
+    profile->selects_sources = query->sources.count > 0;
     filter_sites(profile, query);
     zs_profile_merge(profile);
     if (!rank_functions(profile) || (query->module && !keep_selected_modules(profile)) ||
@@ -142,9 +143,14 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                 ZS_CALLTREE_MAX_DEPTH, ZS_CALLTREE_MAX_NODES);
     if (query->module)
         ZS_TRY(zs_program_check_module(profile->program, error));
-    if (!query->function || profile->total)
+    ZS_TRY(zs_program_check_sources(profile->program, error));
+    if (profile->total || (!query->function && !query->sources.count))
         return ZS_OK;
     ZS_TRY(zs_program_check_function(profile->program, error));
+    if (!query->function)
+        return zs_fail(error, ZS_ERR_NOT_FOUND,
+                       "those source files have no %s in the chosen part of the recording",
+                       profile->unit);
     return zs_fail(error, ZS_ERR_NOT_FOUND,
                    "function '%s' has no %s in the chosen part of the recording", query->function,
                    profile->unit);

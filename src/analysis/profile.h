@@ -27,9 +27,10 @@ struct zs_edge {
 /* What a profile holds beyond its sites. Each costs time. */
 enum zs_profile_part {
     ZS_PROFILE_TREE = 1,
-    ZS_PROFILE_CALL_SITES = 2, /* with the tree: a node for each place that makes a call */
-    ZS_PROFILE_EDGES = 4,      /* and the direction of every branch */
-    ZS_PROFILE_ACCESSES = 8,   /* of a survey: pages, cache lines and data sources */
+    ZS_PROFILE_CALL_SITES = 2,     /* with the tree: a node for each place that makes a call */
+    ZS_PROFILE_EDGES = 4,          /* and the direction of every branch */
+    ZS_PROFILE_ACCESSES = 8,       /* of a survey: pages, cache lines and data sources */
+    ZS_PROFILE_INLINED_CALLS = 16, /* with the tree: nodes for them, if the query has `inlines` */
 };
 
 struct zs_function_cost {
@@ -53,6 +54,7 @@ struct zs_profile {
     ZS_VEC(struct zs_function_cost) functions; /* costliest first */
     uint64_t total;                            /* of the sites that passed the filters */
     bool selects_inlines; /* --function may have kept only parts of a function */
+    bool selects_sources; /* and so may --source */
 };
 
 /* Names each site's function, applies --module and --function, merges repeats and ranks. With

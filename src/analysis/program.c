@@ -24,23 +24,24 @@ static uint32_t lack_memory(struct zs_program *program)
     return ZS_UNKNOWN;
 }
 
+static uint32_t keep_function(struct zs_program *program, struct zs_function function)
+{
+    struct zs_function *kept = malloc(sizeof *kept);
+    if (!kept || !zs_vec_push(&program->functions, kept)) {
+        free(kept);
+        return lack_memory(program);
+    }
+    *kept = function;
+    return (uint32_t)program->functions.count - 1;
+}
+
 static uint32_t add_function(struct zs_program *program, uint32_t module,
                              const struct zs_symtab *table, const struct zs_symbol *symbol)
 {
-    struct zs_function *function = malloc(sizeof *function);
-    if (!function || !zs_vec_push(&program->functions, function)) {
-        free(function);
-        return lack_memory(program);
-    }
     const char *match = zs_program_match(program, module, table, symbol);
-    *function = (struct zs_function){
-        .symbol = zs_program_intern(program, match ? match : symbol->name),
-        .module = module,
-        .address = symbol->address,
-        .size = symbol->size,
-        .named = match,
-    };
-    return (uint32_t)program->functions.count - 1;
+    const char *name = zs_program_intern(program, match ? match : symbol->name);
+    return keep_function(
+        program, (struct zs_function){name, module, symbol->address, symbol->size, .named = match});
 }
 
 struct zs_program *zs_program_new(const struct zs_query *query)
@@ -49,6 +50,8 @@ struct zs_program *zs_program_new(const struct zs_query *query)
     if (!program)
         return NULL;
     program->query = query;
+    zs_vec_each (glob, &query->sources)
+        program->out_of_memory |= !zs_source_globs_add(&program->globs, *glob);
     zs_program_add_module(program, UNKNOWN_NAME, NULL);
     if (!program->out_of_memory)
         add_function(program, ZS_UNKNOWN, NULL, &(struct zs_symbol){.name = UNKNOWN_NAME});
@@ -78,9 +81,17 @@ void zs_program_free(struct zs_program *program)
     zs_program_free_sources(program);
     zs_map_free(&program->spellings);
     zs_map_free(&program->matches);
+    zs_map_free(&program->inlined_functions);
+    zs_map_free(&program->in_sources);
+    zs_source_globs_free(&program->globs);
     zs_map_free(&program->generated_functions);
     zs_intern_free(&program->texts);
     free(program);
+}
+
+const struct zs_query *zs_program_query(const struct zs_program *program)
+{
+    return program->query;
 }
 
 int zs_program_status(const struct zs_program *program, struct zs_error *error)
@@ -283,6 +294,25 @@ uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uin
     if (*function == ZS_UNKNOWN)
         *function = add_function(program, module, table, symbol);
     return (uint32_t)*function;
+}
+
+uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module, uint64_t address,
+                                     const struct zs_source_frame *frame)
+{
+    /* Lambdas and closures share their names. */
+    const char *key =
+        zs_intern_format(&program->texts, "%u:%u:%s", module, frame->declared, frame->function);
+    uint64_t *known = key ? zs_map_insert(&program->inlined_functions, (uintptr_t)key) : NULL;
+    if (!known)
+        return lack_memory(program);
+    if (*known != ZS_UNKNOWN)
+        return (uint32_t)*known;
+    const char *pattern = program->query->function;
+    bool named = !pattern || (program->query->inlines && zs_name_matches(pattern, frame->function));
+    *known =
+        keep_function(program, (struct zs_function){frame->function, module, address, .size = 1,
+                                                    .is_inlined = true, .named = named});
+    return (uint32_t)*known;
 }
 
 /* `symbol` is interned, and so aligned: its lowest bit is free to tell the two spellings apart. */

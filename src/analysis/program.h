@@ -29,14 +29,22 @@ struct zs_function {
     const char *symbol; /* mangled; "[unknown]" for all the code of a module that has no name */
     uint32_t module;
     uint64_t address, size; /* the size is 0 for "[unknown]" */
-    bool named;             /* by --function; true without it */
+    bool is_inlined; /* it stands for every inlined copy, and lies at one byte of one of them */
+    bool named;      /* by --function; true without it */
 };
 
 struct zs_program;
 
+/* One number for a place, to key a map. The top bits of an address repeat those below them. */
+static inline uint64_t zs_place_key(uint32_t module, uint64_t address)
+{
+    return (uint64_t)module << 48 ^ address;
+}
+
 /* NULL when out of memory. `query` must outlive it, and may be zeroed. */
 struct zs_program *zs_program_new(const struct zs_query *query);
 void zs_program_free(struct zs_program *program);
+const struct zs_query *zs_program_query(const struct zs_program *program);
 int zs_program_status(const struct zs_program *program, struct zs_error *error);
 
 /* The same file gets the same number. A path that does not start with '/' has no file. `build_id`
@@ -67,6 +75,9 @@ const struct zs_function *zs_program_function(const struct zs_program *program, 
 /* The module's file, or NULL. */
 struct zs_image *zs_program_image(struct zs_program *program, uint32_t module);
 uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address);
+/* The function of a frame that is inlined at `address`. */
+uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module, uint64_t address,
+                                     const struct zs_source_frame *frame);
 
 /* Demangled, and folded if the query asks for that. */
 const char *zs_program_name(struct zs_program *program, uint32_t function);
@@ -78,14 +89,25 @@ const char *zs_program_full_name(struct zs_program *program, uint32_t function);
 /* The base name of the function's module. */
 const char *zs_program_module_name(const struct zs_program *program, uint32_t function);
 
-/* Whether the function passes both --function and --module. */
-bool zs_program_selects(const struct zs_program *program, uint32_t function);
+/* Whether the function, judged by its entry, is in the query's module and source files. */
+bool zs_program_selects(struct zs_program *program, uint32_t function);
 /* Whether the code at `address` of `function` passes those filters that `query` has. With
  * --inlines, --function also names inlined code. With --callees it is the caller's to apply. */
 bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, uint32_t function,
                       uint64_t address);
-/* Call once all that was recorded has been looked up. Fails, with near matches, if --module names
- * no module, or if --function is unknown, only inlined or never ran. */
+/* Whether the query's globs keep the code: it is in a function from a file that they match, inlined
+ * or not. True without globs. */
+bool zs_program_is_in_sources(struct zs_program *program, uint32_t module, uint64_t address);
+/* The same for the file of a frame, and for any file of a module. */
+bool zs_program_keeps_file(struct zs_program *program, const char *file);
+bool zs_program_has_kept_file(struct zs_program *program, uint32_t module);
+/* How many frames, from the innermost, lie in an inlined copy of the query's function; or 0. */
+size_t zs_program_named_depth(struct zs_program *program, const struct zs_source_frame *frames,
+                              size_t count);
+bool zs_program_names_inlined_code(struct zs_program *program, uint32_t module, uint64_t address);
+/* Call once all that was recorded has been looked up. Fails, with near matches, if a glob matches
+ * no file, if --module names no module, or if --function is unknown, only inlined or never ran. */
+int zs_program_check_sources(struct zs_program *program, struct zs_error *error);
 int zs_program_check_module(struct zs_program *program, struct zs_error *error);
 int zs_program_check_function(struct zs_program *program, struct zs_error *error);
 /* `pattern` names an IFUNC of `module` whose implementations cannot be found: an error, or for a
@@ -94,7 +116,8 @@ int zs_program_check_opaque_ifunc(const struct zs_program *program, uint32_t mod
                                   const char *pattern, struct zs_error *error);
 
 /* As zs_source_frames_at(), but equal texts have equal pointers across modules, and the last frame
- * is always there and named as the symbol table names it. Returns at least 1. */
+ * is always there and named as the symbol table names it. Code that was inlined from
+ * files that the query does not keep counts as the kept line that calls it. Returns at least 1. */
 size_t zs_program_frames_at(struct zs_program *program, uint32_t module, uint64_t address,
                             struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES]);
 /* The innermost of those. */

@@ -108,29 +108,38 @@ const char *zs_program_match(struct zs_program *program, uint32_t module,
     return symbol->is_ifunc ? NULL : symbol->name;
 }
 
-bool zs_program_selects(const struct zs_program *program, uint32_t function)
+size_t zs_program_named_depth(struct zs_program *program, const struct zs_source_frame *frames,
+                              size_t count)
 {
-    const struct zs_function *found = zs_program_function(program, function);
-    return found->named && zs_program_module(program, found->module)->selected;
-}
-
-static bool names_inlined_code(struct zs_program *program, uint32_t module, uint64_t address)
-{
-    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
-    size_t count = zs_program_frames_at(program, module, address, frames);
-    for (size_t i = 0; i + 1 < count; i++) {
-        uint64_t *match = zs_map_insert(&program->matches, (uintptr_t)frames[i].function);
+    for (size_t depth = count - 1; depth > 0; depth--) {
+        const char *name = frames[depth - 1].function;
+        uint64_t *match = zs_map_insert(&program->matches, (uintptr_t)name);
         if (!match) {
             program->out_of_memory = true;
             break;
         }
         if (*match == MATCH_UNTRIED)
-            *match = zs_name_matches(program->query->function, frames[i].function) ? MATCH_YES
-                                                                                   : MATCH_NO;
+            *match = zs_name_matches(program->query->function, name) ? MATCH_YES : MATCH_NO;
         if (*match == MATCH_YES)
-            return true;
+            return depth;
     }
-    return false;
+    return 0;
+}
+
+bool zs_program_names_inlined_code(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    if (!program->query->function || !program->query->inlines)
+        return false;
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(program, module, address, frames);
+    return zs_program_named_depth(program, frames, count) > 0;
+}
+
+bool zs_program_selects(struct zs_program *program, uint32_t function)
+{
+    const struct zs_function *found = zs_program_function(program, function);
+    return zs_program_module(program, found->module)->selected &&
+           zs_program_is_in_sources(program, found->module, found->address);
 }
 
 bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, uint32_t function,
@@ -139,8 +148,10 @@ bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, 
     const struct zs_function *found = zs_program_function(program, function);
     if (query->module && !zs_program_module(program, found->module)->selected)
         return false;
+    if (query->sources.count && !zs_program_is_in_sources(program, found->module, address))
+        return false;
     return !query->function || query->callees || found->named ||
-           (query->inlines && names_inlined_code(program, found->module, address));
+           zs_program_names_inlined_code(program, found->module, address);
 }
 
 int zs_program_check_module(struct zs_program *program, struct zs_error *error)

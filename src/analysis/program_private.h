@@ -3,6 +3,7 @@
 #define ZS_ANALYSIS_PROGRAM_PRIVATE_H
 
 #include "analysis/program.h"
+#include "analysis/source_globs.h"
 #include "base/intern.h"
 
 struct zs_module_state {
@@ -37,6 +38,9 @@ struct zs_program {
     struct zs_intern texts;
     /* These are keyed by the address of an interned text. */
     struct zs_map spellings, matches, source_files, generated_functions;
+    struct zs_map inlined_functions; /* by module, line and name, as one such text */
+    struct zs_source_globs globs;
+    struct zs_map in_sources; /* by zs_place_key(): whether the globs keep the code there */
     size_t image_notes, source_notes, alias_notes;
 };
 

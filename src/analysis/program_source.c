@@ -12,6 +12,25 @@ enum { LARGEST_SOURCE = 256 << 20, TAB_STOP = 8, MOST_SOURCE_NOTES = 4 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+bool zs_program_keeps_file(struct zs_program *program, const char *file)
+{
+    return !program->globs.all.count || zs_source_globs_match(&program->globs, file);
+}
+
+/* Frames stay as they are if none is kept. */
+static size_t drop_foreign_frames(struct zs_program *program, struct zs_source_frame *frames,
+                                  size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i + 1 < count; i++)
+        if (zs_program_keeps_file(program, frames[i].file))
+            frames[kept++] = frames[i];
+    if (!zs_program_keeps_file(program, frames[count - 1].file) && !kept)
+        return count;
+    frames[kept] = frames[count - 1];
+    return kept + 1;
+}
+
 size_t zs_program_frames_at(struct zs_program *program, uint32_t module, uint64_t address,
                             struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES])
 {
@@ -28,7 +47,67 @@ size_t zs_program_frames_at(struct zs_program *program, uint32_t module, uint64_
     }
     uint32_t function = zs_program_function_at(program, module, address);
     frames[count - 1].function = zs_program_function(program, function)->symbol;
-    return count;
+    return drop_foreign_frames(program, frames, count);
+}
+
+static bool has_kept_frame(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(program, module, address, frames);
+    if (zs_program_keeps_file(program, frames[0].file))
+        return true;
+    /* An instruction that the compiler gave no line belongs to its function's file. */
+    const struct zs_function *function =
+        zs_program_function(program, zs_program_function_at(program, module, address));
+    if (frames[count - 1].file || !function->size)
+        return false;
+    count = zs_program_frames_at(program, module, function->address, frames);
+    return zs_program_keeps_file(program, frames[count - 1].file);
+}
+
+bool zs_program_is_in_sources(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    if (!program->globs.all.count)
+        return true;
+    const uint64_t *known = zs_map_find(&program->in_sources, zs_place_key(module, address));
+    if (known)
+        return *known;
+    bool kept = has_kept_frame(program, module, address);
+    uint64_t *slot = zs_map_insert(&program->in_sources, zs_place_key(module, address));
+    if (slot)
+        *slot = kept;
+    return kept;
+}
+
+struct file_search {
+    struct zs_program *program;
+    bool found;
+};
+
+static void try_file(void *context, const char *file)
+{
+    struct file_search *search = context;
+    search->found |=
+        zs_program_keeps_file(search->program, zs_program_intern(search->program, file));
+}
+
+bool zs_program_has_kept_file(struct zs_program *program, uint32_t module)
+{
+    struct zs_image *image = zs_program_image_quietly(program, module);
+    struct file_search search = {.program = program};
+    if (image)
+        zs_source_each_file(image, try_file, &search);
+    return search.found;
+}
+
+int zs_program_check_sources(struct zs_program *program, struct zs_error *error)
+{
+    if (zs_source_globs_check(&program->globs, NULL) == ZS_OK)
+        return ZS_OK;
+    /* To name a file of which nothing ran is no mistake. */
+    for (uint32_t module = 0; module < program->modules.count; module++)
+        zs_program_has_kept_file(program, module);
+    return zs_source_globs_check(&program->globs, error);
 }
 
 struct zs_source_frame zs_program_line_at(struct zs_program *program, uint32_t module,

@@ -26,6 +26,7 @@ static size_t depth_in_function(const struct zs_surveyed *surveyed,
     struct zs_query own_code = *surveyed->query;
     own_code.callees = false;
     own_code.module = NULL;
+    own_code.sources.count = 0;
     size_t depth = seen->frame_count;
     for (; depth; depth--) {
         const struct zs_binding *at = zs_surveyed_at(surveyed, seen->frames[depth - 1]);
@@ -33,6 +34,52 @@ static size_t depth_in_function(const struct zs_surveyed *surveyed,
             break;
     }
     return depth;
+}
+
+/* A stack that is `rooted` starts at the query's function. */
+static bool push(struct zs_surveyed *surveyed, uint32_t function, bool rooted)
+{
+    const struct zs_function *found = zs_program_function(surveyed->profile->program, function);
+    if (rooted && !surveyed->stack.count && !found->named)
+        return true;
+    struct zs_call_node call = {.function = function,
+                                .kind = found->is_inlined ? ZS_CALL_INLINED : ZS_CALL_PLAIN};
+    return zs_vec_push(&surveyed->stack, call);
+}
+
+static bool push_inlined(struct zs_surveyed *surveyed, uint32_t chain, bool rooted)
+{
+    if (chain == ZS_EMPTY_CHAIN)
+        return true;
+    const struct zs_inline_link *link = zs_inline_link(&surveyed->inlined, chain);
+    return push_inlined(surveyed, link->outer, rooted) && push(surveyed, link->function, rooted);
+}
+
+/* Of the innermost `depth` frames. False when out of memory. */
+static bool add_stack(struct zs_surveyed *surveyed, const struct zs_observation *seen, size_t depth)
+{
+    const struct zs_query *query = surveyed->query;
+    struct zs_program *program = surveyed->profile->program;
+    bool with_inlines = query->inlines && surveyed->parts & ZS_PROFILE_INLINED_CALLS;
+    surveyed->stack.count = 0;
+    for (size_t i = depth; i-- > 0;) {
+        const struct zs_binding *at = zs_surveyed_at(surveyed, seen->frames[i]);
+        if (!zs_program_is_in_sources(program, at->module, at->address)) {
+            if (i == 0)
+                return true;
+            continue;
+        }
+        bool rooted = with_inlines && query->callees && i + 1 == depth;
+        uint32_t chain = with_inlines
+                             ? zs_inline_chains_at(&surveyed->inlined, at->module, at->address)
+                             : ZS_EMPTY_CHAIN;
+        if (!push(surveyed, at->function, rooted) || !push_inlined(surveyed, chain, rooted))
+            return false;
+    }
+    uint64_t weight = query->by_period ? seen->sample->period : 1;
+    return !surveyed->inlined.out_of_memory &&
+           zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items,
+                                 surveyed->stack.count, weight);
 }
 
 static int observe(void *context, const struct zs_observation *seen, struct zs_error *error)
@@ -47,16 +94,9 @@ static int observe(void *context, const struct zs_observation *seen, struct zs_e
     if (!depth || (surveyed->parts & ZS_PROFILE_ACCESSES &&
                    !zs_surveyed_keeps(surveyed, zs_surveyed_at(surveyed, seen->frames[0]))))
         return 0;
-    if (!surveyed->profile->has_tree)
-        return 1;
-    if (!zs_vec_reserve(&surveyed->stack, depth))
+    if (surveyed->profile->has_tree && !add_stack(surveyed, seen, depth))
         return zs_fail_memory(error);
-    for (size_t i = 0; i < depth; i++)
-        surveyed->stack.items[i] = zs_surveyed_at(surveyed, seen->frames[depth - 1 - i])->function;
-    uint64_t weight = query->by_period ? seen->sample->period : 1;
-    return zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items, depth, weight)
-               ? 1
-               : zs_fail_memory(error);
+    return 1;
 }
 
 static void append(char *text, size_t size, const char *word)
@@ -299,8 +339,7 @@ static struct zs_aggregator_options options_for(struct zs_surveyed *surveyed)
         options.parts |= ZS_AGGREGATOR_BRANCHES;
     if (surveyed->parts & ZS_PROFILE_ACCESSES)
         options.parts |= ZS_AGGREGATOR_MEMORY;
-    bool filters_early =
-        surveyed->parts & ZS_PROFILE_ACCESSES && (query->function || query->module);
+    bool filters_early = surveyed->parts & ZS_PROFILE_ACCESSES && zs_query_chooses_code(query);
     if (options.parts & ZS_AGGREGATOR_STACKS || filters_early)
         options.observe = observe;
     return options;
@@ -319,6 +358,7 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
                                    .has_tree = parts & ZS_PROFILE_TREE};
     if (!profile->program)
         return zs_fail_memory(error);
+    surveyed->inlined.program = profile->program;
     surveyed->aggregator.options = options_for(surveyed);
     surveyed->binder = (struct zs_binder){profile->program, &surveyed->aggregator.places,
                                           query->notes, .namer.symfs = query->symfs};
@@ -362,6 +402,7 @@ void zs_surveyed_close(struct zs_surveyed *surveyed)
     zs_aggregator_free(&surveyed->aggregator);
     zs_meta_free(&surveyed->machine);
     zs_vec_free(&surveyed->stack);
+    zs_inline_chains_free(&surveyed->inlined);
     if (surveyed->profile) {
         zs_program_free(surveyed->profile->program);
         zs_profile_free(surveyed->profile);

@@ -5,6 +5,7 @@
 #include <zenscope/survey.h>
 
 #include "analysis/binder.h"
+#include "analysis/inline_chains.h"
 #include "analysis/profile.h"
 #include "survey/aggregator.h"
 
@@ -36,7 +37,8 @@ struct zs_surveyed {
     struct zs_survey_facts facts;
     uint64_t samples; /* that passed every filter */
     uint64_t file_bytes;
-    ZS_VEC(uint32_t) stack;
+    ZS_VEC(struct zs_call_node) stack;
+    struct zs_inline_chains inlined;
 };
 
 /* Fills `profile` with the enum zs_profile_part in `parts`. Close it even if this fails. */

@@ -170,6 +170,17 @@ static int count_recording(const struct zs_recording *recording, const struct zs
     return counter.out_of_memory ? zs_fail_memory(error) : status;
 }
 
+int zs_traces_check_sources(const struct zs_traces *traces, struct zs_error *error)
+{
+    if (!zs_program_query(traces->program)->sources.count)
+        return ZS_OK;
+    for (const struct zs_recording *one = traces->all; one < traces->all + traces->count; one++)
+        for (uint32_t id = 0; id < one->info->insn_count; id++)
+            zs_program_is_in_sources(traces->program, zs_recording_module(one, id),
+                                     zs_recording_address(one, id));
+    return zs_program_check_sources(traces->program, error);
+}
+
 int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *query, unsigned parts,
                       struct zs_profile *profile, struct zs_error *error)
 {
@@ -180,6 +191,7 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *que
         .has_tree = parts & ZS_PROFILE_TREE,
         .tree.by_site = parts & ZS_PROFILE_CALL_SITES,
     };
+    bool with_inlines = query->inlines && parts & ZS_PROFILE_INLINED_CALLS;
     for (size_t i = 0, merged = 0; i < traces->count; i++) {
         if (profile->sites.count > 2 * merged) {
             zs_profile_merge(profile);
@@ -187,7 +199,8 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *que
         }
         ZS_TRY(count_recording(&traces->all[i], query, parts, profile, error));
         if (profile->has_tree)
-            ZS_TRY(zs_recording_grow_tree(&traces->all[i], query, &profile->tree, error));
+            ZS_TRY(zs_recording_grow_tree(&traces->all[i], query, with_inlines, &profile->tree,
+                                          error));
     }
     return zs_profile_finish(profile, query, error);
 }

@@ -5,6 +5,9 @@
 #include "analysis/profile.h"
 #include "analysis/recording.h"
 
+/* Fails if one of the query's globs matches no source file of the traced code. */
+int zs_traces_check_sources(const struct zs_traces *traces, struct zs_error *error);
+
 /* Applies every filter of `query`. `parts` are enum zs_profile_part. Free the profile even if this
  * fails. */
 int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *query, unsigned parts,
@@ -15,7 +18,7 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *que
 int zs_recording_tally_callees(const struct zs_recording *recording, const struct zs_query *query,
                                struct zs_tally *tally, struct zs_error *error);
 int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_query *query,
-                           struct zs_calltree *tree, struct zs_error *error);
+                           bool with_inlines, struct zs_calltree *tree, struct zs_error *error);
 
 /* Adds the outermost calls of --function to `calls`. */
 int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_query *query,

@@ -1,10 +1,35 @@
 /* The counts that need each run in order, and the call stack. */
+#include "analysis/inline_chains.h"
 #include "analysis/stacks.h"
 #include "analysis/trace_profile.h"
 
-static bool is_named(const struct zs_recording *recording, const struct zs_frame *frame)
+/* Which code the query's function is. */
+struct naming {
+    const struct zs_recording *recording;
+    bool *inlined; /* by id: it lies in an inlined copy; NULL unless the query takes those in */
+};
+
+static int find_naming(struct naming *naming, const struct zs_recording *recording,
+                       const struct zs_query *query, struct zs_error *error)
 {
-    return zs_program_function(recording->program, frame->function)->named;
+    *naming = (struct naming){.recording = recording};
+    if (!query->function || !query->inlines)
+        return ZS_OK;
+    if (!(naming->inlined = calloc((size_t)recording->info->insn_count + 1, sizeof(bool))))
+        return zs_fail_memory(error);
+    for (uint32_t id = 0; id < recording->info->insn_count; id++)
+        naming->inlined[id] =
+            zs_program_names_inlined_code(recording->program, zs_recording_module(recording, id),
+                                          zs_recording_address(recording, id));
+    return ZS_OK;
+}
+
+/* Whether the frame is of that function, or was called from an inlined copy of it. */
+static bool is_named(const struct naming *naming, const struct zs_frame *frame)
+{
+    if (naming->inlined && frame->site != ZS_NO_INSN && naming->inlined[frame->site])
+        return true;
+    return zs_program_function(naming->recording->program, frame->function)->named;
 }
 
 /* Keeps `thread` at the one being walked. */
@@ -22,7 +47,7 @@ static int walk_threads(const struct zs_recording *recording, const struct zs_qu
 }
 
 struct run_filter {
-    const struct zs_recording *recording;
+    struct naming naming;
     uint32_t thread;
     uint64_t named_frames, outermost_calls;
     int (*visit)(void *context, uint32_t thread, const struct zs_run *run,
@@ -33,7 +58,7 @@ struct run_filter {
 static int filter_enter(void *context, struct zs_frame *frame)
 {
     struct run_filter *filter = context;
-    if (is_named(filter->recording, frame) && !filter->named_frames++)
+    if (is_named(&filter->naming, frame) && !filter->named_frames++)
         filter->outermost_calls++;
     return ZS_OK;
 }
@@ -43,20 +68,27 @@ static void filter_leave(void *context, const struct zs_frame *frame, uint64_t p
 {
     (void)position, (void)how;
     struct run_filter *filter = context;
-    filter->named_frames -= is_named(filter->recording, frame);
+    filter->named_frames -= is_named(&filter->naming, frame);
 }
 
 static int filter_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
 {
     struct run_filter *filter = context;
-    return filter->named_frames ? filter->visit(filter->context, filter->thread, run, cursor)
-                                : ZS_OK;
+    if (filter->named_frames)
+        return filter->visit(filter->context, filter->thread, run, cursor);
+    int status = ZS_OK;
+    for (uint32_t i = 0; filter->naming.inlined && status == ZS_OK && i < run->count; i++) {
+        struct zs_run one = {.position = run->position + i, .first = run->first + i, .count = 1};
+        if (filter->naming.inlined[one.first])
+            status = filter->visit(filter->context, filter->thread, &one, cursor);
+    }
+    return status;
 }
 
 static int visit_every_run(const struct run_filter *filter, uint64_t last, struct zs_error *error)
 {
     struct zs_cursor *cursor;
-    ZS_TRY(zs_recording_cursor(filter->recording, filter->thread, last, &cursor, error));
+    ZS_TRY(zs_recording_cursor(filter->naming.recording, filter->thread, last, &cursor, error));
     struct zs_run run;
     int status;
     while ((status = zs_cursor_next(cursor, &run, error)) > 0 &&
@@ -71,7 +103,8 @@ int zs_recording_each_run(const struct zs_recording *recording, const struct zs_
                                        const struct zs_cursor *cursor),
                           void *context, struct zs_error *error)
 {
-    struct run_filter filter = {.recording = recording, .visit = visit, .context = context};
+    struct run_filter filter = {.visit = visit, .context = context};
+    ZS_TRY(find_naming(&filter.naming, recording, query, error));
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, filter_run, &filter,
                                              query->progress};
     int status = ZS_OK;
@@ -81,13 +114,14 @@ int zs_recording_each_run(const struct zs_recording *recording, const struct zs_
         for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
             if (zs_query_has_thread(query, filter.thread))
                 status = visit_every_run(&filter, query->last, error);
+    free(filter.naming.inlined);
     return status < 0 ? status : ZS_OK;
 }
 
 int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_query *query,
                              uint64_t *calls, struct zs_error *error)
 {
-    struct run_filter filter = {.recording = recording};
+    struct run_filter filter = {.naming.recording = recording};
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, NULL, &filter,
                                              query->progress};
     ZS_TRY(walk_threads(recording, query, &visitor, &filter.thread, error));
@@ -164,29 +198,51 @@ int zs_recording_tally_callees(const struct zs_recording *recording, const struc
  * node to go back to. */
 #define OUTSIDE UINT32_MAX
 
+/* In place of the chain of an instruction that is not in the query's source files. */
+#define FOREIGN UINT32_MAX
+
 struct grower {
     const struct zs_recording *recording;
+    struct naming naming;
+    struct zs_inline_chains inlined;
+    /* Both are NULL if every instruction counts as its frame's own. */
+    uint32_t *chains;   /* by id */
+    bool *has_own_code; /* by function: some of it is not foreign */
     struct zs_calltree *tree;
     bool rooted; /* at the calls of --function */
     uint32_t node;
     struct zs_error *error;
 };
 
+/* The node in which instruction `id` of the top frame runs. */
+static uint32_t node_at(struct grower *grower, uint32_t id)
+{
+    if (!grower->chains || id == ZS_NO_INSN || grower->chains[id] == FOREIGN)
+        return grower->node;
+    return zs_inline_chains_descend(&grower->inlined, grower->tree, grower->rooted, grower->node,
+                                    grower->chains[id]);
+}
+
 static int grow_enter(void *context, struct zs_frame *frame)
 {
     struct grower *grower = context;
     frame->tag = OUTSIDE;
-    if (grower->rooted && grower->node == ZS_CALLTREE_ROOT && !is_named(grower->recording, frame))
+    uint32_t caller = node_at(grower, frame->site);
+    if (grower->rooted && caller == ZS_CALLTREE_ROOT) {
+        if (!is_named(&grower->naming, frame))
+            return ZS_OK;
+    } else if (grower->has_own_code && !grower->has_own_code[frame->function]) {
         return ZS_OK;
+    }
     struct zs_call_node call = {
         .function = frame->function, .kind = frame->kind, .signal = frame->signal};
-    if (frame->site != ZS_NO_INSN && grower->node != ZS_CALLTREE_ROOT)
+    if (frame->site != ZS_NO_INSN && caller != ZS_CALLTREE_ROOT)
         call.site = zs_recording_address(grower->recording, frame->site);
-    uint32_t next = zs_calltree_descend(grower->tree, grower->node, &call);
+    uint32_t next = zs_calltree_descend(grower->tree, caller, &call);
     if (next == UINT32_MAX)
         return zs_fail_memory(grower->error);
     struct zs_call_node *node = &grower->tree->nodes.items[next];
-    if (next > grower->node)
+    if (next > caller)
         node->calls++;
     else if (node->function == frame->function)
         node->recursions++;
@@ -217,22 +273,67 @@ static int grow_run(void *context, const struct zs_run *run, const struct zs_cur
 {
     (void)cursor;
     struct grower *grower = context;
-    if (grower->node != ZS_CALLTREE_ROOT)
-        grower->tree->nodes.items[grower->node].own += run->count;
+    for (uint32_t id = run->first, end = id + run->count, next; id < end; id = next) {
+        next = grower->chains ? id + 1 : end;
+        while (next < end && grower->chains[next] == grower->chains[id])
+            next++;
+        if (grower->chains && grower->chains[id] == FOREIGN)
+            continue;
+        uint32_t node = node_at(grower, id);
+        if (node != ZS_CALLTREE_ROOT)
+            grower->tree->nodes.items[node].own += next - id;
+    }
     return ZS_OK;
 }
 
+static int find_chains(struct grower *grower, bool with_inlines)
+{
+    const struct zs_recording *recording = grower->recording;
+    grower->chains = calloc((size_t)recording->info->insn_count + 1, sizeof *grower->chains);
+    grower->has_own_code = calloc(zs_program_function_count(recording->program), sizeof(bool));
+    if (!grower->chains || !grower->has_own_code)
+        return zs_fail_memory(grower->error);
+    for (uint32_t id = 0; id < recording->info->insn_count; id++) {
+        uint32_t module = zs_recording_module(recording, id);
+        uint64_t address = zs_recording_address(recording, id);
+        if (!zs_program_is_in_sources(recording->program, module, address)) {
+            grower->chains[id] = FOREIGN;
+            continue;
+        }
+        grower->has_own_code[recording->functions[id]] = true;
+        if (with_inlines)
+            grower->chains[id] = zs_inline_chains_at(&grower->inlined, module, address);
+    }
+    return ZS_OK;
+}
+
+static int grow(struct grower *grower, const struct zs_query *query, bool with_inlines)
+{
+    const struct zs_recording *recording = grower->recording;
+    ZS_TRY(find_naming(&grower->naming, recording, query, grower->error));
+    if (with_inlines || query->sources.count)
+        ZS_TRY(find_chains(grower, with_inlines));
+    if (!zs_calltree_total(grower->tree, zs_program_function_count(recording->program)))
+        return zs_fail_memory(grower->error);
+    const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, grower,
+                                             query->progress};
+    uint32_t thread;
+    ZS_TRY(walk_threads(recording, query, &visitor, &thread, grower->error));
+    return grower->inlined.out_of_memory ? zs_fail_memory(grower->error) : ZS_OK;
+}
+
 int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_query *query,
-                           struct zs_calltree *tree, struct zs_error *error)
+                           bool with_inlines, struct zs_calltree *tree, struct zs_error *error)
 {
     struct grower grower = {.recording = recording,
+                            .inlined.program = recording->program,
                             .tree = tree,
                             .rooted = query->function && query->callees,
                             .error = error};
-    const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, &grower,
-                                             query->progress};
-    if (!zs_calltree_total(tree, zs_program_function_count(recording->program)))
-        return zs_fail_memory(error);
-    uint32_t thread;
-    return walk_threads(recording, query, &visitor, &thread, error);
+    int status = grow(&grower, query, with_inlines);
+    free(grower.naming.inlined);
+    free(grower.chains);
+    free(grower.has_own_code);
+    zs_inline_chains_free(&grower.inlined);
+    return status;
 }

@@ -113,6 +113,9 @@ static int write_trace(const struct zs_trace *trace, int fd, const char *path,
     struct zs_writer_options options = {.fd = fd, .name = path, .function = trace->region.name};
     ZS_TRY(zs_writer_open(&options, &copy.writer, error));
     zs_writer_begin(copy.writer, copy.info->backend);
+    zs_writer_annotate(copy.writer,
+                       &(struct zs_annotation){.kind = ZS_ANNOTATION_REGION,
+                                               .values = {trace->region.base, trace->region.size}});
     for (size_t i = 0; i < copy.info->reason_count; i++)
         zs_writer_truncate(copy.writer, copy.info->reasons[i].name, "%s",
                            copy.info->reasons[i].text);

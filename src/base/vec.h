@@ -12,6 +12,11 @@
         size_t count, capacity;                                                                    \
     }
 
+struct zs_strings {
+    const char **items;
+    size_t count, capacity;
+};
+
 /* Grows the array whose pointer is at `items` to hold `needed` elements. */
 bool zs_vec_grow(void *items, size_t *capacity, size_t needed, size_t element_size);
 

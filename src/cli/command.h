@@ -21,11 +21,6 @@
 #include "cli/output.h"
 #include "report/render/result.h"
 
-struct zs_strings {
-    const char **items;
-    size_t count, capacity;
-};
-
 struct zs_option {
     const char *name;  /* without the dashes */
     char letter;       /* or 0 */

@@ -20,6 +20,8 @@ struct zs_reading {
      .help = "with --function, also keep all that it calls"},                                      \
     {"module", .value = "NAME", .text = &(r).request.query.module,                                       \
      .help = "keep only the code of this program or library"},                                     \
+    {"source", .value = "GLOB", .texts = &(r).request.query.sources,                               \
+     .help = "keep only the code of these source files, or of this folder; may be repeated"},      \
     {"thread", .value = "N", .count = &(r).thread, .given = &(r).has_thread,                       \
      .max = ZS_ALL_THREADS - 1, .help = "keep only this thread, counted from 0"},                  \
     {"last", .value = "N", .count = &(r).request.query.last, .min = 1,                                   \

@@ -7,7 +7,10 @@
 #include "code/image_private.h"
 #include "code/names.h"
 
-enum { DEEPEST_ENTRY = 512 };
+enum {
+    DEEPEST_ENTRY = 512,
+    OPTIMISED_ONE_IN = 4, /* optimised code has more of its variables in registers than this */
+};
 
 /* A function with code of its own, or one inlined copy. */
 struct scope {
@@ -19,6 +22,7 @@ struct unit {
     Dwarf_Die die;
     Dwarf_Die entries; /* the same, unless the unit is split off into a .dwo file */
     bool indexed, lacks_entries;
+    size_t variables, in_registers; /* of those that have a location */
     ZS_VEC(struct scope) scopes;
     struct zs_spans spans;
 };
@@ -90,6 +94,18 @@ static bool is_discarded(struct zs_image *image, Dwarf_Die *function)
     return true;
 }
 
+static void count_variable(struct unit *unit, Dwarf_Die *variable)
+{
+    Dwarf_Attribute location;
+    Dwarf_Block block;
+    if (!dwarf_attr(variable, DW_AT_location, &location))
+        return;
+    unit->variables++;
+    bool moves = dwarf_formblock(&location, &block) != 0;
+    unit->in_registers +=
+        moves || (block.length && block.data[0] >= DW_OP_reg0 && block.data[0] <= DW_OP_reg31);
+}
+
 static void add_scopes(struct zs_image *image, struct unit *unit, Dwarf_Die *parent, size_t caller,
                        unsigned depth)
 {
@@ -99,6 +115,8 @@ static void add_scopes(struct zs_image *image, struct unit *unit, Dwarf_Die *par
     do {
         int tag = dwarf_tag(&die);
         size_t inner = caller;
+        if (caller && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))
+            count_variable(unit, &die);
         bool has_code = dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
         if (tag == DW_TAG_subprogram && (!has_code || is_discarded(image, &die))) {
             inner = 0;
@@ -196,10 +214,49 @@ size_t zs_source_frames_at(struct zs_image *image, uint64_t address,
         frames[last].function = function_name(&scope->die);
         if (!scope->caller)
             return last + 1;
+        int declared;
+        if (dwarf_decl_line(&scope->die, &declared) == 0)
+            frames[last].declared = (uint32_t)declared;
         last += last + 1 < ZS_SOURCE_MAX_FRAMES;
         frames[last] = call_site(image, unit, &scope->die);
         scope = &unit->scopes.items[scope->caller - 1];
     }
+}
+
+void zs_source_each_file(struct zs_image *image, void (*visit)(void *context, const char *file),
+                         void *context)
+{
+    struct zs_source_index *index = index_of(image);
+    if (!index)
+        return;
+    zs_vec_each (unit, &index->units) {
+        Dwarf_Files *files;
+        size_t count;
+        if (dwarf_getsrcfiles(&unit->die, &files, &count) != 0)
+            continue;
+        for (size_t i = 0; i < count; i++)
+            visit(context, full_path(image, unit, dwarf_filesrc(files, i, NULL, NULL)));
+    }
+}
+
+/* gcc and Go record their options. Without optimisation, the others keep nearly every variable at
+ * one place in memory. */
+bool zs_source_is_optimised(struct zs_image *image, uint64_t address)
+{
+    struct zs_source_index *index = index_of(image);
+    const struct zs_span *span = index ? zs_spans_find(&index->spans, address) : NULL;
+    if (!span || !index->units.items)
+        return false;
+    struct unit *unit = &index->units.items[span->item];
+    const char *producer = text_attribute(&unit->entries, DW_AT_producer), *level = NULL;
+    if (producer && strstr(producer, "Go cmd/compile"))
+        return !strstr(producer, " -N");
+    for (const char *at = producer; at && (at = strstr(at, " -O")); at++)
+        level = at + strlen(" -O");
+    if (level)
+        return *level != '0';
+    index_unit(image, unit);
+    return unit->in_registers * OPTIMISED_ONE_IN > unit->variables;
 }
 
 const char *zs_source_find_inlined(struct zs_image *image, const char *pattern)

@@ -10,6 +10,7 @@ struct zs_source_frame {
     const char *function; /* mangled; NULL if the debug information names none */
     const char *file;     /* NULL if unknown */
     uint32_t line;        /* 0 if unknown */
+    uint32_t declared;    /* the line on which an inlined function starts, or 0 */
 };
 
 #define ZS_SOURCE_MAX_FRAMES 64
@@ -19,5 +20,11 @@ struct zs_source_frame {
  * that calls the one before. Returns how many, or 0 if there is no debug information here. */
 size_t zs_source_frames_at(struct zs_image *image, uint64_t address,
                            struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES]);
+
+/* Visits the files that the debug information names, some of them more than once. */
+void zs_source_each_file(struct zs_image *image, void (*visit)(void *context, const char *file),
+                         void *context);
+/* Whether the debug information shows the unit that holds `address` to be optimised. */
+bool zs_source_is_optimised(struct zs_image *image, uint64_t address);
 
 #endif

@@ -141,10 +141,11 @@ static int take(struct zs_costs *costs, json_object *root, const struct zs_query
                       error);
     take_facts(costs, root, query->notes);
     bool other_function = query->function && strcmp(query->function, costs->scope) != 0;
-    if (other_function || query->last || query->thread != ZS_ALL_THREADS) {
-        zs_error_set(error, ZS_ERR_ARGUMENT,
-                     "%s holds only totals, so --function, --thread and --last cannot apply",
-                     costs->name);
+    if (other_function || query->sources.count || query->last || query->thread != ZS_ALL_THREADS) {
+        zs_error_set(
+            error, ZS_ERR_ARGUMENT,
+            "%s holds only totals, so --function, --source, --thread and --last cannot apply",
+            costs->name);
         zs_error_advise(error, "give --function to `zenscope count`, or compare traces");
         return ZS_ERR_ARGUMENT;
     }

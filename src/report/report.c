@@ -19,7 +19,12 @@ struct view {
     const char *exports;         /* of an export: the view that describes it */
 };
 
-enum { TREE = ZS_PROFILE_TREE, SITES = TREE | ZS_PROFILE_CALL_SITES, EDGES = ZS_PROFILE_EDGES };
+enum {
+    TREE = ZS_PROFILE_TREE,
+    SITES = TREE | ZS_PROFILE_CALL_SITES,
+    INLINED = ZS_PROFILE_INLINED_CALLS,
+    EDGES = ZS_PROFILE_EDGES,
+};
 
 /* clang-format off */
 #define VIEWS(X) \
@@ -29,7 +34,7 @@ enum { TREE = ZS_PROFILE_TREE, SITES = TREE | ZS_PROFILE_CALL_SITES, EDGES = ZS_
     X("blocks", zs_view_blocks) \
     X("edges", zs_view_edges, zs_survey_view_edges, .parts = EDGES) \
     X("crash", zs_view_crash, .takes_one = true) \
-    X("calls", .of_profile = zs_view_calls, .parts = SITES) \
+    X("calls", .of_profile = zs_view_calls, .parts = SITES | INLINED) \
     X("annotate", .of_profile = zs_view_annotate, .parts = EDGES) \
     X("lines", .of_profile = zs_view_lines) \
     X("coverage", zs_view_coverage) \
@@ -40,7 +45,7 @@ enum { TREE = ZS_PROFILE_TREE, SITES = TREE | ZS_PROFILE_CALL_SITES, EDGES = ZS_
     X("lcov", zs_view_coverage, .exports = "coverage") \
     X("callgrind", .of_profile = zs_export_callgrind, .parts = SITES, .exports = "calls") \
     X("perfetto", zs_export_perfetto, .exports = "calls") \
-    X("folded", .of_profile = zs_export_folded, .parts = TREE, .exports = "calls")
+    X("folded", .of_profile = zs_export_folded, .parts = TREE | INLINED, .exports = "calls")
 /* clang-format on */
 
 #define NAME(text, ...) text,
@@ -107,7 +112,7 @@ static int page_of_traces(const struct zs_traces *traces, struct zs_request *req
                           struct zs_error *error)
 {
     struct zs_profile profile;
-    int status = zs_traces_profile(traces, &request->query, TREE, &profile, error);
+    int status = zs_traces_profile(traces, &request->query, TREE | INLINED, &profile, error);
     if (status == ZS_OK)
         status = zs_export_html(&profile, request, error);
     if (status == ZS_OK)
@@ -131,7 +136,7 @@ static struct view choose_view(const struct zs_request *request)
     /* Any other view becomes plain tables in a page. */
     if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "summary"))
         return (struct view){"summary", page_of_traces, page_of_surveys, zs_export_html,
-                             .parts = TREE | EDGES};
+                             .parts = TREE | INLINED | EDGES};
     return *view_named(request->export ? request->export : request->view);
 }
 
@@ -145,6 +150,7 @@ static bool crashed(const struct zs_traces *traces)
 static int show_traces(const struct view *view, const struct zs_traces *traces,
                        struct zs_request *request, struct zs_error *error)
 {
+    ZS_TRY(zs_traces_check_sources(traces, error));
     if (traces->count > 1 && view->takes_one)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu", view->name,
                        traces->count);

@@ -19,7 +19,8 @@ enum zs_event_kind {
 
 /* An annotation has no place in any thread's history, so a ring never drops one. */
 enum zs_annotation_kind {
-    ZS_ANNOTATION_CLOCK = 0, /* ticks, and CLOCK_MONOTONIC in nanoseconds at that moment */
+    ZS_ANNOTATION_CLOCK = 0,  /* ticks, and CLOCK_MONOTONIC in nanoseconds at that moment */
+    ZS_ANNOTATION_REGION = 1, /* the address and size of the only code that was recorded */
 };
 
 #endif

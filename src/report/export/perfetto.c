@@ -69,7 +69,7 @@ static int enter(void *context, struct zs_frame *frame)
     struct timeline *timeline = context;
     const struct zs_function *function = zs_program_function(timeline->program, frame->function);
     bool wanted = function->named || (timeline->request->query.callees && timeline->named);
-    bool shown = wanted && zs_program_module(timeline->program, function->module)->selected;
+    bool shown = wanted && zs_program_selects(timeline->program, frame->function);
     frame->tag = (shown ? TAG_SHOWN : 0u) | (function->named ? TAG_NAMED : 0u);
     timeline->named += function->named;
     timeline->depth += shown;

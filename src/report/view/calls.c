@@ -128,6 +128,8 @@ static void add_remark(char *line, const char *remark)
 static void add_remarks(char *line, const struct zs_call_node *node)
 {
     char name[ZS_SIGNAL_NAME_SIZE], remark[ZS_VALUE_TEXT_SIZE * 2];
+    if (node->kind == ZS_CALL_INLINED)
+        add_remark(line, "inlined");
     if (node->kind == ZS_CALL_TAIL)
         add_remark(line, "tail call");
     if (node->kind == ZS_CALL_RESUMED && node->depth > 1)
@@ -156,7 +158,7 @@ static bool has_shown_child(const struct printer *printer, uint32_t node)
 
 static void show_call(const struct printer *printer, uint32_t index)
 {
-    static const char *const kinds[] = {"call", "tail", "signal", "resumed"};
+    static const char *const kinds[] = {"call", "tail", "signal", "resumed", "inlined"};
     const struct zs_call_node *node = &printer->nodes[index];
     struct zs_program *program = printer->profile->program;
     const char *name = zs_program_name(program, node->function);
@@ -170,7 +172,8 @@ static void show_call(const struct printer *printer, uint32_t index)
         add_remark(line, "lazy binding");
     zs_result_row(printer->result, zs_integer(node->depth - 1), zs_text(name),
                   zs_text(zs_program_module_name(program, node->function)),
-                  zs_count(node->inclusive), zs_count(node->own), zs_count(node->calls),
+                  zs_count(node->inclusive), zs_count(node->own),
+                  node->kind == ZS_CALL_INLINED ? zs_null() : zs_count(node->calls),
                   zs_count(node->recursions), zs_count(node->unwound), zs_text(kinds[node->kind]),
                   zs_indented(node->depth - 1U, zs_text(line)));
 }

@@ -186,7 +186,7 @@ static int visit(void *context, const struct zs_perf_item *item, struct zs_error
     dumper->detail.used = 0;
     ZS_TRY(zs_aggregator_visit(aggregator, item, error));
     bool filtered =
-        request->query.function || request->query.module || request->query.thread != ZS_ALL_THREADS;
+        zs_query_chooses_code(&request->query) || request->query.thread != ZS_ALL_THREADS;
     if ((filtered && !dumper->at.bound) || (request->top && dumper->shown == request->top))
         return ZS_OK;
     const struct perf_event_attr *attr =
