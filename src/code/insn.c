@@ -3,6 +3,8 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
+#include "base/util.h"
+
 enum {
     LEGACY_SYSCALL_VECTOR = 0x80,
 };
@@ -97,7 +99,6 @@ static void note_memory(const ZydisDecodedInstruction *decoded, const ZydisDecod
         insn->traits |= ZS_INSN_STORES;
     if (operand->mem.base == ZYDIS_REGISTER_RIP || operand->mem.base == ZYDIS_REGISTER_EIP) {
         insn->rip_offset = decoded->raw.disp.offset;
-        insn->target = zs_insn_end(insn) + (uint64_t)decoded->raw.disp.value;
         if (decoded->mnemonic == ZYDIS_MNEMONIC_LEA)
             insn->traits |= ZS_INSN_TAKES_ADDRESS;
     }
@@ -114,8 +115,78 @@ static void note_register(const ZydisDecodedOperand *operand, struct zs_insn *in
     }
 }
 
+/* Only the plain moves: much else keeps its destination for some inputs, as bsf does. */
+static uint16_t replaced_by(const ZydisDecodedInstruction *decoded,
+                            const ZydisDecodedOperand *operands)
+{
+    enum { WHOLE_BITS = 32 };
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVZX:
+    case ZYDIS_MNEMONIC_MOVSX:
+    case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_LEA:
+        break;
+    default:
+        return 0;
+    }
+    if (operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER || operands[0].size < WHOLE_BITS)
+        return 0;
+    const ZydisDecodedOperand *source = &operands[1];
+    unsigned read = source->type == ZYDIS_OPERAND_TYPE_REGISTER ? gpr_bit(source->reg.value)
+                    : source->type == ZYDIS_OPERAND_TYPE_MEMORY
+                        ? gpr_bit(source->mem.base) | gpr_bit(source->mem.index)
+                        : 0U;
+    return (uint16_t)(gpr_bit(operands[0].reg.value) & ~read);
+}
+
+static struct zs_insn_form form_of(const ZydisDecodedInstruction *decoded, struct zs_insn *insn)
+{
+    const struct ZydisDecodedInstructionRawImm_ *immediate = &decoded->raw.imm[0];
+    struct zs_insn_form form = {.key_length = decoded->length};
+    bool last_byte_decides = decoded->mnemonic == ZYDIS_MNEMONIC_INT ||
+                             decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW;
+    if (immediate->size && !last_byte_decides)
+        form.key_length = immediate->offset;
+    if (decoded->raw.disp.size && !last_byte_decides)
+        form.key_length = decoded->raw.disp.offset;
+
+    bool is_constant = decoded->mnemonic == ZYDIS_MNEMONIC_MOV && immediate->size >= 32;
+    if (insn->rip_offset)
+        return (struct zs_insn_form){form.key_length, insn->rip_offset, sizeof(int32_t), true,
+                                     true};
+    if (is_constant)
+        insn->traits |= ZS_INSN_TAKES_ADDRESS;
+    if (is_constant || immediate->is_relative)
+        return (struct zs_insn_form){form.key_length, immediate->offset, immediate->size / 8,
+                                     immediate->is_relative, immediate->is_signed};
+    return form;
+}
+
+void zs_insn_set_target(struct zs_insn *insn, struct zs_insn_form form)
+{
+    if (form.field_size == 0)
+        return;
+    /* The field ends up in the high bytes, from where it is shifted down. */
+    size_t end = form.field_offset + (size_t)form.field_size;
+    size_t start = end - ZS_MIN(end, sizeof(uint64_t));
+    unsigned spare_bits = 8U * (unsigned)(sizeof(uint64_t) - form.field_size);
+    uint64_t field;
+    memcpy(&field, insn->bytes + start, sizeof field);
+    field <<= 8 * (start + sizeof field - end);
+    field = form.is_signed ? (uint64_t)((int64_t)field >> spare_bits) : field >> spare_bits;
+    insn->target = field + (form.is_relative ? zs_insn_end(insn) : 0);
+}
+
 enum zs_decode zs_insn_decode(const uint8_t *bytes, size_t size, uint64_t address,
                               struct zs_insn *insn)
+{
+    struct zs_insn_form form;
+    return zs_insn_decode_form(bytes, size, address, insn, &form);
+}
+
+enum zs_decode zs_insn_decode_form(const uint8_t *bytes, size_t size, uint64_t address,
+                                   struct zs_insn *insn, struct zs_insn_form *form)
 {
     ZydisDecoder decoder;
     ZydisDecoderContext context;
@@ -142,12 +213,8 @@ enum zs_decode zs_insn_decode(const uint8_t *bytes, size_t size, uint64_t addres
         else if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
             note_memory(&decoded, &operands[i], insn);
     }
-    if (decoded.raw.imm[0].is_relative) {
-        insn->target = zs_insn_end(insn) + (uint64_t)decoded.raw.imm[0].value.s;
-    } else if (decoded.mnemonic == ZYDIS_MNEMONIC_MOV && decoded.raw.imm[0].size >= 32 &&
-               !insn->rip_offset) {
-        insn->target = decoded.raw.imm[0].value.u;
-        insn->traits |= ZS_INSN_TAKES_ADDRESS;
-    }
+    insn->gprs_replaced = replaced_by(&decoded, operands);
+    *form = form_of(&decoded, insn);
+    zs_insn_set_target(insn, *form);
     return ZS_DECODE_OK;
 }

@@ -87,12 +87,13 @@ struct zs_insn {
     uint64_t target; /* of a direct branch, or of a RIP-relative operand */
     uint8_t bytes[ZS_INSN_MAX_LENGTH];
     uint8_t length;
-    uint16_t traits;       /* enum zs_insn_trait */
-    uint16_t gprs_used;    /* bit n: register n is read or written, implicitly too */
-    uint16_t gprs_written; /* bit n: it may change */
-    uint8_t flow;          /* enum zs_flow */
-    uint8_t rip_offset;    /* where a RIP-relative displacement starts in `bytes`, or 0 */
-    uint8_t probe;         /* enum zs_probe; decoding leaves it at none */
+    uint16_t traits;        /* enum zs_insn_trait */
+    uint16_t gprs_used;     /* bit n: register n is read or written, implicitly too */
+    uint16_t gprs_written;  /* bit n: it may change */
+    uint16_t gprs_replaced; /* bit n: all of it is overwritten, and none of it read */
+    uint8_t flow;           /* enum zs_flow */
+    uint8_t rip_offset;     /* where a RIP-relative displacement starts in `bytes`, or 0 */
+    uint8_t probe;          /* enum zs_probe; decoding leaves it at none */
 };
 
 enum zs_decode { ZS_DECODE_OK, ZS_DECODE_SHORT, ZS_DECODE_INVALID };
@@ -100,6 +101,19 @@ enum zs_decode { ZS_DECODE_OK, ZS_DECODE_SHORT, ZS_DECODE_INVALID };
 /* Decodes the instruction at the start of `bytes`. Allocates nothing and is async-signal-safe. */
 enum zs_decode zs_insn_decode(const uint8_t *bytes, size_t size, uint64_t address,
                               struct zs_insn *insn);
+
+/* Which bytes of an instruction matter. All that start with the same `key_length` bytes decode
+ * alike, but for their `target`. */
+struct zs_insn_form {
+    uint8_t key_length;
+    uint8_t field_offset, field_size; /* what `target` comes from; the size is 0 if nothing */
+    bool is_relative, is_signed;
+};
+
+enum zs_decode zs_insn_decode_form(const uint8_t *bytes, size_t size, uint64_t address,
+                                   struct zs_insn *insn, struct zs_insn_form *form);
+/* Sets the target of an instruction that has its address, bytes and length. */
+void zs_insn_set_target(struct zs_insn *insn, struct zs_insn_form form);
 
 static inline bool zs_insn_uses(const struct zs_insn *insn, enum zs_gpr reg)
 {
