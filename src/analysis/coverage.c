@@ -1,198 +1,166 @@
 #include "analysis/coverage.h"
 
 #include <string.h>
+#include <xxhash.h>
 
+#include "analysis/coverage_scope.h"
 #include "analysis/static_blocks.h"
 #include "analysis/trace_profile.h"
+#include "analysis/vanished.h"
 #include "base/merge.h"
 #include "base/util.h"
-#include "code/names.h"
 
 struct builder {
     const struct zs_query *query;
     struct zs_program *program;
     struct zs_profile profile;
+    struct zs_coverage_scope scope;
     struct zs_coverage *coverage;
 
-    const char *pattern; /* names the functions to start from; NULL for whole modules */
-    bool follows_calls;
-    bool by_inlines;  /* --function chooses instructions, in whatever function they lie */
-    bool needs_lines; /* some of the chosen code has lines, so the rest is not the user's */
-    uint32_t module;  /* the one being searched */
-    ZS_VEC(uint32_t) chosen;
-    struct zs_map is_chosen;
-    size_t without_lines;
-    bool has_opaque_ifunc, out_of_memory;
+    struct zs_map inlined;   /* by function: 1 + its index among the coverage's inlined ones */
+    struct zs_map blocks;    /* by inlined function: 1 + the last block that had some of it */
+    struct zs_map copies;    /* the inlined functions and calling lines of the current function */
+    struct zs_map optimised; /* by the name of a file that has optimised code: 1 + its module */
+    bool is_optimised;       /* the current function */
+    bool has_toolchain_code, out_of_memory;
 };
 
-/* What the toolchain adds to every program. */
-static bool is_boilerplate(const char *symbol)
+static bool is_toolchain_file(const char *file)
 {
-    static const char *const names[] = {"_start",
-                                        "_init",
-                                        "_fini",
-                                        "frame_dummy",
-                                        "register_tm_clones",
-                                        "deregister_tm_clones",
-                                        "__do_global_dtors_aux",
-                                        "_dl_relocate_static_pie",
-                                        "__libc_csu_init",
-                                        "__libc_csu_fini"};
-    for (size_t i = 0; i < ZS_COUNT(names); i++)
-        if (strcmp(symbol, names[i]) == 0)
+    static const char *const folders[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/",
+                                          "/usr/share/go", "/rustc/",   "/rust/deps/"};
+    for (size_t i = 0; i < ZS_COUNT(folders); i++)
+        if (strncmp(file, folders[i], strlen(folders[i])) == 0)
             return true;
     return false;
 }
 
-static void choose(struct builder *builder, uint32_t function)
+/* A branch to the next instruction has only one way to go. */
+static bool has_directions(const struct zs_listing_row *row)
 {
-    uint64_t *known = zs_map_insert(&builder->is_chosen, function);
-    if (!known || (!*known && !zs_vec_push(&builder->chosen, function)))
-        builder->out_of_memory = true;
-    else
-        *known = true;
+    return row->flow == ZS_FLOW_CONDITIONAL && row->target != row->site.address + row->site.length;
 }
 
-static void choose_symbol(void *context, const struct zs_symbol *symbol)
+static void count_row(struct zs_covered_function *function, const struct zs_listing_row *row,
+                      bool starts_block)
 {
-    struct builder *builder = context;
-    choose(builder, zs_program_function_at(builder->program, builder->module, symbol->address));
+    function->blocks += starts_block;
+    function->blocks_run += starts_block && row->site.count;
+    if (!has_directions(row))
+        return;
+    function->directions += 2;
+    function->directions_run += (uint64_t)(row->site.taken > 0) + (row->site.not_taken > 0);
 }
 
-static void choose_implementations(void *context, const struct zs_symbol *ifunc)
+static uint64_t *entry_of(struct builder *builder, struct zs_map *map, uint64_t key)
 {
-    struct builder *builder = context;
-    struct zs_image *image = zs_program_image(builder->program, builder->module);
-    if (!zs_image_each_implementation(image, ifunc, choose_symbol, builder))
-        builder->has_opaque_ifunc = true;
+    uint64_t *entry = zs_map_insert(map, key);
+    builder->out_of_memory |= !entry;
+    return entry;
 }
 
-static void choose_match(void *context, const struct zs_symbol *symbol)
-{
-    if (!symbol->is_ifunc)
-        choose_symbol(context, symbol);
-}
-
-static void consider_symbol(void *context, const struct zs_symbol *symbol)
-{
-    struct builder *builder = context;
-    if (!zs_name_is_plt_stub(symbol->name) &&
-        (builder->pattern ? !symbol->is_ifunc && zs_name_matches(builder->pattern, symbol->name)
-                          : !is_boilerplate(symbol->name)))
-        choose_symbol(builder, symbol);
-}
-
-static bool ran_named_code(const struct builder *builder, uint32_t module)
-{
-    zs_vec_each (cost, &builder->profile.functions) {
-        const struct zs_function *function = zs_program_function(builder->program, cost->function);
-        if (function->module == module &&
-            (!builder->pattern || zs_name_matches(builder->pattern, function->symbol)))
-            return true;
-    }
-    return false;
-}
-
-static int search_module(struct builder *builder, uint32_t module, struct zs_error *error)
-{
-    const struct zs_module *found = zs_program_module(builder->program, module);
-    struct zs_image *image = zs_program_image(builder->program, module);
-    if (image) {
-        builder->module = module;
-        zs_image_each_function(image, consider_symbol, builder);
-        if (!builder->pattern)
-            return ZS_OK;
-        builder->has_opaque_ifunc = false;
-        zs_image_match(image, builder->pattern, choose_match, builder);
-        zs_image_match_ifuncs(image, builder->pattern, choose_implementations, builder);
-        if (builder->has_opaque_ifunc)
-            return zs_program_check_opaque_ifunc(builder->program, module, builder->pattern, error);
-    } else if (ran_named_code(builder, module)) {
-        zs_error_set(error, ZS_ERR_NOT_FOUND,
-                     "%s is missing or has changed, and only it has the code that never ran",
-                     found->path);
-        zs_error_advise(error, "put a copy in a folder and name that with --symfs");
-        return ZS_ERR_NOT_FOUND;
-    }
-    return ZS_OK;
-}
-
-/* Libraries count when asked for by --module, or when the function is not in the program. */
-static int search_modules(struct builder *builder, struct zs_error *error)
-{
-    for (int libraries = 0; libraries <= 1; libraries++) {
-        if (libraries && !builder->query->module && (!builder->pattern || builder->chosen.count))
-            break;
-        for (uint32_t i = 0; i < zs_program_module_count(builder->program); i++) {
-            const struct zs_module *module = zs_program_module(builder->program, i);
-            if (module->selected && module->is_library == libraries && module->path[0] == '/')
-                ZS_TRY(search_module(builder, i, error));
-        }
-    }
-    return ZS_OK;
-}
-
-static bool has_lines(const struct builder *builder, uint32_t function)
-{
-    const struct zs_function *found = zs_program_function(builder->program, function);
-    return zs_program_has_lines(builder->program, found->module, found->address);
-}
-
-static void follow_call(struct builder *builder, const struct zs_listing_row *row)
-{
-    uint32_t callee = zs_program_function_at(builder->program, row->site.module, row->target);
-    if (!zs_name_is_plt_stub(zs_program_function(builder->program, callee)->symbol))
-        choose(builder, callee);
-}
-
-static void add_row(struct builder *builder, const struct zs_listing_row *row, bool starts_block,
-                    struct zs_covered_function *function)
+/* The frame after `frame` is that of its caller. */
+static void add_inlined(struct builder *builder, const struct zs_listing_row *row,
+                        const struct zs_source_frame *frame)
 {
     struct zs_coverage *coverage = builder->coverage;
     const struct zs_site *site = &row->site;
-    if (starts_block) {
-        struct zs_covered_block block = {site->address, site->count, site->function, 0, row->frame};
-        builder->out_of_memory |= !zs_vec_push(&coverage->blocks, block);
-        function->blocks++;
-        function->blocks_run += site->count > 0;
+    uint32_t id = zs_program_inlined_function(builder->program, site->module, site->address, frame);
+    uint64_t *index = entry_of(builder, &builder->inlined, id);
+    uint64_t *block = entry_of(builder, &builder->blocks, id);
+    uint64_t *copy = entry_of(builder, &builder->copies, (uint64_t)id << 32 | frame[1].line);
+    if (builder->out_of_memory)
+        return;
+    if (!*index) {
+        struct zs_covered_function added = {.function = id, .frame = *frame};
+        added.frame.line = frame->declared ? frame->declared : frame->line;
+        if ((builder->out_of_memory = !zs_vec_push(&coverage->inlined, added)))
+            return;
+        *index = coverage->inlined.count;
     }
-    if (!builder->out_of_memory)
-        coverage->blocks.items[coverage->blocks.count - 1].instructions++;
-    /* A branch to the next instruction has only one way to go. */
-    if (row->flow == ZS_FLOW_CONDITIONAL && row->target != site->address + site->length) {
+    struct zs_covered_function *function = &coverage->inlined.items[*index - 1];
+    count_row(function, row, *block != coverage->blocks.count);
+    *block = coverage->blocks.count;
+    /* A copy has no entry, so it counts as often as the first of its instructions that ran. */
+    if (*copy)
+        return;
+    *copy = site->count;
+    function->count += site->count;
+}
+
+/* An instruction belongs to its own line, and to each line whose inlined call it is part of. */
+static void add_lines(struct builder *builder, const struct zs_listing_row *row)
+{
+    const struct zs_site *site = &row->site;
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(builder->program, site->module, site->address, frames);
+    size_t depth = count;
+    if (builder->scope.by_inlines && !zs_program_function(builder->program, site->function)->named)
+        depth = zs_program_named_depth(builder->program, frames, count);
+    for (size_t i = 0; i < depth; i++) {
+        if (!frames[i].file || !zs_program_keeps_file(builder->program, frames[i].file))
+            continue;
+        struct zs_covered_line line = {frames[i].file, frames[i].line, site->count};
+        builder->out_of_memory |= line.line && !zs_vec_push(&builder->coverage->lines, line);
+        if (!builder->query->sources.count && is_toolchain_file(line.file)) {
+            builder->has_toolchain_code = true;
+            continue;
+        }
+        if (i + 1 < count)
+            add_inlined(builder, row, &frames[i]);
+        uint64_t *module = builder->is_optimised
+                               ? entry_of(builder, &builder->optimised, (uintptr_t)line.file)
+                               : NULL;
+        if (module)
+            *module = site->module + UINT64_C(1);
+    }
+}
+
+static void add_row(struct builder *builder, const struct zs_listing_row *row, bool starts_block)
+{
+    struct zs_coverage *coverage = builder->coverage;
+    const struct zs_site *site = &row->site;
+    struct zs_covered_block block = {site->address, site->count, site->function, 0,
+                                     row->frame,    row->inlined};
+    if (starts_block && !zs_vec_push(&coverage->blocks, block)) {
+        builder->out_of_memory = true;
+        return;
+    }
+    coverage->blocks.items[coverage->blocks.count - 1].instructions++;
+    if (has_directions(row)) {
         struct zs_covered_branch branch = {site->address, row->target,     site->count,
                                            site->taken,   site->not_taken, site->function,
-                                           row->frame};
+                                           row->frame,    row->inlined};
         builder->out_of_memory |= !zs_vec_push(&coverage->branches, branch);
-        function->directions += 2;
-        function->directions_run += (uint64_t)(site->taken > 0) + (site->not_taken > 0);
     }
-    if (row->frame.file) {
-        struct zs_covered_line line = {row->frame.file, row->frame.line, site->count};
-        builder->out_of_memory |= !zs_vec_push(&coverage->lines, line);
-    }
-    if (builder->follows_calls && row->callee)
-        follow_call(builder, row);
+    add_lines(builder, row);
 }
 
 static void add_function(struct builder *builder, uint32_t id, const struct zs_listing *listing,
                          uint8_t *roles)
 {
     const struct zs_function *whole = zs_program_function(builder->program, id);
+    struct zs_image *image = zs_program_image(builder->program, whole->module);
     struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
     size_t depth = zs_program_frames_at(builder->program, whole->module, whole->address, frames);
     struct zs_covered_function function = {
-        .function = id, .frame = frames[depth - 1], .count = listing->rows.items->site.count};
-    zs_listing_find_blocks(listing, zs_program_image(builder->program, whole->module), roles);
+        .function = id,
+        .frame = frames[depth - 1],
+        .count = listing->rows.items->site.count,
+        .is_foreign = !zs_program_keeps_file(builder->program, frames[depth - 1].file)};
+    builder->is_optimised = image && zs_source_is_optimised(image, whole->address);
+    zs_map_free(&builder->copies);
+    zs_listing_find_blocks(listing, image, roles);
     bool starts_block = false;
     for (size_t i = 0; i < listing->rows.count && !builder->out_of_memory; i++) {
         const struct zs_listing_row *row = &listing->rows.items[i];
         starts_block |= roles[i] == ZS_ROW_LEADER;
-        if (roles[i] == ZS_ROW_PADDING ||
-            (builder->by_inlines &&
-             !zs_program_keeps(builder->program, builder->query, id, row->site.address)))
+        if (row->callee)
+            zs_coverage_scope_follow(&builder->scope, row->site.module, row->target);
+        if (roles[i] == ZS_ROW_PADDING || !zs_coverage_scope_has(&builder->scope, &row->site))
             continue;
-        add_row(builder, row, starts_block, &function);
+        add_row(builder, row, starts_block);
+        count_row(&function, row, starts_block);
         starts_block = false;
     }
     builder->out_of_memory |=
@@ -220,25 +188,34 @@ static int cover_function(struct builder *builder, uint32_t id, struct zs_error 
     return builder->out_of_memory ? zs_fail_memory(error) : status;
 }
 
+static bool has_lines(const struct builder *builder, uint32_t function)
+{
+    const struct zs_function *found = zs_program_function(builder->program, function);
+    return zs_program_has_lines(builder->program, found->module, found->address);
+}
+
 static int cover_chosen(struct builder *builder, struct zs_error *error)
 {
-    size_t asked_for = builder->pattern ? builder->chosen.count : 0;
-    zs_vec_each (function, &builder->chosen)
-        builder->needs_lines |= has_lines(builder, *function);
+    const struct zs_coverage_scope *scope = &builder->scope;
+    /* If some of the chosen code has lines, the rest is not the user's. */
+    bool needs_lines = false;
+    zs_vec_each (function, &scope->chosen)
+        needs_lines |= has_lines(builder, *function);
+    size_t without_lines = 0;
     /* Following calls adds to the list meanwhile. */
-    for (size_t i = 0; i < builder->chosen.count; i++) {
-        uint32_t function = builder->chosen.items[i];
-        if (i >= asked_for && builder->needs_lines && !has_lines(builder, function))
-            builder->without_lines++;
+    for (size_t i = 0; i < scope->chosen.count; i++) {
+        uint32_t function = scope->chosen.items[i];
+        if (i >= scope->asked_for && needs_lines && !has_lines(builder, function))
+            without_lines++;
         else
             ZS_TRY(cover_function(builder, function, error));
     }
-    if (builder->without_lines && builder->query->notes)
+    if (without_lines && !builder->query->sources.count)
         zs_note(builder->query->notes,
                 "%zu functions without line information are left out; --function or "
                 "--module selects them",
-                builder->without_lines);
-    return builder->out_of_memory ? zs_fail_memory(error) : ZS_OK;
+                without_lines);
+    return scope->out_of_memory ? zs_fail_memory(error) : ZS_OK;
 }
 
 static int by_file_and_line(const void *left, const void *right)
@@ -254,20 +231,101 @@ static void keep_most_run(void *kept, const void *other)
     sum->count = ZS_MAX(sum->count, more->count);
 }
 
-static void total(struct zs_coverage *coverage)
+/* Names are interned, so their addresses will do. Static functions of two files may share one. */
+static uint64_t source_key(const struct zs_covered_function *function)
 {
+    const uintptr_t parts[] = {(uintptr_t)function->frame.function,
+                               (uintptr_t)function->frame.file};
+    return XXH3_64bits(parts, sizeof parts);
+}
+
+/* A function can be both inlined and kept whole. It has run if either has. */
+static void join_inlined_to_whole(struct builder *builder)
+{
+    struct zs_coverage *coverage = builder->coverage;
+    struct zs_map wholes = {0};
+    zs_vec_each (whole, &coverage->functions) {
+        uint64_t *entry = entry_of(builder, &wholes, source_key(whole));
+        if (entry)
+            *entry = (uintptr_t)whole;
+    }
+    size_t kept = 0;
+    zs_vec_each (inlined, &coverage->inlined) {
+        const uint64_t *entry = zs_map_find(&wholes, source_key(inlined));
+        if (!entry) {
+            coverage->inlined.items[kept++] = *inlined;
+            continue;
+        }
+        struct zs_covered_function *whole = (struct zs_covered_function *)(uintptr_t)*entry;
+        whole->count += inlined->count;
+    }
+    coverage->inlined.count = kept;
+    zs_map_free(&wholes);
+}
+
+/* `covered` are the lines of one file. */
+static void add_vanished(struct builder *builder, uint32_t module,
+                         const struct zs_covered_line *covered, size_t count)
+{
+    uint32_t length = zs_program_source_length(builder->program, module, covered->file);
+    struct zs_source_line *lines = calloc((size_t)length + 1, sizeof *lines);
+    if (!lines) {
+        builder->out_of_memory = true;
+        return;
+    }
+    for (uint32_t i = 0; i < length; i++)
+        lines[i].text = zs_program_source(builder->program, module, covered->file, i + 1);
+    for (size_t i = 0; i < count && covered[i].line <= length; i++)
+        lines[covered[i].line - 1].has_code = true;
+    builder->out_of_memory |= !zs_find_vanished(lines, length);
+    builder->coverage->unread_files += !length;
+    for (uint32_t i = 0; i < length; i++) {
+        struct zs_vanished_line line = {{.file = covered->file, .line = i + 1}, module};
+        builder->out_of_memory |=
+            lines[i].vanished && !zs_vec_push(&builder->coverage->vanished, line);
+    }
+    free(lines);
+}
+
+static void add_files(struct builder *builder)
+{
+    struct zs_coverage *coverage = builder->coverage;
+    for (size_t at = 0; at < coverage->lines.count;) {
+        const struct zs_covered_line *first = &coverage->lines.items[at];
+        struct zs_covered_file file = {.file = first->file};
+        for (; at < coverage->lines.count && coverage->lines.items[at].file == file.file; at++) {
+            file.lines++;
+            file.lines_run += coverage->lines.items[at].count > 0;
+        }
+        coverage->lines_run += file.lines_run;
+        builder->out_of_memory |= !zs_vec_push(&coverage->files, file);
+        const uint64_t *module = zs_map_find(&builder->optimised, (uintptr_t)file.file);
+        if (module)
+            add_vanished(builder, (uint32_t)(*module - 1), first, file.lines);
+    }
+}
+
+static void total(struct builder *builder)
+{
+    struct zs_coverage *coverage = builder->coverage;
+    join_inlined_to_whole(builder);
     zs_vec_each (function, &coverage->functions) {
         coverage->blocks_run += function->blocks_run;
         coverage->directions_run += function->directions_run;
-        coverage->functions_run += function->blocks_run > 0;
+        coverage->function_count += !function->is_foreign;
+        coverage->functions_run +=
+            !function->is_foreign && (function->blocks_run || function->count);
     }
+    coverage->function_count += coverage->inlined.count;
+    zs_vec_each (function, &coverage->inlined)
+        coverage->functions_run += function->count > 0;
     zs_vec_merge(&coverage->lines, by_file_and_line, keep_most_run);
-    zs_vec_each (line, &coverage->lines)
-        coverage->lines_run += line->count > 0;
+    add_files(builder);
+    coverage->is_optimised = builder->optimised.count > 0;
 }
 
 /* A function can be both inlined at every call and kept whole, which is then dead code. */
-static void note_inlined_copy(struct builder *builder)
+static void note_inlined_copy(const struct builder *builder)
 {
     struct zs_map unrun = {0}, modules = {0}; /* names are interned, so their addresses will do */
     zs_vec_each (covered, &builder->coverage->functions) {
@@ -296,21 +354,34 @@ static void note_inlined_copy(struct builder *builder)
     zs_map_free(&modules);
 }
 
-/* The function that every trace was limited to, or NULL. */
-static const char *common_limit(const struct zs_traces *traces, const struct zs_query *query)
+static void note_doubts(const struct builder *builder)
 {
-    const char *first = traces->all->info->function;
-    bool common = first, limited = false;
-    for (size_t i = 0; i < traces->count; i++) {
-        const char *function = traces->all[i].info->function;
-        limited |= function != NULL;
-        common = common && function && strcmp(function, first) == 0;
-    }
-    if (common && !query->function && !query->module)
-        return first;
-    if (limited && query->notes && !(common && query->function && !strcmp(first, query->function)))
-        zs_note(query->notes, "a trace of one function misses what ran outside its calls");
-    return NULL;
+    const struct zs_coverage *coverage = builder->coverage;
+    struct zs_notes *notes = builder->query->notes;
+    note_inlined_copy(builder);
+    if (coverage->is_optimised)
+        zs_note(notes, "the code is optimised, which blurs lines: a line counts as run if an "
+                       "instruction that was moved from it ran, and one that was optimised away "
+                       "counts neither way; build with -O0 for exact lines");
+    if (coverage->unread_files)
+        zs_note(notes,
+                "lines that were optimised away are not counted in %zu of the files, whose "
+                "text is not at hand",
+                coverage->unread_files);
+    if (builder->has_toolchain_code)
+        zs_note(notes, "the totals take in code from the toolchain's own files; --source GLOB "
+                       "keeps only yours");
+}
+
+static int explain_nothing(const struct builder *builder, struct zs_error *error)
+{
+    const struct zs_query *query = builder->query;
+    ZS_TRY(zs_program_check_sources(builder->program, error));
+    ZS_TRY(zs_program_check_function(builder->program, error));
+    if (!query->function)
+        return zs_fail(error, ZS_ERR_NOT_FOUND, "those source files have no code to cover");
+    return zs_fail(error, ZS_ERR_NOT_FOUND, "function '%s' is not in the chosen %s",
+                   query->function, query->sources.count ? "source files" : "modules");
 }
 
 static int build(struct builder *builder, const struct zs_traces *traces, struct zs_error *error)
@@ -318,22 +389,16 @@ static int build(struct builder *builder, const struct zs_traces *traces, struct
     const struct zs_query *query = builder->query;
     struct zs_query unfiltered = *query;
     unfiltered.function = unfiltered.module = NULL;
+    unfiltered.sources.count = 0;
     ZS_TRY(zs_traces_profile(traces, &unfiltered, ZS_PROFILE_EDGES, &builder->profile, error));
-    const char *limit = common_limit(traces, query);
-    builder->by_inlines = query->function && query->inlines && !query->callees;
-    builder->pattern = limit || builder->by_inlines ? limit : query->function;
-    builder->follows_calls = limit || (query->function && query->callees);
-    ZS_TRY(search_modules(builder, error));
+    ZS_TRY(zs_coverage_scope_init(&builder->scope, traces, &builder->profile, error));
     ZS_TRY(cover_chosen(builder, error));
-    if (query->function && !builder->coverage->blocks.count) {
-        ZS_TRY(zs_program_check_function(builder->program, error));
-        return zs_fail(error, ZS_ERR_NOT_FOUND, "function '%s' is not in the chosen modules",
-                       query->function);
-    }
-    if (query->notes)
-        note_inlined_copy(builder);
-    total(builder->coverage);
-    return zs_program_status(builder->program, error);
+    if (!builder->coverage->blocks.count && (query->function || query->sources.count))
+        return explain_nothing(builder, error);
+    total(builder);
+    note_doubts(builder);
+    return builder->out_of_memory ? zs_fail_memory(error)
+                                  : zs_program_status(builder->program, error);
 }
 
 int zs_coverage_build(const struct zs_traces *traces, const struct zs_query *query,
@@ -343,15 +408,21 @@ int zs_coverage_build(const struct zs_traces *traces, const struct zs_query *que
     struct builder builder = {.query = query, .program = traces->program, .coverage = coverage};
     int status = build(&builder, traces, error);
     zs_profile_free(&builder.profile);
-    zs_vec_free(&builder.chosen);
-    zs_map_free(&builder.is_chosen);
+    zs_coverage_scope_free(&builder.scope);
+    zs_map_free(&builder.inlined);
+    zs_map_free(&builder.blocks);
+    zs_map_free(&builder.copies);
+    zs_map_free(&builder.optimised);
     return status;
 }
 
 void zs_coverage_free(struct zs_coverage *coverage)
 {
     zs_vec_free(&coverage->functions);
+    zs_vec_free(&coverage->inlined);
     zs_vec_free(&coverage->blocks);
     zs_vec_free(&coverage->branches);
     zs_vec_free(&coverage->lines);
+    zs_vec_free(&coverage->files);
+    zs_vec_free(&coverage->vanished);
 }

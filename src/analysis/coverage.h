@@ -1,8 +1,5 @@
-/* Which of the blocks, branch directions and lines that a program has were reached by its traces.
- *
- * It covers the functions that --function and --module select. Without them it covers the function
- * that the traces were limited to, with those of its module that it can call; or else the program's
- * own functions. */
+/* Which of the blocks, branch directions, lines and functions that a program has were reached by
+ * its traces. analysis/coverage_scope.h says of which code. */
 #ifndef ZS_ANALYSIS_COVERAGE_H
 #define ZS_ANALYSIS_COVERAGE_H
 
@@ -13,12 +10,14 @@ struct zs_covered_block {
     uint64_t address, count;
     uint32_t function, instructions;
     struct zs_source_frame frame;
+    bool inlined; /* the frame is of an inlined function */
 };
 
 struct zs_covered_branch {
     uint64_t address, target, count, taken, not_taken;
     uint32_t function;
     struct zs_source_frame frame;
+    bool inlined; /* the frame is of an inlined function */
 };
 
 struct zs_covered_line {
@@ -27,11 +26,22 @@ struct zs_covered_line {
     uint64_t count; /* of the instruction that ran most */
 };
 
+struct zs_covered_file {
+    const char *file;
+    uint64_t lines, lines_run;
+};
+
+struct zs_vanished_line {
+    struct zs_source_frame frame;
+    uint32_t module;
+};
+
 struct zs_covered_function {
     uint32_t function;
     struct zs_source_frame frame; /* the outermost, at its entry */
-    uint64_t count;               /* of its first instruction */
+    uint64_t count;               /* of its first instruction, and those of its inlined copies */
     uint64_t blocks, blocks_run, directions, directions_run;
+    bool is_foreign; /* of a file that is not kept, so it only holds inlined code that is */
 };
 
 struct zs_coverage {
@@ -40,7 +50,15 @@ struct zs_coverage {
     ZS_VEC(struct zs_covered_block) blocks;    /* in the order of the functions, then by address */
     ZS_VEC(struct zs_covered_branch) branches; /* likewise */
     ZS_VEC(struct zs_covered_line) lines;      /* by file and line */
-    uint64_t blocks_run, directions_run, lines_run, functions_run;
+    ZS_VEC(struct zs_covered_file) files;
+    /* Those with no copy of their own. Their blocks are among those of the functions. */
+    ZS_VEC(struct zs_covered_function) inlined;
+    uint64_t blocks_run, directions_run, lines_run;
+    uint64_t function_count, functions_run; /* with the inlined and without the foreign */
+
+    bool is_optimised;
+    ZS_VEC(struct zs_vanished_line) vanished; /* statements that were optimised away */
+    size_t unread_files;                      /* in which those could not be sought */
 };
 
 /* Needs the modules' files. Free the coverage even if this fails. */

@@ -143,7 +143,8 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                 ZS_CALLTREE_MAX_DEPTH, ZS_CALLTREE_MAX_NODES);
     if (query->module)
         ZS_TRY(zs_program_check_module(profile->program, error));
-    ZS_TRY(zs_program_check_sources(profile->program, error));
+    if (query->sources.count)
+        ZS_TRY(zs_program_check_sources(profile->program, error));
     if (profile->total || (!query->function && !query->sources.count))
         return ZS_OK;
     ZS_TRY(zs_program_check_function(profile->program, error));

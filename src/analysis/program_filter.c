@@ -150,8 +150,8 @@ bool zs_program_keeps(struct zs_program *program, const struct zs_query *query, 
         return false;
     if (query->sources.count && !zs_program_is_in_sources(program, found->module, address))
         return false;
-    return !query->function || query->callees || found->named ||
-           zs_program_names_inlined_code(program, found->module, address);
+    return !query->function || found->named ||
+           zs_program_names_inlined_code(program, found->module, address) || query->callees;
 }
 
 int zs_program_check_module(struct zs_program *program, struct zs_error *error)

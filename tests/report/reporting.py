@@ -9,6 +9,13 @@ def program(name, *flags):
     return harness.compile_program(f"tests/report/programs/{name}", *flags)
 
 
+def library_client(source):
+    """Builds a program, named from the project's root, against the shared library."""
+    sanitizers = ["-fsanitize=address,undefined"] if harness.SANITIZED else []
+    return harness.compile_program(source, *sanitizers, f"-I{harness.ROOT}/include", f"-L{harness.BUILD}",
+                                   f"-Wl,-rpath,{harness.BUILD}", "-lzenscope")
+
+
 def line_of(name, comment):
     """The number of the line of a test program that ends in /* comment */."""
     lines = (harness.ROOT / "tests/report/programs" / name).read_text().splitlines()

@@ -38,9 +38,12 @@ class Coverage(Case):
     def test_the_default_is_the_program_s_own_code(self):
         for flags in ((), ("-static",), ("-g0",)):
             report = self.coverage([self.trace(program("classify.c", *flags), 5)])
-            self.assertEqual({f["function"] for f in report["by_function"]},
+            self.assertEqual({f["function"] for f in report["by_function"] if not f["inlined"]},
                              {"main", "classify", "dispatch", "churn", "unused"})
-            self.assertEqual((report["functions"]["covered"], report["functions"]["total"]), (4, 5))
+            inlined = [f for f in report["by_function"] if f["inlined"]]
+            self.assertEqual([f["function"] for f in inlined], [] if "-g0" in flags else ["mix"])
+            self.assertEqual((report["functions"]["covered"], report["functions"]["total"]),
+                             (4 + len(inlined), 5 + len(inlined)))
 
     def test_a_trace_of_one_function_covers_what_that_can_call(self):
         trace = self.trace(program("calls.c"), "t", options=["--function", "first_link"])

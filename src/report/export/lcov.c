@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/intern.h"
 #include "base/util.h"
 #include "report/render/escape.h"
 #include "report/render/render.h"
@@ -23,6 +24,7 @@ struct entry {
 struct entries {
     struct entry *items;
     size_t count, capacity;
+    struct zs_intern names;
 };
 
 static bool add(struct entries *entries, struct entry entry)
@@ -30,20 +32,34 @@ static bool add(struct entries *entries, struct entry entry)
     return !entry.file || !entry.line || zs_vec_push(entries, entry);
 }
 
+static bool add_function(struct entries *entries, const struct zs_covered_function *function,
+                         const char *symbol)
+{
+    const struct zs_source_frame *frame = &function->frame;
+    return symbol && add(entries, (struct entry){frame->file, FUNCTION, frame->line,
+                                                 function->count, symbol, NULL});
+}
+
 static bool gather(const struct zs_coverage *coverage, struct entries *entries)
 {
     bool fits = true;
-    zs_vec_each (f, &coverage->functions) {
-        const char *symbol = zs_program_function(coverage->program, f->function)->symbol;
-        fits &= add(entries,
-                    (struct entry){f->frame.file, FUNCTION, f->frame.line, f->count, symbol, NULL});
+    zs_vec_each (f, &coverage->functions)
+        fits &= f->is_foreign || add_function(entries, f, f->frame.function);
+    zs_vec_each (f, &coverage->inlined) {
+        /* Every inlined lambda has this name, and lcov knows functions by name. */
+        const char *name = f->frame.function;
+        if (strncmp(name, "operator()", strlen("operator()")) == 0)
+            name = zs_intern_format(&entries->names, "operator()@%" PRIu32, f->frame.line);
+        fits &= add_function(entries, f, name);
     }
     zs_vec_each (b, &coverage->branches)
         fits &= add(entries, (struct entry){b->frame.file, BRANCH, b->frame.line, b->count, "", b});
     zs_vec_each (l, &coverage->lines)
         fits &= add(entries, (struct entry){l->file, LINE, l->line, l->count, "", NULL});
-    if (!fits)
+    if (!fits) {
         zs_vec_free(entries);
+        zs_intern_free(&entries->names);
+    }
     return fits;
 }
 
@@ -151,15 +167,20 @@ int zs_export_lcov(const struct zs_coverage *coverage, struct zs_request *reques
 
     zs_result_begin(result, ZS_EVIDENCE_EXACT, NULL);
     zs_render_preamble(result, "# ");
+    if (coverage->is_optimised)
+        zs_sink_format(&result->sink, "# Optimised code blurs lines. Lines optimised away: %zu\n",
+                       coverage->vanished.count);
     size_t missing = 0;
     for (const struct entry *at = entries.items, *end = at + entries.count; at < end;) {
         if (access(at->file, R_OK) != 0 && !missing++)
-            zs_result_note(result,
-                           "'%s' cannot be read here; genhtml stops at such files unless "
-                           "it is given --ignore-errors source",
-                           at->file);
+            zs_result_note(
+                result,
+                "'%s' cannot be read here; genhtml stops at such files unless --source GLOB "
+                "leaves them out or it is given --ignore-errors source",
+                at->file);
         at = write_record(&result->sink, at, end);
     }
     zs_vec_free(&entries);
+    zs_intern_free(&entries.names);
     return ZS_OK;
 }

@@ -5,13 +5,14 @@
 #include "report/export/export.h"
 #include "report/view/views.h"
 
-enum { MISSES_FOR_PEOPLE = 50 };
+enum { MISSES_FOR_PEOPLE = 50, OTHERS_FOR_PEOPLE = 20 };
 
 struct miss {
     const char *what;
     uint64_t address;
     uint32_t function;
     const struct zs_source_frame *frame;
+    bool inlined;
 };
 
 struct misses {
@@ -53,19 +54,27 @@ static void add_miss(struct misses *misses, struct miss miss)
 static void add_direction(struct misses *misses, const struct zs_covered_branch *branch)
 {
     if (branch->count && (!branch->taken || !branch->not_taken))
-        add_miss(misses, (struct miss){branch->taken ? "branch always taken" : "branch never taken",
-                                       branch->address, branch->function, &branch->frame});
+        add_miss(misses,
+                 (struct miss){branch->taken ? "branch always taken" : "branch never taken",
+                               branch->address, branch->function, &branch->frame, branch->inlined});
 }
 
 /* People get one row for a function that never ran, and machines one for each of its blocks. */
 static void list_misses(const struct zs_coverage *coverage, bool for_people, struct misses *misses)
 {
+    zs_vec_each (function, &coverage->inlined) {
+        uint64_t address = zs_program_function(coverage->program, function->function)->address;
+        if (!function->count)
+            add_miss(misses, (struct miss){"inlined function", address, function->function,
+                                           &function->frame, true});
+    }
     size_t block = 0, branch = 0;
     zs_vec_each (function, &coverage->functions) {
         size_t block_end = block + function->blocks, branch_end = branch + function->directions / 2;
-        if (for_people && !function->blocks_run) {
-            add_miss(misses, (struct miss){"function", coverage->blocks.items[block].address,
-                                           function->function, &function->frame});
+        if (for_people && !function->blocks_run && !function->is_foreign) {
+            add_miss(misses, (struct miss){function->count ? "own copy of function" : "function",
+                                           coverage->blocks.items[block].address,
+                                           function->function, &function->frame, false});
             block = block_end;
         }
         for (; block < block_end; block++) {
@@ -73,8 +82,8 @@ static void list_misses(const struct zs_coverage *coverage, bool for_people, str
             while (branch < branch_end && coverage->branches.items[branch].address < next->address)
                 add_direction(misses, &coverage->branches.items[branch++]);
             if (!next->count)
-                add_miss(misses,
-                         (struct miss){"block", next->address, next->function, &next->frame});
+                add_miss(misses, (struct miss){"block", next->address, next->function, &next->frame,
+                                               next->inlined});
         }
         while (branch < branch_end)
             add_direction(misses, &coverage->branches.items[branch++]);
@@ -85,36 +94,79 @@ static void show_misses(struct zs_program *program, const struct misses *misses,
                         const struct zs_request *request)
 {
     static const struct zs_column columns[] = {
-        {"kind", "what"}, {"module", ZS_HIDDEN}, {.key = "address"},  {.key = "function"},
-        {NULL, "line"},   {"file", ZS_HIDDEN},   {"line", ZS_HIDDEN}, {.key = "source"}};
+        {"kind", "what"},   {"module", ZS_HIDDEN}, {.key = "address"},  {"function", ZS_HIDDEN},
+        {NULL, "function"}, {NULL, "line"},        {"file", ZS_HIDDEN}, {"line", ZS_HIDDEN},
+        {.key = "source"},  {"inlined", ZS_HIDDEN}};
     zs_result_table(request->result, "missed", "Never ran", columns, ZS_COUNT(columns));
     size_t rows = zs_request_rows(request, misses->all.count, MISSES_FOR_PEOPLE);
     for (size_t i = 0; i < rows; i++) {
         const struct miss *miss = &misses->all.items[i];
         const char *module = zs_program_module_name(program, miss->function);
         const char *place = zs_program_place(program, miss->frame);
+        const char *name = zs_program_name(program, miss->function);
+        const char *inlined =
+            miss->inlined ? zs_program_spell(program, miss->frame->function) : NULL;
         zs_result_row(
             request->result, zs_text(miss->what), zs_text(module), zs_address(miss->address),
-            zs_text(zs_program_name(program, miss->function)), zs_text(place ? place : module),
+            zs_text(name), zs_text(inlined ? inlined : name), zs_text(place ? place : module),
             zs_text(miss->frame->file), place ? zs_integer(miss->frame->line) : zs_null(),
             zs_text(zs_program_statement(
-                program, zs_program_function(program, miss->function)->module, miss->frame)));
+                program, zs_program_function(program, miss->function)->module, miss->frame)),
+            zs_text(inlined));
     }
     zs_result_close(request->result);
 }
 
+static void show_function(struct zs_program *program, const struct zs_covered_function *function,
+                          struct zs_result *result)
+{
+    zs_result_row(result, zs_text(zs_program_name(program, function->function)),
+                  zs_text(zs_program_module_name(program, function->function)),
+                  zs_count(function->blocks), zs_count(function->blocks_run),
+                  zs_count(function->directions), zs_count(function->directions_run),
+                  zs_flag(zs_program_function(program, function->function)->is_inlined));
+}
+
 static void show_functions(const struct zs_coverage *coverage, struct zs_result *result)
 {
-    static const struct zs_column columns[] = {
-        {.key = "function"},       {.key = "module"},     {.key = "blocks"},
-        {.key = "blocks_covered"}, {.key = "directions"}, {.key = "directions_covered"}};
+    static const struct zs_column columns[] = {{.key = "function"},   {.key = "module"},
+                                               {.key = "blocks"},     {.key = "blocks_covered"},
+                                               {.key = "directions"}, {.key = "directions_covered"},
+                                               {.key = "inlined"}};
     zs_result_aside(result, "by_function", ZS_HIDDEN, columns, ZS_COUNT(columns));
     zs_vec_each (function, &coverage->functions)
-        zs_result_row(result, zs_text(zs_program_name(coverage->program, function->function)),
-                      zs_text(zs_program_module_name(coverage->program, function->function)),
-                      zs_count(function->blocks), zs_count(function->blocks_run),
-                      zs_count(function->directions), zs_count(function->directions_run));
+        if (!function->is_foreign)
+            show_function(coverage->program, function, result);
+    zs_vec_each (function, &coverage->inlined)
+        show_function(coverage->program, function, result);
     zs_result_close(result);
+}
+
+static void show_files(const struct zs_coverage *coverage, struct zs_result *result)
+{
+    static const struct zs_column columns[] = {
+        {"lines_covered", "ran"}, {.key = "lines"}, {"percent", "share"}, {.key = "file"}};
+    bool shown = coverage->files.count > 1 && coverage->files.count <= OTHERS_FOR_PEOPLE;
+    zs_result_aside(result, "by_file", shown ? "Files" : ZS_HIDDEN, columns, ZS_COUNT(columns));
+    zs_vec_each (file, &coverage->files)
+        zs_result_row(result, zs_count(file->lines_run), zs_count(file->lines),
+                      zs_percent(percent_of(file->lines_run, file->lines), 1), zs_text(file->file));
+    zs_result_close(result);
+}
+
+static void show_vanished(const struct zs_coverage *coverage, const struct zs_request *request)
+{
+    static const struct zs_column columns[] = {
+        {NULL, "line"}, {"file", ZS_HIDDEN}, {"line", ZS_HIDDEN}, {.key = "source"}};
+    zs_result_aside(request->result, "optimised_away_lines",
+                    coverage->vanished.count ? "Optimised away" : ZS_HIDDEN, columns,
+                    ZS_COUNT(columns));
+    size_t rows = zs_request_rows(request, coverage->vanished.count, OTHERS_FOR_PEOPLE);
+    for (const struct zs_vanished_line *line = coverage->vanished.items; rows--; line++)
+        zs_result_row(request->result, zs_text(zs_program_place(coverage->program, &line->frame)),
+                      zs_text(line->frame.file), zs_integer(line->frame.line),
+                      zs_text(zs_program_statement(coverage->program, line->module, &line->frame)));
+    zs_result_close(request->result);
 }
 
 static int show_coverage(const struct zs_coverage *coverage, const struct zs_traces *traces,
@@ -132,9 +184,15 @@ static int show_coverage(const struct zs_coverage *coverage, const struct zs_tra
         show_total(result, "directions", "branch directions", coverage->directions_run,
                    2 * coverage->branches.count);
         show_total(result, "lines", NULL, coverage->lines_run, coverage->lines.count);
-        show_total(result, "functions", NULL, coverage->functions_run, coverage->functions.count);
+        show_total(result, "functions", NULL, coverage->functions_run, coverage->function_count);
+        zs_result_fact(result, "optimised", ZS_HIDDEN, zs_flag(coverage->is_optimised));
+        zs_result_fact(result, "optimised_away",
+                       coverage->is_optimised ? "lines optimised away" : ZS_HIDDEN,
+                       zs_count(coverage->vanished.count));
         show_functions(coverage, result);
+        show_files(coverage, result);
         show_misses(coverage->program, &misses, request);
+        show_vanished(coverage, request);
     }
     zs_vec_free(&misses.all);
     return misses.out_of_memory ? zs_fail_memory(error) : ZS_OK;
