@@ -56,7 +56,8 @@ uint32_t zs_local_trace_module_of(void *context, uint64_t address)
     if (mapping == trace->latest)
         return trace->latest_module;
     struct zs_loaded_module loaded = {0};
-    if (!zs_modules_load(&trace->modules, &trace->memory, getpid(), mapping, &loaded))
+    if (!zs_modules_load(&trace->modules, &trace->loads, &trace->memory, getpid(), mapping,
+                         &loaded))
         zs_writer_fail_memory(trace->writer);
     trace->latest = mapping;
     return trace->latest_module = loaded.index;
@@ -68,6 +69,7 @@ int zs_local_trace_close(struct zs_local_trace *trace, int status, struct zs_err
     if (status == ZS_OK)
         status = zs_writer_finish(trace->writer, error);
     zs_writer_close(trace->writer);
+    zs_vec_free(&trace->loads.all);
     zs_modules_free(&trace->modules);
     zs_memory_close(&trace->memory);
     return status;

@@ -11,6 +11,7 @@ struct zs_local_trace {
     struct zs_builder *builder;
     struct zs_memory memory;
     struct zs_modules modules;
+    struct zs_loads loads;
     const struct zs_mapping *latest;
     uint32_t latest_module;
 };

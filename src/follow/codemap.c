@@ -10,7 +10,8 @@ enum { RSEQ_MAX_DISTANCE = 256, RSEQ_MAX_LENGTH = 4096, RSEQ_KNOWN_FLAGS = 7 };
 int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct zs_memory *memory,
                     pid_t pid, struct zs_error *error)
 {
-    *map = (struct zs_codemap){.modules = modules, .memory = memory, .pid = pid};
+    *map = (struct zs_codemap){
+        .modules = modules, .memory = memory, .pid = pid, .loads.space = ++modules->space_count};
     if (modules->entry && !zs_codemap_add_landmark(map, modules->entry, ZS_LANDMARK_ENTRY))
         return zs_fail_memory(error);
     return zs_memory_refresh(memory, error);
@@ -18,6 +19,7 @@ int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct z
 
 void zs_codemap_free(struct zs_codemap *map)
 {
+    zs_vec_free(&map->loads.all);
     zs_vec_free(&map->regions);
     zs_vec_free(&map->resolvers);
     zs_map_free(&map->landmarks);
@@ -43,7 +45,7 @@ void zs_codemap_inherit(struct zs_codemap *map, const struct zs_codemap *parent)
 static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
 {
     struct zs_loaded_module module;
-    if (!zs_modules_load(map->modules, map->memory, map->pid, mapping, &module))
+    if (!zs_modules_load(map->modules, &map->loads, map->memory, map->pid, mapping, &module))
         return false;
     struct zs_region region = {
         .range = {mapping->start, mapping->end},

@@ -33,6 +33,7 @@ struct zs_codemap {
     struct zs_memory *memory;
     pid_t pid;
     bool stale; /* the mappings must be read again */
+    struct zs_loads loads;
     ZS_VEC(struct zs_region) regions;
     size_t last_region;
     struct zs_map landmarks; /* enum zs_landmark, by address */

@@ -98,28 +98,54 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
     return file;
 }
 
-bool zs_modules_load(struct zs_modules *modules, const struct zs_memory *memory, pid_t pid,
-                     const struct zs_mapping *mapping, struct zs_loaded_module *loaded)
+/* The module for the file's load number `rank` in an address space. Anonymous code is never shared,
+ * since each process has its own names for it. */
+static uint32_t module_of(struct zs_modules *modules, struct zs_module_file *file, size_t rank,
+                          uint32_t space, uint64_t bias)
+{
+    if (rank < file->modules.count)
+        return file->modules.items[rank];
+    struct zs_trace_module module = {.path = file->path, .bias = bias};
+    if (!file->image) {
+        module.space = space;
+        return zs_writer_add_module(modules->writer, &module, NULL);
+    }
+    module.build_id = *zs_image_build_id(file->image);
+    uint32_t index = zs_writer_add_module(modules->writer, &module, zs_image_retain(file->image));
+    modules->out_of_memory |= !zs_vec_push(&file->modules, index);
+    return index;
+}
+
+static uint64_t bias_of(const struct zs_module_file *file, const struct zs_mapping *mapping)
+{
+    uint64_t address = 0;
+    if (!file->image)
+        return 0;
+    if (!zs_image_address_of_offset(file->image, mapping->offset, &address))
+        address = mapping->offset;
+    return mapping->start - address;
+}
+
+bool zs_modules_load(struct zs_modules *modules, struct zs_loads *loads,
+                     const struct zs_memory *memory, pid_t pid, const struct zs_mapping *mapping,
+                     struct zs_loaded_module *loaded)
 {
     struct zs_module_file *file = file_of(modules, memory, pid, mapping);
     if (!file)
         return false;
-    struct zs_trace_module module = {.path = file->path};
-    uint64_t address = 0;
-    if (file->image) {
-        if (!zs_image_address_of_offset(file->image, mapping->offset, &address))
-            address = mapping->offset;
-        module.bias = mapping->start - address;
-        module.build_id = *zs_image_build_id(file->image);
+    uint64_t bias = bias_of(file, mapping);
+    size_t rank = 0;
+    zs_vec_each (known, &loads->all) {
+        if (known->file == file && known->bias == bias) {
+            *loaded = *known;
+            return true;
+        }
+        rank += known->file == file;
     }
-    uint64_t *index = zs_map_insert(&file->module_at_bias, module.bias);
-    if (!index || modules->out_of_memory)
-        return false;
-    if (*index == 0)
-        *index = 1 + zs_writer_add_module(modules->writer, &module,
-                                          file->image ? zs_image_retain(file->image) : NULL);
-    *loaded = (struct zs_loaded_module){file, (uint32_t)(*index - 1), module.bias};
-    return true;
+    uint32_t module = module_of(modules, file, rank, loads->space, bias);
+    *loaded = (struct zs_loaded_module){
+        file, zs_writer_load_module(modules->writer, module, loads->space, bias), bias};
+    return zs_vec_push(&loads->all, *loaded) && !modules->out_of_memory;
 }
 
 int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error)
@@ -148,7 +174,7 @@ void zs_modules_free(struct zs_modules *modules)
             zs_image_close(file->image);
         zs_vec_free(&file->landmarks);
         zs_allocator_free(&file->allocator);
-        zs_map_free(&file->module_at_bias);
+        zs_vec_free(&file->modules);
         free(file->path);
         free(file);
     }

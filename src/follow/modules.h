@@ -27,7 +27,9 @@ struct zs_module_file {
     struct zs_image *image; /* NULL unless it is an ELF file */
     ZS_VEC(struct zs_file_landmark) landmarks;
     struct zs_allocator allocator; /* sought only for a trace with data addresses */
-    struct zs_map module_at_bias;  /* the trace's index, plus one */
+    /* The trace's modules for it, which all address spaces share: the first for the first place at
+     * which a space has the file, and so on. */
+    ZS_VEC(uint32_t) modules;
 };
 
 struct zs_modules {
@@ -35,18 +37,26 @@ struct zs_modules {
     const char *function; /* or NULL */
     uint64_t entry;       /* or 0 */
     ZS_VEC(struct zs_module_file *) files;
+    uint32_t space_count;
     bool matched, out_of_memory;
 };
 
 struct zs_loaded_module {
     const struct zs_module_file *file;
-    uint32_t index; /* in the trace */
+    uint32_t index; /* as the writer knows it at this bias */
     uint64_t bias;
 };
 
+/* What one address space has loaded, now or earlier. */
+struct zs_loads {
+    uint32_t space; /* its number in the trace */
+    ZS_VEC(struct zs_loaded_module) all;
+};
+
 /* Identifies what an executable mapping of process `pid` holds. False when out of memory. */
-bool zs_modules_load(struct zs_modules *modules, const struct zs_memory *memory, pid_t pid,
-                     const struct zs_mapping *mapping, struct zs_loaded_module *loaded);
+bool zs_modules_load(struct zs_modules *modules, struct zs_loads *loads,
+                     const struct zs_memory *memory, pid_t pid, const struct zs_mapping *mapping,
+                     struct zs_loaded_module *loaded);
 /* Says why the chosen function was never entered. */
 int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error);
 void zs_modules_free(struct zs_modules *modules);

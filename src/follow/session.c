@@ -112,6 +112,12 @@ static int create_space(struct zs_task *task, struct zs_space **created, struct 
     return ZS_OK;
 }
 
+static void note_space(const struct zs_task *task)
+{
+    if (task->thread != ZS_NO_THREAD && task->space)
+        zs_writer_enter_space(task->session->writer, task->thread, task->space->code.loads.space);
+}
+
 bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
 {
     struct zs_error error;
@@ -125,6 +131,7 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
     }
     task->space = space;
     space->tasks++;
+    note_space(task);
     return true;
 }
 
@@ -135,6 +142,7 @@ void zs_task_name_thread(struct zs_task *task, uint64_t stack_pointer)
                                      .stack_pointer = stack_pointer,
                                      .heap_start = zs_tracee_heap_start(task->tid)};
     task->thread = zs_writer_add_thread(task->session->writer, &thread);
+    note_space(task);
 }
 
 void zs_task_mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)

@@ -50,7 +50,10 @@ bool zs_trace_ring_add(struct zs_trace_ring *ring, uint32_t space, const uint8_t
     /* The last chunk may be tiny, so the one before it stays as well. */
     while (thread->oldest != thread->newest && thread->bytes + size_of(chunk) > ring->size)
         drop_oldest(ring, thread);
-    *(thread->newest ? &thread->newest->newer : &thread->oldest) = chunk;
+    if (thread->newest)
+        thread->newest->newer = chunk;
+    else
+        thread->oldest = chunk;
     thread->newest = chunk;
     thread->bytes += size_of(chunk);
     ring->instructions += header.instructions;

@@ -195,8 +195,8 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
 uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
                                uint64_t bias)
 {
-    if (writer->failed)
-        return 0;
+    if (writer->failed || space == 0)
+        return module;
     struct zs_path_home home = {.module = writer->homes.items[module].module};
     home.shift = bias - writer->modules.items[home.module].bias;
     const uint64_t fields[] = {space, home.module, bias};
@@ -260,17 +260,6 @@ uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_
                        status == ZS_ERR_LIMIT ? "the trace was full" : "memory ran out",
                        writer->paths.id_count);
     return ZS_NO_ID;
-}
-
-uint32_t zs_writer_add_path(struct zs_writer *writer, uint32_t module, const struct zs_insn *insns,
-                            size_t count, const struct zs_access_plan *plan)
-{
-    struct zs_writer_path path = {.insns = insns,
-                                  .count = count,
-                                  .module = module,
-                                  .plan = plan,
-                                  .variant = ~(uint64_t)writer->paths.id_count};
-    return zs_writer_intern_path(writer, &path);
 }
 
 static void submit(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,

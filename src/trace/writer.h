@@ -30,8 +30,9 @@ void zs_writer_begin(struct zs_writer *writer, const char *backend);
  * keeps it open until it is closed itself, and stores the names of the functions that ran. */
 uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_module *module,
                               struct zs_image *image);
-/* Says that `module` is at `bias` in an address space; the caller numbers those from 1. Returns a
- * number that the functions here take as that module, with run-time addresses of that space. */
+/* Says that `module` is at `bias` in an address space; the caller numbers those from 1, or has only
+ * 0. Returns a number that the functions here take as that module, with run-time addresses of that
+ * space. */
 uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
                                uint64_t bias);
 /* Names code that no image names. The address is as objdump would show it. */
@@ -62,9 +63,6 @@ struct zs_writer_path {
  * run out, it truncates the trace and returns ZS_NO_ID. This is on the translator's critical path.
  */
 uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_path *path);
-/* The same for a path that gets new ids in any case. */
-uint32_t zs_writer_add_path(struct zs_writer *writer, uint32_t module, const struct zs_insn *insns,
-                            size_t count, const struct zs_access_plan *plan);
 
 /* Adds whole records, markers and events to a thread's history, copying them. */
 void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t *words,

@@ -19,10 +19,11 @@ void synthetic_open(struct synthetic *trace, uint64_t seed, bool memory, uint64_
 void synthetic_add_paths(struct synthetic *trace, size_t count)
 {
     static struct zs_access_plan plan;
-    struct zs_insn insns[ZS_PATH_MAX_INSNS];
+    struct zs_insn insns[UINT8_MAX];
+    size_t longest = trace->memory ? ZS_PLAN_MAX_INSNS : UINT8_MAX;
     for (; count > 0; count--) {
         uint32_t first = (uint32_t)trace->first_of.count;
-        size_t length = 1 + test_random(&trace->random) % (count % 16 ? 6 : ZS_PATH_MAX_INSNS);
+        size_t length = 1 + test_random(&trace->random) % (count % 16 ? 6 : longest);
         for (uint32_t i = 0, id = first; i < length; i++, id++) {
             insns[i] = (struct zs_insn){
                 .address = synthetic_address(id), .bytes = {0x8a, 0x88}, .length = 6};
@@ -31,9 +32,9 @@ void synthetic_add_paths(struct synthetic *trace, size_t count)
         }
         if (trace->memory)
             zs_access_plan_build(insns, length, &plan);
-        assert_int_equal(
-            zs_writer_add_path(trace->writer, 0, insns, length, trace->memory ? &plan : NULL),
-            first);
+        struct zs_writer_path path = {
+            .insns = insns, .count = length, .plan = trace->memory ? &plan : NULL};
+        assert_int_equal(zs_writer_intern_path(trace->writer, &path), first);
     }
 }
 

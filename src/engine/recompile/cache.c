@@ -13,7 +13,7 @@ void zs_code_cache_free(struct zs_code_cache *cache)
     zs_fetcher_free(&cache->fetcher);
     zs_vec_free(&cache->targets);
     zs_vec_free(&cache->sites);
-    zs_vec_free(&cache->origins);
+    zs_map_free(&cache->target_of_id);
     zs_vec_free(&cache->spare_blocks);
     zs_map_free(&cache->crowded_zones);
     zs_map_free(&cache->target_of_pc);

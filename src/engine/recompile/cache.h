@@ -54,10 +54,6 @@ struct zs_link_site {
     bool is_pointer;               /* `field` is a whole address, and not a displacement */
 };
 
-struct zs_origin {
-    uint32_t first_id, target;
-};
-
 struct zs_code_cache {
     struct zs_space *space;
     struct zs_recompiler *recompiler;
@@ -70,7 +66,7 @@ struct zs_code_cache {
     ZS_VEC(struct zs_target) targets;
     ZS_VEC(struct zs_link_site) sites;
     struct zs_map target_of_pc, first_in_page; /* indices, plus one */
-    ZS_VEC(struct zs_origin) origins;          /* of every fragment, in order of id */
+    struct zs_map target_of_id;                /* the same, by the first id of every fragment */
     unsigned rest, slots_to_skip;              /* of sampling */
     ZS_VEC(struct zs_window) spare_blocks;
     bool exhausted; /* of memory or of room; what is in the cache may be out of date */

@@ -5,16 +5,10 @@
 /* A fragment is hot after some thousands of runs, by when translating it again pays. */
 enum { STRIDE = 127, HOT_SAMPLES = 48, WARM_SAMPLES = 12, RARELY = 8, MAX_REST = 16 };
 
-static int compare_id(const void *key, const void *element)
-{
-    return ZS_COMPARE(*(const uint32_t *)key, ((const struct zs_origin *)element)->first_id);
-}
-
 static const struct zs_target *target_of(const struct zs_code_cache *cache, uint32_t first_id)
 {
-    const struct zs_origin *origin =
-        bsearch(&first_id, cache->origins.items, cache->origins.count, sizeof *origin, compare_id);
-    const struct zs_target *target = origin ? &cache->targets.items[origin->target] : NULL;
+    const uint64_t *index = zs_map_find(&cache->target_of_id, first_id);
+    const struct zs_target *target = index ? &cache->targets.items[*index - 1] : NULL;
     return target && target->entry && target->first_id == first_id ? target : NULL;
 }
 
@@ -41,8 +35,9 @@ size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t
         if (shapes[first_id].entries == UINT16_MAX)
             continue;
         shapes[id].exits++;
+        /* Every process that runs the path adds to its counts, and each must get its turn. */
         const struct zs_target *target =
-            ++shapes[first_id].entries == HOT_SAMPLES ? target_of(cache, first_id) : NULL;
+            ++shapes[first_id].entries % HOT_SAMPLES == 0 ? target_of(cache, first_id) : NULL;
         if (target && !target->is_final)
             found[found_count++] = target->pc;
     }
@@ -50,6 +45,15 @@ size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t
     cache->rest = found_count ? 0 : ZS_MIN(cache->rest + 1, (unsigned)MAX_REST);
     cache->slots_to_skip = cache->rest / 2;
     return found_count;
+}
+
+void zs_heat_renew(struct zs_record_shape *shapes, size_t count)
+{
+    if (shapes->entries <= UINT16_MAX / 2)
+        return;
+    shapes->entries /= 2;
+    for (size_t i = 0; i < count; i++)
+        shapes[i].exits /= 2;
 }
 
 static unsigned entries_of(const struct zs_code_cache *cache, const struct zs_target *target)

@@ -23,5 +23,7 @@ struct zs_heat_walk {
 };
 
 struct zs_heat_walk zs_heat_walk(const struct zs_code_cache *cache);
+/* Keeps the counts of a path that is translated once more from filling up. */
+void zs_heat_renew(struct zs_record_shape *shapes, size_t count);
 
 #endif

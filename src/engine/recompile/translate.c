@@ -22,7 +22,7 @@ struct batch {
     size_t written_count;
 };
 
-/* Gives the path its ids. */
+/* Gives the path its ids, which are those of an equal path if any process has had one. */
 static bool define_path(struct zs_fragment *fragment)
 {
     struct zs_code_cache *cache = fragment->cache;
@@ -34,12 +34,21 @@ static bool define_path(struct zs_fragment *fragment)
         zs_access_plan_build(path->insns, path->count, &recompiler->plan);
         fragment->plan = &recompiler->plan;
     }
-    uint32_t id =
-        zs_writer_add_path(session->writer, path->module, path->insns, path->count, fragment->plan);
-    if (id != recompiler->shapes.count || !zs_vec_reserve(&recompiler->shapes, path->count) ||
-        !zs_vec_push(&cache->origins, (struct zs_origin){id, fragment->target}))
-        return false;
     enum zs_landmark landmark = zs_codemap_landmark(&cache->space->code, path->insns[0].address);
+    struct zs_writer_path stored = {.insns = path->insns,
+                                    .count = path->count,
+                                    .module = path->module,
+                                    .plan = fragment->plan,
+                                    .variant = landmark};
+    if (!zs_vec_reserve(&recompiler->shapes, path->count))
+        return false;
+    uint32_t id = fragment->state.first_id = zs_writer_intern_path(session->writer, &stored);
+    if (id == ZS_NO_ID)
+        return false;
+    if (id < recompiler->shapes.count) {
+        zs_heat_renew(&recompiler->shapes.items[id], path->count);
+        return true;
+    }
     for (size_t i = 0; i < path->count; i++) {
         unsigned values =
             recompiler->captures_sp + (fragment->plan ? fragment->plan->values_through[i] : 0U);
@@ -51,7 +60,6 @@ static bool define_path(struct zs_fragment *fragment)
                                      .takes_branch = zs_path_takes_branch(path, i),
                                      .is_last = i + 1 == path->count};
     }
-    fragment->state.first_id = id;
     return true;
 }
 
@@ -125,10 +133,14 @@ static void add_fragment(struct batch *batch)
     struct zs_fragment fragment = start(batch, pc);
     struct zs_code *code = fragment.code;
     fragment.target = zs_code_cache_target(cache, pc);
-    if (fragment.target == ZS_NONE || !define_path(&fragment)) {
+    bool defined = fragment.target != ZS_NONE && define_path(&fragment);
+    uint64_t *origin =
+        defined ? zs_map_insert(&cache->target_of_id, fragment.state.first_id) : NULL;
+    if (!origin) {
         cache->exhausted = true;
         return;
     }
+    *origin = fragment.target + 1;
     zs_code_cache_drop(cache, &cache->targets.items[fragment.target]);
     bool is_callee = cache->targets.items[fragment.target].is_callee;
     struct zs_target *threshold = is_callee ? threshold_of(batch, pc) : NULL;

@@ -85,7 +85,7 @@ static void locate(struct scene *scene)
     if (!scene->crash.has_registers || scene->crash.module >= info->module_count)
         return;
     scene->module = scene->recording->modules[scene->crash.module];
-    scene->address -= info->modules[scene->crash.module].module.bias;
+    scene->address -= scene->crash.bias;
 }
 
 /* It did not retire, so the trace has its bytes only if it lies in a path that ran before. */
@@ -93,7 +93,7 @@ static const char *faulting_instruction(const struct scene *scene, char text[ZS_
 {
     const struct zs_trace_info *info = scene->recording->info;
     for (uint32_t id = info->insn_count; id-- > 0;)
-        if (info->insns[id].address == scene->crash.rip &&
+        if (zs_recording_address(scene->recording, id) == scene->address &&
             info->insns[id].module == scene->crash.module)
             return zs_recording_disassemble(scene->recording, id, text);
     struct zs_image *image = zs_program_image(scene->program, scene->module);
@@ -258,21 +258,20 @@ static const char *describe_step(const struct scene *scene, const struct zs_cras
                                              : "interrupted";
     if (step->next == ZS_NO_INSN && !crashed_next)
         return "branch";
-    uint64_t target = crashed_next ? scene->crash.rip : recording->info->insns[step->next].address;
+    uint64_t target = crashed_next ? scene->address : zs_recording_address(recording, step->next);
     uint32_t function = crashed_next
                             ? zs_program_function_at(scene->program, scene->module, scene->address)
                             : recording->functions[step->next];
     const struct zs_function *callee = zs_program_function(scene->program, function);
-    bool is_entry = callee->size &&
-                    callee->address == (crashed_next ? scene->address
-                                                     : zs_recording_address(recording, step->next));
+    bool is_entry = callee->size && callee->address == target;
     const char *verb = zs_flow_is_call(insn->flow)                         ? "call"
                        : insn->flow == ZS_FLOW_RETURN                      ? "return to"
                        : function == recording->functions[step->id]        ? NULL
                        : is_entry && !zs_name_is_cold_part(callee->symbol) ? "tail call"
                                                                            : "jump to";
     if (!verb && insn->flow == ZS_FLOW_CONDITIONAL)
-        return target == insn->address + insn->length ? "not taken" : "taken";
+        return target == zs_recording_address(recording, step->id) + insn->length ? "not taken"
+                                                                                  : "taken";
     if (!verb)
         return "jump";
     if (callee->size)
