@@ -148,6 +148,8 @@ static struct zs_recipe *add_operand(struct planner *planner, const ZydisDecoded
         recipe->displacement += index.offset * memory->scale;
     }
     apply_prefixes(planner, memory->segment, recipe);
+    if (memory->base == ZYDIS_REGISTER_RIP)
+        recipe->flags |= ZS_RECIPE_IN_MODULE;
     return recipe;
 }
 
@@ -526,8 +528,7 @@ static struct term result_of(const struct planner *planner, struct term old)
             return planner->gprs[gpr_of(source->reg.value)];
         return immediate ? moved(zero, source->imm.value.u) : unknown;
     case ZYDIS_MNEMONIC_LEA:
-        if (source->mem.base == ZYDIS_REGISTER_RIP)
-            return moved(zero, planner->insn->target);
+        /* An address from rip is no constant, since processes share plans. */
         if (is_gpr64(source->mem.base) && source->mem.index == ZYDIS_REGISTER_NONE)
             return moved(planner->gprs[gpr_of(source->mem.base)], (uint64_t)source->mem.disp.value);
         return unknown;

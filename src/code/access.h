@@ -58,6 +58,7 @@ enum zs_recipe_flag {
     ZS_RECIPE_ADDRESS_32 = 1 << 2,   /* the sum wraps at 32 bits, before the segment is added */
     ZS_RECIPE_SIGN_MASK = 1 << 3,    /* the mask is the top bit of each element of a vector */
     ZS_RECIPE_WIDE_INDICES = 1 << 4, /* a gather's indices have 64 bits, not 32 */
+    ZS_RECIPE_IN_MODULE = 1 << 5,    /* the address moves with the instruction's module */
 };
 
 #define ZS_NO_VALUE UINT16_MAX

@@ -19,7 +19,7 @@ struct zs_build_id zs_build_id_of(const void *bytes, size_t size)
 void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT])
 {
     text[0] = '\0';
-    for (size_t i = 0; i < ZS_MIN(id->size, sizeof id->bytes); i++)
+    for (size_t i = 0; !id->of_content && i < ZS_MIN(id->size, sizeof id->bytes); i++)
         snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
 }
 

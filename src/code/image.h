@@ -20,6 +20,7 @@ struct zs_build_id {
 #define ZS_BUILD_ID_TEXT 65
 
 struct zs_build_id zs_build_id_of(const void *bytes, size_t size);
+/* A hash of the content is no build id, and gives "". */
 void zs_build_id_format(const struct zs_build_id *id, char text[ZS_BUILD_ID_TEXT]);
 bool zs_build_id_equal(const struct zs_build_id *a, const struct zs_build_id *b);
 

@@ -56,6 +56,46 @@ static void find_landmarks(struct zs_modules *modules, struct zs_module_file *fi
     zs_image_match(file->image, modules->function, add_landmark, &search);
 }
 
+/* A file that was written again with what it held before, as a build does, is the same file. */
+static struct zs_module_file *twin_of(const struct zs_modules *modules,
+                                      const struct zs_module_file *file)
+{
+    zs_vec_each (at, &modules->files)
+        if (file->image && (*at)->image && strcmp((*at)->path, file->path) == 0 &&
+            zs_build_id_equal(zs_image_identity((*at)->image), zs_image_identity(file->image)))
+            return *at;
+    return NULL;
+}
+
+static void close_file(struct zs_module_file *file)
+{
+    zs_image_close(file->image);
+    free(file->path);
+}
+
+static struct zs_module_file *add_file(struct zs_modules *modules, struct zs_module_file opened)
+{
+    struct zs_module_file *file = twin_of(modules, &opened);
+    if (file) {
+        file->device = opened.device;
+        file->inode = opened.inode;
+        file->changed_ns = opened.changed_ns;
+        close_file(&opened);
+        return file;
+    }
+    file = malloc(sizeof *file);
+    if (!file || !zs_vec_push(&modules->files, file)) {
+        close_file(&opened);
+        free(file);
+        return NULL;
+    }
+    *file = opened;
+    find_landmarks(modules, file);
+    if (file->image && zs_writer_has_memory(modules->writer))
+        modules->out_of_memory |= !zs_allocator_find(&file->allocator, file->image);
+    return file;
+}
+
 static struct zs_module_file *file_of(struct zs_modules *modules, const struct zs_memory *memory,
                                       pid_t pid, const struct zs_mapping *mapping)
 {
@@ -77,25 +117,17 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
             return file;
     }
 
-    struct zs_module_file *file = malloc(sizeof *file);
     key.path = strdup(name);
-    if (!file || !key.path || !zs_vec_push(&modules->files, file)) {
-        free(key.path);
-        free(file);
+    if (!key.path)
         return NULL;
-    }
-    *file = key;
     if (is_vdso(mapping))
-        file->image = open_vdso(memory, mapping);
+        key.image = open_vdso(memory, mapping);
     else if (located)
-        zs_image_open(path, &file->image, NULL);
-    char *suffix = strstr(file->path, deleted_suffix);
-    if (file->image && suffix && strcmp(suffix, deleted_suffix) == 0)
+        zs_image_open(path, &key.image, NULL);
+    char *suffix = strstr(key.path, deleted_suffix);
+    if (key.image && suffix && strcmp(suffix, deleted_suffix) == 0)
         *suffix = '\0';
-    find_landmarks(modules, file);
-    if (file->image && zs_writer_has_memory(modules->writer))
-        modules->out_of_memory |= !zs_allocator_find(&file->allocator, file->image);
-    return file;
+    return add_file(modules, key);
 }
 
 /* The module for the file's load number `rank` in an address space. Anonymous code is never shared,
@@ -110,7 +142,7 @@ static uint32_t module_of(struct zs_modules *modules, struct zs_module_file *fil
         module.space = space;
         return zs_writer_add_module(modules->writer, &module, NULL);
     }
-    module.build_id = *zs_image_build_id(file->image);
+    module.build_id = *zs_image_identity(file->image);
     uint32_t index = zs_writer_add_module(modules->writer, &module, zs_image_retain(file->image));
     modules->out_of_memory |= !zs_vec_push(&file->modules, index);
     return index;
@@ -170,12 +202,10 @@ void zs_modules_free(struct zs_modules *modules)
 {
     zs_vec_each (at, &modules->files) {
         struct zs_module_file *file = *at;
-        if (file->image)
-            zs_image_close(file->image);
+        close_file(file);
         zs_vec_free(&file->landmarks);
         zs_allocator_free(&file->allocator);
         zs_vec_free(&file->modules);
-        free(file->path);
         free(file);
     }
     zs_vec_free(&modules->files);

@@ -71,6 +71,7 @@ static bool take_module(struct zs_facts *facts, struct zs_byte_span *in)
     if (!build_id)
         return true;
     memcpy(module.build_id.bytes, build_id, module.build_id.size);
+    module.build_id.of_content = take_newer(facts, in, false);
     module.space = (uint32_t)take_newer(facts, in, 0);
     struct zs_trace_load load = {.module = (uint32_t)facts->modules.count, .bias = module.bias};
     return module.path && zs_vec_push(&facts->loads, load) &&

@@ -4,6 +4,7 @@
 
 #include "base/vec.h"
 #include "trace/format.h"
+#include "trace/info.h"
 
 struct zs_defined_path {
     uint32_t stored_first, first; /* as the chunks number its ids, and as the reader does */
@@ -42,6 +43,15 @@ int zs_facts_seal(struct zs_facts *facts);
 
 /* The reader's id for one that a chunk stores, or UINT32_MAX. */
 uint32_t zs_facts_id_of(const struct zs_facts *facts, uint32_t stored);
+
+static inline const struct zs_recipe *zs_facts_recipes(const struct zs_facts *facts, uint32_t id,
+                                                       size_t *count)
+{
+    const struct zs_insn_plan *plan = facts->info.memory ? &facts->plans.items[id] : NULL;
+    *count = plan ? plan[1].first_recipe - plan[0].first_recipe : 0;
+    return *count ? &facts->recipes.items[plan->first_recipe] : NULL;
+}
+
 void zs_facts_free(struct zs_facts *facts);
 
 #endif

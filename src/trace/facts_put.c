@@ -17,18 +17,19 @@ static void put_cpu(struct zs_bytes *out)
     zs_bytes_put_number(out, zs_door_cpuid(LEAF_SIGNATURE, 0).eax);
 }
 
-void zs_facts_put_begin(struct zs_bytes *out, const struct zs_writer_options *options)
+void zs_facts_put_begin(struct zs_bytes *out, const char *function, bool memory,
+                        uint64_t ring_bytes, char *const *command)
 {
     size_t count = 0;
-    while (options->command && options->command[count])
+    while (command && command[count])
         count++;
-    zs_bytes_put_string(out, options->function ? options->function : "");
-    zs_bytes_put_number(out, options->memory);
-    zs_bytes_put_number(out, options->ring_bytes);
+    zs_bytes_put_string(out, function ? function : "");
+    zs_bytes_put_number(out, memory);
+    zs_bytes_put_number(out, ring_bytes);
     put_cpu(out);
     zs_bytes_put_number(out, count);
     for (size_t i = 0; i < count; i++)
-        zs_bytes_put_string(out, options->command[i]);
+        zs_bytes_put_string(out, command[i]);
 }
 
 void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *module)
@@ -38,6 +39,7 @@ void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *mod
     zs_bytes_put_number(out, module->bias);
     zs_bytes_put_number(out, module->build_id.size);
     zs_bytes_put(out, module->build_id.bytes, module->build_id.size);
+    zs_bytes_put_number(out, module->build_id.of_content);
     zs_bytes_put_number(out, module->space);
     zs_fact_close(out, start);
 }

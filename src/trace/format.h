@@ -4,8 +4,9 @@
 
 #include <zstd.h>
 
+#include "code/access.h"
 #include "trace/bytes.h"
-#include "trace/reader.h"
+#include "trace/types.h"
 
 #define ZS_FORMAT_VERSION 2
 #define ZS_FORMAT_OLDEST_VERSION 1

@@ -26,7 +26,7 @@ struct zs_path_slab {
 };
 
 /* Values are stored plus one, which makes ZS_NO_VALUE zero. */
-static uint8_t *encode_recipe(uint8_t *at, const struct zs_recipe *recipe)
+static uint8_t *encode_recipe(uint8_t *at, const struct zs_recipe *recipe, uint64_t shift)
 {
     const uint64_t fields[RECIPE_FIELDS] = {
         recipe->insn,
@@ -40,7 +40,7 @@ static uint8_t *encode_recipe(uint8_t *at, const struct zs_recipe *recipe)
         (uint16_t)(recipe->index + 1),
         (uint16_t)(recipe->segment + 1),
         (uint16_t)(recipe->extra + 1),
-        zs_zigzag(recipe->displacement),
+        zs_zigzag(recipe->displacement - (recipe->flags & ZS_RECIPE_IN_MODULE ? shift : 0)),
     };
     for (size_t i = 0; i < RECIPE_FIELDS; i++)
         at = zs_number_encode(at, fields[i]);
@@ -63,14 +63,16 @@ static void decode_recipe(struct zs_byte_span *span, struct zs_recipe *recipe)
     recipe->displacement = zs_unzigzag(zs_span_number(span, UINT64_MAX));
 }
 
-static uint8_t *encode_plan(uint8_t *at, const struct zs_access_plan *plan, size_t count)
+static uint8_t *encode_plan(uint8_t *at, const struct zs_path_source *source)
 {
+    const struct zs_access_plan *plan = source->plan;
+    const size_t count = source->count;
     size_t recipes = plan->recipe_count;
     while (recipes > 0 && plan->recipes[recipes - 1].insn >= count)
         recipes--;
     at = zs_number_encode(at, recipes);
     for (size_t i = 0; i < recipes; i++)
-        at = encode_recipe(at, &plan->recipes[i]);
+        at = encode_recipe(at, &plan->recipes[i], source->homes[plan->recipes[i].insn].shift);
     for (size_t i = 0; i < count; i++)
         *at++ = (uint8_t)(plan->values_through[i] - (i ? plan->values_through[i - 1] : 0));
     return at;
@@ -237,7 +239,7 @@ int zs_path_store_intern(struct zs_path_store *store, const struct zs_path_sourc
     *path = (struct zs_stored_path){.first = store->id_count, .count = (uint8_t)source->count};
     uint8_t *end = encode_insns(path->encoded, source);
     if (source->plan)
-        end = encode_plan(end, source->plan, source->count);
+        end = encode_plan(end, source);
     path->size = (uint16_t)(end - path->encoded);
 
     uint64_t hash = XXH3_64bits_withSeed(path->encoded, path->size, source->variant);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/search.h"
 #include "base/spool.h"
 #include "base/util.h"
 #include "trace/file.h"
@@ -260,26 +261,30 @@ const struct zs_trace_info *zs_reader_info(const struct zs_reader *reader)
     return &reader->facts.info;
 }
 
+const struct zs_recipe *zs_reader_recipes(const struct zs_reader *reader, uint32_t id,
+                                          size_t *count)
+{
+    return zs_facts_recipes(&reader->facts, id, count);
+}
+
+static bool is_load_before(const void *item, const void *key)
+{
+    const struct zs_trace_load *load = item;
+    return ((uint64_t)load->space << 32 | load->module) < *(const uint64_t *)key;
+}
+
 /* The index of the first load that does not sort before this space and module. */
 static size_t find_load(const struct zs_facts *facts, uint64_t space, uint32_t module)
 {
-    size_t low = 0, high = facts->loads.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct zs_trace_load *load = &facts->loads.items[middle];
-        if (load->space < space || (load->space == space && load->module < module))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    uint64_t key = space << 32 | module;
+    return zs_vec_count_before(&facts->loads, is_load_before, &key);
 }
 
 const struct zs_trace_load *zs_reader_loads(const struct zs_reader *reader, uint32_t space,
                                             size_t *count)
 {
     size_t first = find_load(&reader->facts, space, 0);
-    *count = find_load(&reader->facts, (uint64_t)space + 1, 0) - first;
+    *count = find_load(&reader->facts, space, UINT32_MAX) - first;
     return *count ? &reader->facts.loads.items[first] : NULL;
 }
 

@@ -186,17 +186,32 @@ int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error 
     return ZS_OK;
 }
 
+const uint64_t *zs_cursor_values(const struct zs_cursor *cursor)
+{
+    return cursor->values;
+}
+
+static void move_with_module(const struct zs_cursor *cursor, uint32_t module,
+                             struct zs_access *accesses, size_t count)
+{
+    uint64_t bias = zs_reader_bias(cursor->unpacker->reader, zs_cursor_space(cursor), module);
+    for (size_t i = 0; i < count; i++)
+        accesses[i].address += bias - cursor->facts->modules.items[module].module.bias;
+}
+
 size_t zs_cursor_accesses(const struct zs_cursor *cursor, uint32_t id,
                           struct zs_access accesses[ZS_ACCESS_MAX])
 {
     const struct zs_facts *facts = cursor->facts;
-    if (!facts->info.memory)
-        return 0;
-    size_t count = 0;
-    const struct zs_insn_plan *plan = &facts->plans.items[id];
-    for (uint32_t recipe = plan[0].first_recipe; recipe < plan[1].first_recipe; recipe++)
-        count +=
-            zs_recipe_evaluate(&facts->recipes.items[recipe], cursor->values, accesses + count);
+    size_t count = 0, recipe_count;
+    const struct zs_recipe *recipes = zs_facts_recipes(facts, id, &recipe_count);
+    for (size_t i = 0; i < recipe_count; i++) {
+        const struct zs_recipe *recipe = &recipes[i];
+        size_t added = zs_recipe_evaluate(recipe, cursor->values, accesses + count);
+        if (recipe->flags & ZS_RECIPE_IN_MODULE)
+            move_with_module(cursor, facts->insns.items[id].module, accesses + count, added);
+        count += added;
+    }
     return count;
 }
 

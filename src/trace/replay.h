@@ -46,6 +46,9 @@ int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error 
 size_t zs_cursor_accesses(const struct zs_cursor *cursor, uint32_t id,
                           struct zs_access accesses[ZS_ACCESS_MAX]);
 
+/* What the plan of the latest run's path captured, for its recipes. */
+const uint64_t *zs_cursor_values(const struct zs_cursor *cursor);
+
 /* Writes, for each instruction of the thread's history from its start, its entry of `by_id`, unless
  * that is UINT64_MAX. Stops at `count` entries. Far cheaper than a cursor for that job. */
 int zs_replay_mapped(const struct zs_reader *reader, uint32_t thread, const uint64_t *by_id,

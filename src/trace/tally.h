@@ -9,8 +9,6 @@
 #include "trace/reader.h"
 
 #define ZS_ALL_THREADS UINT32_MAX
-/* Stands before a thread's first word. It has ZS_MARKER_BIT set, but is no marker. */
-#define ZS_WORD_NONE UINT32_MAX
 
 struct zs_tally_options {
     uint32_t thread;             /* or ZS_ALL_THREADS */

@@ -17,6 +17,9 @@
 #include "code/image.h"
 #include "trace/kinds.h"
 
+#define ZS_TRACE_MAGIC "\x89ZSTRACE"
+#define ZS_TRACE_MAGIC_SIZE 8
+
 #define ZS_PATH_MAX_INSNS 64 /* the format allows up to UINT8_MAX */
 #define ZS_TRACE_MAX_IDS (UINT32_C(1) << 27)
 
@@ -32,6 +35,8 @@ enum zs_marker {
 };
 
 #define ZS_MARKER_BIT UINT32_C(0x80000000)
+/* Stands before a thread's first word. It has ZS_MARKER_BIT set, but is no marker. */
+#define ZS_WORD_NONE UINT32_MAX
 
 static inline uint32_t zs_marker_word(enum zs_marker marker, uint8_t argument)
 {

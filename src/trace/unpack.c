@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "trace/tally.h"
 
 enum { LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS };
 

@@ -139,7 +139,8 @@ int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **r
     writer->output.fd = options->fd;
     writer->output.name = writer->name;
     writer->output.paths = &writer->paths;
-    zs_facts_put_begin(&writer->description, options);
+    zs_facts_put_begin(&writer->description, options->function, options->memory,
+                       options->ring_bytes, options->command);
     writer->pool = zs_pool_new(&(struct zs_pool_options){
         .paths = &writer->paths,
         .memory = options->memory,

@@ -169,8 +169,7 @@ static void show_modules(struct zs_result *result, const struct zs_program *prog
         char build_id[ZS_BUILD_ID_TEXT];
         zs_build_id_format(&module->build_id, build_id);
         zs_result_row(result, zs_text(module->name), zs_text(module->path),
-                      zs_text(module->build_id.size ? build_id : NULL),
-                      zs_count(instructions[index]));
+                      zs_text(*build_id ? build_id : NULL), zs_count(instructions[index]));
     }
     zs_result_close(result);
 }
