@@ -10,6 +10,7 @@ struct zs_cursor {
     const struct zs_facts *facts;
     const struct zs_chunk_list *chunks;
     struct zs_unpacker *unpacker;
+    uint32_t thread;
     size_t next_chunk;
     bool loaded; /* the unpacker holds the chunk before that */
     uint32_t next_word, word_count, next_value;
@@ -35,8 +36,10 @@ int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cu
         free(cursor);
         return zs_fail_memory(error);
     }
-    *cursor = (struct zs_cursor){
-        .facts = &reader->facts, .chunks = &reader->chunks.items[thread], .unpacker = unpacker};
+    *cursor = (struct zs_cursor){.facts = &reader->facts,
+                                 .chunks = &reader->chunks.items[thread],
+                                 .unpacker = unpacker,
+                                 .thread = thread};
     *result = cursor;
     return ZS_OK;
 }
@@ -51,6 +54,26 @@ void zs_cursor_close(struct zs_cursor *cursor)
 void zs_cursor_want_events(struct zs_cursor *cursor, uint64_t kinds)
 {
     cursor->wanted_events = kinds;
+}
+
+uint64_t zs_cursor_wanted_events(const struct zs_cursor *cursor)
+{
+    return cursor->wanted_events;
+}
+
+int zs_cursor_add_events(struct zs_cursor *cursor, uint64_t kinds, struct zs_error *error)
+{
+    bool must_reload = cursor->loaded && kinds & ~cursor->wanted_events;
+    cursor->wanted_events |= kinds;
+    if (!must_reload)
+        return ZS_OK;
+    cursor->loaded = false;
+    return zs_cursor_seek(cursor, cursor->position, error);
+}
+
+uint32_t zs_cursor_thread(const struct zs_cursor *cursor)
+{
+    return cursor->thread;
 }
 
 const uint64_t *zs_cursor_event(const struct zs_cursor *cursor)

@@ -27,6 +27,10 @@ void zs_cursor_close(struct zs_cursor *cursor);
 /* A cursor passes over all events but those of `kinds`, a set of ZS_EVENT_BIT(). Call this before
  * it first moves. */
 void zs_cursor_want_events(struct zs_cursor *cursor, uint64_t kinds);
+uint64_t zs_cursor_wanted_events(const struct zs_cursor *cursor);
+/* Wants more kinds. The cursor may have been placed by a seek, but has not moved since. */
+int zs_cursor_add_events(struct zs_cursor *cursor, uint64_t kinds, struct zs_error *error);
+uint32_t zs_cursor_thread(const struct zs_cursor *cursor);
 /* The ZS_EVENT_MAX_VALUES values of the event that was just announced. Good until the cursor moves.
  */
 const uint64_t *zs_cursor_event(const struct zs_cursor *cursor);
