@@ -146,7 +146,7 @@ int zs_capturer_arm(struct zs_capturer *capturer, const struct zs_named_region *
     else if (capturer->helper)
         status = zs_helper_start(capturer->helper, capturer->fd, error);
     else
-        status = zs_step_start(region->base, region->size, &capturer->step, error);
+        status = zs_step_start(&capturer->step, error);
     if (status != ZS_OK)
         end_capture(capturer);
     return status;

@@ -40,8 +40,18 @@ void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *regist
         zs_task_name_thread(child, new_stack ? new_stack : registers->rsp);
 }
 
+/* The task is about to leave its space. */
+static void note_lost_repeats(const struct zs_task *task)
+{
+    if (task->space && task->space->tasks == 1 && zs_repeats_have_losses(&task->space->repeats))
+        zs_writer_truncate(task->session->writer, "partial",
+                           "a signal cut a rep instruction short for good, so the data accesses "
+                           "that it had made are missing; every instruction that retired is there");
+}
+
 void zs_life_exec(struct zs_task *task)
 {
+    note_lost_repeats(task);
     if (task->scope.active)
         zs_task_mark(task, ZS_MARKER_LEAVE, 0);
     task->scope = (struct zs_scope){0};
@@ -105,6 +115,7 @@ void zs_life_exit(struct zs_task *task, struct user_regs_struct *registers, bool
         session->result.ended = threads == 1 && !session->ending;
         session->result.wait_status = status;
     }
+    note_lost_repeats(task);
     zs_task_detach(task, NULL);
 }
 

@@ -10,6 +10,7 @@
 #include "follow/codemap.h"
 #include "follow/doorbell.h"
 #include "follow/options.h"
+#include "follow/repeat.h"
 #include "follow/scope.h"
 #include "process/inject.h"
 
@@ -19,6 +20,7 @@ struct zs_space {
     struct zs_session *session;
     struct zs_memory memory;
     struct zs_codemap code;
+    struct zs_repeats repeats;
     size_t tasks;
     void *engine_state;
 };

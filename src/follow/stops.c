@@ -128,7 +128,8 @@ static void proceed(struct zs_task *task, struct user_regs_struct *registers)
         zs_timer_throttle_end(task);
     struct zs_injector injector = {.tid = task->tid,
                                    .memory = &task->space->memory,
-                                   .outlives_us = !session->options->command};
+                                   .has_rescue =
+                                       !session->options->command && !session->options->one_thread};
     run_or_release(task, registers, &injector);
     uint64_t *kept =
         injector.has_status ? zs_map_insert(&session->early_stops, (uint64_t)injector.tid) : NULL;

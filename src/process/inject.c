@@ -78,7 +78,7 @@ static bool begin(struct zs_injector *injector)
                        !zs_tracee_get_blocked(injector->tid, &injector->blocked);
     if (injector->failed)
         return false;
-    if (injector->outlives_us)
+    if (injector->has_rescue)
         place_rescue(injector);
     injector->failed = !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
     return !injector->failed;

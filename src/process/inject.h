@@ -14,8 +14,10 @@
 struct zs_injector {
     pid_t tid;
     const struct zs_memory *memory;
-    bool outlives_us; /* so it must find its own way back if we are killed */
-    uint64_t gadget;  /* the address of a syscall instruction */
+    /* The thread finds its own way back if we are killed. That takes a place of which a process has
+     * only one, so it must have no other tracer. */
+    bool has_rescue;
+    uint64_t gadget; /* the address of a syscall instruction */
 
     /* If the thread was killed meanwhile, the status that waitpid gave. */
     bool has_status;

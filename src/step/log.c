@@ -1,13 +1,12 @@
 #include "step/log.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum {
     FIRST_CAPACITY = 64 << 10,
     ENTRY_REFILLS = 0x8000, /* the slot's new instruction follows */
-    ENTRY_MARKS = 0x4000,   /* it is a marker in place of a slot */
+    ENTRY_MARKS = 0x4000,   /* it is a marker in place of a slot, and its argument follows */
 };
 
 static uint16_t slot_of(uint64_t address)
@@ -79,10 +78,12 @@ void zs_step_log_add(struct zs_step_log *log, const struct zs_insn *insn)
     put(log, insn, sizeof *insn);
 }
 
-void zs_step_log_mark(struct zs_step_log *log, enum zs_marker marker)
+void zs_step_log_mark(struct zs_step_log *log, enum zs_marker marker, uint8_t argument)
 {
-    if (make_room(log))
-        put(log, &(uint16_t){(uint16_t)(ENTRY_MARKS | marker)}, sizeof(uint16_t));
+    if (!make_room(log))
+        return;
+    put(log, &(uint16_t){(uint16_t)(ENTRY_MARKS | marker)}, sizeof(uint16_t));
+    put(log, &argument, sizeof argument);
 }
 
 void zs_step_log_write(struct zs_step_log *log, const struct zs_step_output *output)
@@ -94,8 +95,7 @@ void zs_step_log_write(struct zs_step_log *log, const struct zs_step_output *out
         at += sizeof entry;
         if (entry & ENTRY_MARKS) {
             enum zs_marker marker = entry & ~ENTRY_MARKS;
-            zs_builder_mark(output->builder, output->thread, marker,
-                            marker == ZS_MARKER_SIGNAL ? SIGTRAP : 0);
+            zs_builder_mark(output->builder, output->thread, marker, log->bytes[at++]);
             continue;
         }
         size_t slot = entry % ZS_STEP_LOG_SLOTS;

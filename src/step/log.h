@@ -27,7 +27,7 @@ struct zs_step_log {
 enum zs_decode zs_step_log_decode(const struct zs_step_log *log, uint64_t address, size_t size,
                                   struct zs_insn *insn);
 void zs_step_log_add(struct zs_step_log *log, const struct zs_insn *insn);
-void zs_step_log_mark(struct zs_step_log *log, enum zs_marker marker);
+void zs_step_log_mark(struct zs_step_log *log, enum zs_marker marker, uint8_t argument);
 /* Nothing can be added afterwards. */
 void zs_step_log_write(struct zs_step_log *log, const struct zs_step_output *output);
 void zs_step_log_free(struct zs_step_log *log);

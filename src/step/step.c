@@ -6,16 +6,24 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "step/handlers.h"
 #include "step/trap.h"
 
 enum state { STEPPING, STOPPING, STOPPED, ABANDONED };
+
+enum {
+    HANDLER_STACK = 32 << 10, /* what traps need on top of a handler, with room to spare */
+    MAX_STALLS = 64, /* handlers in a row, before their timer is taken to outpace the steps */
+};
 
 /* Mapped rather than allocated, since the handler frees one that has been abandoned. */
 struct zs_step_capture {
     _Atomic enum state state;
     pid_t pid, tid;
-    uint64_t base, size;
-    bool gave_up, has_handler_inside;
+    bool gave_up;
+    volatile bool leaves_handler; /* so stepping is to pause at the next trap */
+    unsigned stalls;
+    size_t logged; /* by the end of the latest handler */
     struct zs_stepper stepper;
 };
 
@@ -25,6 +33,7 @@ static _Thread_local struct zs_step_capture *current __attribute__((tls_model("i
 static struct {
     pthread_mutex_t lock;
     _Atomic unsigned users;
+    atomic_bool stays; /* a new thread takes its one trap at a time that we cannot know */
     struct sigaction displaced;
 } handler = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -32,14 +41,85 @@ static void free_step(struct zs_step_capture *step)
 {
     if (current == step)
         current = NULL;
-    /* A new thread takes its one trap at a time that we cannot know, so the handler then stays. */
-    if (!step->stepper.has_cloned)
-        handler.users--;
+    handler.stays |= step->stepper.has_cloned;
+    handler.users--;
     zs_step_log_free(&step->stepper.log);
     munmap(step, sizeof *step);
 }
 
-static void pass_on(int signal, siginfo_t *info, void *context)
+static inline void set_trap_flag(void)
+{
+    __asm__ volatile("lea -128(%%rsp), %%rsp\n\t" /* past the red zone */
+                     "pushfq\n\t"
+                     "orq %0, (%%rsp)\n\t"
+                     "popfq\n\t"
+                     "lea 128(%%rsp), %%rsp"
+                     :
+                     : "i"(ZS_TRAP_FLAG)
+                     : "memory", "cc");
+}
+
+static bool is_ours(const struct zs_step_capture *step)
+{
+    return step && step->tid == gettid() && !step->gave_up;
+}
+
+static bool can_step_handler(struct zs_step_capture *step)
+{
+    stack_t stack;
+    sigaltstack(NULL, &stack);
+    if ((stack.ss_flags & SS_ONSTACK) && (char *)&stack - (char *)stack.ss_sp < HANDLER_STACK)
+        return false;
+    step->stalls = step->stepper.log.used == step->logged ? step->stalls + 1 : 0;
+    return step->stalls < MAX_STALLS && !(step->stepper.troubles & ZS_STEP_UNSTEPPED);
+}
+
+/* Every signal is blocked before and after. The handler runs under `mask`. */
+static void step_handler(struct zs_step_capture *step, zs_handler *action, int signal,
+                         siginfo_t *info, void *context, sigset_t mask)
+{
+    struct zs_stepper *stepper = &step->stepper;
+    struct zs_step_ahead interrupted = stepper->ahead;
+    bool blocked_trap = stepper->blocks_trap, is_stepped = can_step_handler(step);
+    zs_step_log_mark(&stepper->log, ZS_MARKER_SIGNAL, (uint8_t)signal);
+    stepper->ahead = (struct zs_step_ahead){0};
+    stepper->troubles |= is_stepped ? 0 : ZS_STEP_UNSTEPPED;
+    stepper->blocks_trap |= sigismember(&mask, SIGTRAP);
+    sigdelset(&mask, SIGTRAP);
+    sigset_t all;
+    pthread_sigmask(SIG_SETMASK, &mask, &all);
+    if (is_stepped)
+        set_trap_flag();
+    action(signal, info, context);
+    if (current == step) /* the handler may have ended the capture */
+        step->leaves_handler = true;
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    if (current != step)
+        return;
+    step->leaves_handler = false;
+    zs_step_log_mark(&stepper->log, ZS_MARKER_SIGRETURN, 0);
+    stepper->ahead = interrupted;
+    stepper->blocks_trap = blocked_trap;
+    step->logged = stepper->log.used;
+}
+
+void zs_step_on_signal(int signal, siginfo_t *info, void *context, zs_handler *stub,
+                       const void *frame)
+{
+    struct zs_step_capture *step = current;
+    /* If another handler calls the stub, it is a function like any other. */
+    if (context != frame || !is_ours(step) || step->state != STEPPING) {
+        zs_handlers_original(stub)(signal, info, context);
+        return;
+    }
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    zs_stepper_retire_syscall(&step->stepper, context);
+    step_handler(step, zs_handlers_original(stub), signal, info, context, mask);
+}
+
+static void pass_on(struct zs_step_capture *step, int signal, siginfo_t *info, ucontext_t *context)
 {
     const struct sigaction *action = &handler.displaced;
     if (action->sa_handler == SIG_IGN && info->si_code <= 0)
@@ -47,10 +127,11 @@ static void pass_on(int signal, siginfo_t *info, void *context)
     if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) {
         sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         raise(signal);
-    } else if (action->sa_flags & SA_SIGINFO) {
-        action->sa_sigaction(signal, info, context);
+    } else if (is_ours(step) && step->state == STEPPING) {
+        zs_stepper_retire_syscall(&step->stepper, context);
+        step_handler(step, action->sa_sigaction, signal, info, context, context->uc_sigmask);
     } else {
-        action->sa_handler(signal);
+        action->sa_sigaction(signal, info, context);
     }
 }
 
@@ -64,6 +145,11 @@ static void run_free(const struct zs_step_capture *step, ucontext_t *context)
 static void take_step(struct zs_step_capture *step, ucontext_t *context)
 {
     enum state state = step->state;
+    if (step->leaves_handler) {
+        step->leaves_handler = false;
+        run_free(NULL, context);
+        return;
+    }
     if (state == STEPPING && zs_stepper_look_ahead(&step->stepper, context)) {
         context->uc_mcontext.gregs[REG_EFL] |= ZS_TRAP_FLAG;
         return;
@@ -82,18 +168,14 @@ static void on_trap(int signal, siginfo_t *info, void *argument)
     struct zs_step_capture *step = current;
     int saved_errno = errno;
     bool stepped = info->si_code == TRAP_TRACE;
-    bool ours = step && step->tid == gettid() && !step->gave_up;
+    bool ours = is_ours(step);
     bool breakpoint =
         info->si_code == SI_KERNEL && (context->uc_mcontext.gregs[REG_EFL] & ZS_TRAP_FLAG);
     if (ours && (stepped || breakpoint))
         zs_stepper_retire(&step->stepper, context);
-    if (ours && breakpoint) {
-        zs_step_log_mark(&step->stepper.log, ZS_MARKER_SIGNAL);
-        zs_step_log_mark(&step->stepper.log, ZS_MARKER_SIGRETURN);
-    }
     if (!stepped)
-        pass_on(signal, info, context);
-    if (ours && (stepped || breakpoint))
+        pass_on(step, signal, info, context);
+    if (ours && current == step && (stepped || breakpoint))
         take_step(step, context);
     else if (stepped)
         run_free(step, context);
@@ -104,6 +186,15 @@ static bool is_installed(struct sigaction *found)
 {
     sigaction(SIGTRAP, NULL, found);
     return found->sa_sigaction == on_trap;
+}
+
+/* Returns whether there was any to wrap. */
+static bool wrap_handlers(void)
+{
+    bool found = false;
+    for (int signal = 1; signal < NSIG; signal++)
+        found |= zs_handlers_wrap(signal);
+    return found;
 }
 
 static int install(struct zs_error *error)
@@ -118,6 +209,8 @@ static int install(struct zs_error *error)
             status = zs_fail_errno(error, "cannot handle SIGTRAP");
     }
     handler.users += status == ZS_OK;
+    if (status == ZS_OK)
+        wrap_handlers();
     pthread_mutex_unlock(&handler.lock);
     return status;
 }
@@ -127,23 +220,11 @@ static void release(struct zs_step_capture *step)
     struct sigaction found;
     free_step(step);
     pthread_mutex_lock(&handler.lock);
-    if (handler.users == 0 && is_installed(&found))
+    if (handler.users == 0 && !handler.stays && is_installed(&found))
         sigaction(SIGTRAP, &handler.displaced, NULL);
+    for (int signal = 1; handler.users == 0 && signal < NSIG; signal++)
+        zs_handlers_unwrap(signal);
     pthread_mutex_unlock(&handler.lock);
-}
-
-static bool has_handler_inside(const struct zs_step_capture *step)
-{
-    struct sigaction action;
-    for (int signal = 1; signal < NSIG; signal++) {
-        if (signal == SIGTRAP)
-            action = handler.displaced;
-        else if (sigaction(signal, NULL, &action) != 0)
-            continue;
-        if ((uint64_t)action.sa_handler - step->base < step->size)
-            return true;
-    }
-    return false;
 }
 
 static void mask_trap(int how, sigset_t *before)
@@ -159,8 +240,7 @@ bool zs_step_is_active(void)
     return current && current->state != ABANDONED && current->tid == gettid();
 }
 
-int zs_step_start(uint64_t base, uint64_t size, struct zs_step_capture **result,
-                  struct zs_error *error)
+int zs_step_start(struct zs_step_capture **result, struct zs_error *error)
 {
     if (current)
         release(current);
@@ -175,21 +255,11 @@ int zs_step_start(uint64_t base, uint64_t size, struct zs_step_capture **result,
     }
     step->pid = getpid();
     step->tid = gettid();
-    step->base = base;
-    step->size = size;
-    step->has_handler_inside = has_handler_inside(step);
     sigset_t before;
     mask_trap(SIG_UNBLOCK, &before);
     step->stepper.blocks_trap = sigismember(&before, SIGTRAP);
     *result = current = step;
-    __asm__ volatile("lea -128(%%rsp), %%rsp\n\t" /* past the red zone */
-                     "pushfq\n\t"
-                     "orq %0, (%%rsp)\n\t"
-                     "popfq\n\t"
-                     "lea 128(%%rsp), %%rsp"
-                     :
-                     : "i"(ZS_TRAP_FLAG)
-                     : "memory", "cc");
+    set_trap_flag();
     return ZS_OK;
 }
 
@@ -211,15 +281,21 @@ static void explain(const struct zs_step_capture *step, bool to_the_end, struct 
                            "stepping stopped where the code replaced the SIGTRAP handler; %s",
                            remedy);
     else if (!to_the_end)
-        zs_writer_truncate(writer, "signal",
-                           "stepping stopped early, as when a signal handler leaves by longjmp; %s",
-                           remedy);
+        zs_writer_truncate(
+            writer, "signal",
+            "stepping stopped early, as when a signal handler clears the trap flag; %s", remedy);
     if (troubles & ZS_STEP_DIVERTED)
         zs_writer_truncate(writer, "signal", "a signal handler moved the thread elsewhere; %s",
                            remedy);
-    if (step->has_handler_inside || has_handler_inside(step))
+    if (troubles & ZS_STEP_UNSTEPPED)
         zs_writer_truncate(writer, "signal",
-                           "the region holds a signal handler, and handlers run unstepped; %s",
+                           "a signal handler ran unstepped, because its stack is small or its "
+                           "timer outpaces the steps; %s",
+                           remedy);
+    if (!step->gave_up && wrap_handlers())
+        zs_writer_truncate(writer, "signal",
+                           "a signal handler that another thread set meanwhile may have run "
+                           "unstepped; %s",
                            remedy);
     if (troubles & ZS_STEP_UNDECODABLE)
         zs_writer_truncate(writer, "undecodable",

@@ -1,7 +1,8 @@
 /* Steps the calling thread with the trap flag.
  *
  * A signal's disposition belongs to the process, so this backend alone keeps state outside its
- * handles: the SIGTRAP handler that it displaced, to which it passes every trap but its own. */
+ * handles: the SIGTRAP handler that it displaced, to which it passes every trap but its own, and
+ * the stubs of handlers.h. */
 #ifndef ZS_STEP_STEP_H
 #define ZS_STEP_STEP_H
 
@@ -11,9 +12,7 @@ struct zs_step_capture;
 
 bool zs_step_is_active(void);
 
-/* Signal handlers run unstepped, so one that lies in the range of interest truncates the trace. */
-int zs_step_start(uint64_t base, uint64_t size, struct zs_step_capture **result,
-                  struct zs_error *error);
+int zs_step_start(struct zs_step_capture **result, struct zs_error *error);
 /* These two are for the thread that started it. Finishing writes what ran, and frees `step`. */
 void zs_step_stop(struct zs_step_capture *step);
 void zs_step_finish(struct zs_step_capture *step, const struct zs_step_output *output);

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -192,7 +193,7 @@ static void jump_out(int signal)
     siglongjmp(way_out, signal);
 }
 
-static void a_handler_that_jumps_out_is_followed_or_truncates(void **state)
+static void a_handler_that_jumps_out_is_followed(void **state)
 {
     struct zs_error error;
     struct zs_trace *trace;
@@ -203,11 +204,62 @@ static void a_handler_that_jumps_out_is_followed_or_truncates(void **state)
         raise(SIGUSR1);
     sum_down(1);
     assert_ok(zs_tracer_end(tracer, &trace, &error));
-    if (backend_of(state) == ZS_BACKEND_STEP) {
-        assert_string_equal(zs_trace_summarize(trace)->reasons[0], "signal");
+    expect_complete(trace, "*0 2 5 8 *10");
+    zs_tracer_delete(tracer);
+}
+
+static void sum_in_handler(int signal)
+{
+    (void)signal;
+    signals_seen += (sig_atomic_t)sum_down(1);
+}
+
+static void lists_what_a_handler_calls(void **state)
+{
+    struct zs_error error;
+    struct zs_trace *trace;
+    struct zs_tracer *tracer = tracer_for(backend_of(state));
+    struct sigaction blocks_all = {.sa_handler = sum_in_handler}, former;
+    sigfillset(&blocks_all.sa_mask);
+    signals_seen = 0;
+    signal(SIGUSR1, sum_in_handler);
+    assert_ok(zs_tracer_begin(tracer, "sum_down", &error));
+    raise(SIGUSR1);
+    sum_down(2);
+    sigaction(SIGUSR2, &blocks_all, NULL);
+    sigaction(SIGUSR1, NULL, &former);
+    raise(SIGUSR2);
+    assert_ok(zs_tracer_end(tracer, &trace, &error));
+    expect_complete(trace, "*0 2 5 8 *10 *0 2 5 8 *2 5 8 *10 *0 2 5 8 *10");
+    assert_ptr_equal(former.sa_handler, sum_in_handler);
+    assert_ptr_equal(signal(SIGUSR1, SIG_DFL), sum_in_handler);
+    assert_ptr_equal(signal(SIGUSR2, SIG_DFL), sum_in_handler);
+    assert_false(is_blocked(SIGTRAP));
+    zs_tracer_delete(tracer);
+}
+
+static void counts_what_a_timer_calls_or_truncates(void **state)
+{
+    enum { TRIPS = 2000 };
+    struct zs_tracer *tracer = tracer_for(backend_of(state));
+    for (suseconds_t period = 100; period <= 10000; period *= 10) {
+        struct zs_error error;
+        struct zs_trace *trace;
+        signals_seen = 0;
+        signal(SIGALRM, sum_in_handler);
+        assert_ok(zs_tracer_begin(tracer, "sum_down", &error));
+        if (period > 100 || backend_of(state) != ZS_BACKEND_PTRACE) /* which is slower still */
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, period}, {0, period}}, NULL);
+        sum_down(TRIPS);
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+        signal(SIGALRM, SIG_IGN);
+        assert_ok(zs_tracer_end(tracer, &trace, &error));
+        const struct zs_trace_summary *summary = zs_trace_summarize(trace);
+        if (summary->truncated)
+            assert_non_null(strstr(summary->explanations[0], "outpaces"));
+        else
+            assert_int_equal(summary->instructions, 2 + 3 * TRIPS + 5 * signals_seen);
         zs_trace_delete(trace);
-    } else {
-        expect_complete(trace, "*0 2 5 8 *10");
     }
     zs_tracer_delete(tracer);
 }
@@ -566,7 +618,9 @@ int main(void)
         ON_EACH(hides_the_trap_flag_and_counts_rep_once),
         ON_EACH(follows_code_that_is_rewritten_and_unmapped),
         ON_EACH(leaves_signals_and_new_threads_alone),
-        ON_EACH(a_handler_that_jumps_out_is_followed_or_truncates),
+        ON_EACH(lists_what_a_handler_calls),
+        ON_EACH(counts_what_a_timer_calls_or_truncates),
+        ON_EACH(a_handler_that_jumps_out_is_followed),
         ON_EACH(threads_trace_independently),
         ON_EACH(a_nested_begin_is_refused),
         ON_EACH(an_end_on_another_thread_truncates),

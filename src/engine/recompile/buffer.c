@@ -132,6 +132,15 @@ static uint32_t *current_slot(const struct zs_buffer *buffer)
     return (uint32_t *)(buffer->block.view + slot_offset(buffer->collected));
 }
 
+void zs_buffer_mend_resumed(struct zs_buffer *buffer)
+{
+    if (!buffer->resumed.moved)
+        return;
+    const struct zs_recompiler *recompiler = buffer->task->session->engine_state;
+    zs_repeat_rewind(&buffer->resumed, current_slot(buffer) + (recompiler->captures_sp ? 3 : 1));
+    buffer->resumed.moved = 0;
+}
+
 static void lend_slot(struct zs_buffer *buffer)
 {
     struct zs_task *task = buffer->task;
@@ -142,6 +151,7 @@ static void lend_slot(struct zs_buffer *buffer)
     size_t count = end ? (size_t)(end - words) : 0;
     if (!end)
         zs_record_filter_report_damage(task);
+    zs_buffer_mend_resumed(buffer);
     if (!task->releasing)
         zs_translate_hot(task->space->engine_state, words, count);
     buffer->loans[slot] = (struct zs_loan){buffer, buffer->collected};

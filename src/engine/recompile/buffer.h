@@ -16,6 +16,7 @@ struct zs_buffer {
         uint32_t sequence;
     } loans[ZS_SLOT_COUNT];
 
+    struct zs_repeat resumed;  /* what the first record goes on with, until that is mended */
     uint64_t wants_syscall_at; /* it asked to make this one in place, or 0 */
     uint64_t faults_at;        /* this branch must run in place, or 0 */
     uint32_t syscall_id;
@@ -28,6 +29,8 @@ void zs_buffer_close(struct zs_buffer *buffer, struct zs_code_cache *cache);
 
 /* Readies the current slot of a stopped thread, and returns the address of its first word. */
 uint64_t zs_buffer_rewind(struct zs_buffer *buffer);
+/* Call it once the thread has run its first instruction, before its records are taken. */
+void zs_buffer_mend_resumed(struct zs_buffer *buffer);
 /* Takes the slots that the thread has filled. Returns whether there were any. */
 bool zs_buffer_collect(struct zs_buffer *buffer);
 /* Our view of `words` words at `address`, if they lie in the current slot, or else NULL. */

@@ -125,6 +125,7 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
         buffer->syscall_sp = registers->rsp;
         zs_task_run_syscall(task);
     } else {
+        buffer->resumed = zs_repeats_resume(&task->space->repeats, registers);
         enter(task, registers, target->entry);
     }
 }

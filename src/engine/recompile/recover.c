@@ -202,6 +202,34 @@ static bool undo_branch(struct recovery *recovery)
     return true;
 }
 
+/* `stopped_at` is in the cache, and the registers are the program's. */
+static void keep_repeat(struct recovery *recovery, uint64_t stopped_at, uint64_t cursor)
+{
+    enum { BEFORE_AND_AFTER = 4 }; /* the words of its last two values */
+    struct zs_code_cache *cache = recovery->cache;
+    struct zs_buffer *buffer = recovery->buffer;
+    if (buffer->resumed.moved && zs_repeat_is_at(&buffer->resumed, recovery->registers)) {
+        zs_repeats_add(&cache->space->repeats, buffer->resumed);
+        buffer->resumed.moved = 0;
+        return;
+    }
+    zs_buffer_mend_resumed(buffer);
+    uint8_t bytes[ZS_INSN_MAX_LENGTH];
+    struct zs_insn insn;
+    size_t size = zs_memory_read(&cache->space->memory, stopped_at, bytes, sizeof bytes);
+    if (zs_insn_decode(bytes, size, 0, &insn) != ZS_DECODE_OK || !(insn.traits & ZS_INSN_REPEATS))
+        return;
+    uint32_t id = recovery->mark.first_id + recovery->mark.executed;
+    size_t words = cache->recompiler->shapes.items[id].words;
+    const uint32_t *record = zs_buffer_view(buffer, cursor, words);
+    uint64_t start;
+    if (!record || words <= BEFORE_AND_AFTER)
+        return;
+    memcpy(&start, record + words - BEFORE_AND_AFTER, sizeof start);
+    zs_repeats_suspend(&cache->space->repeats, buffer->task->tid, recovery->registers, &insn,
+                       start);
+}
+
 bool zs_recover(struct zs_code_cache *cache, struct zs_buffer *buffer,
                 struct user_regs_struct *registers)
 {
@@ -209,7 +237,9 @@ bool zs_recover(struct zs_code_cache *cache, struct zs_buffer *buffer,
     zs_buffer_collect(buffer);
     if (!locate(&recovery))
         return false;
-    uint64_t cursor = restore_registers(&recovery);
+    uint64_t stopped_at = registers->rip, cursor = restore_registers(&recovery);
+    if (cache->space->session->options->memory)
+        keep_repeat(&recovery, stopped_at, cursor);
     if (recovery.mark.phase == ZS_PHASE_OPEN)
         return collect_open(&recovery, cursor);
     if (recovery.mark.phase == ZS_PHASE_UNDO)

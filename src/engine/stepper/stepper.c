@@ -151,6 +151,8 @@ static void step(struct zs_task *task, struct user_regs_struct *registers)
         zs_codemap_place_probes(&task->space->code, &stepper->insn, 1);
         zs_access_plan_build(insn, 1, stepper->plan);
         zs_capture_values(task->tid, registers, stepper->plan, false, stepper->values);
+        struct zs_repeat resumed = zs_repeats_resume(&task->space->repeats, registers);
+        zs_repeat_rewind(&resumed, stepper->values);
     }
     if (insn->flow == ZS_FLOW_SYSCALL) {
         requeue_held_trap(task);
@@ -270,6 +272,9 @@ static bool halt(struct zs_task *task, struct user_regs_struct *registers, sigin
     bool moved = registers->rip != stepper->insn.address;
     bool repeats = stepper->insn.traits & ZS_INSN_REPEATS;
     stepper->repeating = repeats && !moved && ours;
+    if (repeats && !moved && !ours && stepper->plan && stepper->plan->values_through[0] >= 2)
+        zs_repeats_suspend(&task->space->repeats, task->tid, registers, &stepper->insn,
+                           stepper->values[stepper->plan->values_through[0] - 2]);
     if (moved || (stepped && !repeats))
         finish_step(task, registers);
     return ours;
