@@ -1,8 +1,18 @@
 #include "code/dwarf_expression.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 enum { MAX_DEPTH = 16, WORD_BITS = 64 };
+
+bool zs_unwind_read(const struct zs_unwind_frame *frame, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - frame->stack_start;
+    if (frame->stack_size < sizeof *value || offset > frame->stack_size - sizeof *value)
+        return false;
+    memcpy(value, frame->stack + offset, sizeof *value);
+    return true;
+}
 
 static bool read_register(const struct zs_unwind_frame *frame, uint64_t number, uint64_t offset,
                           uint64_t *value)

@@ -5,7 +5,6 @@
 
 #include "base/map.h"
 #include "base/util.h"
-#include "code/dwarf_expression.h"
 #include "code/image_private.h"
 #include "code/insn.h"
 
@@ -247,15 +246,6 @@ const struct zs_unwind_rule *zs_unwind_table_find(struct zs_unwind_table *table,
     return (const struct zs_unwind_rule *)(uintptr_t)*slot;
 }
 
-bool zs_unwind_read(const struct zs_unwind_frame *frame, uint64_t address, uint64_t *value)
-{
-    uint64_t offset = address - frame->stack_start;
-    if (frame->stack_size < WORD || offset > frame->stack_size - WORD)
-        return false;
-    memcpy(value, frame->stack + offset, WORD);
-    return true;
-}
-
 static bool find_cfa(const struct place *place, const struct zs_unwind_frame *frame, uint64_t *cfa)
 {
     if (place->ops)
@@ -317,6 +307,40 @@ bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule)
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule)
 {
     return rule->is_planted;
+}
+
+/* By how much an instruction of a prologue lowers rsp. */
+static uint64_t bytes_reserved(const struct zs_insn *insn)
+{
+    enum { PUSH = 0x50, REGISTER_BITS = 7 };
+    static const uint8_t subtract_byte[] = {0x48, 0x83, 0xec}, subtract[] = {0x48, 0x81, 0xec};
+    int32_t size = 0;
+    if (insn->length <= 2 && (insn->bytes[insn->length - 1] & ~REGISTER_BITS) == PUSH)
+        return insn->gprs_written >> ZS_RSP & 1 ? WORD : 0;
+    if (memcmp(insn->bytes, subtract_byte, sizeof subtract_byte) == 0)
+        size = (int8_t)insn->bytes[sizeof subtract_byte];
+    if (memcmp(insn->bytes, subtract, sizeof subtract) == 0)
+        memcpy(&size, insn->bytes + sizeof subtract, sizeof size);
+    return (uint64_t)ZS_MAX(size, 0);
+}
+
+uint64_t zs_unwind_table_least_frame(struct zs_unwind_table *table, uint64_t address)
+{
+    const struct zs_symbol *function = zs_image_symbol_at(table->image, address - 1);
+    size_t size;
+    const uint8_t *bytes =
+        function ? zs_image_bytes_at(table->image, function->address, &size) : NULL;
+    uint64_t frame = 0;
+    bool has_pointer = false;
+    struct zs_insn insn;
+    for (size_t at = 0; bytes && at < address - function->address; at += insn.length) {
+        if (zs_insn_decode(bytes + at, size - at, 0, &insn) != ZS_DECODE_OK ||
+            (has_pointer && zs_flow_is_branch(insn.flow)))
+            break;
+        frame += has_pointer ? bytes_reserved(&insn) : 0;
+        has_pointer |= insn.gprs_written >> ZS_RBP & 1;
+    }
+    return frame;
 }
 
 static bool never_returns(const struct zs_image *image, const struct zs_symbol *function)

@@ -3,18 +3,8 @@
 #ifndef ZS_CODE_UNWIND_H
 #define ZS_CODE_UNWIND_H
 
+#include "code/dwarf_expression.h"
 #include "code/image.h"
-
-/* DWARF's numbers. It has the other general registers at 0 to 15 too. */
-enum { ZS_DWARF_RBP = 6, ZS_DWARF_RSP = 7, ZS_DWARF_PC = 16, ZS_DWARF_REGISTERS };
-
-/* A thread's registers in one of its frames, and a copy of the top of its stack. */
-struct zs_unwind_frame {
-    uint64_t registers[ZS_DWARF_REGISTERS];
-    uint32_t known; /* a bit for each */
-    const uint8_t *stack;
-    uint64_t stack_start, stack_size;
-};
 
 enum zs_unwind_result {
     ZS_UNWIND_CALLER,      /* the frame is now the caller's, and its pc a return address */
@@ -41,12 +31,14 @@ const struct zs_unwind_rule *zs_unwind_table_find(struct zs_unwind_table *table,
 /* Leaves the frame as it is, unless there is a next one. */
 enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
                                      struct zs_unwind_frame *frame);
-bool zs_unwind_read(const struct zs_unwind_frame *frame, uint64_t address, uint64_t *value);
 
 bool zs_unwind_rule_is_root(const struct zs_unwind_rule *rule);
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule);
 /* Whether no call pushed this return address, so that the byte before it is other code. */
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule);
+
+/* For a function with a frame pointer: at least how far rsp is below that, after its prologue. */
+uint64_t zs_unwind_table_least_frame(struct zs_unwind_table *table, uint64_t address);
 
 /* Whether this return address is in the C library's caller of main or of a thread's function. A
  * walk of frame pointers gets no further, and misses nothing of the program. */
