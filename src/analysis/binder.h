@@ -16,6 +16,7 @@ struct zs_bound_module {
     uint32_t module;
     struct zs_image *image;
     uint64_t shift;
+    const struct zs_symtab *untimed; /* its generated code, if the last name must do; or NULL */
 };
 
 /* Set the first three members and `namer.symfs`, and zero the rest. The program borrows the namer's

@@ -29,6 +29,14 @@ static inline double zs_seconds_of(struct timespec time)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+/* Since 1970, by the clock that files' times follow. */
+static inline double zs_wall_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return zs_seconds_of(now);
+}
+
 /* The monotonic clock. */
 static inline uint64_t zs_now_ns(void)
 {

@@ -10,7 +10,8 @@
 #include "report/view/wording.h"
 #include "survey/sampler.h"
 
-enum { POLL_MS = 250 };
+/* Short, because a process's files are best found while it lives. */
+enum { POLL_MS = 20 };
 
 enum call_graph { BY_UNWINDING, BY_FRAME_POINTERS };
 static const char *const call_graphs[] = {"dwarf", "fp", NULL};

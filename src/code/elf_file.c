@@ -51,6 +51,15 @@ void zs_elf_file_close(struct zs_elf_file *file)
     *file = (struct zs_elf_file){0};
 }
 
+bool zs_image_is_overwritten(const struct zs_image *image)
+{
+    struct stat now;
+    const struct stat *then = &image->file.status;
+    return then->st_size > LARGEST_COPIED && stat(image->file.path, &now) == 0 &&
+           now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
+           !zs_file_is_unchanged(then, &now);
+}
+
 struct zs_build_id zs_elf_build_id(Elf *elf)
 {
     const void *bytes;

@@ -132,6 +132,11 @@ const struct zs_build_id *zs_image_identity(struct zs_image *image)
     return &image->identity;
 }
 
+const struct stat *zs_image_status(const struct zs_image *image)
+{
+    return &image->file.status;
+}
+
 double zs_image_modified(const struct zs_image *image)
 {
     return zs_seconds_of(image->file.status.st_mtim);
@@ -168,6 +173,18 @@ bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, u
             break;
     }
     return found;
+}
+
+bool zs_image_offset_of_code(const struct zs_image *image, uint64_t address, uint64_t *offset)
+{
+    zs_vec_each (segment, &image->segments) {
+        if (segment->p_flags & PF_X && address >= zs_align_down(segment->p_vaddr, ZS_PAGE_SIZE) &&
+            address < segment->p_vaddr + segment->p_filesz) {
+            *offset = address - segment->p_vaddr + segment->p_offset;
+            return true;
+        }
+    }
+    return false;
 }
 
 const uint8_t *zs_image_bytes_at(const struct zs_image *image, uint64_t address, size_t *size)

@@ -48,6 +48,10 @@ void zs_image_close(struct zs_image *image);
 const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
 /* The build id, or for a file without one a hash of its content. */
 const struct zs_build_id *zs_image_identity(struct zs_image *image);
+/* Of its file as it was opened; zeroed if it has none. */
+const struct stat *zs_image_status(const struct zs_image *image);
+/* Whether the file has been written to since, and the image, being too large to copy, with it. */
+bool zs_image_is_overwritten(const struct zs_image *image);
 /* When the file was last written, in seconds since 1970; 0 if it has no file. */
 double zs_image_modified(const struct zs_image *image);
 
@@ -64,6 +68,8 @@ bool zs_image_segment(const struct zs_image *image, uint32_t type, struct zs_seg
 
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);
+/* Where in the file the page of code at `address` lies. */
+bool zs_image_offset_of_code(const struct zs_image *image, uint64_t address, uint64_t *offset);
 
 /* The file's bytes from `address` to the end of their segment, or NULL. */
 const uint8_t *zs_image_bytes_at(const struct zs_image *image, uint64_t address, size_t *size);
@@ -77,6 +83,10 @@ const struct zs_symtab *zs_image_thread_variables(struct zs_image *image);
 /* The function that covers `address`, under its best alias, or NULL. A PLT stub is `name@plt`. A
  * function that only the unwind tables know, as in a stripped file, is `sub_` and its address. */
 const struct zs_symbol *zs_image_symbol_at(struct zs_image *image, uint64_t address);
+/* Visits every name of the functions that cover `address`. */
+void zs_image_each_name_at(struct zs_image *image, uint64_t address,
+                           void (*visit)(void *context, const struct zs_symbol *symbol),
+                           void *context);
 
 /* Visits once each function that zs_image_symbol_at() can return. */
 void zs_image_each_function(struct zs_image *image,

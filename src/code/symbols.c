@@ -119,6 +119,16 @@ const struct zs_symbol *zs_image_symbol_at(struct zs_image *image, uint64_t addr
     return symbol ? symbol : zs_symtab_find(zs_image_inferred_functions(image), address);
 }
 
+void zs_image_each_name_at(struct zs_image *image, uint64_t address,
+                           void (*visit)(void *context, const struct zs_symbol *symbol),
+                           void *context)
+{
+    const struct zs_symtab *table = zs_image_functions(image);
+    if (!zs_symtab_find(table, address))
+        table = zs_image_inferred_functions(image);
+    zs_symtab_each_at(table, address, visit, context);
+}
+
 void zs_image_each_function(struct zs_image *image,
                             void (*visit)(void *context, const struct zs_symbol *symbol),
                             void *context)

@@ -82,11 +82,19 @@ bool zs_symtab_index(struct zs_symtab *table)
     return fits;
 }
 
-static bool suits_better(const struct zs_symbol *a, const struct zs_symbol *b, uint64_t time)
+bool zs_since_suits_better(uint64_t a, uint64_t b, uint64_t time)
 {
-    if (b->since > time)
-        return a->since < b->since;
-    return a->since > b->since && a->since <= time;
+    return b > time ? a < b : a > b && a <= time;
+}
+
+void zs_symtab_each_at(const struct zs_symtab *table, uint64_t address,
+                       void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
+{
+    for (const struct zs_span *span = zs_spans_find(&table->spans, address); span;
+         span = zs_spans_outer(&table->spans, span, address))
+        for (const struct zs_symbol *symbol = &table->symbols.items[span->item]; symbol;
+             symbol = zs_symtab_alias(table, symbol))
+            visit(context, symbol);
 }
 
 const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_t address,
@@ -96,7 +104,7 @@ const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_
     for (const struct zs_span *span = zs_spans_find(&table->spans, address); span;
          span = zs_spans_outer(&table->spans, span, address)) {
         const struct zs_symbol *symbol = &table->symbols.items[span->item];
-        if (!found || suits_better(symbol, found, time))
+        if (!found || zs_since_suits_better(symbol->since, found->since, time))
             found = symbol;
     }
     return found;

@@ -36,6 +36,11 @@ const struct zs_symbol *zs_symtab_find(const struct zs_symtab *table, uint64_t a
 /* The one that was there at `time`, or else the first that came: a name may be given late. */
 const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_t address,
                                           uint64_t time);
+/* That rule, for whether what holds since `a` beats what holds since `b`. */
+bool zs_since_suits_better(uint64_t a, uint64_t b, uint64_t time);
+/* Visits every name that `address` has ever had. */
+void zs_symtab_each_at(const struct zs_symtab *table, uint64_t address,
+                       void (*visit)(void *context, const struct zs_symbol *symbol), void *context);
 /* The next best name of the same code, or NULL. A linker that folds functions makes these too. */
 const struct zs_symbol *zs_symtab_alias(const struct zs_symtab *table,
                                         const struct zs_symbol *symbol);

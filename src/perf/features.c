@@ -122,6 +122,65 @@ static int parse_pmu_capabilities(struct zs_meta *meta, struct zs_scan *in, stru
     return ZS_OK;
 }
 
+/* The fixed parts of ZS_FEATURE_CODE_SOURCES. Each is followed by a terminated path or name, and a
+ * source then by its symbols. */
+struct stored_source {
+    uint64_t key, since, bias;
+    uint32_t symbol_count;
+    uint8_t is_timed, is_of_content, identity_size, spare;
+    uint8_t identity[sizeof(struct zs_build_id){0}.bytes];
+};
+
+struct stored_symbol {
+    uint64_t address, size, since, flags;
+};
+
+enum { SYMBOL_IFUNC = 1 << 0, SYMBOL_LOCAL = 1 << 1, SYMBOL_LABEL = 1 << 2 };
+
+/* NULL if the section ends first. */
+static const char *take_with_text(struct zs_scan *in, void *fixed, size_t size)
+{
+    const uint8_t *bytes = zs_scan_take(in, 1, size);
+    if (!bytes)
+        return NULL;
+    memcpy(fixed, bytes, size);
+    const char *text = zs_scan_text(in, strnlen((const char *)in->at, in->left) + 1);
+    return in->overrun ? NULL : text;
+}
+
+static bool parse_symbols(struct zs_symtab *table, uint32_t count, struct zs_scan *in)
+{
+    struct stored_symbol stored;
+    for (const char *name; count && (name = take_with_text(in, &stored, sizeof stored)); count--) {
+        struct zs_symbol symbol = {name,
+                                   stored.address,
+                                   stored.size,
+                                   .is_ifunc = stored.flags & SYMBOL_IFUNC,
+                                   .is_local = stored.flags & SYMBOL_LOCAL,
+                                   .is_label = stored.flags & SYMBOL_LABEL,
+                                   .since = stored.since};
+        if (!zs_symtab_add(table, &symbol))
+            return false;
+    }
+    return zs_symtab_index(table);
+}
+
+static int parse_code_sources(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error)
+{
+    struct stored_source stored;
+    for (const char *path; in->left && (path = take_with_text(in, &stored, sizeof stored));) {
+        struct zs_code_source *source =
+            zs_code_sources_add(&meta->sources, path, stored.key, stored.since);
+        if (!source || !parse_symbols(&source->names, stored.symbol_count, in))
+            return zs_fail_memory(error);
+        source->identity = zs_build_id_of(stored.identity, stored.identity_size);
+        source->identity.of_content = stored.is_of_content;
+        source->bias = stored.bias;
+        source->is_timed = stored.is_timed;
+    }
+    return ZS_OK;
+}
+
 void zs_perf_bytes_put(struct zs_perf_bytes *out, const void *bytes, size_t size)
 {
     out->failed = out->failed || !zs_vec_reserve(&out->bytes, size);
@@ -278,6 +337,40 @@ static bool format_pmu_capabilities(const struct zs_meta *meta, struct zs_perf_b
     return count;
 }
 
+static void put_with_text(struct zs_perf_bytes *out, const void *fixed, size_t size,
+                          const char *text)
+{
+    zs_perf_bytes_put(out, fixed, size);
+    zs_perf_bytes_put(out, text, strlen(text) + 1);
+}
+
+static void put_source(struct zs_perf_bytes *out, const struct zs_code_source *source)
+{
+    struct stored_source stored = {source->key,
+                                   source->since,
+                                   source->bias,
+                                   (uint32_t)source->names.symbols.count,
+                                   source->is_timed,
+                                   source->identity.of_content,
+                                   .identity_size = source->identity.size};
+    memcpy(stored.identity, source->identity.bytes, sizeof stored.identity);
+    put_with_text(out, &stored, sizeof stored, source->path);
+    zs_vec_each (symbol, &source->names.symbols) {
+        struct stored_symbol fixed = {symbol->address, symbol->size, symbol->since,
+                                      (symbol->is_ifunc ? SYMBOL_IFUNC : 0U) |
+                                          (symbol->is_local ? SYMBOL_LOCAL : 0U) |
+                                          (symbol->is_label ? SYMBOL_LABEL : 0U)};
+        put_with_text(out, &fixed, sizeof fixed, symbol->name);
+    }
+}
+
+static bool format_code_sources(const struct zs_meta *meta, struct zs_perf_bytes *out)
+{
+    zs_vec_each (source, &meta->sources.all)
+        put_source(out, *source);
+    return meta->sources.all.count;
+}
+
 static const struct {
     int (*parse)(struct zs_meta *meta, struct zs_scan *in, struct zs_error *error);
     bool (*format)(const struct zs_meta *meta, struct zs_perf_bytes *out);
@@ -290,6 +383,7 @@ static const struct {
     [ZS_FEATURE_PMU_MAPPINGS] = {parse_pmu_mappings, format_pmu_mappings},
     [ZS_FEATURE_CORE_PMU_CAPABILITIES] = {parse_core_capabilities, format_core_capabilities},
     [ZS_FEATURE_PMU_CAPABILITIES] = {parse_pmu_capabilities, format_pmu_capabilities},
+    [ZS_FEATURE_CODE_SOURCES] = {parse_code_sources, format_code_sources},
 };
 
 bool zs_feature_is_known(uint64_t feature)

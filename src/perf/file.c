@@ -227,9 +227,11 @@ int zs_perf_file_open(struct zs_perf_file *file, int fd, struct zs_error *error)
 {
     *file = (struct zs_perf_file){.fd = fd};
     off_t size = lseek(fd, 0, SEEK_END);
-    if (size < 0)
+    struct stat status;
+    if (size < 0 || fstat(fd, &status) != 0)
         return zs_fail_errno(error, "cannot seek");
     file->size = (uint64_t)size;
+    file->meta.written = zs_seconds_of(status.st_mtim);
     struct zs_perf_header header = {0};
     ZS_TRY(zs_perf_input_read(fd, 0, &header, ZS_MIN(sizeof header, file->size), error));
     ZS_TRY(check_magic(&header, error));

@@ -40,6 +40,7 @@ enum zs_perf_feature {
     ZS_FEATURE_DIRECTORY = 24,
     ZS_FEATURE_CORE_PMU_CAPABILITIES = 28,
     ZS_FEATURE_PMU_CAPABILITIES = 31,
+    ZS_FEATURE_CODE_SOURCES = 250, /* ours; perf numbers its own upward, and has not reached 40 */
 };
 
 /* What follows the record header in an entry of the build id table. Then comes the path. */

@@ -32,6 +32,7 @@ void zs_meta_free(struct zs_meta *meta)
     zs_vec_free(&meta->events);
     zs_vec_free(&meta->pmus);
     zs_vec_free(&meta->binaries);
+    zs_code_sources_free(&meta->sources);
     zs_vec_free(&meta->command);
     zs_map_free(&meta->event_of_id);
     zs_map_free(&meta->pmu_of_name);

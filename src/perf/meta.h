@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "perf/record.h"
+#include "perf/sources.h"
 
 #define ZS_PERF_MAX_EVENTS 16384
 #define ZS_PERF_MAX_IDS (1 << 22)
@@ -57,9 +57,11 @@ struct zs_meta {
     ZS_VEC(struct zs_meta_pmu) pmus;
     struct zs_map pmu_of_name; /* by a hash */
     ZS_VEC(struct zs_meta_binary) binaries;
+    struct zs_code_sources sources;
     ZS_VEC(char *) command;
     char *texts[ZS_META_TEXT_COUNT]; /* each may be NULL */
     uint32_t cpus_available, cpus_online;
+    double written; /* when the file last was, in seconds since 1970; 0 while recording */
 };
 
 void zs_meta_free(struct zs_meta *meta);

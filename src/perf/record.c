@@ -9,6 +9,8 @@ enum {
     BRANCH_COUNTERS = 1 << 19, /* in branch_sample_type; newer than some distributions' headers */
     MMAP2_IDENTITY_SIZE = 24,
     MMAP2_BUILD_ID_AT = 4,
+    MMAP2_INODE_AT = 8,
+    MMAP2_GENERATION_AT = 16,
     MMAP2_BUILD_ID_MAX = 20,
 };
 
@@ -298,6 +300,9 @@ bool zs_record_parse_mmap(const struct zs_record *record, struct zs_mmap_record 
         if (identity && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
             mapping->build_id.size = ZS_MIN(identity[0], (uint8_t)MMAP2_BUILD_ID_MAX);
             memcpy(mapping->build_id.bytes, identity + MMAP2_BUILD_ID_AT, mapping->build_id.size);
+        } else if (identity) {
+            mapping->inode = zs_load_u64(identity + MMAP2_INODE_AT);
+            mapping->generation = zs_load_u64(identity + MMAP2_GENERATION_AT);
         }
         mapping->executable |= (zs_scan_u32(&in) & PROT_EXEC) != 0;
         zs_scan_u32(&in);

@@ -138,6 +138,7 @@ struct zs_mmap_record {
     uint64_t address, size, offset;
     bool executable;
     struct zs_build_id build_id;
+    uint64_t inode, generation; /* in place of a build id; or 0 */
     const char *path;
 };
 bool zs_record_parse_mmap(const struct zs_record *record, struct zs_mmap_record *mapping);

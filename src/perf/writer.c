@@ -139,15 +139,15 @@ int zs_perf_writer_add(struct zs_perf_writer *writer, const struct zs_record *re
 
 static void put_features(struct zs_perf_writer *writer)
 {
-    struct zs_perf_section table[FEATURE_END];
+    struct zs_perf_section table[ZS_PERF_FEATURE_BITS];
     struct zs_perf_bytes sections = {0};
     size_t count = 0;
-    for (unsigned feature = 0; feature < FEATURE_END; feature++) {
+    for (unsigned feature = 0; feature < ZS_PERF_FEATURE_BITS; feature++) {
         size_t start = sections.bytes.count;
         if (!zs_feature_format(writer->meta, feature, &sections))
             continue;
         table[count++] = (struct zs_perf_section){start, sections.bytes.count - start};
-        writer->header.features[0] |= UINT64_C(1) << feature;
+        writer->header.features[feature / 64] |= UINT64_C(1) << feature % 64;
     }
     for (size_t i = 0; i < count; i++)
         table[i].offset += position(writer) + count * sizeof *table;

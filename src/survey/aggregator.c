@@ -272,6 +272,7 @@ static int count_sample(struct zs_aggregator *aggregator, const struct zs_perf_i
     ZS_TRY(find_event(aggregator, item->event, sample, &event, error));
     ZS_TRY(zs_places_thread(&aggregator->places, sample->pid, sample->tid, &index, error));
     struct zs_sampled_thread *thread = &aggregator->places.threads.items[index];
+    aggregator->places.time = sample->time;
     thread->samples++;
     event->samples++;
     event->period += sample->period;
@@ -357,6 +358,7 @@ int zs_aggregator_read(struct zs_aggregator *aggregator, struct zs_perf_file *fi
 {
     ZS_TRY(zs_aggregator_begin(aggregator, &file->meta, error));
     ZS_TRY(zs_perf_file_walk(file, zs_aggregator_visit, aggregator, error));
+    ZS_TRY(zs_places_adopt(&aggregator->places, &file->meta, error));
     return zs_aggregator_end(aggregator, error);
 }
 

@@ -10,7 +10,7 @@
 #include "base/util.h"
 #include "host/door.h"
 #include "host/sysfs.h"
-#include "process/memory.h"
+#include "process/locate.h"
 #include "survey/machine.h"
 
 #define KERNEL_HALF UINT64_C(0xffff800000000000)
@@ -40,7 +40,14 @@ static int emit_mapping(const struct zs_backfill *backfill, uint16_t mode,
     struct {
         uint32_t pid, tid;
         uint64_t address, size, offset;
-        uint8_t id_size, spare[3], id[20];
+        union {
+            struct {
+                uint8_t id_size, spare[3], id[20];
+            };
+            struct {
+                uint64_t device, inode, generation;
+            };
+        };
         uint32_t protection, flags;
     } fixed = {mapping->pid,        mapping->pid,    mapping->address,
                mapping->size,       mapping->offset, .protection = PROT_READ | PROT_EXEC,
@@ -51,6 +58,8 @@ static int emit_mapping(const struct zs_backfill *backfill, uint16_t mode,
     struct perf_event_header header = {PERF_RECORD_MMAP2, mode, 0};
     if (fixed.id_size)
         header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    else
+        fixed.inode = mapping->inode;
     return emit(backfill, header, &fixed, sizeof fixed, mapping->path, error);
 }
 
@@ -109,16 +118,13 @@ int zs_backfill_kernel(const struct zs_backfill *backfill, struct zs_error *erro
 }
 
 /* Of the file that is mapped, which may have been replaced, or lie in another mount namespace. */
-static struct zs_build_id mapped_build_id(const struct zs_mmap_record *mapping)
+static struct zs_build_id mapped_build_id(pid_t tid, const struct zs_mapping *file)
 {
-    char paths[2][PATH_MAX + 32];
-    snprintf(paths[0], sizeof paths[0], "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->tid,
-             mapping->address, mapping->address + mapping->size);
-    snprintf(paths[1], sizeof paths[1], "/proc/%u/root%s", mapping->tid, mapping->path);
+    char path[PATH_MAX];
+    struct stat status;
     struct zs_build_id id = {0};
     struct zs_image *image = NULL;
-    if (zs_image_open(paths[0], &image, NULL) == ZS_OK ||
-        zs_image_open(paths[1], &image, NULL) == ZS_OK)
+    if (zs_mapping_locate(tid, file, path, &status) && zs_image_open(path, &image, NULL) == ZS_OK)
         id = *zs_image_build_id(image);
     zs_image_close(image);
     return id;
@@ -133,14 +139,14 @@ struct process_walk {
     ZS_VEC(struct zs_build_id) ids;
 };
 
-static struct zs_build_id find_build_id(struct process_walk *walk, const struct zs_mapping *file,
-                                        const struct zs_mmap_record *mapping)
+static struct zs_build_id find_build_id(struct process_walk *walk, pid_t tid,
+                                        const struct zs_mapping *file)
 {
     uint64_t *known =
         zs_map_insert(&walk->id_of_file, file->inode ^ file->device * UINT64_C(0x9e3779b97f4a7c15));
     if (known && *known)
         return walk->ids.items[*known - 1];
-    struct zs_build_id id = mapped_build_id(mapping);
+    struct zs_build_id id = mapped_build_id(tid, file);
     if (known && id.size && zs_vec_push(&walk->ids, id))
         *known = walk->ids.count;
     return id;
@@ -157,16 +163,21 @@ static int emit_mappings(struct process_walk *walk, pid_t pid, pid_t tid, bool *
     int status = ZS_OK;
     for (size_t i = 0; i < count && status == ZS_OK; i++) {
         const struct zs_mapping *found = &memory.mappings.items[i];
+        if (!found->executable)
+            continue;
+        struct zs_mapping origin;
+        if (zs_mapping_find_origin(&memory, tid, found, &origin))
+            found = &origin;
         struct zs_mmap_record mapping = {.pid = (uint32_t)pid,
                                          .tid = (uint32_t)tid,
                                          .address = found->start,
                                          .size = found->end - found->start,
                                          .offset = found->offset,
+                                         .inode = found->inode,
                                          .path = *found->path ? found->path : "//anon"};
-        if (found->executable && *found->path == '/')
-            mapping.build_id = find_build_id(walk, found, &mapping);
-        if (found->executable)
-            status = emit_mapping(walk->backfill, PERF_RECORD_MISC_USER, &mapping, walk->error);
+        if (*found->path == '/')
+            mapping.build_id = find_build_id(walk, tid, found);
+        status = emit_mapping(walk->backfill, PERF_RECORD_MISC_USER, &mapping, walk->error);
     }
     zs_memory_close(&memory);
     return status;

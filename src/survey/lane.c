@@ -185,6 +185,9 @@ static int prepare(const struct attempt *attempt, struct zs_event *event, bool w
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     attr->disabled = attr->sample_id_all = attr->build_id = 1;
     attr->read_format = PERF_FORMAT_LOST;
+    /* The clock of jitdump files, and the one by which a mapping can be held against its file. */
+    attr->use_clockid = 1;
+    attr->clockid = CLOCK_MONOTONIC;
     ZS_TRY(set_rate(attempt, event, error));
     /* With a fixed period, this field would make a software event sample at every count. */
     if (attr->freq)
@@ -407,7 +410,9 @@ int zs_plan_add_tracker(struct zs_plan *plan, struct zs_error *error)
                  .exclude_kernel = 1,
                  .exclude_hv = 1,
                  .sample_id_all = 1,
-                 .build_id = first->build_id},
+                 .build_id = first->build_id,
+                 .use_clockid = first->use_clockid,
+                 .clockid = first->clockid},
     };
     return zs_vec_push(&plan->list.events, tracker) ? ZS_OK : zs_fail_memory(error);
 }

@@ -95,6 +95,12 @@ struct zs_build_id zs_machine_kernel_build_id(void)
     return id;
 }
 
+bool zs_machine_has_name(const char *hostname)
+{
+    struct utsname names;
+    return uname(&names) == 0 && strcmp(hostname, names.nodename) == 0;
+}
+
 struct zs_image *zs_machine_open_vdso(void)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);

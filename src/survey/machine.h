@@ -18,6 +18,7 @@ int zs_machine_list_threads(pid_t pid, struct zs_numbers *threads, struct zs_err
  */
 int zs_machine_describe(const struct zs_host *host, struct zs_meta *meta, struct zs_error *error);
 
+bool zs_machine_has_name(const char *hostname);
 /* Empty if the running kernel does not tell. */
 struct zs_build_id zs_machine_kernel_build_id(void);
 /* A copy of the vdso that this process has, or NULL. */

@@ -6,6 +6,7 @@
 #include "base/worker.h"
 #include "code/listing.h"
 #include "code/search.h"
+#include "process/generated.h"
 #include "survey/machine.h"
 
 #define explain(naming, ...)                                                                       \
@@ -53,20 +54,13 @@ void zs_namer_anticipate(struct zs_namer *namer, const struct zs_meta *meta)
         namer->loading = zs_worker_start(&namer->loader, load_running_kernel, namer);
 }
 
-static bool is_this_machine(const struct zs_sampled_module *module, bool same_release)
-{
-    struct utsname names;
-    return uname(&names) == 0 && module->hostname &&
-           strcmp(module->hostname, names.nodename) == 0 &&
-           (!same_release ||
-            (module->os_release && strcmp(module->os_release, names.release) == 0));
-}
-
 static bool is_running(const struct zs_sampled_module *module, const struct zs_build_id *running)
 {
     if (module->build_id.size && running->size)
         return zs_build_id_equal(&module->build_id, running);
-    return is_this_machine(module, true);
+    struct utsname names;
+    return module->hostname && zs_machine_has_name(module->hostname) && module->os_release &&
+           uname(&names) == 0 && strcmp(module->os_release, names.release) == 0;
 }
 
 /* Sets `*table` to NULL if the kernel's symbols are nowhere to be had. */
@@ -154,29 +148,66 @@ static const char *remedy_for(const struct zs_places *places, uint32_t pid)
     return "have its runtime write that file, as node does with --perf-basic-prof";
 }
 
+/* Leaves the table empty if the folder has neither the jitdump nor the map. */
+static int read_copied_names(const char *symfs, const struct zs_sampled_module *module,
+                             struct zs_symtab *table, struct zs_error *error)
+{
+    FILE *dump = module->jitdump ? zs_listing_open("%s/%s", symfs, module->jitdump) : NULL;
+    FILE *file = dump ? dump : zs_listing_open("%s/tmp/perf-%u.map", symfs, module->pid);
+    if (!file)
+        return ZS_OK;
+    int status = dump ? zs_listing_read_jitdump(file, table, error)
+                      : zs_listing_read_perf_map(file, table, error);
+    fclose(file);
+    return status;
+}
+
+/* A map may have been asked for after the recording, as with jcmd. */
+static int read_local_names(const struct zs_sampled_module *module, struct zs_symtab *table,
+                            struct zs_error *error)
+{
+    double started = module->source ? (double)module->source->since / 1e9 : 0;
+    struct zs_generated generated = zs_generated_open((pid_t)module->pid, started);
+    if (module->recorded > 0 && generated.started > module->recorded) {
+        /* Another process has the pid now, and perhaps the map too. */
+        bool has_map = zs_generated_map_size(&generated);
+        zs_generated_close(&generated);
+        if (has_map)
+            return ZS_OK;
+        generated = zs_generated_assume((pid_t)module->pid, started);
+    }
+    generated.jitdump = module->jitdump ? zs_listing_open("%s", module->jitdump) : NULL;
+    bool is_timed;
+    int status = zs_generated_read(&generated, table, &is_timed, error);
+    zs_generated_close(&generated);
+    return status;
+}
+
 static int name_generated(struct zs_namer *namer, const struct zs_places *places,
                           const struct zs_sampled_module *module, struct zs_naming *naming,
                           struct zs_error *error)
 {
-    bool local = !module->hostname || is_this_machine(module, false);
-    FILE *file =
-        namer->symfs ? zs_listing_open("%s/tmp/perf-%u.map", namer->symfs, module->pid) : NULL;
-    if (!file && local)
-        file = zs_listing_open("/tmp/perf-%u.map", module->pid);
-    if (file) {
-        struct zs_symtab *table = add_table(namer);
-        int status = table ? zs_listing_read_perf_map(file, table, error) : zs_fail_memory(error);
-        fclose(file);
-        ZS_TRY(status);
+    if (naming->table)
+        return ZS_OK;
+    bool local = !module->hostname || zs_machine_has_name(module->hostname);
+    struct zs_symtab *table = add_table(namer);
+    if (!table)
+        return zs_fail_memory(error);
+    if (namer->symfs)
+        ZS_TRY(read_copied_names(namer->symfs, module, table, error));
+    if (!table->symbols.count && local)
+        ZS_TRY(read_local_names(module, table, error));
+    if (table->symbols.count)
         naming->table = table;
-        if (table->symbols.count)
-            return ZS_OK;
-    }
-    if (local)
-        return explain(naming, "JIT code has no names without /tmp/perf-%u.map; %s", module->pid,
-                       remedy_for(places, module->pid));
-    return explain(
-        naming, "JIT code of another machine has no names; --symfs DIR reads DIR/tmp/perf-PID.map");
+    else if (local)
+        return explain(naming,
+                       "[anon] is generated code (JIT), which has no names without "
+                       "/tmp/perf-%u.map; %s",
+                       module->pid, remedy_for(places, module->pid));
+    else
+        return explain(naming, "[anon] is generated code (JIT) of another machine, which has no "
+                               "names; --symfs DIR reads DIR/tmp/perf-PID.map");
+    return ZS_OK;
 }
 
 int zs_namer_look_up(struct zs_namer *namer, const struct zs_places *places, uint32_t module,
@@ -184,7 +215,14 @@ int zs_namer_look_up(struct zs_namer *namer, const struct zs_places *places, uin
 {
     const struct zs_sampled_module *sampled = &places->modules.items[module];
     *naming = (struct zs_naming){0};
+    if (sampled->source && sampled->source->names.symbols.count) {
+        naming->table = &sampled->source->names;
+        naming->shift = sampled->source->bias;
+    }
     switch (sampled->origin) {
+    case ZS_ORIGIN_FILE:
+        naming->image = zs_sampled_module_open(sampled, namer->symfs);
+        return ZS_OK;
     case ZS_ORIGIN_KERNEL:
     case ZS_ORIGIN_KERNEL_MODULE:
         return name_kernel(namer, places, sampled, naming, error);

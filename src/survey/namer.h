@@ -1,5 +1,6 @@
-/* Names for sampled code that has no ELF file: the kernel's from kallsyms, generated code's from
- * perf maps, and the vdso's. Each is used only if it is known to belong to the recording. */
+/* Names for a sampled module: its file's or those that the recorder kept of it, the kernel's from
+ * kallsyms, generated code's from its runtime, and the vdso's. Each is used only if it is known to
+ * belong to the recording. */
 #ifndef ZS_SURVEY_NAMER_H
 #define ZS_SURVEY_NAMER_H
 

@@ -1,12 +1,17 @@
 #include "survey/places.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "base/util.h"
+#include "code/listing.h"
 #include "perf/file.h"
+#include "process/locate.h"
+#include "survey/machine.h"
 
-enum { KSYMBOL_UNREGISTER = 1, MAX_UNKNOWN_ADDRESSES = 1 << 18 };
+enum { KSYMBOL_UNREGISTER = 1, MAX_UNKNOWN_ADDRESSES = 1 << 18, HUGE_PAGE_SIZE = 2 << 20 };
 
 static int check_room(size_t count, size_t limit, const char *what, struct zs_error *error)
 {
@@ -20,7 +25,7 @@ static int add_process(struct zs_places *places, struct zs_maps space, uint32_t 
 {
     ZS_TRY(check_room(places->processes.count, ZS_PLACES_MAX_TASKS, "processes", error));
     *process = (uint32_t)places->processes.count;
-    struct zs_sampled_process added = {space, ++places->versions};
+    struct zs_sampled_process added = {space, .version = ++places->versions};
     return zs_vec_push(&places->processes, added) ? ZS_OK : zs_fail_memory(error);
 }
 
@@ -40,10 +45,10 @@ static int find_process(struct zs_places *places, uint32_t pid, uint32_t *proces
 static int find_module(struct zs_places *places, struct zs_sampled_module module, uint32_t *index,
                        struct zs_error *error)
 {
-    char id[ZS_BUILD_ID_TEXT];
-    zs_build_id_format(&module.build_id, id);
-    const char *key =
-        zs_intern_format(&places->texts, "%d %u %s %s", module.origin, module.pid, id, module.path);
+    uint64_t id = XXH3_64bits_withSeed(module.build_id.bytes, module.build_id.size, module.inode);
+    uint32_t owner = module.origin == ZS_ORIGIN_ANONYMOUS ? module.pid : 0;
+    const char *key = zs_intern_format(&places->texts, "%d %u %" PRIx64 " %s", module.origin, owner,
+                                       id, module.path);
     module.path = zs_intern(&places->texts, module.path);
     uint64_t *slot =
         key && module.path ? zs_map_insert(&places->module_of_key, (uintptr_t)key) : NULL;
@@ -87,6 +92,17 @@ int zs_places_begin(struct zs_places *places, const struct zs_meta *meta, struct
     return ZS_OK;
 }
 
+int zs_places_adopt(struct zs_places *places, struct zs_meta *meta, struct zs_error *error)
+{
+    if (!zs_vec_reserve(&places->sources.all, meta->sources.all.count))
+        return zs_fail_memory(error);
+    zs_vec_each (source, &meta->sources.all)
+        places->sources.all.items[places->sources.all.count++] = *source;
+    meta->sources.all.count = 0;
+    zs_code_sources_free(&meta->sources);
+    return ZS_OK;
+}
+
 void zs_places_free(struct zs_places *places)
 {
     forget_recording(places);
@@ -95,6 +111,7 @@ void zs_places_free(struct zs_places *places)
     zs_vec_free(&places->modules);
     zs_vec_free(&places->locations);
     zs_vec_free(&places->threads);
+    zs_code_sources_free(&places->sources);
     zs_intern_free(&places->texts);
     free(places->cache);
 }
@@ -137,7 +154,9 @@ static int apply_fork(struct zs_places *places, const struct zs_task_record *tas
         uint32_t process;
         ZS_TRY(find_process(places, task->parent_pid, &process, error));
         struct zs_maps space = zs_maps_fork(&places->processes.items[process].space);
+        uint32_t program = places->processes.items[process].program;
         ZS_TRY(add_process(places, space, &process, error));
+        places->processes.items[process].program = program;
         uint64_t *slot = zs_map_insert(&places->process_of_pid, task->pid);
         if (!slot)
             return zs_fail_memory(error);
@@ -166,18 +185,6 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static enum zs_origin origin_of_user_path(const char *path)
-{
-    static const char *const anonymous[] = {
-        "//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/SYSV", "[heap]", "[stack", "[anon"};
-    for (size_t i = 0; i < ZS_COUNT(anonymous); i++)
-        if (starts_with(path, anonymous[i]))
-            return ZS_ORIGIN_ANONYMOUS;
-    if (!*path)
-        return ZS_ORIGIN_ANONYMOUS;
-    return strcmp(path, "[vdso]") == 0 ? ZS_ORIGIN_VDSO : ZS_ORIGIN_FILE;
-}
-
 static int map_span(struct zs_places *places, uint32_t process, uint32_t module,
                     const struct zs_mmap_record *mapping, uint64_t bias, struct zs_error *error)
 {
@@ -190,28 +197,62 @@ static int map_span(struct zs_places *places, uint32_t process, uint32_t module,
                        &(struct zs_extent){mapping->address, last, bias, module}, error);
 }
 
-static int map_user(struct zs_places *places, const struct zs_mmap_record *mapping,
+/* A program that wants huge pages maps anonymous memory over its text, and copies that back. No
+ * record tells of an unmapping, so generated code may also lie where a library once did; but hardly
+ * in just its place, or on whole huge pages. */
+static bool is_moved_text(const struct zs_places *places, const struct zs_sampled_process *process,
+                          const struct zs_mmap_record *mapping)
+{
+    uint64_t last = mapping->address + mapping->size - 1;
+    const struct zs_extent *text = zs_maps_find(&places->pool, &process->space, mapping->address);
+    if (!text || last > text->last || places->modules.items[text->module].origin != ZS_ORIGIN_FILE)
+        return false;
+    return text->module == process->program ||
+           (mapping->address == text->first && last == text->last) ||
+           (mapping->address | mapping->size) % HUGE_PAGE_SIZE == 0;
+}
+
+static int map_generated(struct zs_places *places, uint32_t process,
+                         const struct zs_mmap_record *mapping, struct zs_error *error)
+{
+    if (is_moved_text(places, &places->processes.items[process], mapping))
+        return ZS_OK;
+    struct zs_sampled_module module = {
+        ZS_ORIGIN_ANONYMOUS, "[anon]", .pid = mapping->pid,
+        .source = zs_code_sources_find(&places->meta->sources, "", mapping->pid, 0)};
+    uint32_t index;
+    ZS_TRY(find_module(places, module, &index, error));
+    if (zs_listing_is_jitdump(mapping->path))
+        places->modules.items[index].jitdump = zs_intern(&places->texts, mapping->path);
+    return map_span(places, process, index, mapping, 0, error);
+}
+
+static int map_user(struct zs_places *places, const struct zs_mmap_record *mapping, uint64_t time,
                     struct zs_error *error)
 {
-    static const char deleted[] = " (deleted)";
-    char path[PATH_MAX];
-    size_t length = ZS_MIN(strlen(mapping->path), sizeof path - 1);
-    /* With a build id to check, whatever now has the file's name may be tried. */
-    if (mapping->build_id.size && length >= sizeof deleted &&
-        strcmp(mapping->path + length - strlen(deleted), deleted) == 0)
-        length -= strlen(deleted);
-    snprintf(path, length + 1, "%s", mapping->path);
-
-    struct zs_sampled_module module = {
-        .origin = origin_of_user_path(path), .path = path, .build_id = mapping->build_id};
-    uint64_t bias = mapping->address - (module.origin == ZS_ORIGIN_VDSO ? 0 : mapping->offset);
-    if (module.origin == ZS_ORIGIN_ANONYMOUS) {
-        module = (struct zs_sampled_module){module.origin, "[anon]", .pid = mapping->pid};
-        bias = 0;
-    }
     uint32_t process, index;
     ZS_TRY(find_process(places, mapping->pid, &process, error));
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", mapping->path);
+    bool is_vdso = strcmp(path, "[vdso]") == 0;
+    struct zs_sampled_module module = {is_vdso ? ZS_ORIGIN_VDSO : ZS_ORIGIN_FILE, path,
+                                       mapping->build_id, .pid = mapping->pid};
+    if (*path)
+        module.source =
+            zs_code_sources_find(&places->meta->sources, path, zs_code_source_key(mapping), time);
+    if (module.source)
+        module.build_id = module.source->identity;
+    if (zs_listing_is_jitdump(path) || (zs_mapping_is_anonymous(path) && !module.build_id.size))
+        return map_generated(places, process, mapping, error);
+    /* With an identity to check, whatever now has the file's name may be tried. */
+    if (module.build_id.size)
+        zs_mapping_drop_deleted(path);
+    else
+        module.inode = mapping->inode;
     ZS_TRY(find_module(places, module, &index, error));
+    if (!places->processes.items[process].program)
+        places->processes.items[process].program = index;
+    uint64_t bias = mapping->address - (is_vdso ? 0 : mapping->offset);
     return map_span(places, process, index, mapping, bias, error);
 }
 
@@ -264,6 +305,13 @@ static int apply_kernel_symbol(struct zs_places *places, const struct zs_perf_it
     return flags & KSYMBOL_UNREGISTER ? ZS_OK : map_kernel(places, mapping, error);
 }
 
+static uint64_t time_of(const struct zs_places *places, const struct zs_perf_item *item)
+{
+    if (item->event == ZS_NO_EVENT)
+        return 0;
+    return zs_record_time(&places->meta->events.items[item->event].attr, &item->record);
+}
+
 int zs_places_apply(struct zs_places *places, const struct zs_perf_item *item,
                     struct zs_error *error)
 {
@@ -279,7 +327,7 @@ int zs_places_apply(struct zs_places *places, const struct zs_perf_item *item,
             return map_kernel(places, mapping, error);
         if (zs_record_mode(record) == PERF_RECORD_MISC_GUEST_KERNEL || !mapping.executable)
             return ZS_OK;
-        return map_user(places, &mapping, error);
+        return map_user(places, &mapping, time_of(places, item), error);
     case PERF_RECORD_COMM:
     case PERF_RECORD_FORK:
         if (!zs_record_parse_task(record, &task))
@@ -319,28 +367,42 @@ static bool settle(struct zs_places *places, struct zs_sampled_module *module)
     if (!index_binaries(places))
         return false;
     const uint64_t *binary = zs_map_find(&places->binary_of_path, (uintptr_t)module->path);
-    if (binary && !module->build_id.size)
+    if (binary && !module->build_id.size && !module->source)
         module->build_id = places->meta->binaries.items[*binary].build_id;
     module->hostname = keep_text(places, ZS_META_HOSTNAME);
     module->os_release = keep_text(places, ZS_META_OS_RELEASE);
+    module->recorded = places->meta->written;
     module->settled = true;
     return module->origin != ZS_ORIGIN_KERNEL_MODULE ||
            settle(places, &places->modules.items[module->kernel]);
+}
+
+/* Whether the time decides which of a runtime's functions had the address. */
+static bool is_reused(const struct zs_sampled_module *module, uint64_t address)
+{
+    const struct zs_code_source *source = module->source;
+    return source && source->is_timed &&
+           zs_symtab_find_at(&source->names, address, 0) != zs_symtab_find(&source->names, address);
 }
 
 static int locate_afresh(struct zs_places *places, const struct zs_maps *space, uint64_t address,
                          uint32_t *location, struct zs_error *error)
 {
     const struct zs_extent *span = zs_maps_find(&places->pool, space, address);
-    struct zs_location place = {address, places->unknown_module};
+    struct zs_location place = {address, places->unknown_module, UINT64_MAX};
     if (span)
-        place = (struct zs_location){address - span->bias, span->module};
+        place = (struct zs_location){address - span->bias, span->module, UINT64_MAX};
     struct zs_sampled_module *module = &places->modules.items[place.module];
     /* A call chain through code without frame pointers is full of arbitrary numbers, which must
      * not use up the locations. */
     if (!span && module->location_of_offset.count >= MAX_UNKNOWN_ADDRESSES)
         place.offset = 0;
-    uint64_t *slot = zs_map_insert(&module->location_of_offset, place.offset);
+    uint64_t key = place.offset;
+    if (is_reused(module, address)) {
+        place.time = zs_symtab_find_at(&module->source->names, address, places->time)->since;
+        key = XXH3_64bits_withSeed(&address, sizeof address, place.time);
+    }
+    uint64_t *slot = zs_map_insert(&module->location_of_offset, key);
     if (!slot || (!module->settled && !settle(places, module)))
         return zs_fail_memory(error);
     if (!*slot) {
@@ -362,8 +424,37 @@ int zs_places_locate(struct zs_places *places, uint32_t process, uint64_t addres
     struct zs_places_cached *cached = &places->cache[hash >> (64 - ZS_PLACES_CACHE_BITS)];
     if (cached->address != address || cached->version != in->version) {
         ZS_TRY(locate_afresh(places, &in->space, address, location, error));
+        if (places->locations.items[*location].time != UINT64_MAX)
+            return ZS_OK;
         *cached = (struct zs_places_cached){address, in->version, *location};
     }
     *location = cached->location;
     return ZS_OK;
+}
+
+/* With no identity to go by, a file is the recorded one unless it shows signs of being another. */
+static bool looks_replaced(const struct zs_sampled_module *module, const struct zs_image *image)
+{
+    bool is_newer = module->recorded > 0 && zs_image_modified(image) > module->recorded;
+    return module->source || (module->hostname && zs_machine_has_name(module->hostname) &&
+                              (zs_image_status(image)->st_ino != module->inode || is_newer));
+}
+
+struct zs_image *zs_sampled_module_open(const struct zs_sampled_module *module, const char *symfs)
+{
+    if (module->source && module->source->image)
+        return zs_image_retain(module->source->image);
+    struct zs_image *image = NULL;
+    zs_image_open_recorded(module->path, &module->build_id, symfs, &image, NULL);
+    if (!image && module->build_id.size) {
+        /* The process may still run, in its container. */
+        char root[32];
+        snprintf(root, sizeof root, "/proc/%u/root", module->pid);
+        zs_image_open_recorded(module->path, &module->build_id, root, &image, NULL);
+    }
+    if (!image || symfs || module->build_id.size || !module->inode ||
+        !looks_replaced(module, image))
+        return image;
+    zs_image_close(image);
+    return NULL;
 }

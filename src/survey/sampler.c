@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/sized.h"
 #include "base/util.h"
@@ -229,28 +228,6 @@ int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_l
     return status;
 }
 
-/* Before Linux 5.12, or when its notes were not in memory, a mapping comes with no build id. */
-static int note_binary(struct zs_sampler *sampler, const struct zs_record *record,
-                       struct zs_error *error)
-{
-    struct zs_mmap_record mapping;
-    if (!zs_record_parse_mmap(record, &mapping) || mapping.path[0] != '/' || mapping.path[1] == '/')
-        return ZS_OK;
-    uint64_t *seen =
-        zs_map_insert(&sampler->binary_seen, XXH3_64bits(mapping.path, strlen(mapping.path)));
-    if (!seen)
-        return zs_fail_memory(error);
-    if ((*seen)++)
-        return ZS_OK;
-    struct zs_image *image = NULL;
-    if (!mapping.build_id.size && zs_image_open(mapping.path, &image, NULL) == ZS_OK)
-        mapping.build_id = *zs_image_build_id(image);
-    zs_image_close(image);
-    return mapping.build_id.size
-               ? zs_meta_add_binary(&sampler->meta, mapping.path, &mapping.build_id, false, error)
-               : ZS_OK;
-}
-
 static int store(void *context, const struct zs_record *record, struct zs_error *error)
 {
     struct zs_sampler *sampler = context;
@@ -272,7 +249,7 @@ static int take(void *context, const struct zs_record *record, struct zs_error *
 {
     struct zs_sampler *sampler = context;
     if (record->type == PERF_RECORD_MMAP2)
-        ZS_TRY(note_binary(sampler, record, error));
+        ZS_TRY(zs_mapped_code_note(&sampler->code, record, error));
     return sampler->dumps ? zs_stack_dumps_push(sampler->dumps, record, error)
                           : store(sampler, record, error);
 }
@@ -286,10 +263,13 @@ int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *co
                       struct zs_error *error)
 {
     sampler->order = (struct zs_order){.meta = &sampler->meta, .visit = visit, .context = context};
+    sampler->code = (struct zs_mapped_code){.meta = &sampler->meta};
+    if (sampler->has_child && !sampler->whole_cpus)
+        sampler->code.started = zs_wall_seconds();
     if (sampler->fd >= 0)
         ZS_TRY(zs_perf_writer_begin(&sampler->writer, sampler->fd, &sampler->meta, error));
     if (sampler->dumps)
-        ZS_TRY(zs_stack_dumps_begin(sampler->dumps, store, sampler, error));
+        ZS_TRY(zs_stack_dumps_begin(sampler->dumps, &sampler->meta, store, sampler, error));
     struct zs_backfill backfill = backfill_of(sampler);
     if (sampler->sees_kernel)
         ZS_TRY(zs_backfill_kernel(&backfill, error));
@@ -415,6 +395,19 @@ static int finish_unwinding(struct zs_sampler *sampler, struct zs_error *error)
     return zs_plan_warn(&sampler->plan, error, "%s", warning);
 }
 
+/* A pipe has its features at the start, and cannot be read back. */
+static int keep_names(struct zs_sampler *sampler, struct zs_error *error)
+{
+    struct zs_error cause;
+    ZS_TRY(zs_perf_writer_flush(&sampler->writer, error));
+    if (sampler->writer.piped ||
+        zs_mapped_code_keep_names(&sampler->code, sampler->fd, &cause) == ZS_OK)
+        return ZS_OK;
+    return zs_plan_warn(&sampler->plan, error,
+                        "the names of generated code and of files out of reach are not stored: %s",
+                        cause.message);
+}
+
 static int complete(struct zs_sampler *sampler, struct zs_error *error)
 {
     zs_taps_switch(&sampler->taps, false);
@@ -423,7 +416,10 @@ static int complete(struct zs_sampler *sampler, struct zs_error *error)
     ZS_TRY(store_last_loss(sampler, error));
     if (sampler->order.visit)
         ZS_TRY(zs_order_finish(&sampler->order, error));
-    return sampler->fd < 0 ? ZS_OK : zs_perf_writer_finish(&sampler->writer, error);
+    if (sampler->fd < 0)
+        return ZS_OK;
+    ZS_TRY(keep_names(sampler, error));
+    return zs_perf_writer_finish(&sampler->writer, error);
 }
 
 int zs_sampler_finish(struct zs_sampler *sampler, struct zs_survey_totals *totals, int *wait_status,
@@ -457,7 +453,7 @@ void zs_sampler_free(struct zs_sampler *sampler)
     free(sampler->dumps);
     zs_order_free(&sampler->order);
     zs_perf_writer_free(&sampler->writer);
-    zs_map_free(&sampler->binary_seen);
+    zs_mapped_code_free(&sampler->code);
     zs_meta_free(&sampler->meta);
     zs_plan_free(&sampler->plan);
     free(sampler);

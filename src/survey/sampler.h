@@ -5,6 +5,7 @@
 #include "perf/order.h"
 #include "perf/writer.h"
 #include "process/child.h"
+#include "survey/mapped_code.h"
 #include "survey/stack_dumps.h"
 #include "survey/taps.h"
 
@@ -20,7 +21,7 @@ struct zs_sampler {
     struct zs_taps taps;
     struct zs_order order;
     struct zs_child child;
-    struct zs_map binary_seen; /* by a hash of the path */
+    struct zs_mapped_code code;
     int fd, pid_fd, wait_status;
     bool whole_cpus, sees_kernel, has_child, cut_off, finished;
     struct zs_error failure; /* the first, after which nothing more is stored */

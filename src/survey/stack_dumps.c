@@ -59,14 +59,14 @@ static int pass_on(void *context, const struct zs_perf_item *item, struct zs_err
     return dumps->sink(dumps->context, &record, error);
 }
 
-int zs_stack_dumps_begin(struct zs_stack_dumps *dumps, zs_record_sink *sink, void *context,
-                         struct zs_error *error)
+int zs_stack_dumps_begin(struct zs_stack_dumps *dumps, const struct zs_meta *recorded,
+                         zs_record_sink *sink, void *context, struct zs_error *error)
 {
     dumps->order = (struct zs_order){.meta = &dumps->meta, .visit = pass_on, .context = dumps};
     dumps->unwinder.places = &dumps->places;
     dumps->sink = sink;
     dumps->context = context;
-    return zs_places_begin(&dumps->places, &dumps->meta, error);
+    return zs_places_begin(&dumps->places, recorded, error);
 }
 
 int zs_stack_dumps_push(struct zs_stack_dumps *dumps, const struct zs_record *record,

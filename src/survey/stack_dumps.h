@@ -25,8 +25,9 @@ struct zs_stack_dumps {
 void zs_stack_dumps_request(struct perf_event_attr *attr);
 void zs_stack_dumps_withdraw(struct perf_event_attr *attr);
 
-int zs_stack_dumps_begin(struct zs_stack_dumps *dumps, zs_record_sink *sink, void *context,
-                         struct zs_error *error);
+/* `recorded` describes the records as they leave, and has the mapped files. */
+int zs_stack_dumps_begin(struct zs_stack_dumps *dumps, const struct zs_meta *recorded,
+                         zs_record_sink *sink, void *context, struct zs_error *error);
 /* Any record. It reaches the sink by the end of the second round after its own. */
 int zs_stack_dumps_push(struct zs_stack_dumps *dumps, const struct zs_record *record,
                         struct zs_error *error);

@@ -40,7 +40,7 @@ static struct zs_image *open_image(const struct zs_unwinder *unwinder,
 {
     struct zs_image *image = NULL;
     if (module->origin == ZS_ORIGIN_FILE)
-        zs_image_open_recorded(module->path, &module->build_id, unwinder->symfs, &image, NULL);
+        image = zs_sampled_module_open(module, unwinder->symfs);
     if (module->origin != ZS_ORIGIN_VDSO)
         return image;
     image = zs_machine_open_vdso();
