@@ -1,63 +1,14 @@
-#include "analysis/stacks.h"
+#include "analysis/stacks_private.h"
 
 #include <string.h>
 
 #include "base/util.h"
 #include "code/names.h"
 
+/* With or without the suffix of its ABI. */
+#define PREEMPTION "runtime.asyncPreempt"
+
 enum { RUNS_BETWEEN_UPDATES = 1 << 20 };
-
-struct function_state {
-    uint32_t owner;  /* itself, or the function whose cold part it is */
-    uint32_t newest; /* 1 + the index of its newest frame, or 0 */
-    uint32_t armed;  /* how many of its frames have called setjmp */
-    bool is_glue, is_setjmp, is_made_up, switches_stack;
-};
-
-/* What the walk needs of an instruction, in one place because it is read for every run. */
-struct step {
-    uint32_t function; /* the owner */
-    uint8_t stretch;   /* how many instructions from here leave the stack as it is */
-    uint8_t flow;
-    bool is_entry;
-};
-
-struct slot {
-    struct zs_frame frame;
-    uint64_t return_address;
-    uint32_t base;  /* the index of the frame whose tail calls led here; else its own */
-    uint32_t older; /* `newest` of its function before it was entered */
-    bool is_glue;   /* a call on its way through a PLT stub, of which the visitor knows nothing */
-    bool armed;
-};
-
-struct interruption {
-    uint32_t frame, previous;
-    uint8_t signal; /* another, whose handler had not yet started */
-};
-
-struct zs_stacks {
-    const struct zs_recording *recording;
-    struct function_state *functions; /* as they are with no frame */
-    uint32_t function_count;
-    struct step *steps; /* by id */
-};
-
-struct zs_walker {
-    const struct zs_recording *recording;
-    const struct step *steps;
-    struct function_state *functions;
-
-    struct zs_stack_visitor visitor;
-    struct zs_cursor *cursor;
-    struct zs_run rest; /* of the cursor's latest run */
-    struct zs_error *error;
-    ZS_VEC(struct slot) slots;
-    ZS_VEC(struct interruption) interruptions;
-    uint64_t position;
-    uint32_t previous; /* the instruction that ran last, or ZS_NO_INSN */
-    uint8_t signal;    /* whose handler starts at the next instruction, or 0 */
-};
 
 static void join_cold_parts(struct zs_stacks *stacks, uint32_t count)
 {
@@ -90,10 +41,12 @@ static void describe_functions(struct zs_stacks *stacks, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         const char *name = zs_program_function(stacks->recording->program, i)->symbol;
-        stacks->functions[i] = (struct function_state){
+        stacks->functions[i] = (struct zs_function_state){
             .owner = i,
             .is_glue = is_glue(name),
             .is_setjmp = strstr(name, "setjmp"),
+            .is_injected = strncmp(name, PREEMPTION, strlen(PREEMPTION)) == 0 &&
+                           name[strlen(PREEMPTION)] != '2',
             .is_made_up = zs_name_is_made_up(name),
         };
     }
@@ -105,8 +58,9 @@ static void describe_steps(struct zs_stacks *stacks)
     const struct zs_recording *recording = stacks->recording;
     const struct zs_trace_info *info = recording->info;
     for (uint32_t id = info->insn_count; id-- > 0;) {
-        struct step *step = &stacks->steps[id];
+        struct zs_stack_step *step = &stacks->steps[id];
         step->function = stacks->functions[recording->functions[id]].owner;
+        step->is_injected = stacks->functions[step->function].is_injected;
         step->flow = info->insns[id].flow;
         const struct zs_function *function =
             zs_program_function(recording->program, step->function);
@@ -130,7 +84,8 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
     stacks->function_count = count;
     stacks->functions = calloc(count, sizeof *stacks->functions);
     stacks->steps = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->steps);
-    if (!stacks->functions || !stacks->steps) {
+    stacks->switches = zs_switches_new(recording);
+    if (!stacks->functions || !stacks->steps || !stacks->switches) {
         zs_stacks_free(stacks);
         return NULL;
     }
@@ -145,10 +100,11 @@ void zs_stacks_free(struct zs_stacks *stacks)
         return;
     free(stacks->functions);
     free(stacks->steps);
+    zs_switches_delete(stacks->switches);
     free(stacks);
 }
 
-static struct slot *top(const struct zs_walker *walker)
+static struct zs_stack_slot *top(const struct zs_walker *walker)
 {
     return &walker->slots.items[walker->slots.count - 1];
 }
@@ -163,34 +119,38 @@ static bool is_entry(const struct zs_walker *walker, uint32_t id)
     return walker->steps[id].is_entry;
 }
 
-static int push(struct zs_walker *walker, struct zs_frame frame, uint64_t return_address)
+int zs_walker_push(struct zs_walker *walker, struct zs_stack_slot slot)
 {
-    struct function_state *function = &walker->functions[frame.function];
+    struct zs_function_state *function = &walker->functions[slot.frame.function];
     uint32_t index = (uint32_t)walker->slots.count;
-    frame.entered = walker->position;
-    if (function->is_setjmp && index && !top(walker)->armed) {
-        top(walker)->armed = true;
-        walker->functions[top(walker)->frame.function].armed++;
-    }
-    struct slot slot = {
-        .frame = frame,
-        .return_address = return_address,
-        .base = frame.kind == ZS_CALL_TAIL && index ? top(walker)->base : index,
-        .older = function->newest,
-        .is_glue = function->is_glue && index,
-    };
+    slot.frame.entered = walker->position;
+    slot.base = slot.frame.kind == ZS_CALL_TAIL && index ? top(walker)->base : index;
+    slot.older = function->newest;
+    slot.is_glue = function->is_glue && index;
     if (index == UINT32_MAX - 1 || !zs_vec_push(&walker->slots, slot))
         return zs_fail_memory(walker->error);
     function->newest = index + 1;
+    function->armed += slot.armed;
     if (slot.is_glue || !walker->visitor.enter)
         return ZS_OK;
     return walker->visitor.enter(walker->visitor.context, &top(walker)->frame);
 }
 
-static void pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how)
+static int push(struct zs_walker *walker, struct zs_frame frame, uint64_t return_address)
+{
+    if (walker->functions[frame.function].is_setjmp && walker->slots.count && !top(walker)->armed) {
+        top(walker)->armed = true;
+        top(walker)->saved = 0;
+        walker->functions[top(walker)->frame.function].armed++;
+    }
+    return zs_walker_push(walker,
+                          (struct zs_stack_slot){.frame = frame, .return_address = return_address});
+}
+
+void zs_walker_pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how)
 {
     for (; walker->slots.count > depth; walker->slots.count--) {
-        const struct slot *slot = top(walker);
+        const struct zs_stack_slot *slot = top(walker);
         walker->functions[slot->frame.function].newest = slot->older;
         walker->functions[slot->frame.function].armed -= slot->armed;
         if (!slot->is_glue && walker->visitor.leave)
@@ -211,35 +171,45 @@ static int enter(struct zs_walker *walker, uint32_t id, enum zs_call_kind kind,
 }
 
 /* Of several frames of one function, longjmp goes to one that called setjmp. */
-static void unwind_into(struct zs_walker *walker, const struct function_state *function)
+static void unwind_into(struct zs_walker *walker, const struct zs_function_state *function)
 {
     uint32_t depth = function->newest;
     while (function->armed && !walker->slots.items[depth - 1].armed)
         depth = walker->slots.items[depth - 1].older;
-    pop_to(walker, depth, ZS_LEAVE_UNWOUND);
+    zs_walker_pop_to(walker, depth, ZS_LEAVE_UNWOUND);
 }
 
 /* The frame on top gives way to `id`, as if that had been called in its place. */
 static int replace_top(struct zs_walker *walker, uint32_t id)
 {
-    struct slot slot = *top(walker);
-    pop_to(walker, walker->slots.count - 1, ZS_LEAVE_RETURNED);
+    struct zs_stack_slot slot = *top(walker);
+    zs_walker_pop_to(walker, walker->slots.count - 1, ZS_LEAVE_RETURNED);
     slot.frame.function = function_of(walker, id);
+    slot.frame.resumed = false;
     return push(walker, slot.frame, slot.return_address);
+}
+
+/* Version 1 has no events, so a jump from one stack into another shows only in this. */
+static void doubt_unrecorded_switch(const struct zs_walker *walker, uint32_t id)
+{
+    const struct zs_function_state *source =
+        &walker->functions[function_of(walker, walker->previous)];
+    if (walker->recording->info->version == 1 && source->switches_stack && !is_entry(walker, id))
+        zs_walker_doubt(walker);
 }
 
 static int jump(struct zs_walker *walker, uint32_t id)
 {
-    const struct slot *from = top(walker);
-    const struct step *source = &walker->steps[walker->previous];
-    const struct function_state *function = &walker->functions[function_of(walker, id)];
+    const struct zs_stack_slot *from = top(walker);
+    const struct zs_stack_step *source = &walker->steps[walker->previous];
+    const struct zs_function_state *function = &walker->functions[function_of(walker, id)];
     if (from->frame.function == function_of(walker, id))
         return ZS_OK;
     if (from->is_glue)
         return replace_top(walker, id);
     /* Functions that jump to each other for ever, as an interpreter's do, use no stack. */
     if (function->newest > from->base) {
-        pop_to(walker, function->newest, ZS_LEAVE_RETURNED);
+        zs_walker_pop_to(walker, function->newest, ZS_LEAVE_RETURNED);
         return is_entry(walker, id) ? replace_top(walker, id) : ZS_OK;
     }
     if (function->newest && !is_entry(walker, id) && source->flow == ZS_FLOW_INDIRECT_JUMP &&
@@ -250,6 +220,8 @@ static int jump(struct zs_walker *walker, uint32_t id)
     /* In a stripped file, only the way in shows that this is a cold part. */
     if (function->is_made_up && (!is_entry(walker, id) || source->flow == ZS_FLOW_CONDITIONAL))
         return ZS_OK;
+    if (source->flow == ZS_FLOW_INDIRECT_JUMP)
+        doubt_unrecorded_switch(walker, id);
     return enter(walker, id, ZS_CALL_TAIL, from->return_address);
 }
 
@@ -262,28 +234,88 @@ static int call(struct zs_walker *walker, uint32_t id)
     return enter(walker, id, ZS_CALL_PLAIN, site->address + site->length);
 }
 
+static bool is_return_address(const struct zs_walker *walker, uint32_t id)
+{
+    const struct zs_stack_slot *from = top(walker);
+    return from->return_address == walker->recording->info->insns[id].address && from->base;
+}
+
 static int return_to(struct zs_walker *walker, uint32_t id)
 {
-    const struct slot *from = top(walker);
-    const struct function_state *function = &walker->functions[function_of(walker, id)];
-    if (from->return_address == walker->recording->info->insns[id].address && from->base) {
-        pop_to(walker, from->base, ZS_LEAVE_RETURNED);
+    const struct zs_stack_slot *from = top(walker);
+    const struct zs_function_state *function = &walker->functions[function_of(walker, id)];
+    if (is_return_address(walker, id)) {
+        zs_walker_pop_to(walker, from->base, ZS_LEAVE_RETURNED);
         return ZS_OK;
     }
     /* A handler returns to the code that asks the kernel to resume. */
     if (walker->slots.items[from->base].frame.kind == ZS_CALL_SIGNAL &&
         (is_entry(walker, id) || !function->newest)) {
-        pop_to(walker, from->base + 1, ZS_LEAVE_RETURNED);
+        zs_walker_pop_to(walker, from->base + 1, ZS_LEAVE_RETURNED);
         return ZS_OK;
     }
     if (is_entry(walker, id))
         return jump(walker, id);
     if (function->newest) {
-        pop_to(walker, function->newest, ZS_LEAVE_UNWOUND);
+        zs_walker_pop_to(walker, function->newest, ZS_LEAVE_UNWOUND);
         return ZS_OK;
     }
-    pop_to(walker, from->base, ZS_LEAVE_RETURNED);
+    if (walker->slots.items[from->base].may_have_callers)
+        zs_walker_doubt(walker);
+    doubt_unrecorded_switch(walker, id);
+    zs_walker_pop_to(walker, from->base, ZS_LEAVE_RETURNED);
     return enter(walker, id, ZS_CALL_RESUMED, 0);
+}
+
+static int enter_root(struct zs_walker *walker, uint32_t id)
+{
+    walker->previous = ZS_NO_INSN;
+    return enter(walker, id, is_entry(walker, id) ? ZS_CALL_PLAIN : ZS_CALL_RESUMED, 0);
+}
+
+/* The rest of the code that switched runs on top of the new context's frames. */
+static int begin_landing(struct zs_walker *walker, uint32_t id)
+{
+    struct zs_frame frame = {function_of(walker, id), ZS_NO_INSN, .resumed = true};
+    walker->landing = ZS_LANDING_BEGUN;
+    frame.kind = walker->slots.count ? ZS_CALL_TAIL : ZS_CALL_RESUMED;
+    if (!walker->slots.count)
+        return push(walker, frame, 0);
+    if (top(walker)->frame.function == frame.function)
+        return ZS_OK;
+    return push(walker, frame, top(walker)->return_address);
+}
+
+/* In the middle of a function there may be a trampoline, which never returns. Go has none. */
+static int land_on_new_stack(struct zs_walker *walker, uint32_t id)
+{
+    zs_walker_pop_to(walker, 0, walker->is_fresh ? ZS_LEAVE_RETURNED : ZS_LEAVE_UNWOUND);
+    int status = enter_root(walker, id);
+    if (status != ZS_OK || is_entry(walker, id))
+        return status;
+    top(walker)->may_have_callers = true;
+    if (!walker->is_fresh || walker->switch_kind == ZS_SWITCH_RESUME)
+        zs_walker_doubt(walker);
+    return ZS_OK;
+}
+
+/* That code has returned or jumped to `id`. */
+static int land(struct zs_walker *walker, uint32_t id)
+{
+    const struct zs_function_state *function = &walker->functions[function_of(walker, id)];
+    if (walker->is_fresh)
+        return land_on_new_stack(walker, id);
+    if (is_return_address(walker, id))
+        return return_to(walker, id);
+    /* A swap may run a function on top of what it resumes. Else the saved context had ended. */
+    if (is_entry(walker, id))
+        return walker->switch_kind == ZS_SWITCH_SWAP || walker->switch_kind == ZS_SWITCH_CALLS
+                   ? jump(walker, id)
+                   : land_on_new_stack(walker, id);
+    if (!function->newest)
+        return land_on_new_stack(walker, id);
+    unwind_into(walker, function);
+    return ZS_OK;
 }
 
 static int begin_handler(struct zs_walker *walker, uint32_t id)
@@ -298,21 +330,31 @@ static int begin_handler(struct zs_walker *walker, uint32_t id)
 
 static void end_handler(struct zs_walker *walker)
 {
-    struct interruption interruption = {.previous = ZS_NO_INSN};
+    struct zs_interruption interruption = {.previous = ZS_NO_INSN};
     if (walker->interruptions.count)
         interruption = walker->interruptions.items[--walker->interruptions.count];
-    pop_to(walker, interruption.frame, ZS_LEAVE_RETURNED);
+    zs_walker_pop_to(walker, interruption.frame, ZS_LEAVE_RETURNED);
     walker->signal = interruption.signal;
     walker->previous = interruption.previous;
+    walker->landing = interruption.landing;
+    walker->after_handler = true;
 }
 
-/* Brings the stack up to date for the arrival of control at `id`. */
-static int arrive(struct zs_walker *walker, uint32_t id)
+/* When an injected call returns, control arrives from the instruction that was interrupted. */
+static void leave_injected_calls(struct zs_walker *walker)
 {
-    if (walker->signal)
-        return begin_handler(walker, id);
+    while (walker->slots.count && walker->previous != ZS_NO_INSN &&
+           walker->steps[walker->previous].flow == ZS_FLOW_RETURN &&
+           walker->functions[top(walker)->frame.function].is_injected) {
+        walker->previous = top(walker)->frame.site;
+        zs_walker_pop_to(walker, walker->slots.count - 1, ZS_LEAVE_RETURNED);
+    }
+}
+
+static inline int follow_flow(struct zs_walker *walker, uint32_t id)
+{
     if (walker->previous == ZS_NO_INSN || !walker->slots.count)
-        return enter(walker, id, is_entry(walker, id) ? ZS_CALL_PLAIN : ZS_CALL_RESUMED, 0);
+        return enter_root(walker, id);
     uint8_t flow = walker->steps[walker->previous].flow;
     if (zs_flow_is_call(flow))
         return call(walker, id);
@@ -322,14 +364,45 @@ static int arrive(struct zs_walker *walker, uint32_t id)
                                                                             : jump(walker, id);
 }
 
+static int arrive_unusually(struct zs_walker *walker, uint32_t id)
+{
+    bool after_handler = walker->after_handler;
+    walker->after_handler = false;
+    if (walker->signal)
+        return begin_handler(walker, id);
+    if (walker->landing == ZS_LANDING_AHEAD)
+        return begin_landing(walker, id);
+    if (after_handler && walker->functions[function_of(walker, id)].is_injected &&
+        is_entry(walker, id))
+        return enter(walker, id, ZS_CALL_PLAIN, 0);
+    leave_injected_calls(walker);
+    if (walker->landing == ZS_LANDED)
+        return follow_flow(walker, id);
+    uint8_t flow = walker->steps[walker->previous].flow;
+    if (flow >= ZS_FLOW_INDIRECT_JUMP)
+        walker->landing = ZS_LANDED;
+    return flow == ZS_FLOW_RETURN || flow == ZS_FLOW_INDIRECT_JUMP ? land(walker, id)
+                                                                   : follow_flow(walker, id);
+}
+
+/* Brings the stack up to date for the arrival of control at `id`. */
+static inline int arrive(struct zs_walker *walker, uint32_t id)
+{
+    bool is_usual =
+        !(walker->signal | walker->landing | walker->after_handler) &&
+        !(walker->previous != ZS_NO_INSN && walker->steps[walker->previous].is_injected);
+    return is_usual ? follow_flow(walker, id) : arrive_unusually(walker, id);
+}
+
 static int take_marker(struct zs_walker *walker, const struct zs_run *run)
 {
     if (run->marker == ZS_MARKER_SIGNAL) {
-        struct interruption interruption = {(uint32_t)walker->slots.count, walker->previous,
-                                            walker->signal};
+        struct zs_interruption interruption = {(uint32_t)walker->slots.count, walker->previous,
+                                               walker->signal, walker->landing};
         if (!zs_vec_push(&walker->interruptions, interruption))
             return zs_fail_memory(walker->error);
         walker->signal = run->argument;
+        walker->landing = ZS_LANDED;
     } else if (run->marker == ZS_MARKER_SIGRETURN) {
         end_handler(walker);
     } else {
@@ -337,8 +410,9 @@ static int take_marker(struct zs_walker *walker, const struct zs_run *run)
                         walker->recording->info->insns[walker->previous].flow == ZS_FLOW_RETURN;
         enum zs_leaving otherwise =
             run->marker == ZS_MARKER_LEAVE ? ZS_LEAVE_UNWOUND : ZS_LEAVE_UNFINISHED;
-        pop_to(walker, 0, returned ? ZS_LEAVE_RETURNED : otherwise);
+        zs_walker_pop_to(walker, 0, returned ? ZS_LEAVE_RETURNED : otherwise);
         walker->previous = ZS_NO_INSN;
+        walker->landing = ZS_LANDED;
     }
     return ZS_OK;
 }
@@ -347,9 +421,11 @@ int zs_walker_open(const struct zs_stacks *stacks, struct zs_cursor *cursor,
                    const struct zs_stack_visitor *visitor, struct zs_walker **result,
                    struct zs_error *error)
 {
+    uint64_t wanted = zs_cursor_wanted_events(cursor);
+    ZS_TRY(zs_cursor_add_events(cursor, ZS_EVENT_BIT(ZS_EVENT_STACK), error));
     size_t size = stacks->function_count * sizeof *stacks->functions;
     struct zs_walker *walker = malloc(sizeof *walker);
-    struct function_state *functions = walker ? malloc(size) : NULL;
+    struct zs_function_state *functions = walker ? malloc(size) : NULL;
     if (!functions) {
         free(walker);
         return zs_fail_memory(error);
@@ -360,7 +436,9 @@ int zs_walker_open(const struct zs_stacks *stacks, struct zs_cursor *cursor,
                                  .visitor = *visitor,
                                  .cursor = cursor,
                                  .error = error,
-                                 .previous = ZS_NO_INSN};
+                                 .previous = ZS_NO_INSN,
+                                 .stacks = stacks,
+                                 .hides_switches = !(wanted & ZS_EVENT_BIT(ZS_EVENT_STACK))};
     *result = walker;
     return ZS_OK;
 }
@@ -375,14 +453,32 @@ void zs_walker_close(struct zs_walker *walker)
     free(walker);
 }
 
+/* Returns 1 with the cursor's next run in `rest`, 0 at the end, or a status. */
+static inline int next_run(struct zs_walker *walker)
+{
+    struct zs_run *run = &walker->rest;
+    for (;;) {
+        int more = zs_cursor_next(walker->cursor, run, walker->error);
+        if (more <= 0 || run->count || run->marker != ZS_MARKER_EVENT ||
+            run->argument != ZS_EVENT_STACK)
+            return more;
+        walker->position = run->position;
+        walker->verdict = zs_walker_switch(walker);
+        if (walker->verdict != ZS_OK)
+            return 0;
+        if (!walker->hides_switches)
+            return 1;
+    }
+}
+
 static inline int next_stretch(struct zs_walker *walker, struct zs_run *run, bool *more)
 {
     struct zs_run *rest = &walker->rest;
     if (!rest->count) {
-        int status = zs_cursor_next(walker->cursor, rest, walker->error);
+        int status = next_run(walker);
         *more = status > 0;
         if (!*more)
-            return status;
+            return status ? status : walker->verdict;
     }
     *run = *rest;
     walker->position = run->position;
@@ -420,7 +516,7 @@ static int walk(struct zs_walker *walker, uint64_t instructions)
         if (runs % RUNS_BETWEEN_UPDATES == 0 && visitor->progress.update)
             visitor->progress.update(visitor->progress.context, run.position, instructions);
     }
-    pop_to(walker, 0, ZS_LEAVE_UNFINISHED);
+    zs_walker_pop_to(walker, 0, ZS_LEAVE_UNFINISHED);
     return ZS_OK;
 }
 

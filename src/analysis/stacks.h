@@ -1,5 +1,10 @@
 /* Follows the call stack of one thread of a trace.
  *
+ * Each goroutine, coroutine or fiber has a stack of its own. When the thread changes context, the
+ * frames of the old one are left as ZS_LEAVE_SUSPENDED. They are entered again, as `resumed`, on
+ * whichever thread goes on with it. What cannot be attributed is noted in the program's query when
+ * the stacks are freed.
+ *
  * A trace has no stack pointer, so frames are matched by return address. Code that loads rsp and
  * then jumps into the middle of a function on the stack, as longjmp and exceptions do, unwinds to
  * it. A tail call gets a frame above its caller's. PLT stubs, retpolines and the lazy binder get
@@ -18,13 +23,15 @@ struct zs_frame {
     uint64_t entered; /* the position in the thread */
     uint8_t kind;     /* enum zs_call_kind */
     uint8_t signal;   /* with ZS_CALL_SIGNAL */
+    bool resumed;     /* no call: the frame is back from suspension */
     uint32_t tag;     /* the visitor's own */
 };
 
 enum zs_leaving {
     ZS_LEAVE_RETURNED,
-    ZS_LEAVE_UNWOUND,    /* by longjmp, an exception or a switch of stacks */
+    ZS_LEAVE_UNWOUND,    /* by longjmp or an exception, or its context has ended */
     ZS_LEAVE_UNFINISHED, /* the thread, its program or the trace ended */
+    ZS_LEAVE_SUSPENDED,
 };
 
 /* Any of the functions may be NULL. `enter` and `run` return ZS_OK to go on; anything else ends the

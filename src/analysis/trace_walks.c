@@ -59,7 +59,7 @@ static int filter_enter(void *context, struct zs_frame *frame)
 {
     struct run_filter *filter = context;
     if (is_named(&filter->naming, frame) && !filter->named_frames++)
-        filter->outermost_calls++;
+        filter->outermost_calls += !frame->resumed;
     return ZS_OK;
 }
 
@@ -243,11 +243,11 @@ static int grow_enter(void *context, struct zs_frame *frame)
         return zs_fail_memory(grower->error);
     struct zs_call_node *node = &grower->tree->nodes.items[next];
     if (next > caller)
-        node->calls++;
+        node->calls += !frame->resumed;
     else if (node->function == frame->function)
-        node->recursions++;
+        node->recursions += !frame->resumed;
     struct zs_call_total *total = &grower->tree->totals.items[frame->function];
-    total->calls += frame->kind != ZS_CALL_RESUMED;
+    total->calls += frame->kind != ZS_CALL_RESUMED && !frame->resumed;
     /* The stamp counts the function's frames inside the tree. */
     if (!total->stamp++)
         total->inclusive -= frame->entered;

@@ -180,6 +180,11 @@ static const struct zs_go_table *table_of(struct zs_image *image)
     return NULL;
 }
 
+bool zs_go_has_table(struct zs_image *image)
+{
+    return table_of(image);
+}
+
 /* The index has a pair of words for each function: its entry and its description. */
 static uint64_t index_entry(const struct zs_go_table *go, uint64_t index)
 {

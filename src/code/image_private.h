@@ -74,6 +74,7 @@ const struct zs_symtab *zs_image_inferred_functions(struct zs_image *image);
 
 /* From the table that Go's runtime keeps. False, or 0 frames, if there is none. */
 bool zs_go_read_functions(struct zs_image *image, struct zs_symtab *table);
+bool zs_go_has_table(struct zs_image *image);
 /* The bytes between the stack pointer and the return address there; negative if not known. */
 int32_t zs_go_frame_size(struct zs_image *image, uint64_t address);
 size_t zs_go_frames_at(struct zs_image *image, uint64_t address,

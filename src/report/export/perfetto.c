@@ -145,10 +145,11 @@ static void write_track_names(struct zs_sink *sink, const struct zs_request *req
 
 static void write_slice(struct zs_sink *sink, struct zs_program *program, const struct slice *slice)
 {
-    static const char *const endings[] = {[ZS_LEAVE_RETURNED] = "}",
-                                          [ZS_LEAVE_UNWOUND] = ",\"args\":{\"ended\":\"unwound\"}}",
-                                          [ZS_LEAVE_UNFINISHED] =
-                                              ",\"args\":{\"ended\":\"never\"}}"};
+    static const char *const endings[] = {
+        [ZS_LEAVE_RETURNED] = "}",
+        [ZS_LEAVE_UNWOUND] = ",\"args\":{\"ended\":\"unwound\"}}",
+        [ZS_LEAVE_UNFINISHED] = ",\"args\":{\"ended\":\"never\"}}",
+        [ZS_LEAVE_SUSPENDED] = ",\"args\":{\"ended\":\"suspended\"}}"};
     uint32_t module = zs_program_function(program, slice->function)->module;
     zs_sink_format(sink,
                    ",\n{\"ph\":\"X\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 ",\"ts\":%" PRIu64

@@ -1,0 +1,255 @@
+#include "code/switch_site.h"
+
+#include <Zydis/Zydis.h>
+#include <string.h>
+
+#include "code/image_private.h"
+
+enum { BYTES_BEFORE = 192, INSNS_AFTER = 48, MAX_SAVED_OFFSET = 8 };
+
+struct decoded {
+    ZydisDecodedInstruction insn;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static bool decode(const struct zs_insn *insn, struct decoded *decoded)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    memset(decoded->operands, 0, 2 * sizeof *decoded->operands);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, insn->bytes, insn->length, &decoded->insn,
+                                               decoded->operands));
+}
+
+/* A 64-bit general register as a bit, or 0. */
+static unsigned bit_of(ZydisRegister reg)
+{
+    return reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15 ? 1U << (reg - ZYDIS_REGISTER_RAX)
+                                                                  : 0;
+}
+
+#define RSP (1U << ZS_RSP)
+#define RBP (1U << ZS_RBP)
+
+static unsigned register_of(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(operand->reg.value) : 0;
+}
+
+static unsigned base_of(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? bit_of(operand->mem.base) : 0;
+}
+
+/* The register that a mov or lea takes its value from, but for a constant; or 0. */
+static unsigned source_of(const struct decoded *decoded)
+{
+    if (decoded->insn.mnemonic == ZYDIS_MNEMONIC_LEA)
+        return base_of(&decoded->operands[1]);
+    return decoded->insn.mnemonic == ZYDIS_MNEMONIC_MOV ? register_of(&decoded->operands[1]) : 0;
+}
+
+/* Pushes, pops and arithmetic write rsp too, and are too many to decode again. */
+static bool may_load_rsp(const struct zs_insn *insn)
+{
+    enum {
+        POP_RSP = 0x5c,
+        XCHG = 0x87,
+        MOV_TO = 0x89,
+        MOV_FROM = 0x8b,
+        LEA = 0x8d,
+        XCHG_RAX = 0x94
+    };
+    enum { FS = 0x64, GS = 0x65 };
+    if (!(insn->gprs_written & RSP) || insn->flow != ZS_FLOW_NEXT)
+        return false;
+    if (insn->length == 1)
+        return insn->bytes[0] == POP_RSP;
+    uint8_t opcode = insn->bytes[insn->bytes[0] == FS || insn->bytes[0] == GS ? 2 : 1];
+    return opcode == XCHG || opcode == MOV_TO || opcode == MOV_FROM || opcode == LEA ||
+           opcode == XCHG_RAX;
+}
+
+bool zs_switch_is_candidate(const struct zs_insn *insn)
+{
+    struct decoded decoded;
+    if (!may_load_rsp(insn) || !decode(insn, &decoded))
+        return false;
+    if (decoded.insn.mnemonic == ZYDIS_MNEMONIC_XCHG)
+        return true;
+    bool from_frame = source_of(&decoded) & (RSP | RBP) || base_of(&decoded.operands[1]) & RBP;
+    return register_of(&decoded.operands[0]) == RSP && !from_frame;
+}
+
+/* What the straight code before a load has done with the old stack pointer. */
+struct past {
+    unsigned derived; /* registers that hold an address on the stack */
+    unsigned copies;  /* those of them that hold the pointer itself */
+    bool stored, stored_copy;
+};
+
+static void take_in(struct past *past, const struct zs_insn *insn)
+{
+    struct decoded decoded;
+    if ((insn->flow > ZS_FLOW_CONDITIONAL) || insn->traits & ZS_INSN_TRAPS ||
+        !decode(insn, &decoded)) {
+        *past = (struct past){0};
+        return;
+    }
+    const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
+    unsigned source = source_of(&decoded);
+    if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && !(base_of(to) & (RSP | RBP))) {
+        past->stored |= source == RSP;
+        past->stored_copy |= (source & past->copies) != 0;
+    }
+    bool is_near = from->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+                   (!from->mem.index && (uint64_t)from->mem.disp.value <= MAX_SAVED_OFFSET);
+    unsigned copied = source & (RSP | past->copies) && is_near ? register_of(to) : 0;
+    unsigned derived = source & (RSP | past->derived) ? register_of(to) : 0;
+    bool is_arithmetic = to->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
+    past->copies = (past->copies & ~(unsigned)insn->gprs_written) | (copied & ~(RSP | RBP));
+    past->derived = (past->derived & ~(is_arithmetic ? 0U : insn->gprs_written)) | derived;
+}
+
+/* False unless decoding from `bytes` arrives exactly at their end. */
+static bool read_past(const uint8_t *bytes, size_t size, struct past *past)
+{
+    struct zs_insn insn;
+    *past = (struct past){0};
+    for (size_t at = 0; at < size; at += insn.length) {
+        if (zs_insn_decode(bytes + at, size - at, 0, &insn) != ZS_DECODE_OK)
+            return false;
+        take_in(past, &insn);
+    }
+    return true;
+}
+
+/* No start of an instruction is known, but decoding soon falls into step from any byte. */
+static struct past look_back(uint64_t address, const struct zs_code_source *code)
+{
+    uint8_t bytes[BYTES_BEFORE];
+    size_t size = sizeof bytes;
+    while (size && code->read(code->context, address - size, bytes, size) != size)
+        size = size > address % 4096 ? address % 4096 : 0;
+    struct past past;
+    for (size_t start = 0; !read_past(bytes + start, size - start, &past);)
+        start++;
+    return past;
+}
+
+enum future {
+    KEEPS_FRAME, /* rsp comes back from the same rbp */
+    RETURNS,
+    JUMPS, /* indirectly */
+    GOES_ON,
+};
+
+static enum future look_ahead(uint64_t address, const struct zs_code_source *code)
+{
+    bool has_frame = true;
+    for (int i = 0; i < INSNS_AFTER; i++) {
+        uint8_t bytes[ZS_INSN_MAX_LENGTH];
+        struct zs_insn insn;
+        struct decoded decoded;
+        size_t size = code->read(code->context, address, bytes, sizeof bytes);
+        if (zs_insn_decode(bytes, size, address, &insn) != ZS_DECODE_OK || !decode(&insn, &decoded))
+            break;
+        if (insn.flow == ZS_FLOW_RETURN)
+            return RETURNS;
+        if (insn.flow == ZS_FLOW_INDIRECT_JUMP)
+            return JUMPS;
+        if (insn.flow >= ZS_FLOW_CALL || insn.traits & ZS_INSN_TRAPS)
+            break;
+        bool restores = decoded.insn.mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+                        (register_of(&decoded.operands[0]) == RSP && source_of(&decoded) == RBP);
+        if (restores && has_frame)
+            return KEEPS_FRAME;
+        has_frame &= !(insn.gprs_written & RBP);
+        address = insn.flow == ZS_FLOW_JUMP ? insn.target : zs_insn_end(&insn);
+    }
+    return GOES_ON;
+}
+
+enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
+                                       const struct zs_code_source *code)
+{
+    struct decoded decoded;
+    enum future future = look_ahead(zs_insn_end(insn), code);
+    if (future == KEEPS_FRAME || !decode(insn, &decoded))
+        return ZS_SWITCH_NONE;
+    if (decoded.insn.mnemonic == ZYDIS_MNEMONIC_XCHG)
+        return ZS_SWITCH_SWAP;
+    struct past past = look_back(insn->address, code);
+    if (source_of(&decoded) & past.derived)
+        return ZS_SWITCH_NONE;
+    if (past.stored)
+        return ZS_SWITCH_SWAP;
+    /* Code that only calls a function on another stack stays that function's caller. */
+    if (future == GOES_ON)
+        return ZS_SWITCH_NONE;
+    if (future == RETURNS && decoded.insn.mnemonic == ZYDIS_MNEMONIC_LEA)
+        return ZS_SWITCH_NONE;
+    return past.stored_copy || past.copies ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
+}
+
+static void find_loads(struct zs_image *image, const struct zs_symbol *function, uint64_t *first,
+                       uint64_t *last)
+{
+    size_t size;
+    const uint8_t *bytes = zs_image_bytes_at(image, function->address, &size);
+    struct zs_insn insn;
+    for (size_t at = 0; bytes && at < function->size; at += insn.length) {
+        if (zs_insn_decode(bytes + at, size - at, function->address + at, &insn) != ZS_DECODE_OK)
+            return;
+        if (!zs_switch_is_candidate(&insn))
+            continue;
+        *first = *first ? *first : insn.address;
+        *last = insn.address;
+    }
+}
+
+static bool is_named(const struct zs_symbol *symbol, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(symbol->name, name, length) == 0 &&
+           (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0);
+}
+
+static void note_function(void *context, const struct zs_symbol *symbol)
+{
+    struct zs_go_runtime *go = context;
+    if (is_named(symbol, "gogo"))
+        find_loads(go->image, symbol, &go->resume, &go->resume);
+    else if (is_named(symbol, "runtime.systemstack"))
+        find_loads(go->image, symbol, &go->visit, &go->back);
+    else if (is_named(symbol, "runtime.mcall"))
+        go->mcall = symbol->address;
+    else if (is_named(symbol, "runtime.morestack"))
+        go->morestack = symbol->address;
+    else if (is_named(symbol, "runtime.recovery"))
+        go->recovery = symbol->address;
+    else if (is_named(symbol, "runtime.goexit1") && !go->exit)
+        go->exit = symbol->address; /* a wrapper of the same name comes later */
+}
+
+struct zs_go_runtime zs_go_runtime_find(struct zs_image *image)
+{
+    struct zs_go_runtime go = {.image = image};
+    if (zs_go_has_table(image))
+        zs_image_each_function(image, note_function, &go);
+    return go.resume && go.mcall && go.morestack ? go : (struct zs_go_runtime){0};
+}
+
+bool zs_go_runtime_classify(const struct zs_go_runtime *go, const struct zs_insn *insn,
+                            uint64_t address, enum zs_switch_kind *kind)
+{
+    *kind = address == go->mcall || address == go->morestack ? ZS_SWITCH_PARK
+            : address == go->resume                          ? ZS_SWITCH_RESUME
+            : address == go->exit                            ? ZS_SWITCH_EXIT
+            : address == go->recovery                        ? ZS_SWITCH_RECOVER
+            : address == go->visit                           ? ZS_SWITCH_VISIT
+            : address == go->back                            ? ZS_SWITCH_RETURN
+                                                             : ZS_SWITCH_NONE;
+    /* Its other loads are for calls of C and of the vdso. */
+    return *kind || (may_load_rsp(insn) && zs_go_frame_size(go->image, address) >= 0);
+}
