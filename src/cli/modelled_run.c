@@ -1,17 +1,20 @@
 #include "cli/modelled_run.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "engine/record.h"
 #include "model/native.h"
+#include "model/pin.h"
 #include "model/probes.h"
 
-enum { RUNS_IN_ROUND = 6, CLOCK_TRIALS = 200 };
-#define ROUND_NS UINT64_C(1000000000) /* no timed run of a round starts after this */
-#define LONG_RUN 1.5                  /* seconds: such a program is timed once */
+enum { RUNS_IN_ROUND = 6, ENOUGH_ALONE = 3, WAIT_MICROSECONDS = 30000 };
+#define ROUND_NS UINT64_C(1000000000)    /* no timed run of a round starts after this */
+#define PATIENCE_NS UINT64_C(2500000000) /* in each round, for a core to itself */
+#define LONG_RUN 1.5                     /* seconds: such a program gets one round */
 /* Below this, starting a process or stopping a thread costs more than the work does. */
 #define SHORTEST_COMMAND 0.004
 /* The kernel tells its time from the program's by sampling, at as few as 100 ticks a second. */
@@ -74,10 +77,10 @@ static int time_once(struct zs_modelled_run *run, struct zs_stop_cost stop_cost,
                                         .streams = &streams,
                                         .started = forward_signals,
                                         .context = run};
-    double ghz = zs_probe_clock(CLOCK_TRIALS);
+    double ghz = zs_probe_mean_clock();
     int status = zs_native_time(&options, native, error);
     zs_signals_forward_to(0);
-    *hertz = (ghz + zs_probe_clock(CLOCK_TRIALS)) / 2 * 1e9;
+    *hertz = (ghz + zs_probe_mean_clock()) / 2 * 1e9;
     return status;
 }
 
@@ -103,26 +106,62 @@ struct timing {
     struct zs_stop_cost stop_cost;
     struct zs_native_run best;
     double best_cycles, cpu, kernel;
+    unsigned alone; /* runs that began and ended with no sibling thread busy */
 };
 
-static void time_round(struct zs_modelled_run *run, struct timing *timing)
+static void add_run(struct zs_modelled_run *run, struct timing *timing)
 {
-    struct zs_timed *timed = &run->timed;
-    uint64_t start = zs_now_ns();
-    for (int i = 0; i < RUNS_IN_ROUND && !timed->why_not && zs_now_ns() - start < ROUND_NS; i++) {
-        struct zs_native_run native = {0};
-        double hertz = 0;
-        timed->runs++;
-        timed->why_not = time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
+    struct zs_native_run native = {0};
+    double hertz = 0;
+    run->timed.runs++;
+    run->timed.why_not = time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
                              ? objection(run, &native)
                              : run->untimed.message;
-        timing->cpu += native.cpu_seconds;
-        timing->kernel += native.kernel_seconds;
-        if (native.cpu_seconds * hertz < timing->best_cycles) {
-            timing->best_cycles = native.cpu_seconds * hertz;
-            timing->best = native;
-        }
+    timing->cpu += native.cpu_seconds;
+    timing->kernel += native.kernel_seconds;
+    if (native.cpu_seconds * hertz < timing->best_cycles) {
+        timing->best_cycles = native.cpu_seconds * hertz;
+        timing->best = native;
     }
+}
+
+/* A busy sibling thread, which in a guest is a stranger's, can take half of a core for seconds. */
+static void add_run_alone(struct zs_modelled_run *run, struct timing *timing, struct zs_pin *pin,
+                          uint64_t patience_ends)
+{
+    double width = run->calibration.machine.sustained_width;
+    bool alone = zs_pin_find_core_alone(pin, width);
+    while (!alone && timing->alone < ENOUGH_ALONE && zs_now_ns() < patience_ends &&
+           !zs_interrupted) {
+        usleep(WAIT_MICROSECONDS);
+        alone = zs_pin_find_core_alone(pin, width);
+    }
+    add_run(run, timing);
+    timing->alone += alone && zs_dispatch_is_alone(zs_probe_dispatch(), width);
+    run->timed.shared_core = timing->alone == 0;
+}
+
+/* Only a program of one thread is pinned. The cost of stops depends on whether it is. */
+static void time_round(struct zs_modelled_run *run, struct timing *timing)
+{
+    if (run->timed.why_not)
+        return;
+    struct zs_pin pin = {.cpu = -1};
+    bool single = zs_reader_info(run->reader)->thread_count == 1;
+    if (single)
+        zs_pin_take(&pin);
+    if (run->function && zs_native_stop_cost(&timing->stop_cost, &run->untimed) != ZS_OK)
+        run->timed.why_not = run->untimed.message;
+    uint64_t start = zs_now_ns();
+    for (int i = 0; i < RUNS_IN_ROUND && !run->timed.why_not; i++) {
+        if (single)
+            add_run_alone(run, timing, &pin, start + PATIENCE_NS);
+        else
+            add_run(run, timing);
+        if (zs_now_ns() - start > (single && timing->alone < ENOUGH_ALONE ? PATIENCE_NS : ROUND_NS))
+            break;
+    }
+    zs_pin_release(&pin);
 }
 
 static void conclude(const struct timing *timing, struct zs_timed *timed)
@@ -138,7 +177,7 @@ static void conclude(const struct timing *timing, struct zs_timed *timed)
         timed->why_not = "all of the time was spent in the kernel";
 }
 
-static const char *reason_not_to_time(struct zs_modelled_run *run, struct timing *timing)
+static const char *reason_not_to_time(const struct zs_modelled_run *run)
 {
     if (!run->call->command)
         return "a running process cannot be run again";
@@ -146,8 +185,6 @@ static const char *reason_not_to_time(struct zs_modelled_run *run, struct timing
         return "the run was interrupted";
     if (zs_reader_info(run->reader)->truncated)
         return "the trace covers only part of the run";
-    if (run->function && zs_native_stop_cost(&timing->stop_cost, &run->untimed) != ZS_OK)
-        return run->untimed.message;
     return NULL;
 }
 
@@ -176,7 +213,7 @@ int zs_modelled_run_replay(struct zs_modelled_run *run, struct zs_error *error)
                                    .seconds = NAN,
                                    .user_seconds = NAN,
                                    .kernel_seconds = NAN,
-                                   .why_not = reason_not_to_time(run, &timing)};
+                                   .why_not = reason_not_to_time(run)};
     /* A neighbour's burst of work can last through a round, so the model runs between two. */
     time_round(run, &timing);
     ZS_TRY(model(run, error));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "code/flops.h"
 #include "host/door.h"
 
 enum { GPR_COUNT = 16, CACHE_LINE = 64, XMM_BYTES = 16, ENTER_LEVELS = 32, MAX_OPERANDS = 2 };
@@ -486,6 +487,15 @@ static bool is_crowded(const struct planner *planner)
            (last->lanes || last->kind == ZS_RECIPE_REPEATED);
 }
 
+static void plan_lanes(struct planner *planner)
+{
+    if (!has_opmask(&planner->decoded))
+        return;
+    uint8_t lanes = zs_flops_decode(planner->insn->bytes, planner->insn->length).lanes;
+    if (lanes)
+        add_probe(planner, ZS_RECIPE_LANES, capture_opmask(planner, lanes));
+}
+
 static void plan_probes(struct planner *planner)
 {
     enum zs_probe probe = is_crowded(planner) ? ZS_PROBE_NONE : planner->insn->probe;
@@ -616,6 +626,7 @@ static void build(const struct zs_insn *insns, size_t count, bool share,
         if (decoded) {
             plan_accesses(&planner);
             plan_probes(&planner);
+            plan_lanes(&planner);
         }
         if (decoded && share)
             follow_registers(&planner);

@@ -5,7 +5,8 @@
  * constant, is captured once.
  *
  * A plan also reads the time stamp counter around instructions that synchronise, and captures the
- * arguments and results of allocators. Those recipes yield no access. */
+ * arguments and results of allocators, and the masks of floating-point arithmetic. Those recipes
+ * yield no access. */
 #ifndef ZS_CODE_ACCESS_H
 #define ZS_CODE_ACCESS_H
 
@@ -46,6 +47,7 @@ enum zs_recipe_kind {
     ZS_RECIPE_STAMP_AFTER = 11,
     ZS_RECIPE_ENTRY = 12,  /* `period` is an enum zs_probe; `base` starts rsp and the arguments */
     ZS_RECIPE_RESULT = 13, /* `base` is what the instruction returns or stores */
+    ZS_RECIPE_LANES = 14,  /* `base` is the mask of floating-point arithmetic */
     ZS_RECIPE_KINDS
 };
 

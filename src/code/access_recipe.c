@@ -56,6 +56,7 @@ bool zs_recipe_is_valid(const struct zs_recipe *recipe, size_t value_count)
     case ZS_RECIPE_STAMP_BEFORE:
     case ZS_RECIPE_STAMP_AFTER:
     case ZS_RECIPE_RESULT:
+    case ZS_RECIPE_LANES:
         return fits(recipe->base, 8, value_count);
     case ZS_RECIPE_ENTRY:
         return fits(recipe->base, ZS_ENTRY_VALUES * sizeof(uint64_t), value_count);

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct zs_cache {
     uint64_t *keys; /* each set in order of use; stored plus one, so that 0 is an empty way */
@@ -37,6 +38,16 @@ static inline bool zs_cache_touch(struct zs_cache *cache, uint32_t set, uint64_t
         carried = held;
     }
     return false;
+}
+
+/* As if `count` other keys had entered each set. */
+static inline void zs_cache_evict(struct zs_cache *cache, uint32_t count)
+{
+    for (size_t set = 0; count > 0 && set < cache->sets; set++) {
+        uint64_t *way = cache->keys + set * cache->ways;
+        memmove(way + count, way, (cache->ways - count) * sizeof *way);
+        memset(way, 0, count * sizeof *way);
+    }
 }
 
 /* A number below `count` that depends on every bit of `key`. Neighbouring keys spread evenly. */

@@ -1,7 +1,6 @@
 #include "model/calibrate.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,19 +9,20 @@
 
 #include "base/util.h"
 #include "host/cpu.h"
+#include "model/pin.h"
 #include "model/probes.h"
 #include "model/statistics.h"
 
 /* The quick passes come between the slow ones, so that no one burst of noise can reach them all. */
 enum {
-
+    FEWEST_PASSES = 7,
     CORE_PASSES = 4, /* after each pass over memory */
     PASSES = ZS_MEMORY_PASSES * CORE_PASSES,
 };
 /* No pass starts that would be likely to end after this. */
 #define DEADLINE_NS UINT64_C(14000000000)
 
-static int estimate(const struct zs_machine *passes, size_t count,
+static int estimate(const struct zs_machine *passes, size_t count, const struct zs_machine *last,
                     const struct zs_parameter *parameter, struct zs_machine *machine,
                     struct zs_error *error)
 {
@@ -37,17 +37,28 @@ static int estimate(const struct zs_machine *passes, size_t count,
                            parameter->name);
     }
     double value = parameter->estimate == ZS_TAKE_LAST
-                       ? values[count - 1]
+                       ? zs_machine_get(last, parameter)
                        : zs_quantile(values, count, quantiles[parameter->estimate]);
     zs_machine_set(machine, parameter, fmin(fmax(value, parameter->least), parameter->most));
     return ZS_OK;
 }
 
-static double thread_seconds(void)
+static int by_sustained_width(const void *left, const void *right)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    const struct zs_machine *a = left, *b = right;
+    return ZS_COMPARE(b->sustained_width, a->sustained_width);
+}
+
+/* A busy sibling thread halves the queues and shares the units, for seconds at a time. Moves the
+ * passes without one to the front, and returns how many they are, unless they are too few. */
+static size_t keep_passes_alone(struct zs_machine *passes, size_t count)
+{
+    qsort(passes, count, sizeof *passes, by_sustained_width);
+    size_t alone = ZS_MIN(FEWEST_PASSES, count);
+    while (alone < count &&
+           zs_dispatch_is_alone(passes[alone].sustained_width, passes[1].sustained_width))
+        alone++;
+    return alone;
 }
 
 static int measure(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
@@ -57,14 +68,16 @@ static int measure(struct zs_machine *machine, struct zs_progress progress, stru
     struct zs_memory_history history = {0};
     size_t count = 0;
     uint64_t start = zs_now_ns();
-    double start_seconds = thread_seconds();
+    double start_seconds = zs_thread_seconds();
     for (uint64_t done = 1; done <= ZS_MEMORY_PASSES; done++) {
         ZS_TRY(zs_calibrate_memory(&latest, &history, error));
         latest.busy_percent =
-            100 * (1 - (thread_seconds() - start_seconds) * 1e9 / (double)(zs_now_ns() - start));
+            100 * (1 - (zs_thread_seconds() - start_seconds) * 1e9 / (double)(zs_now_ns() - start));
         for (int i = 0; i < CORE_PASSES; i++) {
+            double before = zs_probe_dispatch();
             zs_calibrate_core(&latest, scratch);
             zs_calibrate_frontend(&latest, scratch);
+            latest.sustained_width = fmin(before, zs_probe_dispatch());
             passes[count++] = latest;
         }
         if (progress.update)
@@ -73,28 +86,22 @@ static int measure(struct zs_machine *machine, struct zs_progress progress, stru
             break;
     }
 
+    count = keep_passes_alone(passes, count);
     size_t parameter_count;
     const struct zs_parameter *parameters = zs_machine_parameters(&parameter_count);
     *machine = (struct zs_machine){0};
     for (size_t i = 0; i < parameter_count; i++)
-        ZS_TRY(estimate(passes, count, &parameters[i], machine, error));
+        ZS_TRY(estimate(passes, count, &latest, &parameters[i], machine, error));
     return ZS_OK;
 }
 
 int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
 {
     /* Another core has other caches, and may be of another kind. */
-    cpu_set_t allowed, here;
-    int cpu = sched_getcpu();
-    bool pinned = cpu >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    if (pinned) {
-        CPU_ZERO(&here);
-        CPU_SET((size_t)cpu, &here);
-        sched_setaffinity(0, sizeof here, &here);
-    }
+    struct zs_pin pin;
+    zs_pin_take(&pin);
     int status = measure(machine, progress, error);
-    if (pinned)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+    zs_pin_release(&pin);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/platform/x86.h>
 
 #include "base/util.h"
+#include "host/cpu.h"
 #include "model/probes.h"
 
 enum {
@@ -75,6 +76,11 @@ static void time_classes(struct zs_machine *machine, void *scratch)
     classes[ZS_CLASS_DOUBLE_ROOT].latency -= classes[ZS_CLASS_VECTOR_ALU].latency;
     classes[ZS_CLASS_FLOAT_TEST].latency -=
         classes[ZS_CLASS_SELECT].latency + classes[ZS_CLASS_TRANSFER].latency;
+    machine->adder_exit = zs_probe_each(zs_probe_add_then_multiply, scratch) -
+                          classes[ZS_CLASS_FLOAT_ADD].latency -
+                          classes[ZS_CLASS_FLOAT_MULTIPLY].latency;
+    machine->joined_flags = zs_probe_each(zs_probe_joined_select, scratch) -
+                            classes[ZS_CLASS_ALU].latency - classes[ZS_CLASS_SELECT].latency;
     /* Nothing depends on a branch but its own flags, as for an addition. */
     classes[ZS_CLASS_BRANCH].latency = classes[ZS_CLASS_ALU].latency;
 
@@ -194,8 +200,13 @@ void zs_calibrate_core(struct zs_machine *machine, void *scratch)
 {
     memset(scratch, 0, ZS_PROBE_SCRATCH);
     machine->clock_ghz = zs_probe_clock(16);
-    /* The probe's own loop and imperfect packing only ever leave it short of a whole number. */
-    machine->width = ceil(1 / zs_probe_each(zs_probe_width, scratch) - 0.25);
+    /* The probe's own loop and imperfect packing only ever leave it short of a whole number. No
+     * loop keeps the widest cores full, so theirs is taken from what is known of them. */
+    struct zs_cpu cpu;
+    zs_cpu_detect(&cpu);
+    double timed_width = ceil(1 / zs_probe_each(zs_probe_width, scratch) - 0.25);
+    bool nearly_known = cpu.facts->dispatch_width == timed_width + 1;
+    machine->width = nearly_known ? cpu.facts->dispatch_width : timed_width;
     time_classes(machine, scratch);
     time_ports(machine, scratch);
     time_loads_and_stores(machine, scratch);

@@ -15,7 +15,8 @@ enum {
     SMALLEST_SET = 8192,
 
     FEWEST_PAGES = 8,
-    TLB_POINTS = 21, /* up to 8192 pages */
+    TLB_POINTS = 21,       /* up to 8192 pages */
+    PAGE_SCRAMBLER = 2741, /* odd, so that its multiples visit every page, far apart */
     CHASE_ROUNDS = 16,
     CHASE_ATTEMPTS = 6,
     LONGEST_WARM_UP = 1 << 18, /* loads */
@@ -102,6 +103,17 @@ static double time_scatter(zs_probe *probe, char *arena, size_t bytes, char **ad
     return zs_probe_time(probe, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
 }
 
+/* Independent loads from lines that the second cache holds, on more pages than the TLBs do. */
+static double time_walks(char *arena, char **addresses)
+{
+    size_t pages = step(FEWEST_PAGES, TLB_POINTS - 1);
+    for (size_t i = 0; i < SCATTER_ADDRESSES; i++)
+        addresses[i] = (char *)node(arena, i * PAGE_SCRAMBLER % pages, true);
+    char **cursor = addresses;
+    zs_probe_scatter(SCATTER_ADDRESSES / ZS_PROBE_ROUND, &cursor);
+    return zs_probe_time(zs_probe_scatter, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
+}
+
 static void time_bandwidth(struct zs_machine *machine, char *arena, char **addresses)
 {
     struct zs_level_timing *levels = machine->levels;
@@ -114,7 +126,10 @@ static void time_bandwidth(struct zs_machine *machine, char *arena, char **addre
         size_t bytes = ZS_MAX((size_t)fmin(sets[i], (double)ARENA_BYTES), SWEEP_BYTES);
         levels[i].write_line = time_sweep(zs_probe_write, arena, bytes);
         levels[i].read_line = time_sweep(zs_probe_read, arena, bytes);
-        double alone = levels[i].latency + zs_curve_translation(machine, sets[i]);
+        levels[i].stream_line = time_sweep(zs_probe_stream, arena, bytes);
+        /* Over more than this, the page tables miss too. */
+        bytes = ZS_MIN(bytes, ARENA_BYTES / 2);
+        double alone = levels[i].latency + zs_curve_translation(machine, (double)bytes);
         levels[i].overlap = alone / time_scatter(zs_probe_scatter, arena, bytes, addresses);
         levels[i].write_overlap =
             alone / time_scatter(zs_probe_scatter_write, arena, bytes, addresses);
@@ -161,6 +176,7 @@ int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *hi
     settle(&packed, history->packed, history->passes++);
     zs_curves_interpret(packed, spread, machine);
     time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));
+    machine->walk_interval = time_walks(arena, (char **)(arena + ARENA_BYTES));
     machine->prefetch_stride = longest_stride(machine, arena);
     munmap(arena, size);
     return ZS_OK;

@@ -6,7 +6,8 @@
 enum {
     GROUP_OPS = 8,
     OP_CACHE_WAYS = 8,
-    RUN_AHEAD = 12, /* cycles of work that the queue before dispatch holds */
+    RUN_AHEAD = 12,     /* cycles of work that the queue before dispatch holds */
+    PREDICTOR_LEAD = 8, /* cycles by which prediction can be ahead of fetching */
     LONG_INSTRUCTION = 10,
     LINES_IN_FLIGHT = 4, /* along a path that is predicted, but not in sequence */
 };
@@ -72,7 +73,8 @@ double zs_frontend_deliver(struct zs_frontend *frontend, const struct zs_step *s
 {
     const struct zs_machine *machine = frontend->machine;
     if (starts_group(frontend, step)) {
-        frontend->time = zs_later(frontend->time, frontend->earliest);
+        frontend->time =
+            zs_later(frontend->time, zs_later(frontend->earliest, frontend->predicted));
         if (frontend->time < now - RUN_AHEAD) {
             frontend->time = now - RUN_AHEAD;
             frontend->stalled = 0;
@@ -84,7 +86,6 @@ double zs_frontend_deliver(struct zs_frontend *frontend, const struct zs_step *s
         if (frontend->line != previous)
             frontend->line_start = frontend->time;
         frontend->redirected = false;
-        frontend->group_start = frontend->time;
         frontend->earliest = frontend->time + ZS_MIN(1, machine->taken_interval);
     }
     /* A fused pair takes one place. */
@@ -105,8 +106,9 @@ static struct zs_prediction predict(struct zs_frontend *frontend, const struct z
 
 static double taken_interval(const struct zs_machine *machine, unsigned flow, bool varies)
 {
+    /* The probe has two targets in turn, which some cores follow faster than any real pattern. */
     if (varies && flow != ZS_FLOW_CONDITIONAL)
-        return machine->indirect_interval;
+        return zs_later(machine->indirect_interval, machine->call_interval);
     if (zs_flow_is_call(flow) || flow == ZS_FLOW_RETURN)
         return machine->call_interval;
     return machine->taken_interval;
@@ -117,8 +119,8 @@ bool zs_frontend_follow(struct zs_frontend *frontend, const struct zs_step *step
     struct zs_prediction prediction = predict(frontend, step);
     if (step->next != step->address + step->length) {
         zs_step_count(step, ZS_MODEL_TAKEN);
-        frontend->earliest = frontend->group_start +
-                             taken_interval(frontend->machine, step->flow, prediction.varies);
+        frontend->predicted = zs_later(frontend->predicted, frontend->time - PREDICTOR_LEAD) +
+                              taken_interval(frontend->machine, step->flow, prediction.varies);
     }
     if (prediction.wrong)
         zs_step_count(step, ZS_MODEL_MISPREDICT);
@@ -129,7 +131,7 @@ bool zs_frontend_follow(struct zs_frontend *frontend, const struct zs_step *step
 
 void zs_frontend_restart(struct zs_frontend *frontend, double time)
 {
-    frontend->time = frontend->earliest = time;
+    frontend->time = frontend->earliest = frontend->predicted = time;
     frontend->stalled = 0;
     frontend->group_room = 0;
     frontend->redirected = true;

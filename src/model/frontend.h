@@ -17,9 +17,10 @@ struct zs_frontend {
     unsigned group_size, group_room;
     bool decoding, redirected;
 
-    double time;     /* when the latest instruction was delivered */
-    double earliest; /* when the next group can start */
-    double group_start, line_start;
+    double time;      /* when the latest instruction was delivered */
+    double earliest;  /* when the next group can start */
+    double predicted; /* when the predictor, which runs ahead, has followed the latest branch */
+    double line_start;
     double stalled; /* cycles of `time` that are due to misses, and not yet charged to a slot */
 };
 

@@ -65,33 +65,51 @@ static bool touch_outer(struct zs_cache *cache, uint64_t line)
 /* Windows leave out most of a long run, and a function's data was set up before it was called. So a
  * line that the model has not seen is rarely new to the machine: while all the pages seen would fit
  * in the last cache together, it is taken to be there. */
-static bool footprint_fits(struct zs_hierarchy *hierarchy, uint64_t line)
+static bool footprint_fits(struct zs_hierarchy *hierarchy, uint64_t line, bool streamed)
 {
-    if (!hierarchy->outgrown && (!zs_map_insert(&hierarchy->pages, line / PAGE_LINES) ||
-                                 hierarchy->pages.count > hierarchy->page_room))
-        hierarchy->outgrown = true;
-    return !hierarchy->outgrown;
+    if (hierarchy->overflows)
+        return false;
+    uint64_t *page = zs_map_insert(&hierarchy->pages, line / PAGE_LINES);
+    if (page && streamed && !*page) {
+        *page = true;
+        hierarchy->overflows = ++hierarchy->streamed_pages > hierarchy->page_room;
+    }
+    return hierarchy->pages.count <= hierarchy->page_room;
 }
 
-static uint8_t find_outside(struct zs_hierarchy *hierarchy, uint64_t line)
+static uint8_t find_outside(struct zs_hierarchy *hierarchy, uint64_t line, bool streamed)
 {
     if (touch_outer(&hierarchy->outer[0], line))
         return ZS_L2;
-    if (touch_outer(&hierarchy->outer[1], line) || footprint_fits(hierarchy, line))
+    if (touch_outer(&hierarchy->outer[1], line) || footprint_fits(hierarchy, line, streamed))
         return ZS_L3;
+    hierarchy->streamed_lines += streamed;
     return ZS_DRAM;
 }
 
-static bool missed_lately(const struct zs_hierarchy *hierarchy, uint64_t line)
+/* Streams went on meanwhile, and pushed out of the last cache what the model would find there. */
+void zs_hierarchy_skip(struct zs_hierarchy *hierarchy, double ratio)
 {
-    const struct zs_fill *fill = &hierarchy->fills[zs_spread(line, ZS_FILLS)];
-    return fill->line == line && hierarchy->misses - fill->order < STREAM_MEMORY;
+    struct zs_cache *last = &hierarchy->outer[1];
+    double ways = ratio * (double)hierarchy->streamed_lines / last->sets;
+    if (hierarchy->overflows)
+        zs_cache_evict(last, (uint32_t)ZS_MIN(ways + 0.5, last->ways));
+    hierarchy->streamed_lines = 0;
 }
 
-static bool continues_stream(const struct zs_hierarchy *hierarchy, uint64_t line)
+static const struct zs_fill *missed_lately(const struct zs_hierarchy *hierarchy, uint64_t line)
 {
-    return (missed_lately(hierarchy, line - 1) && missed_lately(hierarchy, line - 2)) ||
-           (missed_lately(hierarchy, line + 1) && missed_lately(hierarchy, line + 2));
+    const struct zs_fill *fill = &hierarchy->fills[zs_spread(line, ZS_FILLS)];
+    return fill->line == line && hierarchy->misses - fill->order < STREAM_MEMORY ? fill : NULL;
+}
+
+/* The line before this one, if they and a third make a stream, upwards or downwards. */
+static const struct zs_fill *stream_before(const struct zs_hierarchy *hierarchy, uint64_t line)
+{
+    const struct zs_fill *below = missed_lately(hierarchy, line - 1);
+    if (below && missed_lately(hierarchy, line - 2))
+        return below;
+    return missed_lately(hierarchy, line + 2) ? missed_lately(hierarchy, line + 1) : NULL;
 }
 
 static bool continues_stride(struct zs_hierarchy *hierarchy, uint64_t ip, uint64_t address)
@@ -117,10 +135,11 @@ struct zs_lookup zs_hierarchy_data(struct zs_hierarchy *hierarchy, uint64_t ip, 
         found.fill = found.fill->line == line ? found.fill : NULL;
         return found;
     }
-    found.level = find_outside(hierarchy, line);
-    found.prefetch = continues_stream(hierarchy, line) ? ZS_PREFETCH_STREAM
-                     : strided                         ? ZS_PREFETCH_STRIDE
-                                                       : ZS_PREFETCH_NONE;
+    found.before = stream_before(hierarchy, line);
+    found.level = find_outside(hierarchy, line, found.before);
+    found.prefetch = found.before ? ZS_PREFETCH_STREAM
+                     : strided    ? ZS_PREFETCH_STRIDE
+                                  : ZS_PREFETCH_NONE;
     *found.fill =
         (struct zs_fill){.line = line, .order = ++hierarchy->misses, .level = found.level};
     return found;
@@ -132,6 +151,6 @@ struct zs_lookup zs_hierarchy_code(struct zs_hierarchy *hierarchy, uint64_t addr
     struct zs_lookup found = {
         .translation = translate(&hierarchy->code_tlb1, &hierarchy->code_tlb2, line / PAGE_LINES)};
     if (!zs_cache_touch(&hierarchy->code, line % PAGE_LINES, line))
-        found.level = find_outside(hierarchy, line);
+        found.level = find_outside(hierarchy, line, false);
     return found;
 }

@@ -19,7 +19,8 @@ struct zs_fill {
 
 struct zs_lookup {
     uint8_t level, translation, prefetch;
-    struct zs_fill *fill; /* NULL for a line that has been there for long */
+    struct zs_fill *fill;         /* NULL for a line that has been there for long */
+    const struct zs_fill *before; /* the line before it, in a stream; or NULL */
 };
 
 #define ZS_FILLS 1024
@@ -34,14 +35,19 @@ struct zs_hierarchy {
         unsigned repeats;
     } strides[ZS_STRIDES];
     uint64_t longest_stride;
-    struct zs_map pages; /* seen so far, until they outgrow the last cache */
+    struct zs_map pages; /* seen so far, each with whether a stream ran through it */
     size_t page_room;
-    bool outgrown;
+    bool overflows; /* streams are known to pass over more than the last cache holds */
+    size_t streamed_pages;
+    uint64_t streamed_lines; /* from memory, since the last gap */
 };
 
 /* `hierarchy` starts zeroed, and is freed even if this fails for lack of memory. */
 bool zs_hierarchy_init(struct zs_hierarchy *hierarchy, const struct zs_machine *machine);
 void zs_hierarchy_free(struct zs_hierarchy *hierarchy);
+
+/* The model skips `ratio` times as many instructions as it has seen since it last did. */
+void zs_hierarchy_skip(struct zs_hierarchy *hierarchy, double ratio);
 
 /* The instruction at `ip` touches the line that holds `address`. */
 struct zs_lookup zs_hierarchy_data(struct zs_hierarchy *hierarchy, uint64_t ip, uint64_t address);

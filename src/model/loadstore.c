@@ -11,8 +11,7 @@
 
 /* A load that gets a store's data faster than this was given its register at rename. */
 #define RENAMED 2.0
-/* A load that meets a store by surprise waits for the addresses of earlier stores this many times.
- */
+/* A load that meets a store by surprise waits for that store's address this many times. */
 #define WARY_LOADS 64
 
 void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
@@ -54,7 +53,8 @@ static double prefetch(struct zs_loadstore *unit, struct zs_lookup found, double
         cycles = zs_later(cycles, (level->latency + translation_cycles(unit->machine, found)) /
                                       level->overlap);
     double *stream = &unit->streams[found.level];
-    return *stream = zs_later(*stream, now - level->latency) + cycles;
+    *stream = zs_later(*stream, now - level->latency) + cycles;
+    return found.before ? zs_later(*stream, found.before->arrival + level->stream_line) : *stream;
 }
 
 static double demand(struct zs_loadstore *unit, struct zs_lookup found, bool writes, double ready)
@@ -77,37 +77,60 @@ static void soil(struct zs_loadstore *unit, const struct zs_step *step, struct z
         zs_step_count(step, ZS_MODEL_L1_WRITE_BACK + level);
 }
 
-/* When the line that holds `address` is there, for an access that can start at `ready`. */
-static double reach_line(struct zs_loadstore *unit, const struct zs_step *step, uint64_t address,
-                         bool writes, double now, double ready)
+/* Page walks are few at a time. Those of a stream are done ahead of it. */
+static double wait_for_walker(struct zs_loadstore *unit, double dispatch)
 {
+    double start = zs_later(unit->walks, dispatch);
+    unit->walks = start + unit->machine->walk_interval;
+    return start;
+}
+
+/* When the line that holds `address` is there. */
+static struct zs_arrival reach_line(struct zs_loadstore *unit, const struct zs_step *step,
+                                    uint64_t address, bool writes,
+                                    const struct zs_load_times *times)
+{
+    const struct zs_machine *machine = unit->machine;
     struct zs_lookup found = zs_hierarchy_data(unit->hierarchy, step->address, address);
-    double arrival = ready + unit->machine->levels[ZS_L1].latency;
+    /* A non-temporal store moves its line once, to memory, and does not wait for it. */
+    if (step->op->traits & ZS_OP_STREAMS && found.level != ZS_L1) {
+        found.level = ZS_DRAM;
+        found.prefetch = ZS_PREFETCH_STREAM;
+        found.fill->dirty = true;
+    }
     if (found.level != ZS_L1 || found.translation != ZS_TLB1_HIT)
         count_lookup(step, found);
+    double walk = 0;
+    if (found.translation == ZS_PAGE_WALK && found.prefetch != ZS_PREFETCH_STREAM)
+        walk = wait_for_walker(unit, times->dispatch - times->head_start);
+    double arrival = zs_later(times->issue, walk) + machine->levels[ZS_L1].latency;
     if (found.level == ZS_L1)
-        arrival += translation_cycles(unit->machine, found);
-    else if (found.fill)
+        arrival += translation_cycles(machine, found);
+    else if (found.prefetch)
+        found.fill->arrival = prefetch(unit, found, times->dispatch);
+    else
         found.fill->arrival =
-            found.prefetch ? prefetch(unit, found, now) : demand(unit, found, writes, ready);
-    if (!found.fill)
-        return arrival;
-    if (writes && !found.fill->dirty)
+            demand(unit, found, writes, zs_later(times->issue - times->head_start, walk));
+    if (found.fill && writes && !found.fill->dirty)
         soil(unit, step, found.fill);
-    return zs_later(arrival, found.fill->arrival);
+    bool late = found.fill && found.fill->arrival > arrival;
+    arrival = late ? found.fill->arrival : arrival;
+    return (struct zs_arrival){.time = arrival,
+                               .missed = arrival > times->issue + machine->levels[ZS_L1].latency,
+                               .starved = late && found.prefetch};
 }
 
 static struct zs_arrival reach(struct zs_loadstore *unit, const struct zs_step *step,
-                               const struct zs_access *access, bool writes, double now,
-                               double ready)
+                               const struct zs_access *access, bool writes,
+                               const struct zs_load_times *times)
 {
     step->counts->events[ZS_MODEL_BYTES] += step->weight * (double)access->size;
-    double hit = ready + unit->machine->levels[ZS_L1].latency;
-    double time = reach_line(unit, step, access->address, writes, now, ready);
+    struct zs_arrival first = reach_line(unit, step, access->address, writes, times);
     uint64_t last = access->address + ZS_MIN(access->size, ZS_LINE_BYTES) - 1;
-    if (last / ZS_LINE_BYTES != access->address / ZS_LINE_BYTES)
-        time = zs_later(time, reach_line(unit, step, last, writes, now, ready));
-    return (struct zs_arrival){time, time > hit};
+    if (last / ZS_LINE_BYTES == access->address / ZS_LINE_BYTES)
+        return first;
+    struct zs_arrival second = reach_line(unit, step, last, writes, times);
+    return second.time > first.time ? second : first;
 }
 
 /* The store that last wrote the byte at `address`, if it has not reached the cache by `time`. */
@@ -136,25 +159,28 @@ static double forward_latency(const struct zs_machine *machine, const struct zs_
 
 static double hit_latency(const struct zs_machine *machine, const struct zs_op *op)
 {
-    return op->traits & ZS_OP_VECTOR  ? machine->vector_load_latency
-           : op->index != ZS_REG_NONE ? machine->indexed_load_latency
-                                      : machine->levels[ZS_L1].latency;
+    return op->traits & ZS_OP_VECTOR            ? machine->vector_load_latency
+           : op->traits & ZS_OP_COMPLEX_ADDRESS ? machine->indexed_load_latency
+                                                : machine->levels[ZS_L1].latency;
 }
 
 struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_step *step,
-                                    const struct zs_access *access, double now, double *ready)
+                                    const struct zs_access *access, struct zs_load_times *times)
 {
     const struct zs_machine *machine = unit->machine;
     const struct zs_op *op = step->op;
     zs_step_count(step, ZS_MODEL_READ);
     struct zs_habit *habit = &unit->habits[zs_spread(step->address, ZS_HABITS)];
-    if (machine->store_bypass < 0.5 || habit->wariness > 0)
-        *ready = zs_later(*ready, unit->addresses_known);
+    double ready = times->issue;
+    if (machine->store_bypass < 0.5)
+        ready = zs_later(ready, unit->addresses_known);
+    else if (habit->wariness > 0)
+        ready = zs_later(ready, unit->habits[habit->feared].address_known);
     double interval = zs_op_ports(op, machine).load_interval;
-    double issue = *ready = zs_unit_book(&unit->load_unit, *ready, (float)interval);
+    double issue = times->issue = zs_unit_book(&unit->load_unit, ready, (float)interval);
     double latency = hit_latency(machine, op);
 
-    struct zs_arrival arrival = reach(unit, step, access, false, now, issue);
+    struct zs_arrival arrival = reach(unit, step, access, false, times);
     arrival.time += latency - machine->levels[ZS_L1].latency;
 
     const struct zs_store *first = pending_store(unit, access->address, issue);
@@ -162,16 +188,17 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
     bool expected = habit->forwarded;
     habit->forwarded = first != NULL;
     habit->wariness = first && !expected ? WARY_LOADS : habit->wariness - (habit->wariness > 0);
+    habit->feared = first ? first->habit : habit->feared;
     /* A load that no one store covers has to wait until they are all in the cache. */
     if (first != last) {
         double written = zs_later(first ? first->commit : 0, last ? last->commit : 0);
-        return (struct zs_arrival){zs_later(arrival.time, written + machine->forward_blocked),
-                                   true};
+        return (struct zs_arrival){
+            .time = zs_later(arrival.time, written + machine->forward_blocked), .missed = true};
     }
     if (first) {
         double forward = forward_latency(machine, first, op, expected);
-        double earliest = forward < RENAMED ? now : issue + latency;
-        return (struct zs_arrival){zs_later(earliest, first->data + forward), false};
+        double earliest = forward < RENAMED ? times->dispatch : issue + latency;
+        return (struct zs_arrival){.time = zs_later(earliest, first->data + forward)};
     }
     return arrival;
 }
@@ -191,15 +218,20 @@ struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_
     const struct zs_op *op = step->op;
     zs_step_count(step, ZS_MODEL_WRITE);
     unit->addresses_known = zs_later(unit->addresses_known, times.address);
-    struct zs_arrival line = reach(unit, step, access, true, times.dispatch, times.address);
+    uint32_t habit = zs_spread(step->address, ZS_HABITS);
+    unit->habits[habit].address_known = times.address;
+    struct zs_arrival line =
+        reach(unit, step, access, true,
+              &(struct zs_load_times){.dispatch = times.dispatch, .issue = times.address});
 
     /* Stores reach the cache in order, after they retire. */
     double interval = zs_op_ports(op, machine).store_interval;
     double turn = zs_later(times.retire, unit->last_commit + interval);
     unit->last_commit = zs_later(turn, line.time);
     remember_store(unit, &(struct zs_store){access->address, access->address + access->size,
-                                            times.data, unit->last_commit, op});
-    return (struct zs_arrival){unit->last_commit, line.missed && line.time > turn};
+                                            times.data, unit->last_commit, op, habit});
+    return (struct zs_arrival){.time = unit->last_commit,
+                               .missed = line.missed && line.time > turn};
 }
 
 static uint64_t lines_of(const struct zs_access *access)
@@ -252,7 +284,8 @@ struct zs_arrival zs_loadstore_string(struct zs_loadstore *unit, const struct zs
     start +=
         size == habit->string_size ? unit->machine->string_start : unit->machine->string_varied;
     habit->string_size = size;
-    return (struct zs_arrival){start + zs_later(moving, waiting), waiting > moving};
+    return (struct zs_arrival){.time = start + zs_later(moving, waiting),
+                               .missed = waiting > moving};
 }
 
 void zs_loadstore_warm(struct zs_loadstore *unit, const struct zs_step *step)

@@ -13,6 +13,7 @@ struct zs_store {
     uint64_t address, end;
     double data, commit;
     const struct zs_op *op;
+    uint32_t habit; /* of the instruction that made it */
 };
 
 struct zs_loadstore {
@@ -21,6 +22,7 @@ struct zs_loadstore {
     struct zs_unit load_unit;
     struct zs_pool misses[2][ZS_LEVELS]; /* of loads, and of stores */
     double streams[ZS_LEVELS]; /* when each level has delivered all that was prefetched from it */
+    double walks;              /* when the next page walk can start */
     double addresses_known, last_commit;
 
     /* The latest stores, and for each byte, by the low bits of its address, which one wrote it. */
@@ -31,6 +33,8 @@ struct zs_loadstore {
     struct zs_habit {
         bool forwarded;
         unsigned wariness;
+        uint32_t feared;      /* of a load that is wary: the habit of the store that it met */
+        double address_known; /* of a store */
         uint64_t string_size;
     } habits[ZS_HABITS];
 
@@ -42,16 +46,22 @@ struct zs_loadstore {
 
 struct zs_arrival {
     double time;
-    bool missed; /* it is later than a hit in the first level would be */
+    bool missed;  /* it is later than a hit in the first level would be */
+    bool starved; /* it was prefetched, and is late for lack of bandwidth */
 };
 
 /* `unit` starts zeroed. */
 void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
                        struct zs_hierarchy *hierarchy);
 
-/* `now` is the time of dispatch, and `*ready` that of the address, which becomes that of issue. */
+struct zs_load_times {
+    double dispatch;
+    double issue;      /* starts as the time of the address */
+    double head_start; /* if it misses, that has been under way for so long by then */
+};
+
 struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_step *step,
-                                    const struct zs_access *access, double now, double *ready);
+                                    const struct zs_access *access, struct zs_load_times *times);
 
 struct zs_store_times {
     double dispatch, address, data, retire;

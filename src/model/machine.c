@@ -29,12 +29,19 @@
         name, unit, offsetof(struct zs_machine, member), least, most, ZS_TAKE_##estimate, false,   \
             assume                                                                                 \
     }
+#define EXTRA(name, member, estimate) ADDED(name, member, "cycles", 0, 2000, estimate, assume_none)
 #define PORT(name, member) PARAMETER(name, ports member, "cycles", 0, 2000, LOW)
 #define WIDE_PORT(name, member, assume) ADDED(name, ports member, "cycles", 0, 2000, LOW, assume)
 
 static double assume_separate_units(const struct zs_machine *machine)
 {
     return machine->classes[ZS_CLASS_FLOAT_ADD].interval / 2;
+}
+
+static double assume_none(const struct zs_machine *machine)
+{
+    (void)machine;
+    return 0;
 }
 
 static double assume_load(const struct zs_machine *machine)
@@ -52,6 +59,7 @@ static const struct zs_parameter parameters[] = {
     PLAIN(busy_percent, "of calibration", 0, 100, LAST),
     PLAIN(clock_ghz, "GHz", 0.01, 20, MEDIAN),
     PLAIN(width, "ops per cycle", 1, 16, HIGH),
+    ADDED("sustained_width", sustained_width, "ops per cycle", 0, 16, HIGH, assume_none),
     ENTRIES(reorder_buffer, 2000),
     ENTRIES(integer_scheduler, 2000),
     ENTRIES(vector_scheduler, 2000),
@@ -61,6 +69,8 @@ static const struct zs_parameter parameters[] = {
     ENTRIES(vector_registers, 2000),
     PLAIN(interval_256, "times 128-bit", 1, 16, MEDIAN),
     PLAIN(interval_512, "times 128-bit", 1, 16, MEDIAN),
+    EXTRA("adder_exit", adder_exit, MEDIAN),
+    EXTRA("joined_flags", joined_flags, MEDIAN),
     ADDED("float_mixed_interval", float_mixed_interval, "cycles", 0, 2000, LOW,
           assume_separate_units),
     PORT("load_interval", [ZS_SCALAR].load_interval),
@@ -104,10 +114,13 @@ static const struct zs_parameter parameters[] = {
     LEVEL("l2", ZS_L2),
     LEVEL("l3", ZS_L3),
     LEVEL("memory", ZS_DRAM),
+    EXTRA("l3_stream_line", levels[ZS_L3].stream_line, LOW),
+    EXTRA("memory_stream_line", levels[ZS_DRAM].stream_line, MEDIAN),
     PLAIN(tlb1_entries, "entries", 4, 1024, LAST),
     CYCLES(tlb1_miss, LAST),
     PLAIN(tlb2_entries, "entries", 4, 65536, LAST),
     CYCLES(tlb2_miss, LAST),
+    EXTRA("walk_interval", walk_interval, LOW),
     PLAIN(prefetch_stride, "bytes", 0, MIB, MEDIAN),
 #define X(constant, name, sample)                                                                  \
     CLASS(#name "_latency", classes[ZS_CLASS_##constant].latency)                                  \

@@ -80,6 +80,7 @@ struct zs_machine {
     double busy_percent; /* of calibration, during which something else had the core */
     double assumed;      /* how many figures its file lacked, which were derived from the others */
     double clock_ghz, width;
+    double sustained_width; /* ops per cycle from the op cache, when no sibling thread is busy */
     double reorder_buffer, integer_scheduler, vector_scheduler, load_queue, store_queue;
     double integer_registers, vector_registers; /* for results in flight */
 
@@ -88,7 +89,9 @@ struct zs_machine {
         double latency, interval; /* `interval` lies between independent instructions */
     } classes[ZS_CLASS_COUNT];
     double interval_256, interval_512; /* of vector arithmetic, as multiples of the 128-bit one */
-    double float_mixed_interval;       /* of additions and multiplications in turn */
+    double adder_exit;   /* what a floating-point sum takes longer to reach any unit but an adder */
+    double joined_flags; /* what a select takes longer to wait for a condition of several flags */
+    double float_mixed_interval; /* of additions and multiplications in turn */
 
     struct zs_port_timing {
         double load_interval, store_interval;
@@ -109,9 +112,11 @@ struct zs_machine {
     struct zs_level_timing {
         double bytes, latency;
         double read_line, write_line, code_line; /* per cache line, in sequence */
+        double stream_line;                      /* the same for reading one stream alone */
         double overlap, write_overlap;           /* misses that can be under way at once */
     } levels[ZS_LEVELS];
     double tlb1_entries, tlb1_miss, tlb2_entries, tlb2_miss;
+    double walk_interval;   /* between page walks that do not wait for each other */
     double prefetch_stride; /* the longest that a prefetcher follows */
 };
 

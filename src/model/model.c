@@ -15,6 +15,9 @@ enum {
     FILLING = 4096, /* of those, the last are run in full but not counted, to fill the queues */
 };
 
+/* A status: the windows so far took for cached what cannot have been. */
+enum { OVERFLOWS = 1 };
+
 struct replay {
     const struct zs_reader *reader;
     const struct zs_trace_info *info;
@@ -25,6 +28,8 @@ struct replay {
     /* The chosen threads are laid end to end, and a position counts along all of them. */
     uint32_t thread;
     uint64_t thread_start, position;
+    uint64_t resumed; /* where the last gap between windows ended */
+    bool overflows;   /* as in struct zs_hierarchy, from the start */
     struct zs_cursor *cursor;
     struct zs_run run; /* what is left of the cursor's latest */
 
@@ -145,7 +150,13 @@ static int play_window(struct replay *replay, uint64_t start, uint64_t length, d
                        double *cycles, struct zs_error *error)
 {
     uint64_t warming = ZS_MIN(start - replay->position, WARMING * length);
-    if (start - warming > replay->position || !replay->cursor)
+    uint64_t skipped = start - warming - replay->position;
+    if (skipped && replay->position) {
+        zs_hierarchy_skip(zs_pipeline_hierarchy(replay->pipeline),
+                          (double)skipped / (double)(replay->position - replay->resumed));
+        replay->resumed = start - warming;
+    }
+    if (skipped || !replay->cursor)
         ZS_TRY(seek(replay, start - warming, error));
     ZS_TRY(play(replay, start - ZS_MIN(warming, FILLING), false, 0, error));
     ZS_TRY(play(replay, start, true, 0, error));
@@ -173,6 +184,8 @@ static int play_windows(struct replay *replay, struct zs_error *error)
         double weight = (double)size / (double)length, cycles;
         ZS_TRY(play_window(replay, start + zs_random(&seed) % (size - length + 1), length, weight,
                            &cycles, error));
+        if (zs_pipeline_hierarchy(replay->pipeline)->overflows && !replay->overflows)
+            return OVERFLOWS;
         cycles *= weight;
         sum += cycles;
         squares += i ? (cycles - previous) * (cycles - previous) / 2 : 0;
@@ -190,26 +203,37 @@ static int play_windows(struct replay *replay, struct zs_error *error)
     return ZS_OK;
 }
 
-int zs_model_run(const struct zs_reader *reader, const struct zs_machine *machine,
-                 const struct zs_model_options *options, struct zs_model *model,
-                 struct zs_error *error)
+static int attempt(struct replay replay, const struct zs_machine *machine, struct zs_error *error)
 {
-    struct replay replay = {
-        .reader = reader, .info = zs_reader_info(reader), .options = options, .model = model};
+    struct zs_model *model = replay.model;
     *model = (struct zs_model){.site_count = replay.info->insn_count};
     for (uint32_t i = 0; i < replay.info->thread_count; i++)
         model->instructions += thread_length(&replay, i);
 
     model->sites = calloc(model->site_count + 1, sizeof *model->sites);
     replay.pipeline = zs_pipeline_new(machine);
+    if (replay.pipeline)
+        zs_pipeline_hierarchy(replay.pipeline)->overflows = replay.overflows;
     int status =
         model->sites && replay.pipeline ? play_windows(&replay, error) : zs_fail_memory(error);
     zs_cursor_close(replay.cursor);
     zs_pipeline_delete(replay.pipeline);
-    if (status != ZS_OK) {
+    if (status != ZS_OK)
         zs_model_free(model);
-        return status;
-    }
+    return status;
+}
+
+int zs_model_run(const struct zs_reader *reader, const struct zs_machine *machine,
+                 const struct zs_model_options *options, struct zs_model *model,
+                 struct zs_error *error)
+{
+    struct replay replay = {
+        .reader = reader, .info = zs_reader_info(reader), .options = options, .model = model};
+    int status = attempt(replay, machine, error);
+    replay.overflows = status == OVERFLOWS;
+    if (replay.overflows)
+        status = attempt(replay, machine, error);
+    ZS_TRY(status);
     for (size_t id = 0; id < model->site_count; id++)
         if (model->sites[id].op.slots)
             zs_model_counts_add(&model->total, &model->sites[id].counts);

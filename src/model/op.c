@@ -90,6 +90,8 @@ static void note_memory(const ZydisDecodedOperandMem *memory, struct zs_op *op)
         op->traits |= ZS_OP_MEMORY;
         op->base = base;
         op->index = index;
+        if (index != ZS_REG_NONE && (memory->scale > 1 || memory->disp.value != 0))
+            op->traits |= ZS_OP_COMPLEX_ADDRESS;
         op->displacement = base == ZS_REG_NONE ? 0 : (uint16_t)memory->disp.value;
     }
 }
@@ -209,6 +211,8 @@ void zs_op_decode(const uint8_t *bytes, size_t length, struct zs_op *op)
     note_flags(op->sources, &op->source_count, flags->tested);
     note_flags(op->results, &op->result_count,
                flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
+    if (op->class == ZS_CLASS_SELECT && __builtin_popcount(flags->tested) > 1)
+        op->traits |= ZS_OP_JOINS_FLAGS;
     break_dependence(&insn, operands, op);
     count_slots(&insn, op);
 }

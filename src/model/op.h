@@ -26,7 +26,9 @@ enum zs_op_trait {
     ZS_OP_MICROCODE = 1 << 4,
     ZS_OP_NEW_INTEGER = 1 << 5, /* its result takes a physical register */
     ZS_OP_NEW_VECTOR = 1 << 6,
-    ZS_OP_STREAMS = 1 << 7, /* a store that goes past the caches */
+    ZS_OP_COMPLEX_ADDRESS = 1 << 8, /* its index is scaled, or comes with a base and an offset */
+    ZS_OP_JOINS_FLAGS = 1 << 9,     /* a select whose condition is made of several flags */
+    ZS_OP_STREAMS = 1 << 7,         /* a store that goes past the caches */
 };
 
 #define ZS_OP_MAX_REGS 5

@@ -5,11 +5,18 @@
 #include "base/util.h"
 #include "model/frontend.h"
 #include "model/loadstore.h"
+#include "model/wrong_path.h"
 
 /* Cycles from dispatch to resolution of the branch on which the penalty is measured. */
 #define PROBE_RESOLUTION 2.0
 /* Only renaming makes a chain of instructions faster than this. */
 #define ELIMINATED 0.75
+/* An op is tied to one unit before it is ready, so it can find that one taken while others are
+ * free. Its mean delay is the share of the units that older ops have booked, less what steering
+ * avoids. */
+#define STEERED_SHARE 0.25
+/* Cycles for which an op keeps its place in the scheduler after it issues, in case of a replay. */
+#define SCHEDULER_HOLD 4.0
 #define GATHER_PROBE_LANES 8.0
 
 struct timing {
@@ -40,12 +47,16 @@ struct zs_pipeline {
     double now, slot, last_retire;
     bool can_fuse;
     double ready[ZS_REG_COUNT];
+    /* What a consumer waits beyond `ready`, unless it is of the class that takes a short cut. */
+    float adder_exit, joined_flags, exits[ZS_REG_COUNT];
+    struct zs_wrong_path wrong_path;
 
     struct entry entries[ZS_QUEUE_MAX];
     uint64_t oldest, count, capacity;
     struct zs_pool schedulers[2]; /* integer, vector */
     struct zs_queue integer_registers, vector_registers, loads, stores;
     struct entry missed_store; /* the latest that held up the store queue */
+    struct entry starved_load; /* the latest that waited for bandwidth */
 };
 
 /* Timing cannot tell which classes share units. These do on every core that we know of. */
@@ -94,6 +105,8 @@ static void init_timings(struct zs_pipeline *pipeline)
     }
     pipeline->timings[ZS_CLASS_UNKNOWN] = pipeline->timings[ZS_CLASS_ALU];
     pipeline->timings[ZS_CLASS_KERNEL].serial = true;
+    pipeline->adder_exit = (float)round(pipeline->machine.adder_exit);
+    pipeline->joined_flags = (float)round(pipeline->machine.joined_flags);
     for (enum zs_vector_width width = 0; width < ZS_VECTOR_WIDTHS; width++)
         pipeline->widenings[width] = (float)zs_machine_widening(&pipeline->machine, width);
 }
@@ -143,6 +156,11 @@ bool zs_pipeline_lacks(const struct zs_machine *machine, const struct zs_op *op)
            (op->class < ZS_CLASS_COUNT && machine->classes[op->class].interval == 0);
 }
 
+struct zs_hierarchy *zs_pipeline_hierarchy(struct zs_pipeline *pipeline)
+{
+    return &pipeline->hierarchy;
+}
+
 double zs_pipeline_now(const struct zs_pipeline *pipeline)
 {
     return pipeline->now;
@@ -172,10 +190,19 @@ static void wait_for_retirement(struct zs_pipeline *pipeline, double until, doub
     }
 }
 
+static void blame_miss(struct zs_pipeline *pipeline, const struct entry *missed, double until,
+                       double weight)
+{
+    if (missed->counts)
+        spend(pipeline, ZS_MIN(until, missed->miss_until), missed->counts, ZS_USE_MEMORY, weight);
+}
+
 static void wait_for_backend(struct zs_pipeline *pipeline, const struct zs_step *step, double until)
 {
     if (until <= pipeline->now)
         return;
+    /* While a stream is behind, the work on its earlier lines is not what sets the pace. */
+    blame_miss(pipeline, &pipeline->starved_load, until, step->weight);
     wait_for_retirement(pipeline, until, step->weight);
     spend(pipeline, until, step->counts, ZS_USE_CORE, step->weight);
 }
@@ -207,10 +234,7 @@ static void wait_for_room(struct zs_pipeline *pipeline, const struct zs_step *st
     if (!step->access_count || !step->accesses[step->access_count - 1].writes)
         return;
     room = zs_queue_opening(&pipeline->stores);
-    const struct entry *missed = &pipeline->missed_store;
-    if (missed->counts)
-        spend(pipeline, ZS_MIN(room, missed->miss_until), missed->counts, ZS_USE_MEMORY,
-              step->weight);
+    blame_miss(pipeline, &pipeline->missed_store, room, step->weight);
     wait_for_backend(pipeline, step, room);
 }
 
@@ -229,16 +253,24 @@ struct times {
     double address; /* its registers are ready */
     double issue;   /* it leaves the scheduler */
     double complete, miss_until;
+    double load_latency; /* without a head start */
 };
 
 static void load(struct zs_pipeline *pipeline, const struct zs_step *step, struct times *times)
 {
     for (size_t i = 0; i < step->access_count && step->accesses[i].reads; i++) {
-        double issue = times->address;
-        struct zs_arrival arrival = zs_loadstore_load(&pipeline->loadstore, step,
-                                                      &step->accesses[i], pipeline->now, &issue);
-        times->issue = zs_later(times->issue, issue);
+        struct zs_load_times load = {
+            .dispatch = pipeline->now,
+            .issue = times->address,
+            .head_start = zs_wrong_path_head_start(&pipeline->wrong_path, step->op, times->address),
+        };
+        struct zs_arrival arrival =
+            zs_loadstore_load(&pipeline->loadstore, step, &step->accesses[i], &load);
+        times->issue = zs_later(times->issue, load.issue);
+        times->load_latency = arrival.time - load.issue + (arrival.missed ? load.head_start : 0);
         times->complete = zs_later(times->complete, arrival.time);
+        if (arrival.starved)
+            pipeline->starved_load = (struct entry){arrival.time, arrival.time, step->counts};
         if (arrival.missed)
             times->miss_until = zs_later(times->miss_until, arrival.time);
     }
@@ -251,6 +283,15 @@ static float widening(const struct zs_pipeline *pipeline, const struct zs_step *
     return pipeline->widenings[step->op->width];
 }
 
+static double source_ready(const struct zs_pipeline *pipeline, const struct zs_op *op, uint8_t reg)
+{
+    double ready = pipeline->ready[reg];
+    if (op->traits & ZS_OP_JOINS_FLAGS && reg >= ZS_REG_CARRY)
+        return ready + pipeline->joined_flags;
+    bool short_cut = op->class == ZS_CLASS_FLOAT_ADD || op->class == ZS_CLASS_VECTOR_MOVE;
+    return short_cut ? ready : ready + pipeline->exits[reg];
+}
+
 static struct times execute(struct zs_pipeline *pipeline, const struct zs_step *step, bool fused)
 {
     const struct zs_op *op = step->op;
@@ -261,7 +302,7 @@ static struct times execute(struct zs_pipeline *pipeline, const struct zs_step *
         .complete = start,
     };
     for (size_t i = 0; i < op->source_count; i++)
-        times.complete = zs_later(times.complete, pipeline->ready[op->sources[i]]);
+        times.complete = zs_later(times.complete, source_ready(pipeline, op, op->sources[i]));
 
     if (op->class == ZS_CLASS_STRING) {
         struct zs_arrival end = zs_loadstore_string(
@@ -282,8 +323,10 @@ static struct times execute(struct zs_pipeline *pipeline, const struct zs_step *
     times.issue = times.complete;
     if (timing->unit)
         times.issue = zs_unit_book(timing->unit, times.issue, timing->interval * scale);
-    times.issue = zs_unit_book(timing->family, times.issue, timing->family_interval * scale);
-    times.complete = times.issue + timing->latency;
+    float share = timing->family_interval * scale;
+    times.issue = zs_unit_book(timing->family, times.issue, share);
+    double crowding = *zs_unit_used(timing->family, (int64_t)times.issue) - share;
+    times.complete = times.issue + timing->latency + zs_later(crowding - STEERED_SHARE, 0);
     return times;
 }
 
@@ -307,8 +350,13 @@ static void retire(struct zs_pipeline *pipeline, const struct zs_step *step, str
                    bool fused)
 {
     const struct zs_op *op = step->op;
-    for (size_t i = 0; i < op->result_count; i++)
+    float exit = op->class == ZS_CLASS_FLOAT_ADD     ? pipeline->adder_exit
+                 : op->class == ZS_CLASS_VECTOR_MOVE ? pipeline->exits[op->sources[0]]
+                                                     : 0;
+    for (size_t i = 0; i < op->result_count; i++) {
         pipeline->ready[op->results[i]] = times->complete;
+        pipeline->exits[op->results[i]] = exit;
+    }
     bool accesses = step->access_count && op->class != ZS_CLASS_STRING;
     bool stores = accesses && step->accesses[step->access_count - 1].writes;
     double done = stores ? zs_later(times->complete, times->address) : times->complete;
@@ -319,8 +367,8 @@ static void retire(struct zs_pipeline *pipeline, const struct zs_step *step, str
     for (unsigned i = fused; i < op->slots; i++)
         pipeline->entries[pipeline->count++ % ZS_QUEUE_MAX] =
             (struct entry){when, times->miss_until, step->counts};
-    if (times->issue > pipeline->now + 1)
-        zs_pool_take(scheduler_of(pipeline, op), times->issue);
+    if (times->issue > 0)
+        zs_pool_take(scheduler_of(pipeline, op), times->issue + SCHEDULER_HOLD);
     if (op->traits & ZS_OP_NEW_INTEGER && op->class != ZS_CLASS_MOVE)
         zs_queue_take(&pipeline->integer_registers, when);
     if (op->traits & ZS_OP_NEW_VECTOR && op->class != ZS_CLASS_VECTOR_MOVE)
@@ -338,6 +386,7 @@ static void recover(struct zs_pipeline *pipeline, const struct zs_step *step, do
     const struct zs_machine *machine = &pipeline->machine;
     double filled = pipeline->now + machine->reorder_buffer * pipeline->slot;
     double resumed = resolved + zs_later(machine->mispredict - PROBE_RESOLUTION, 0);
+    zs_wrong_path_begin(&pipeline->wrong_path, pipeline->ready, pipeline->now, resolved);
     spend(pipeline, ZS_MIN(filled, resolved), step->counts, ZS_USE_MISPREDICT, step->weight);
     wait_for_backend(pipeline, step, resolved);
     spend(pipeline, resumed, step->counts, ZS_USE_MISPREDICT, step->weight);
@@ -357,10 +406,16 @@ void zs_pipeline_run(struct zs_pipeline *pipeline, const struct zs_step *step)
         wait_for_frontend(pipeline, step, delivered);
     }
     struct times times = execute(pipeline, step, fused);
+    if (pipeline->wrong_path.ops_left)
+        zs_wrong_path_run(&pipeline->wrong_path, op, pipeline->slot,
+                          times.load_latency + pipeline->timings[op->class].latency);
     retire(pipeline, step, &times, fused);
     spend(pipeline, pipeline->now + (op->slots - fused) * pipeline->slot, step->counts,
           op->traits & ZS_OP_MICROCODE ? ZS_USE_MICROCODE : ZS_USE_FASTPATH, step->weight);
 
+    /* The microcode of a `rep` keeps dispatch to itself until it is done. */
+    if (op->class == ZS_CLASS_STRING)
+        wait_for_backend(pipeline, step, times.complete);
     if (zs_flow_is_branch(step->flow) && zs_frontend_follow(&pipeline->frontend, step))
         recover(pipeline, step, times.complete);
 }

@@ -3,6 +3,7 @@
 #ifndef ZS_MODEL_PIPELINE_H
 #define ZS_MODEL_PIPELINE_H
 
+#include "model/hierarchy.h"
 #include "model/step.h"
 
 struct zs_pipeline;
@@ -18,6 +19,9 @@ void zs_pipeline_run(struct zs_pipeline *pipeline, const struct zs_step *step);
 void zs_pipeline_warm(struct zs_pipeline *pipeline, const struct zs_step *step);
 /* Charges the slots that pass until all that was dispatched has retired. */
 void zs_pipeline_drain(struct zs_pipeline *pipeline, double weight);
+
+/* Its caches. They belong to the pipeline. */
+struct zs_hierarchy *zs_pipeline_hierarchy(struct zs_pipeline *pipeline);
 
 /* The cycle that dispatch has reached. */
 double zs_pipeline_now(const struct zs_pipeline *pipeline);

@@ -1,15 +1,20 @@
 #include <math.h>
+#include <stdalign.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/util.h"
 #include "model/probes.h"
+#include "model/statistics.h"
 
 enum {
     /* Long beside a reading of the clock, and short beside the time between interrupts. */
     TRIAL_NS = 20000,
     CLOCK_ROUNDS = 400,
+    MEAN_CLOCK_ROUNDS = 150000, /* long enough to take in a tick of the kernel */
     EMPTY_TRIALS = 4,
+    DISPATCH_TRIALS = 16,
+    DISPATCH_ROUNDS = 4000,
 };
 
 static double run_ns(zs_probe *probe, uint64_t rounds, void *data)
@@ -36,6 +41,20 @@ double zs_probe_clock(unsigned trials)
     for (unsigned i = 0; i < trials; i++)
         best = fmin(best, run_ns(zs_probe_alu_latency, CLOCK_ROUNDS, NULL));
     return CLOCK_ROUNDS * ZS_PROBE_ROUND / fmax(best - empty_ns(), 1);
+}
+
+double zs_thread_seconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return zs_seconds_of(time);
+}
+
+double zs_probe_mean_clock(void)
+{
+    double start = zs_thread_seconds();
+    zs_probe_alu_latency(MEAN_CLOCK_ROUNDS, NULL);
+    return MEAN_CLOCK_ROUNDS * ZS_PROBE_ROUND / (zs_thread_seconds() - start) / 1e9;
 }
 
 static double time_trials(zs_probe *probe, uint64_t rounds, void *data, int trials)
@@ -67,6 +86,15 @@ static double time_round(zs_probe *probe, void *data)
 double zs_probe_each(zs_probe *probe, void *data)
 {
     return time_round(probe, data) / ZS_PROBE_ROUND;
+}
+
+double zs_probe_dispatch(void)
+{
+    alignas(ZS_LINE_BYTES) char scratch[ZS_PAGE_SIZE] = {0};
+    double rates[DISPATCH_TRIALS];
+    for (int i = 0; i < DISPATCH_TRIALS; i++)
+        rates[i] = ZS_PROBE_ROUND / zs_probe_once(zs_probe_width, DISPATCH_ROUNDS, scratch);
+    return zs_quantile(rates, DISPATCH_TRIALS, 0.25);
 }
 
 static uint8_t *append(uint8_t *at, const uint8_t *piece)

@@ -168,6 +168,9 @@ probe float_mixed, "movaps %xmm12, %xmm0; addpd %xmm12, %xmm0; addpd %xmm12, %xm
     addpd %xmm12, %xmm0; movaps %xmm12, %xmm1; mulpd %xmm12, %xmm1; mulpd %xmm12, %xmm1; \
     mulpd %xmm12, %xmm1", 6
 
+probe add_then_multiply, "addpd %xmm13, %xmm0; mulpd %xmm12, %xmm0"
+probe joined_select, "cmp %r12, %rax; cmovl %r12, %rax"
+
 .macro gather index, result
     vpcmpeqd %ymm2, %ymm2, %ymm2
     vpxor %xmm\result, %xmm\result, %xmm\result
@@ -363,6 +366,17 @@ end mov %rdx, (%rsi)
 .endm
 sweep read, "mov (%rdx), %rax", "mov (%rcx), %rbx"
 sweep write, "mov %rax, (%rdx)", "mov %rax, (%rcx)"
+
+/* data: a cursor. One stream, with all of each line read, as a loop over an array does. */
+begin stream
+    mov (%rsi), %rdx
+    imul $ROUND, %rdi, %rdi
+    rounds
+    .irp offset, 0, 16, 32, 48
+    movaps \offset(%rdx), %xmm0
+    .endr
+    add $64, %rdx
+end mov %rdx, (%rsi)
 
 /* Pieces, which calibration strings together into probes of any length. Each starts with its size. */
 .macro piece name, code

@@ -17,7 +17,7 @@ typedef void zs_probe(uint64_t rounds, void *data);
 ZS_CLASSES(X)
 #undef X
 zs_probe zs_probe_wide_256_interval, zs_probe_wide_512_interval, zs_probe_width;
-zs_probe zs_probe_float_mixed;
+zs_probe zs_probe_float_mixed, zs_probe_add_then_multiply, zs_probe_joined_select;
 zs_probe zs_probe_load, zs_probe_load_128, zs_probe_load_256, zs_probe_load_512;
 zs_probe zs_probe_store, zs_probe_store_128, zs_probe_store_256, zs_probe_store_512;
 zs_probe zs_probe_indexed_load, zs_probe_vector_load_latency;
@@ -34,6 +34,7 @@ zs_probe zs_probe_coin;    /* branches on 48 bits of each word, and reads one wo
 zs_probe zs_probe_chase;   /* follows it */
 zs_probe zs_probe_scatter; /* loads from each address of a list */
 zs_probe zs_probe_scatter_write;
+zs_probe zs_probe_stream; /* reads cache lines in sequence */
 
 /* These pass over cache lines, in two streams. `data` is the address of a pointer for each. */
 zs_probe zs_probe_read, zs_probe_write;
@@ -52,6 +53,18 @@ enum zs_vector_width zs_widest_vector(void);
 
 /* The core's clock just now, in GHz, from the fastest of `trials` chains of additions. */
 double zs_probe_clock(unsigned trials);
+/* The cycles that a program gets for each nanosecond of CPU time, which is a little less. */
+double zs_probe_mean_clock(void);
+/* The CPU time of the calling thread. */
+double zs_thread_seconds(void);
+
+/* Ops per cycle that this thread gets just now. It is far less while a sibling thread is busy. */
+double zs_probe_dispatch(void);
+/* Whether `rate`, of zs_probe_dispatch(), is that of a thread that has its core to itself. */
+static inline bool zs_dispatch_is_alone(double rate, double sustained_width)
+{
+    return rate >= 0.92 * sustained_width;
+}
 
 /* Cycles per round, in the fastest of ZS_PROBE_TRIALS trials of `rounds` rounds each. */
 #define ZS_PROBE_TRIALS 4

@@ -1,5 +1,6 @@
 #include "model/roofline.h"
 
+#include <limits.h>
 #include <math.h>
 
 #define GIGA 1e9
@@ -54,17 +55,20 @@ static double share_of_widest(const struct zs_core *core, const struct zs_flop_s
     return bits * lanes_on / site->each.lanes / zs_vector_bits(core->widest);
 }
 
+/* An instruction that no window met has no `op`, and is taken for one of the general registers. */
 static void add_accesses(struct zs_work *work, const struct zs_core *core,
-                         const struct zs_model_site *site)
+                         const struct zs_flop_site *exact, const struct zs_model_site *modelled)
 {
-    const struct zs_machine *machine = core->machine;
-    const double *events = site->counts.events;
-    double reads = events[ZS_MODEL_READ], writes = events[ZS_MODEL_WRITE];
+    const double *events = modelled->counts.events, ran = (double)exact->ran;
+    double reads = exact->varies ? events[ZS_MODEL_READ] : ran * exact->reads;
+    double writes = exact->varies ? events[ZS_MODEL_WRITE] : ran * exact->writes;
+    double bytes = exact->varies ? events[ZS_MODEL_BYTES] : ran * exact->bytes;
     if (reads + writes == 0)
         return;
-    struct zs_port_timing own = zs_op_ports(&site->op, machine);
-    struct zs_port_timing widest = machine->ports[core->widest];
-    double vectors = 8 * events[ZS_MODEL_BYTES] / (reads + writes) / zs_vector_bits(core->widest);
+    struct zs_port_timing own = zs_op_ports(&modelled->op, core->machine);
+    struct zs_port_timing widest = core->machine->ports[core->widest];
+    double vectors = CHAR_BIT * bytes / (reads + writes) / zs_vector_bits(core->widest);
+    work->bytes += bytes;
     work->as_built.load += reads * own.load_interval;
     work->as_built.store += writes * own.store_interval;
     work->vectorised.load += reads * fmin(own.load_interval, vectors * widest.load_interval);
@@ -76,7 +80,7 @@ void zs_work_add(struct zs_work *work, const struct zs_core *core, const struct 
 {
     work->instructions += exact->ran;
     zs_model_counts_add(&work->counts, &modelled->counts);
-    add_accesses(work, core, modelled);
+    add_accesses(work, core, exact, modelled);
     struct zs_flops each = exact->each;
     if (!each.lanes)
         return;
@@ -137,8 +141,8 @@ static void find_least(const struct zs_work *work, const struct zs_core *core, d
 {
     const double *events = work->counts.events;
     least[ZS_ROOF_COMPUTE] = compute_cycles(&work->as_built) / core->hertz;
-    least[ZS_L1] = scale * port_cycles(&work->as_built) / core->hertz;
-    bytes[ZS_L1] = scale * events[ZS_MODEL_BYTES];
+    least[ZS_L1] = port_cycles(&work->as_built) / core->hertz;
+    bytes[ZS_L1] = work->bytes;
     for (enum zs_level level = ZS_L2; level < ZS_LEVELS; level++) {
         double fills = scale * events[ZS_MODEL_L1_MISS + level - ZS_L2];
         double write_backs = scale * events[ZS_MODEL_L1_WRITE_BACK + level - ZS_L2];
@@ -148,11 +152,11 @@ static void find_least(const struct zs_work *work, const struct zs_core *core, d
 }
 
 /* Wider vectors speed up the units by so much at most, and move the same lines. */
-static double vector_gain(const struct zs_work *work, const struct zs_core *core, double scale,
+static double vector_gain(const struct zs_work *work, const struct zs_core *core,
                           const double least[ZS_ROOFS], double seconds)
 {
     double compute = compute_cycles(&work->vectorised) / core->hertz;
-    double ports = scale * port_cycles(&work->vectorised) / core->hertz;
+    double ports = port_cycles(&work->vectorised) / core->hertz;
     double floor = fmax(compute, ports);
     for (enum zs_level level = ZS_L2; level < ZS_LEVELS; level++)
         floor = fmax(floor, least[level]);
@@ -190,7 +194,7 @@ struct zs_roofline zs_roofline_of(const struct zs_work *work, const struct zs_co
     line.bound =
         least[line.memory_bound] > least[ZS_ROOF_COMPUTE] ? line.memory_bound : ZS_ROOF_COMPUTE;
     line.percent_of_roof = 100 * least[line.bound] / line.seconds;
-    line.vector_gain = vector_gain(work, core, scale, least, line.seconds);
+    line.vector_gain = vector_gain(work, core, least, line.seconds);
     line.locality_gain = locality_gain(work, least, line.seconds);
     return line;
 }

@@ -29,6 +29,7 @@ struct zs_unit_cycles {
 struct zs_work {
     uint64_t instructions, arithmetic_instructions;
     uint64_t flops, flops_by[ZS_PRECISIONS][ZS_VECTOR_WIDTHS];
+    double bytes; /* that its loads and stores name */
     struct zs_unit_cycles as_built, vectorised;
     struct zs_model_counts counts;
 };

@@ -69,6 +69,9 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
                       fabs(error), error < 0 ? "fewer" : "more",
                       error < 0 ? "it misses a cause, or the machine was busy"
                                 : "it overrates a cause");
+    if (timed->shared_core && !isnan(timed->cycles))
+        zs_slots_note(slots, "A sibling thread shared the core in every timed run, which slows "
+                             "those and not the model.");
     if (doubt(&confidence, 100 * model->sampling_error, sampling_error))
         zs_slots_note(slots, "The run is uneven, so its windows fix the cycles only to %.0f%%.",
                       100 * model->sampling_error);

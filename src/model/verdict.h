@@ -10,6 +10,7 @@ struct zs_timed {
     double cycles;  /* outside the kernel, in the fastest run */
     double seconds; /* of that run, by the wall clock */
     double user_seconds, kernel_seconds;
+    bool shared_core;    /* a sibling thread was busy at an end of every run */
     const char *why_not; /* if `cycles` is NAN */
 };
 

@@ -96,7 +96,10 @@ static bool decode_plan(struct zs_byte_span *span, struct zs_decoded_path *path)
         if (recipe->insn < insn || recipe->insn >= path->count ||
             !zs_recipe_is_valid(recipe, path->insns[recipe->insn].values_through))
             return false;
-        accesses = (recipe->insn == insn ? accesses : 0) + (recipe->lanes ? ZS_ACCESS_MAX : 1);
+        if (recipe->insn != insn)
+            accesses = 0;
+        if (zs_recipe_is_access(recipe))
+            accesses += recipe->lanes ? ZS_ACCESS_MAX : 1;
         insn = recipe->insn;
         if (accesses > ZS_ACCESS_MAX)
             return false;

@@ -22,6 +22,11 @@
 #define ZERO_EAX "\x31\xc0"
 #define CMP_RCX_RBX "\x48\x39\xd9"
 #define DIVSD "\xf2\x0f\x5e\xc1"
+#define ADDSD "\xf2\x0f\x58\xc1"
+#define MULSD "\xf2\x0f\x59\xc1"
+#define CMOVL_RCX "\x48\x0f\x4c\xcb"
+#define CMOVE_RCX "\x48\x0f\x44\xcb"
+#define TEST_RAX "\x48\x85\xc0"
 #define NOP "\x90"
 #define CHASE "\x48\x8b\x40\x08"       /* mov rax, [rax + 8] */
 #define LOAD "\x48\x8b\x06"            /* mov rax, [rsi] */
@@ -142,6 +147,17 @@ static void chains_run_at_their_latency(void **state)
     assert_true(divisions.counts[0].slots[ZS_USE_CORE] > 0.9 * 14 * 4);
 }
 
+static void results_can_take_longer_to_reach_some_units(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    machine.adder_exit = machine.joined_flags = 1;
+    assert_near(run_on(&machine, (struct loop){.code = ADDSD ADDSD}).cycles, 3 + 3, 1);
+    assert_near(run_on(&machine, (struct loop){.code = ADDSD MULSD}).cycles, 3 + 1 + 4, 1);
+    assert_near(run_on(&machine, (struct loop){.code = CMP_RCX_RBX CMOVE_RCX}).cycles, 2, 1);
+    assert_near(run_on(&machine, (struct loop){.code = CMP_RCX_RBX CMOVL_RCX}).cycles, 3, 1);
+}
+
 static void independent_work_runs_at_the_width_or_its_units(void **state)
 {
     (void)state;
@@ -253,6 +269,29 @@ static void prefetching_leaves_only_the_bandwidth(void **state)
         350, 2);
 }
 
+static uint64_t on_many_pages(size_t trip, uint64_t pages)
+{
+    return DATA + trip * 2741 % pages * (4096 + 64);
+}
+
+static void page_walks_take_turns(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    machine.walk_interval = 40;
+    struct loop loop = {.code = LOAD, .trips = 8192, .address = on_many_pages, .argument = 4096};
+    assert_near(run_on(&machine, loop).cycles, 40, 3);
+}
+
+static void a_stream_that_is_behind_takes_the_blame(void **state)
+{
+    (void)state;
+    struct outcome stream = run((struct loop){
+        .code = LOAD IMUL_RAX IMUL_RAX, .trips = 70000, .address = strided, .argument = 64});
+    assert_near(stream.cycles, 10, 3);
+    assert_true(share(&stream, ZS_USE_CORE) < 0.01);
+}
+
 static void a_string_costs_by_its_length(void **state)
 {
     (void)state;
@@ -291,6 +330,18 @@ static void patterns_are_learnt_as_far_as_the_history_reaches(void **state)
     assert_true(share(&tosses, ZS_USE_MISPREDICT) > 0.75);
 }
 
+static void the_wrong_path_starts_the_next_miss(void **state)
+{
+    (void)state;
+    struct loop probing = {.code = LOAD TEST_RAX SKIP NOP,
+                           .trips = 20000,
+                           .address = scrambled,
+                           .taken = coin,
+                           .argument = 1024 * MIB};
+    /* Without it, every other load would start only when the one before it had arrived. */
+    assert_in_range(run(probing).cycles, 350 / 10, 350 / 2 * 0.7);
+}
+
 /* Returns the front end's share of slots over straight code of `bytes`. */
 static double frontend_share(uint64_t bytes)
 {
@@ -323,6 +374,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chains_run_at_their_latency),
+        cmocka_unit_test(results_can_take_longer_to_reach_some_units),
         cmocka_unit_test(independent_work_runs_at_the_width_or_its_units),
         cmocka_unit_test(renaming_breaks_some_chains_and_not_others),
         cmocka_unit_test(a_comparison_shares_its_slot_with_the_branch),
@@ -330,8 +382,11 @@ int main(void)
         cmocka_unit_test(a_chase_takes_the_latency_of_the_level_that_holds_it),
         cmocka_unit_test(misses_that_do_not_depend_on_each_other_overlap),
         cmocka_unit_test(prefetching_leaves_only_the_bandwidth),
+        cmocka_unit_test(page_walks_take_turns),
+        cmocka_unit_test(a_stream_that_is_behind_takes_the_blame),
         cmocka_unit_test(a_string_costs_by_its_length),
         cmocka_unit_test(patterns_are_learnt_as_far_as_the_history_reaches),
+        cmocka_unit_test(the_wrong_path_starts_the_next_miss),
         cmocka_unit_test(large_code_starves_dispatch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

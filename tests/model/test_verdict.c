@@ -9,7 +9,8 @@ static enum zs_confidence judge(double timed_cycles, double kernel_seconds)
     struct zs_model model = {.instructions = 1000,
                              .cycles = 1000,
                              .total.slots = {[ZS_USE_FASTPATH] = 1000, [ZS_USE_MEMORY] = 3000}};
-    struct zs_timed timed = {1, timed_cycles, 1 + kernel_seconds, 1, kernel_seconds, "of a reason"};
+    struct zs_timed timed = {1, timed_cycles,   1 + kernel_seconds,
+                             1, kernel_seconds, .why_not = "of a reason"};
     enum zs_confidence confidence = zs_model_judge(&model, &machine, &timed, &slots);
     /* Whatever the timed run says, the model's figures stay as they are. */
     assert_near(slots.modelled_cycles, 1000, 0);

@@ -109,7 +109,8 @@ function drawScope(scope) {
   return [drawPlot(scope, levels), el("div.legend", levels.map(({ level, bandwidth, roof }) =>
     el("span", el("span.swatch", { style: { "--hue": LEVEL_HUES[level] } }),
       el(level === scope.bound ? "strong" : "span", `${level.toUpperCase()}: `,
-        `${threeFigures(bandwidth)} GB/s, which allows ${threeFigures(roof)} GFLOP/s`))))];
+        `${threeFigures(bandwidth)} GB/s${level === "l1" ? " at this code's widths" : ""}, `,
+        `which allows ${threeFigures(roof)} GFLOP/s`))))];
 }
 
 // The whole, with the keys of a function's row.
