@@ -12,9 +12,15 @@ struct zs_event_stream {
     uint64_t latest[ZS_EVENT_KINDS][ZS_EVENT_MAX_VALUES];
 };
 
-/* `values` need not be aligned. */
-void zs_event_stream_put(struct zs_event_stream *stream, uint32_t words_before, uint32_t header,
-                         const void *values, struct zs_bytes *out);
+/* An event that has been taken out of a chunk's words. */
+struct zs_lifted_event {
+    uint32_t words_before, header;
+    const uint32_t *values;
+};
+
+/* Appends the stream. `weights` has the instructions of each word. Changes the events. */
+void zs_event_stream_write(struct zs_lifted_event *events, size_t count, const uint8_t *weights,
+                           struct zs_bytes *out);
 /* Makes the next event the latest. One that lies beyond `word_count` words fails the span. */
 void zs_event_stream_take(struct zs_event_stream *stream, uint32_t word_count,
                           struct zs_byte_span *in);

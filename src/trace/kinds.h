@@ -6,20 +6,36 @@
 
 #include <stdint.h>
 
-/* An event lies between two records of a thread. Times are in ticks of the trace's clock. */
+/* A time is a value of the time-stamp counter. With this bit, it and the duration that follows it
+ * are in nanoseconds of CLOCK_MONOTONIC. trace/clock.h converts both kinds. */
+#define ZS_TIME_IN_NS (UINT64_C(1) << 63)
+
+/* An event lies between two records of a thread. */
 enum zs_event_kind {
-    ZS_EVENT_STACK = 0,        /* rsp was loaded from elsewhere: the old rsp, the new, its owner */
-    ZS_EVENT_TIME = 1,         /* the time */
-    ZS_EVENT_SYSCALL = 2,      /* its start, duration, number and result, then arguments */
-    ZS_EVENT_PAUSE = 3,        /* the thread waited for the tracer: the start, the duration */
-    ZS_EVENT_ALLOCATE = 4,     /* address, size */
-    ZS_EVENT_RELEASE = 5,      /* address, size or 0 */
+    ZS_EVENT_STACK = 0,     /* rsp was loaded from elsewhere: the old rsp, the new, its owner */
+    ZS_EVENT_TIME = 1,      /* the time */
+    ZS_EVENT_SYSCALL = 2,   /* after its instruction; see below */
+    ZS_EVENT_PAUSE = 3,     /* the thread waited for the tracer: the start, the duration */
+    ZS_EVENT_PREEMPTED = 4, /* it could have run, but had no CPU: the same */
+    ZS_EVENT_TICK = 5, /* never stored: a time that the packer keeps only where the pace changes */
     ZS_EVENT_KERNEL_WRITE = 6, /* address, size */
+};
+
+/* The values of ZS_EVENT_SYSCALL. It has six arguments in a trace with data addresses, and else two
+ * for a futex and none for the rest. A call that is interrupted and restarted has two events. */
+enum {
+    ZS_SYSCALL_START,
+    ZS_SYSCALL_DURATION,
+    ZS_SYSCALL_NUMBER,
+    ZS_SYSCALL_RESULT,
+    ZS_SYSCALL_ARGUMENTS,
+    ZS_SYSCALL_FUTEX_VALUES = ZS_SYSCALL_ARGUMENTS + 2,
+    ZS_SYSCALL_MAX_VALUES = ZS_SYSCALL_ARGUMENTS + 6,
 };
 
 /* An annotation has no place in any thread's history, so a ring never drops one. */
 enum zs_annotation_kind {
-    ZS_ANNOTATION_CLOCK = 0,  /* ticks, and CLOCK_MONOTONIC in nanoseconds at that moment */
+    ZS_ANNOTATION_CLOCK = 0,  /* a time, CLOCK_MONOTONIC then, and whether the counter has failed */
     ZS_ANNOTATION_REGION = 1, /* the address and size of the only code that was recorded */
 };
 

@@ -25,12 +25,6 @@ struct node {
     uint32_t values, history; /* how many follow it, and where its previous ones are */
 };
 
-/* An event that has been taken out of the words. */
-struct event {
-    uint32_t words_before, header;
-    const uint32_t *values;
-};
-
 struct zs_packer {
     const struct zs_path_store *paths;
     bool memory;
@@ -40,7 +34,7 @@ struct zs_packer {
     struct entry *by_id;
     uint32_t id_count, id_capacity;
     struct zs_bytes layout, long_lengths, coded_events;
-    ZS_VEC(struct event) events;
+    ZS_VEC(struct zs_lifted_event) events;
 
     uint32_t node_count; /* those that have a number */
     uint32_t announced;  /* those that the symbols have introduced */
@@ -190,7 +184,7 @@ static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t
 static size_t take_event(struct zs_packer *packer, const uint32_t *words, size_t words_left,
                          size_t words_before)
 {
-    struct event event = {(uint32_t)words_before, read_once(words), words + 1};
+    struct zs_lifted_event event = {(uint32_t)words_before, read_once(words), words + 1};
     if (!zs_word_is_event(event.header) || zs_word_event_size(event.header) > words_left)
         return 0;
     packer->coded_events.failed |= !zs_vec_push(&packer->events, event);
@@ -225,17 +219,16 @@ static const uint32_t *split_events(struct zs_packer *packer, struct zs_pack_inp
 /* Codes the events that come with the first `count` words. Returns how many words they took. */
 static size_t code_events(struct zs_packer *packer, size_t count)
 {
-    if (packer->events.count == 0)
-        return 0;
-    struct zs_event_stream stream = {0};
-    size_t taken = 0;
+    size_t taken = 0, event_count = 0;
     zs_vec_each (event, &packer->events) {
         if (event->words_before > count)
             break;
-        zs_event_stream_put(&stream, event->words_before, event->header, event->values,
-                            &packer->coded_events);
         taken += zs_word_event_size(event->header);
+        event_count++;
     }
+    if (event_count > 0)
+        zs_event_stream_write(packer->events.items, event_count, packer->weights,
+                              &packer->coded_events);
     return taken;
 }
 

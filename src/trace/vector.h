@@ -63,7 +63,6 @@ static inline void zs_repeat_elements(void *at, size_t distance, size_t length, 
 
 /* How many words come before the first that has both of ZS_EVENT_BITS. */
 size_t zs_words_before_event(const uint32_t *words, size_t count);
-/* Overwrites one vector past the bytes. */
-uint32_t zs_add_up_bytes(uint8_t *bytes, size_t count);
+uint32_t zs_add_up_bytes(const uint8_t *bytes, size_t count);
 
 #endif

@@ -79,7 +79,8 @@ static uint32_t event_before(const struct synthetic *trace, size_t index,
     unsigned count = test_random(&random) % (ZS_EVENT_MAX_VALUES + 1);
     for (unsigned i = 0; i < ZS_EVENT_MAX_VALUES; i++)
         values[i] = i < count ? test_random(&random) >> index % 64 : 0;
-    return zs_event_word((enum zs_event_kind)(test_random(&random) % ZS_EVENT_KINDS), count);
+    enum zs_event_kind kind = test_random(&random) % ZS_EVENT_KINDS;
+    return zs_event_word(kind == ZS_EVENT_TICK ? ZS_EVENT_TIME : kind, count);
 }
 
 void synthetic_send(struct synthetic *trace, uint32_t thread, size_t from)

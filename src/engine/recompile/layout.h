@@ -71,9 +71,12 @@
 #define ZS_KIND_MISS 0     /* pc has no translation */
 #define ZS_KIND_INDIRECT 1 /* or is not in the table */
 #define ZS_KIND_STALE 2    /* the bytes of the translation at resume have changed */
-#define ZS_KIND_FULL 3     /* from here on, a record is under way */
-#define ZS_KIND_SYSCALL 4
-#define ZS_KIND_RESOLVED 5 /* rax is an address of the chosen function */
+#define ZS_KIND_START 3    /* the tracer has let the thread go on */
+#define ZS_KIND_RETURNED 4 /* from the system call whose record is the latest */
+#define ZS_KIND_STAMP 5    /* the time is wanted */
+#define ZS_KIND_FULL 6     /* from here on, a record is under way */
+#define ZS_KIND_SYSCALL 7
+#define ZS_KIND_RESOLVED 8 /* rax is an address of the chosen function */
 
 /* By the low 16 bits of a target: the first of a chain of pads that each recognise one target. */
 #define ZS_TABLE_COUNT 0x10000
