@@ -1,26 +1,14 @@
 #include "engine/record.h"
 
-#include <sys/wait.h>
-
+#include "engine/native/engine.h"
 #include "engine/recompile/engine.h"
 #include "engine/stepper/stepper.h"
 #include "follow/session.h"
 
-static int explain_no_call(const struct zs_session *session, struct zs_error *error)
-{
-    int status = zs_modules_explain_no_call(&session->modules, error),
-        end = session->result.wait_status;
-    if (session->modules.matched && session->result.ended && WIFSIGNALED(end))
-        zs_error_advise(error,
-                        "signal %d killed the program first; trace without --function to see how",
-                        WTERMSIG(end));
-    return status;
-}
-
 static int conclude(struct zs_session *session, struct zs_error *error)
 {
     const struct zs_record_options *options = session->options;
-    if (session->status != ZS_OK && session->begun)
+    if (session->status != ZS_OK && session->has_run)
         return zs_fail_with(error, &session->error);
     if (session->status != ZS_OK) {
         struct zs_error *cause = &session->error;
@@ -33,6 +21,10 @@ static int conclude(struct zs_session *session, struct zs_error *error)
         zs_error_advise(error, "%s", cause->remedy);
         return cause->status;
     }
+    if (!session->writer)
+        return zs_session_explain_no_call(session, error);
+    if (options->stop_at && !session->modules.matched_stop)
+        zs_modules_explain_no_match(&session->modules, options->stop_at, &session->result.no_stop);
     if (!session->begun) {
         zs_writer_begin(session->writer, session->engine->name);
         if (!zs_writer_totals(session->writer).truncation)
@@ -47,20 +39,26 @@ static int conclude(struct zs_session *session, struct zs_error *error)
     /* If tracing ended early, the function may have been called after that. */
     bool truncated = zs_writer_totals(session->writer).truncation;
     if (options->function && session->calls == 0 && !(truncated && session->modules.matched))
-        return explain_no_call(session, error);
+        return zs_session_explain_no_call(session, error);
     return ZS_OK;
 }
 
 int zs_record(const struct zs_record_options *options, struct zs_writer *writer,
               struct zs_record_result *result, struct zs_error *error)
 {
-    struct zs_session session = {
-        .options = options,
-        .writer = writer,
-        .modules = {.writer = writer, .function = options->function, .entry = options->entry},
+    struct zs_recorder recorder = {
         .engine = options->backend == ZS_RECORD_PTRACE ? &zs_stepper_engine : &zs_recompile_engine,
         .fallback = options->backend == ZS_RECORD_AUTO ? &zs_stepper_engine : NULL,
+        .writer = writer,
     };
+    struct zs_session session = {.options = options};
+    struct zs_native native = {.options = &(struct zs_watch_options){0}};
+    if (options->start_at) {
+        zs_native_install(&native, &session, options->start_at);
+        session.sequel = recorder;
+    } else {
+        zs_session_install(&session, recorder);
+    }
     int status = zs_session_follow(&session, error);
     if (status == ZS_OK)
         status = conclude(&session, error);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/util.h"
+
 /* A critical section starts just after the code that arms it, and is short. */
 enum { RSEQ_MAX_DISTANCE = 256, RSEQ_MAX_LENGTH = 4096, RSEQ_KNOWN_FLAGS = 7 };
 
@@ -14,6 +16,8 @@ int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct z
         .modules = modules, .memory = memory, .pid = pid, .loads.space = ++modules->space_count};
     if (modules->entry && !zs_codemap_add_landmark(map, modules->entry, ZS_LANDMARK_ENTRY))
         return zs_fail_memory(error);
+    if (modules->stop_address && !zs_map_insert(&map->stop_points, modules->stop_address))
+        return zs_fail_memory(error);
     return zs_memory_refresh(memory, error);
 }
 
@@ -23,6 +27,7 @@ void zs_codemap_free(struct zs_codemap *map)
     zs_vec_free(&map->regions);
     zs_vec_free(&map->resolvers);
     zs_map_free(&map->landmarks);
+    zs_map_free(&map->stop_points);
 }
 
 bool zs_codemap_add_landmark(struct zs_codemap *map, uint64_t address, enum zs_landmark kind)
@@ -34,6 +39,13 @@ bool zs_codemap_add_landmark(struct zs_codemap *map, uint64_t address, enum zs_l
         map->landmark_changes++;
     }
     return value != NULL;
+}
+
+void zs_codemap_resolve(struct zs_codemap *map, uint64_t resolver, uint64_t function)
+{
+    zs_map_remove(&map->landmarks, resolver);
+    map->landmark_changes++;
+    zs_codemap_add_landmark(map, function, ZS_LANDMARK_ENTRY);
 }
 
 void zs_codemap_inherit(struct zs_codemap *map, const struct zs_codemap *parent)
@@ -64,6 +76,13 @@ static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
         if (!zs_codemap_add_landmark(map, body.start, landmark->kind) ||
             (landmark->kind == ZS_LANDMARK_RESOLVER && !zs_vec_push(&map->resolvers, body)))
             return false;
+    }
+    zs_vec_each (point, &module.file->stop_points) {
+        if (!zs_range_has(region.range, *point + module.bias))
+            continue;
+        if (!zs_map_insert(&map->stop_points, *point + module.bias))
+            return false;
+        map->landmark_changes++;
     }
     return zs_vec_push(&map->regions, region);
 }
@@ -115,16 +134,23 @@ void zs_codemap_load_all(struct zs_codemap *map)
                 load(map, mapping);
 }
 
-static void forget_landmarks(struct zs_codemap *map, struct zs_range range)
+static void forget_in(struct zs_codemap *map, struct zs_map *places, struct zs_range range,
+                      uint64_t kept)
 {
     ZS_VEC(uint64_t) gone = {0};
-    zs_map_each (landmark, &map->landmarks)
-        if (zs_range_has(range, landmark->key) && landmark->key != map->modules->entry)
-            map->modules->out_of_memory |= !zs_vec_push(&gone, landmark->key);
+    zs_map_each (place, places)
+        if (zs_range_has(range, place->key) && place->key != kept)
+            map->modules->out_of_memory |= !zs_vec_push(&gone, place->key);
     zs_vec_each (address, &gone)
-        zs_map_remove(&map->landmarks, *address);
+        zs_map_remove(places, *address);
     map->landmark_changes += gone.count;
     zs_vec_free(&gone);
+}
+
+static void forget_landmarks(struct zs_codemap *map, struct zs_range range)
+{
+    forget_in(map, &map->landmarks, range, map->modules->entry);
+    forget_in(map, &map->stop_points, range, map->modules->stop_address);
     for (size_t i = map->resolvers.count; i-- > 0;)
         if (zs_range_has(range, map->resolvers.items[i].start))
             map->resolvers.items[i] = map->resolvers.items[--map->resolvers.count];
@@ -139,6 +165,27 @@ void zs_codemap_forget(struct zs_codemap *map, uint64_t start, uint64_t end, boo
             map->regions.items[i] = map->regions.items[--map->regions.count];
     if (unmapped)
         forget_landmarks(map, (struct zs_range){start, end});
+}
+
+void zs_codemap_forget_vanished(struct zs_codemap *map)
+{
+    refresh(map);
+    for (size_t i = map->regions.count; i-- > 0;) {
+        struct zs_range range = map->regions.items[i].range;
+        const struct zs_mapping *mapping = zs_memory_mapping_at(map->memory, range.start);
+        if (!mapping || !mapping->executable || mapping->start != range.start ||
+            mapping->end != range.end)
+            zs_codemap_forget(map, range.start, range.end, true);
+        i = ZS_MIN(i, map->regions.count);
+    }
+}
+
+bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address)
+{
+    struct zs_region region;
+    if (map->modules->stop_names)
+        zs_codemap_find(map, address, &region); /* its module may be new */
+    return map->stop_points.count > 0 && zs_map_find(&map->stop_points, address);
 }
 
 bool zs_codemap_ends_resolver(const struct zs_codemap *map, const struct zs_insn *insn)

@@ -38,7 +38,8 @@ struct zs_codemap {
     size_t last_region;
     struct zs_map landmarks; /* enum zs_landmark, by address */
     ZS_VEC(struct zs_range) resolvers;
-    uint64_t landmark_changes;
+    struct zs_map stop_points; /* a set */
+    uint64_t landmark_changes; /* stop points count too */
 };
 
 int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct zs_memory *memory,
@@ -50,8 +51,14 @@ bool zs_codemap_find(struct zs_codemap *map, uint64_t address, struct zs_region 
 /* Meets every module that is mapped, and not only those that have run. The program comes first. */
 void zs_codemap_load_all(struct zs_codemap *map);
 void zs_codemap_forget(struct zs_codemap *map, uint64_t start, uint64_t end, bool unmapped);
+/* Forgets what was unmapped by system calls that the follower has not seen. */
+void zs_codemap_forget_vanished(struct zs_codemap *map);
+
+bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address);
 
 bool zs_codemap_add_landmark(struct zs_codemap *map, uint64_t address, enum zs_landmark kind);
+/* Replaces a resolver with the function that it chose. */
+void zs_codemap_resolve(struct zs_codemap *map, uint64_t resolver, uint64_t function);
 /* After a fork: the child will not run the resolvers again. */
 void zs_codemap_inherit(struct zs_codemap *map, const struct zs_codemap *parent);
 /* Whether `insn` returns the chosen function's address in rax. */

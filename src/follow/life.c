@@ -2,6 +2,7 @@
 #include "follow/session.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -12,6 +13,26 @@ bool zs_life_is_spawning(const struct zs_task *task)
     int call = (int)task->before.orig_rax;
     return task->state == ZS_TASK_IN_SYSCALL && !task->waits_on_child &&
            (call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork);
+}
+
+static void inherit_space(struct zs_space *child, struct zs_space *parent)
+{
+    zs_codemap_inherit(&child->code, &parent->code);
+    child->has_run_unseen = parent->has_run_unseen;
+    if (child->session->engine->forked)
+        child->session->engine->forked(child, parent);
+}
+
+/* A thread that runs freely is not stopped before its exec, so this shows too late. */
+static void note_denied_privilege(const struct zs_task *task)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", task->pid);
+    if (!task->session->writer && zs_tracing_denies_privilege(path))
+        zs_session_truncate(task->session, "setuid",
+                            "process %d ran a privileged program without its privileges; run "
+                            "zenscope as root",
+                            task->pid);
 }
 
 void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *registers)
@@ -29,10 +50,12 @@ void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *regist
         return;
     session->revisit = tid;
     child->releasing |= parent->releasing || !parent->space;
-    if (child->releasing || !zs_task_enter_space(child, flags & CLONE_VM ? parent->space : NULL))
+    if (!parent->space || !zs_task_enter_space(child, flags & CLONE_VM ? parent->space : NULL))
         return;
     if (child->space != parent->space)
-        zs_codemap_inherit(&child->space->code, &parent->space->code);
+        inherit_space(child->space, parent->space);
+    if (child->releasing)
+        return;
     if (!(flags & CLONE_THREAD))
         child->scope = parent->scope;
     uint64_t new_stack = (int)registers->orig_rax == SYS_clone ? registers->rsi : 0;
@@ -52,6 +75,7 @@ static void note_lost_repeats(const struct zs_task *task)
 void zs_life_exec(struct zs_task *task)
 {
     note_lost_repeats(task);
+    note_denied_privilege(task);
     if (task->scope.active)
         zs_task_mark(task, ZS_MARKER_LEAVE, 0);
     task->scope = (struct zs_scope){0};
@@ -128,8 +152,8 @@ void zs_life_gone(struct zs_session *session, struct zs_task *task, pid_t tid, i
     if (!task)
         return;
     if (task->state == ZS_TASK_RUNNING)
-        zs_writer_truncate(session->writer, "killed",
-                           "thread %d was killed without a last stop, so its end is missing", tid);
+        zs_session_truncate(session, "killed",
+                            "thread %d was killed without a last stop, so its end is missing", tid);
     zs_session_remove(task, NULL);
 }
 

@@ -101,7 +101,7 @@ static void do_chores(struct loop *loop, uint64_t now)
     const struct zs_record_options *options = session->options;
     struct zs_error error;
     loop->last_chores = now;
-    if (options->progress.update)
+    if (options->progress.update && session->writer)
         options->progress.update(options->progress.context,
                                  zs_writer_totals(session->writer).instructions, 0);
     if (session->modules.out_of_memory) {
@@ -113,11 +113,11 @@ static void do_chores(struct loop *loop, uint64_t now)
         session->may_have_orphans = false;
     if (session->ending)
         return;
-    if (zs_writer_status(session->writer, &error) != ZS_OK)
+    if (session->writer && zs_writer_status(session->writer, &error) != ZS_OK)
         zs_session_fail(session, &error);
 
     /* The duration counts from when tracing begins, which in a stopped process it may never do. */
-    if (!session->begun && now - loop->attached < PATIENCE_NS)
+    if (!session->has_run && now - loop->attached < PATIENCE_NS)
         loop->started = now;
     /* A launched program gets Ctrl-C too, and decides for itself what to do about it. */
     bool stopped = options->stop && *options->stop;
@@ -130,10 +130,10 @@ static void do_chores(struct loop *loop, uint64_t now)
     if (!loop->root_ended)
         loop->root_ended = now;
     if (now - loop->root_ended >= ORPHAN_SECONDS * UINT64_C(1000000000)) {
-        zs_writer_truncate(session->writer, "outlived",
-                           "process %d outlived the command by %d s and ran on untraced; have the "
-                           "command wait for it",
-                           session->tasks.items[0]->pid, ORPHAN_SECONDS);
+        zs_session_truncate(session, "outlived",
+                            "process %d outlived the command by %d s and ran on untraced; have the "
+                            "command wait for it",
+                            session->tasks.items[0]->pid, ORPHAN_SECONDS);
         zs_session_end(session);
     }
 }
@@ -141,7 +141,9 @@ static void do_chores(struct loop *loop, uint64_t now)
 static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
 {
     struct zs_session *session = loop->session;
-    while (session->doorbell.page->rings == seen && now - loop->last_busy < YIELD_NS) {
+    /* Threads that run natively are being measured, and should have the cores to themselves. */
+    while (session->writer && session->doorbell.page->rings == seen &&
+           now - loop->last_busy < YIELD_NS) {
         if (now - loop->last_busy < loop->spin_ns)
             _mm_pause();
         else
@@ -151,8 +153,11 @@ static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
         now = zs_now_ns();
     }
     bool polls = session->needs_polling || session->deferring_tasks || loop->sweep_due;
+    uint64_t nap = polls ? POLL_NS : CHORE_NS;
+    if (session->wake_ns)
+        nap = ZS_MIN(nap, session->wake_ns - ZS_MIN(now, session->wake_ns));
     if (session->doorbell.page->rings == seen)
-        zs_doorbell_sleep(&session->doorbell, seen, polls ? POLL_NS : CHORE_NS);
+        zs_doorbell_sleep(&session->doorbell, seen, nap);
 }
 
 void zs_session_run(struct zs_session *session)
@@ -163,6 +168,8 @@ void zs_session_run(struct zs_session *session)
         uint32_t seen = session->doorbell.page->rings;
         bool busy = session->engine->serve && session->engine->serve(session);
         busy |= reap(&loop);
+        if (session->is_handing_over)
+            zs_handover_try_to_end(session);
         uint64_t now = zs_now_ns();
         if (busy)
             loop.last_busy = now;

@@ -46,9 +46,22 @@ static void add_landmark(void *context, const struct zs_symbol *symbol)
     search->modules->out_of_memory |= !zs_vec_push(&search->file->landmarks, landmark);
 }
 
+static void add_stop_point(void *context, const struct zs_symbol *symbol)
+{
+    struct search *search = context;
+    if (symbol->is_ifunc) {
+        zs_image_each_implementation(search->file->image, symbol, add_stop_point, search);
+        return;
+    }
+    search->modules->matched_stop = true;
+    search->modules->out_of_memory |= !zs_vec_push(&search->file->stop_points, symbol->address);
+}
+
 static void find_landmarks(struct zs_modules *modules, struct zs_module_file *file)
 {
     struct search search = {modules, file, ZS_LANDMARK_SWITCH};
+    for (const char *const *name = modules->stop_names; file->image && name && *name; name++)
+        zs_image_match(file->image, *name, add_stop_point, &search);
     if (!file->image || !modules->function)
         return;
     zs_image_match(file->image, "swapcontext", add_landmark, &search);
@@ -91,7 +104,7 @@ static struct zs_module_file *add_file(struct zs_modules *modules, struct zs_mod
     }
     *file = opened;
     find_landmarks(modules, file);
-    if (file->image && zs_writer_has_memory(modules->writer))
+    if (file->image && modules->writer && zs_writer_has_memory(modules->writer))
         modules->out_of_memory |= !zs_allocator_find(&file->allocator, file->image);
     return file;
 }
@@ -167,6 +180,9 @@ bool zs_modules_load(struct zs_modules *modules, struct zs_loads *loads,
         return false;
     uint64_t bias = bias_of(file, mapping);
     size_t rank = 0;
+    *loaded = (struct zs_loaded_module){.file = file, .bias = bias};
+    if (!modules->writer)
+        return !modules->out_of_memory;
     zs_vec_each (known, &loads->all) {
         if (known->file == file && known->bias == bias) {
             *loaded = *known;
@@ -175,26 +191,31 @@ bool zs_modules_load(struct zs_modules *modules, struct zs_loads *loads,
         rank += known->file == file;
     }
     uint32_t module = module_of(modules, file, rank, loads->space, bias);
-    *loaded = (struct zs_loaded_module){
-        file, zs_writer_load_module(modules->writer, module, loads->space, bias), bias};
+    loaded->index = zs_writer_load_module(modules->writer, module, loads->space, bias);
     return zs_vec_push(&loads->all, *loaded) && !modules->out_of_memory;
 }
 
-int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error)
+void zs_modules_explain_no_match(const struct zs_modules *modules, const char *name,
+                                 struct zs_error *error)
 {
-    if (modules->matched) {
-        zs_error_set(error, ZS_ERR_NOT_FOUND, "function %s exists but was never called",
-                     modules->function);
-        zs_error_advise(error, "its callers may have inlined it; trace without --function to see "
-                               "what did run");
-        return ZS_ERR_NOT_FOUND;
-    }
     ZS_VEC(struct zs_image *) images = {0};
     zs_vec_each (file, &modules->files)
         if ((*file)->image && !zs_vec_push(&images, (*file)->image))
             break;
-    zs_image_explain_no_match(images.items, images.count, modules->function, error);
+    zs_image_explain_no_match(images.items, images.count, name, error);
     zs_vec_free(&images);
+}
+
+int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error)
+{
+    if (!modules->matched) {
+        zs_modules_explain_no_match(modules, modules->function, error);
+        return ZS_ERR_NOT_FOUND;
+    }
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "function %s exists but was never called",
+                 modules->function);
+    zs_error_advise(error, "its callers may have inlined it; a trace of the whole program shows "
+                           "what did run");
     return ZS_ERR_NOT_FOUND;
 }
 
@@ -204,6 +225,7 @@ void zs_modules_free(struct zs_modules *modules)
         struct zs_module_file *file = *at;
         close_file(file);
         zs_vec_free(&file->landmarks);
+        zs_vec_free(&file->stop_points);
         zs_allocator_free(&file->allocator);
         zs_vec_free(&file->modules);
         free(file);

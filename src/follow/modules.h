@@ -26,6 +26,7 @@ struct zs_module_file {
     int64_t changed_ns;
     struct zs_image *image; /* NULL unless it is an ELF file */
     ZS_VEC(struct zs_file_landmark) landmarks;
+    ZS_VEC(uint64_t) stop_points;
     struct zs_allocator allocator; /* sought only for a trace with data addresses */
     /* The trace's modules for it, which all address spaces share: the first for the first place at
      * which a space has the file, and so on. */
@@ -33,12 +34,15 @@ struct zs_module_file {
 };
 
 struct zs_modules {
-    struct zs_writer *writer;
-    const char *function; /* or NULL */
-    uint64_t entry;       /* or 0 */
+    struct zs_writer *writer; /* NULL while nothing is recorded */
+    const char *function;     /* or NULL */
+    uint64_t entry;           /* or 0 */
+    /* Where the follower wants a thread stopped: at these functions, and at this address. */
+    const char *const *stop_names; /* ends with NULL; may be NULL */
+    uint64_t stop_address;
     ZS_VEC(struct zs_module_file *) files;
     uint32_t space_count;
-    bool matched, out_of_memory;
+    bool matched, matched_stop, out_of_memory;
 };
 
 struct zs_loaded_module {
@@ -59,6 +63,9 @@ bool zs_modules_load(struct zs_modules *modules, struct zs_loads *loads,
                      struct zs_loaded_module *loaded);
 /* Says why the chosen function was never entered. */
 int zs_modules_explain_no_call(const struct zs_modules *modules, struct zs_error *error);
+/* Says why no file has a function of this name. */
+void zs_modules_explain_no_match(const struct zs_modules *modules, const char *name,
+                                 struct zs_error *error);
 void zs_modules_free(struct zs_modules *modules);
 
 #endif

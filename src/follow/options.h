@@ -23,10 +23,13 @@ struct zs_record_options {
     uint64_t entry;       /* or only inside calls of the code at this address, or 0 */
     bool memory;          /* as the writer was told */
 
+    const char *start_at; /* run natively until this function is first called, or NULL */
+
     /* When to let the target go on untraced. 0 or NULL means never. */
     uint64_t limit;        /* instructions; truncates the trace */
     uint64_t duration_ns;  /* since attaching */
     uint64_t stop_address; /* the target is about to run the instruction here */
+    const char *stop_at;   /* or to call this function */
     const volatile sig_atomic_t *stop;
 
     /* Called once, when nothing that the target does can be missed any more. May be NULL. */
@@ -38,6 +41,8 @@ struct zs_record_options {
 struct zs_record_result {
     bool ended;               /* the target has ended, which a launched one always has */
     int wait_status;          /* if so, how */
+    bool has_stopped;         /* at `stop_at` or `stop_address` */
+    struct zs_error no_stop;  /* unless its status is ZS_OK: why `stop_at` names no function */
     struct zs_error fallback; /* unless its status is ZS_OK: why ZS_RECORD_AUTO had to step */
 };
 

@@ -1,7 +1,52 @@
 #include "follow/session.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
+
+void zs_session_install(struct zs_session *session, struct zs_recorder recorder)
+{
+    const struct zs_record_options *options = session->options;
+    session->engine = recorder.engine;
+    session->fallback = recorder.fallback;
+    session->writer = recorder.writer;
+    session->stop_names[0] = options->stop_at;
+    session->modules = (struct zs_modules){
+        .writer = recorder.writer,
+        .function = options->function,
+        .entry = options->entry,
+        .stop_names = options->stop_at ? session->stop_names : NULL,
+        .stop_address = options->stop_address,
+        .space_count = session->modules.space_count,
+    };
+}
+
+int zs_session_explain_no_call(const struct zs_session *session, struct zs_error *error)
+{
+    int status = zs_modules_explain_no_call(&session->modules, error);
+    int end = session->result.wait_status;
+    if (session->modules.matched && session->result.ended && WIFSIGNALED(end))
+        zs_error_advise(error, "signal %d killed the program first; trace all of it to see how",
+                        WTERMSIG(end));
+    else if (session->gap.status != ZS_OK)
+        zs_error_advise(error, "%s", session->gap.message);
+    return status;
+}
+
+void zs_session_truncate(struct zs_session *session, const char *reason, const char *format, ...)
+{
+    struct zs_writer *writer = session->writer ? session->writer : session->sequel.writer;
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (writer)
+        zs_writer_truncate(writer, reason, "%s", text);
+    if (!session->writer && session->gap.status == ZS_OK)
+        zs_error_set(&session->gap, ZS_ERR_UNAVAILABLE, "%s", text);
+}
 
 struct zs_task *zs_session_find(const struct zs_session *session, pid_t tid)
 {
@@ -31,6 +76,7 @@ struct zs_task *zs_session_add(struct zs_session *session, pid_t tid, pid_t pid)
                              .tid = tid,
                              .pid = pid,
                              .thread = ZS_NO_THREAD,
+                             .serial = session->tasks_made++,
                              .releasing = session->ending};
     *index = session->tasks.count;
     session->tasks.items[session->tasks.count++] = task;
@@ -67,6 +113,7 @@ static void leave_space(struct zs_task *task, struct zs_injector *injector)
         return;
     const struct zs_engine *engine = task->session->engine;
     engine->end_task(task, space->tasks == 1 ? injector : NULL);
+    zs_breakpoints_set(&task->breakpoints, task->tid, NULL);
     if (injector)
         zs_inject_end(injector);
     task->space = NULL;
@@ -123,7 +170,7 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
     struct zs_error error;
     leave_space(task, NULL);
     if (!space && create_space(task, &space, &error) != ZS_OK) {
-        if (task->session->begun)
+        if (task->session->has_run)
             zs_task_abandon_for(task, "unreadable", "could not be followed", &error);
         else
             zs_session_fail(task->session, &error);
@@ -137,6 +184,8 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
 
 void zs_task_name_thread(struct zs_task *task, uint64_t stack_pointer)
 {
+    if (!task->session->writer)
+        return;
     struct zs_trace_thread thread = {.pid = task->pid,
                                      .tid = task->tid,
                                      .stack_pointer = stack_pointer,
@@ -196,8 +245,8 @@ void zs_session_spend_budget(struct zs_session *session)
 
 void zs_task_abandon(struct zs_task *task, const char *reason, const char *cause)
 {
-    zs_writer_truncate(task->session->writer, reason, "process %d ran on untraced, because it %s",
-                       task->pid, cause);
+    zs_session_truncate(task->session, reason, "process %d ran on untraced, because it %s",
+                        task->pid, cause);
     zs_session_release(task->session, task->pid);
 }
 

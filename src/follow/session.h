@@ -12,6 +12,7 @@
 #include "follow/options.h"
 #include "follow/repeat.h"
 #include "follow/scope.h"
+#include "process/breakpoints.h"
 #include "process/inject.h"
 
 #define ZS_NO_THREAD UINT32_MAX
@@ -22,6 +23,7 @@ struct zs_space {
     struct zs_codemap code;
     struct zs_repeats repeats;
     size_t tasks;
+    bool has_run_unseen; /* before we came, or under another engine */
     void *engine_state;
 };
 
@@ -39,7 +41,9 @@ struct zs_task {
     struct zs_space *space; /* may be NULL if it is being released */
     pid_t tid, pid;
     uint32_t thread; /* in the trace */
+    uint64_t serial; /* in order of creation */
     enum zs_task_state state;
+    struct zs_breakpoints breakpoints;
     struct zs_scope scope;
     void *engine_state;
 
@@ -57,12 +61,15 @@ struct zs_task {
     bool waits_on_child; /* in vfork, where nothing can stop it */
     bool expects_trap;   /* a SIGTRAP of ours may be on its way */
     bool owed_interrupt;
+    bool is_parked;             /* kept stopped until a hand-over is complete */
+    bool has_stale_breakpoints; /* of the engine before this one */
 };
 
 /* What has become of a range whose mapping changed. */
 enum zs_remapping { ZS_REMAP_OTHER, ZS_REMAP_EXECUTABLE, ZS_REMAP_GONE };
 
-/* `absorb`, `object_to_syscall`, `remapped`, `serve` and `end_space` may be NULL. */
+/* `absorb`, `object_to_syscall`, `remapped`, `forked`, `serve` and `end_space` may be NULL, and so
+ * may `retire_syscall` and `mark` of an engine that records nothing. */
 struct zs_engine {
     const char *name;
     /* Readies the task's address space. This decides whether the engine can work here at all. */
@@ -83,6 +90,8 @@ struct zs_engine {
     void (*mark)(struct zs_task *task, enum zs_marker marker, uint8_t argument);
     /* The space's code map still has what was there before. */
     void (*remapped)(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how);
+    /* `child` has just been made as a copy of `parent`. */
+    void (*forked)(struct zs_space *child, struct zs_space *parent);
     /* Answers running tasks, and returns whether any had asked. */
     bool (*serve)(struct zs_session *session);
     /* The task leaves its space. `injector` is given if it is the last, and goes on untraced. */
@@ -91,13 +100,23 @@ struct zs_engine {
     void (*end_session)(struct zs_session *session);
 };
 
+/* What makes a trace. */
+struct zs_recorder {
+    const struct zs_engine *engine, *fallback;
+    struct zs_writer *writer;
+};
+
 struct zs_session {
     const struct zs_record_options *options;
+    /* NULL under the native engine. No task has a `thread` then. */
     struct zs_writer *writer;
     struct zs_doorbell doorbell;
     struct zs_modules modules;
     const struct zs_engine *engine, *fallback;
     void *engine_state;
+    struct zs_recorder sequel; /* takes over from the native engine, if it has an engine */
+    const char *stop_names[2];
+    uint64_t wake_ns; /* when the engine wants `serve` called, or 0 */
 
     ZS_VEC(struct zs_task *) tasks;
     struct zs_map task_of_tid;
@@ -106,10 +125,13 @@ struct zs_session {
     struct zs_map early_stops;
     pid_t revisit;
     size_t held_tasks, deferring_tasks;
+    uint64_t tasks_made;
 
     pid_t root;
     struct zs_record_result result;
-    bool begun, ending, has_spare_core;
+    bool begun;   /* with this engine */
+    bool has_run; /* under any */
+    bool is_handing_over, ending, has_spare_core;
     bool may_have_orphans; /* a task was killed while it made a child */
     bool needs_polling;    /* some process cannot ring the doorbell */
     uint64_t budget;       /* instructions that may still be recorded */
@@ -117,9 +139,10 @@ struct zs_session {
 
     int status; /* the first failure of the recording as a whole */
     struct zs_error error;
+    struct zs_error gap; /* the first truncation, if there is no trace to take it */
 };
 
-/* target.c. Set the session's options, writer, modules and engines, and zero the rest. This returns
+/* target.c. Set the session's options, zero the rest, and install an engine. This returns
  * a failure to get hold of the target; any later one is in `status`. The modules stay, to be freed.
  */
 int zs_session_follow(struct zs_session *session, struct zs_error *error);
@@ -127,6 +150,12 @@ int zs_session_follow(struct zs_session *session, struct zs_error *error);
 int zs_engine_try(const struct zs_engine *engine, struct zs_error *error);
 
 /* session.c: the set of tasks. */
+void zs_session_install(struct zs_session *session, struct zs_recorder recorder);
+/* Says why the function that the engine looks for was never entered, as ZS_ERR_NOT_FOUND. */
+int zs_session_explain_no_call(const struct zs_session *session, struct zs_error *error);
+/* zs_writer_truncate(), whether or not there is a writer. */
+void zs_session_truncate(struct zs_session *session, const char *reason, const char *format, ...)
+    ZS_PRINTF(3);
 struct zs_task *zs_session_find(const struct zs_session *session, pid_t tid);
 /* NULL when out of memory, which fails the session. */
 struct zs_task *zs_session_add(struct zs_session *session, pid_t tid, pid_t pid);
@@ -166,6 +195,15 @@ void zs_task_probe(struct zs_task *task);
 /* Resumes a task that an engine may have made system calls in. */
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request);
 void zs_task_detach(struct zs_task *task, struct zs_injector *injector);
+/* Lets the kernel do what it has to, and stops the task again before its next instruction. */
+void zs_task_bounce(struct zs_task *task, int signal);
+/* For system calls in a stopped task's name. The task may be gone by the end. */
+struct zs_injector zs_task_begin_injection(const struct zs_task *task);
+void zs_session_end_injection(struct zs_session *session, struct zs_injector *injector);
+
+/* handover.c: from the native engine to the session's sequel. `task` is stopped, and stays so. */
+void zs_handover_begin(struct zs_task *task);
+void zs_handover_try_to_end(struct zs_session *session);
 
 /* life.c: the stops at which tasks come and go. */
 void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *registers);

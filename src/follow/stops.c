@@ -31,11 +31,45 @@ void zs_task_detach(struct zs_task *task, struct zs_injector *injector)
     zs_tracee_request(tid, PTRACE_DETACH, 0);
 }
 
-/* Lets the kernel do what it has to, and stops the task again before its next instruction. */
-static void bounce(struct zs_task *task, int signal)
+void zs_task_bounce(struct zs_task *task, int signal)
 {
     zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
     zs_tracee_request(task->tid, PTRACE_CONT, signal);
+}
+
+struct zs_injector zs_task_begin_injection(const struct zs_task *task)
+{
+    const struct zs_record_options *options = task->session->options;
+    return (struct zs_injector){.tid = task->tid,
+                                .memory = &task->space->memory,
+                                .has_rescue = !options->command && !options->one_thread};
+}
+
+void zs_session_end_injection(struct zs_session *session, struct zs_injector *injector)
+{
+    zs_inject_end(injector);
+    uint64_t *kept =
+        injector->has_status ? zs_map_insert(&session->early_stops, (uint64_t)injector->tid) : NULL;
+    if (kept) {
+        *kept = (uint64_t)injector->wait_status;
+        session->revisit = injector->tid;
+    }
+}
+
+/* Runs again the IFUNC resolvers that ran before we looked. */
+static void catch_up(struct zs_space *space, struct zs_injector *injector)
+{
+    struct zs_codemap *code = &space->code;
+    space->has_run_unseen = false;
+    if (!code->modules->function)
+        return;
+    zs_codemap_load_all(code);
+    zs_vec_each (resolver, &code->resolvers) {
+        uint64_t function = zs_inject_function(injector, resolver->start);
+        if (function)
+            zs_codemap_resolve(code, resolver->start, function);
+    }
+    zs_inject_end(injector);
 }
 
 /* Settles on an engine, at the first stop at which one can be tried. */
@@ -58,14 +92,16 @@ static void begin(struct zs_task *task, struct zs_injector *injector)
         return;
     }
     session->begun = true;
-    zs_writer_begin(session->writer, session->engine->name);
+    if (session->writer)
+        zs_writer_begin(session->writer, session->engine->name);
     /* Threads that exist already are numbered now, which is in their order of creation. */
     zs_vec_each (other, &session->tasks)
         zs_task_name_thread(*other, *other == task ? task->before.rsp : 0);
     if (session->options->function)
         zs_codemap_load_all(&task->space->code);
-    if (session->options->started)
+    if (session->options->started && !session->has_run)
         session->options->started(session->options->context, session->root);
+    session->has_run = true;
 }
 
 static void check_mode(struct zs_task *task, const struct user_regs_struct *registers)
@@ -74,7 +110,7 @@ static void check_mode(struct zs_task *task, const struct user_regs_struct *regi
     if (registers->cs == USER_CODE_64) {
         if (registers->eflags & ZS_TRAP_FLAG)
             zs_task_abandon(task, "unsupported", "set the trap flag to step itself");
-    } else if (session->begun) {
+    } else if (session->has_run) {
         zs_task_abandon(task, "unsupported", "ran 32-bit code");
     } else {
         struct zs_error error;
@@ -94,14 +130,19 @@ static void run_or_release(struct zs_task *task, struct user_regs_struct *regist
         task->before = *registers;
         begin(task, injector);
     }
+    if (!task->releasing && task->space->has_run_unseen)
+        catch_up(task->space, injector);
     if (injector->has_status)
         return;
-    if (!session->begun && session->options->command) {
+    if (!session->has_run && session->options->command) {
         kill(task->pid, SIGKILL); /* it has not run an instruction yet */
         return;
     }
-    if (registers->rip == session->options->stop_address && registers->rip != 0)
+    if (session->writer && !task->releasing &&
+        zs_codemap_is_stop_point(&task->space->code, registers->rip)) {
+        session->result.has_stopped = true;
         zs_session_end(session);
+    }
     if (task->releasing) {
         zs_task_detach(task, injector);
     } else if (zs_syscall_will_restart(registers)) {
@@ -126,17 +167,14 @@ static void proceed(struct zs_task *task, struct user_regs_struct *registers)
     }
     if (task->releasing || !task->deferred_until)
         zs_timer_throttle_end(task);
-    struct zs_injector injector = {.tid = task->tid,
-                                   .memory = &task->space->memory,
-                                   .has_rescue =
-                                       !session->options->command && !session->options->one_thread};
+    task->is_parked = session->is_handing_over && !task->releasing;
+    if (task->is_parked)
+        return;
+    if (task->has_stale_breakpoints)
+        task->has_stale_breakpoints = !zs_breakpoints_set(&task->breakpoints, task->tid, NULL);
+    struct zs_injector injector = zs_task_begin_injection(task);
     run_or_release(task, registers, &injector);
-    uint64_t *kept =
-        injector.has_status ? zs_map_insert(&session->early_stops, (uint64_t)injector.tid) : NULL;
-    if (kept) {
-        *kept = (uint64_t)injector.wait_status;
-        session->revisit = injector.tid;
-    }
+    zs_session_end_injection(session, &injector);
 }
 
 static void deliver(struct zs_task *task, const struct user_regs_struct *registers,
@@ -146,7 +184,7 @@ static void deliver(struct zs_task *task, const struct user_regs_struct *registe
     task->state = ZS_TASK_DELIVERING;
     task->before = *registers;
     task->signal = *signal;
-    bounce(task, signal->si_signo);
+    zs_task_bounce(task, signal->si_signo);
 }
 
 static void note_handler(struct zs_task *task, const struct user_regs_struct *registers)
@@ -234,12 +272,14 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
         }
         zs_syscall_exit(task, &registers);
         if (zs_syscall_failed_by_stop(&registers))
-            bounce(task, 0);
+            zs_task_bounce(task, 0);
         else
             proceed(task, &registers);
         break;
     case ZS_STOP_SPAWN:
     case ZS_STOP_EXEC:
+        if (state == ZS_TASK_RUNNING)
+            task->before = registers; /* the call's entry was not seen */
         if (stop == ZS_STOP_SPAWN)
             zs_life_spawn(task, &registers);
         else

@@ -19,6 +19,8 @@ static int take(struct zs_session *session, pid_t tid, pid_t pid, unsigned optio
     struct zs_task *task = zs_session_add(session, tid, pid);
     if (task)
         zs_task_enter_space(task, space);
+    if (task && task->space)
+        task->space->has_run_unseen = !session->options->command;
     zs_tracee_request(tid, PTRACE_INTERRUPT, 0);
     return ZS_OK;
 }

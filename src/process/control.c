@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
-#include <stddef.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,13 +13,14 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/signal_bit.h"
 #include "host/sysfs.h"
 
 /* The kernel's own error numbers for an interrupted call, which only a tracer ever sees. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR, ERESTARTNOHAND, ERESTART_RESTARTBLOCK = 516 };
 
-enum { SYSCALL_STOP = SIGTRAP | 0x80, DEBUG_CONTROL = 7, START_BRK_FIELD = 47 };
-enum { SOFT_LIMIT_COLUMN = 26 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, START_BRK_FIELD = 47 };
+enum { SOFT_LIMIT_COLUMN = 26, EAGER_TRIES = 100, NAP_MICROSECONDS = 100 };
 
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU /* its inode */
 
@@ -128,26 +129,34 @@ bool zs_tracee_set_blocked(pid_t tid, uint64_t mask)
 
 bool zs_tracee_block(pid_t tid, int signal, bool blocked)
 {
-    uint64_t mask = 0, bit = UINT64_C(1) << (signal - 1);
+    uint64_t mask = 0, bit = zs_signal_bit(signal);
     return zs_tracee_get_blocked(tid, &mask) && ((mask & bit) != 0) != blocked &&
            zs_tracee_set_blocked(tid, mask ^ bit);
 }
 
-static bool set_debug_register(pid_t tid, size_t number, uint64_t value)
+/* waitid would miss a stop whose status has been taken and not yet handled. */
+static bool is_stopped(pid_t tid)
 {
-    size_t offset = offsetof(struct user, u_debugreg) + number * sizeof value;
-    return ptrace(PTRACE_POKEUSER, tid, offset, value) == 0;
+    unsigned long message;
+    return zs_tracee_get_message(tid, &message);
 }
 
-bool zs_tracee_set_breakpoints(pid_t tid, const uint64_t *addresses, size_t count)
+void zs_tracee_hold(pid_t tid)
 {
-    uint64_t enabled = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i == ZS_BREAKPOINT_COUNT || !set_debug_register(tid, i, addresses[i]))
-            return false;
-        enabled |= UINT64_C(1) << 2 * i;
+    if (!is_stopped(tid) && zs_tracee_request(tid, PTRACE_INTERRUPT, 0))
+        zs_tracee_await_stop(tid);
+}
+
+void zs_tracee_await_stop(pid_t tid)
+{
+    for (unsigned tries = 0; !is_stopped(tid); tries++) {
+        if (tries < EAGER_TRIES)
+            sched_yield();
+        else if (zs_tracee_status(tid, "VmSize") < 0)
+            return;
+        else
+            usleep(NAP_MICROSECONDS);
     }
-    return set_debug_register(tid, DEBUG_CONTROL, enabled);
 }
 
 unsigned long long *zs_register(struct user_regs_struct *r, unsigned number)

@@ -15,7 +15,6 @@
 #define ZS_TRAP_FLAG UINT64_C(0x100)
 #define ZS_RED_ZONE 128
 #define ZS_SYSCALL_LENGTH 2
-#define ZS_BREAKPOINT_COUNT 4
 #define ZS_NO_SYSCALL (~0ULL) /* in orig_rax */
 
 enum zs_stop {
@@ -51,8 +50,10 @@ bool zs_tracee_get_blocked(pid_t tid, uint64_t *mask);
 bool zs_tracee_set_blocked(pid_t tid, uint64_t mask);
 /* Blocks or unblocks one signal. True if that changed the mask. */
 bool zs_tracee_block(pid_t tid, int signal, bool blocked);
-/* Replaces the thread's hardware breakpoints on execution. False too if the machine has none. */
-bool zs_tracee_set_breakpoints(pid_t tid, const uint64_t *addresses, size_t count);
+/* Returns once the thread is stopped or gone, and leaves its status to waitpid. The first asks it
+ * to stop, unless it has. */
+void zs_tracee_hold(pid_t tid);
+void zs_tracee_await_stop(pid_t tid);
 
 /* The register with this number in machine code (enum zs_gpr). */
 unsigned long long *zs_register(struct user_regs_struct *registers, unsigned number);

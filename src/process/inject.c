@@ -78,6 +78,8 @@ static bool begin(struct zs_injector *injector)
                        !zs_tracee_get_blocked(injector->tid, &injector->blocked);
     if (injector->failed)
         return false;
+    if (!injector->gadget)
+        injector->gadget = zs_inject_find_gadget(injector->memory);
     if (injector->has_rescue)
         place_rescue(injector);
     injector->failed = !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
@@ -134,7 +136,7 @@ static bool run_to(struct zs_injector *injector, enum __ptrace_request request, 
 
 long zs_inject_call(struct zs_injector *injector, long number, const uint64_t arguments[6])
 {
-    if (!begin(injector))
+    if (!begin(injector) || !injector->gadget)
         return -ESRCH;
     struct user_regs_struct registers = injector->registers;
     registers.rip = injector->rescue_address ? injector->rescue_address : injector->gadget;
@@ -155,9 +157,39 @@ long zs_inject_call(struct zs_injector *injector, long number, const uint64_t ar
     return zs_tracee_get_registers(injector->tid, &registers) ? (long)registers.rax : -ESRCH;
 }
 
+/* The function returns to a syscall instruction, which takes its result for a number. */
+uint64_t zs_inject_function(struct zs_injector *injector, uint64_t address)
+{
+    enum { STACK_ALIGNMENT = 16 };
+    struct user_fpregs_struct vectors;
+    if (!begin(injector) || ptrace(PTRACE_GETFPREGS, injector->tid, NULL, &vectors) != 0)
+        return 0;
+    struct user_regs_struct registers = injector->registers;
+    uint64_t top = zs_align_down(registers.rsp - ZS_RED_ZONE, STACK_ALIGNMENT);
+    registers.rsp = top - sizeof injector->gadget;
+    registers.rip = address;
+    registers.orig_rax = ZS_NO_SYSCALL;
+    bool going = zs_memory_write(injector->memory, registers.rsp, &injector->gadget,
+                                 sizeof injector->gadget) &&
+                 zs_tracee_set_registers(injector->tid, &registers);
+    while (going && registers.rsp != top)
+        going = run_to(injector, PTRACE_SYSCALL, ZS_STOP_SYSCALL) &&
+                zs_tracee_get_registers(injector->tid, &registers);
+    uint64_t result = going ? registers.orig_rax : 0;
+    registers.orig_rax = ZS_NO_SYSCALL;
+    if (going && zs_tracee_set_registers(injector->tid, &registers))
+        run_to(injector, PTRACE_SYSCALL, ZS_STOP_SYSCALL);
+    ptrace(PTRACE_SETFPREGS, injector->tid, NULL, &vectors);
+    return result;
+}
+
 uint64_t zs_inject_text(struct zs_injector *injector, const char *text)
 {
-    size_t size = strlen(text) + 1;
+    return zs_inject_bytes(injector, text, strlen(text) + 1);
+}
+
+uint64_t zs_inject_bytes(struct zs_injector *injector, const void *bytes, size_t size)
+{
     if (!begin(injector) || size > ZS_INJECT_TEXT_SIZE)
         return 0;
     if (!injector->text_address) {
@@ -167,7 +199,7 @@ uint64_t zs_inject_text(struct zs_injector *injector, const char *text)
             return 0;
         injector->text_address = address;
     }
-    return zs_memory_write(injector->memory, injector->text_address, text, size)
+    return zs_memory_write(injector->memory, injector->text_address, bytes, size)
                ? injector->text_address
                : 0;
 }

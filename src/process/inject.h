@@ -17,7 +17,7 @@ struct zs_injector {
     /* The thread finds its own way back if we are killed. That takes a place of which a process has
      * only one, so it must have no other tracer. */
     bool has_rescue;
-    uint64_t gadget; /* the address of a syscall instruction */
+    uint64_t gadget; /* the address of a syscall instruction, or 0 to have one found */
 
     /* If the thread was killed meanwhile, the status that waitpid gave. */
     bool has_status;
@@ -39,7 +39,11 @@ long zs_inject_call(struct zs_injector *injector, long number, const uint64_t ar
 #define zs_inject(injector, number, ...)                                                           \
     zs_inject_call((injector), (number), (const uint64_t[6]){__VA_ARGS__})
 
-/* Lends a string a place on the thread's stack, until the next one or the end. */
+/* Calls a function that takes no arguments. Returns its result, or 0 if it faults. */
+uint64_t zs_inject_function(struct zs_injector *injector, uint64_t address);
+
+/* Lend data a place on the thread's stack, until the next or the end. 0 if there is none. */
+uint64_t zs_inject_bytes(struct zs_injector *injector, const void *bytes, size_t size);
 uint64_t zs_inject_text(struct zs_injector *injector, const char *text);
 
 /* Costs nothing if no call was made. */

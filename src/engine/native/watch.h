@@ -1,7 +1,7 @@
 /* Runs a program natively and stops each thread as it enters and leaves an outermost call of one
  * function. Calls made inside that call, recursion included, are not reported.
  *
- * The calling thread becomes the tracer and reaps every child of its process. Threads, children
+ * The calling thread becomes the follower and reaps every child of its process. Threads, children
  * and execs are followed; one that starts inside a call is not part of that call. Between calls a
  * thread stops at each system call, which is how new code is noticed. Inside one it does not. */
 #ifndef ZS_ENGINE_NATIVE_WATCH_H
@@ -36,7 +36,10 @@ struct zs_watch_options {
     char *const *command;
     const struct zs_child_streams *streams; /* of the command; may be NULL */
     pid_t pid;
-    const char *function; /* as zs_image_match() takes it */
+    /* As zs_image_match() takes it. If it is NULL, all that a thread runs of a program is one call,
+     * which is cut. */
+    const char *function;
+    bool needs_debug_registers; /* so inside a call no more than two are taken */
 
     /* When to let an attached target go. 0 or NULL means never. */
     uint64_t duration_ns;
@@ -63,6 +66,7 @@ struct zs_watch_result {
     uint64_t unwound, cut; /* of those; a result must say so when either is not 0 */
     uint64_t wall_ns;      /* summed over the calls */
     uint64_t extra_stops;  /* inside calls, beyond the one that ends each */
+    struct zs_error gap; /* unless its status is ZS_OK: a process that was let go early, and why */
 };
 
 /* A function that is unknown or was never called is ZS_ERR_NOT_FOUND, after the program has run. */

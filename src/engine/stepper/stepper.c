@@ -1,7 +1,6 @@
 #include "engine/stepper/stepper.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,9 +21,6 @@ struct stepper {
 
     /* A trap of ours while SIGTRAP is blocked would reset the program's handler. */
     bool trap_unblocked, trap_held;
-
-    uint64_t breakpoints[ZS_BREAKPOINT_COUNT];
-    size_t breakpoint_count;
 };
 
 static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs_error *error)
@@ -42,31 +38,17 @@ static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs
     return ZS_OK;
 }
 
-static bool set_breakpoints(struct zs_task *task, const uint64_t *addresses, size_t count)
-{
-    struct stepper *stepper = task->engine_state;
-    size_t size = count * sizeof *addresses;
-    if (count == stepper->breakpoint_count && memcmp(addresses, stepper->breakpoints, size) == 0)
-        return true;
-    memcpy(stepper->breakpoints, addresses, size);
-    bool set = zs_tracee_set_breakpoints(task->tid, addresses, count);
-    stepper->breakpoint_count = set ? count : 0;
-    return set;
-}
-
 /* False if there are more places to watch than breakpoints. */
 static bool watch_landmarks(struct zs_task *task)
 {
-    uint64_t addresses[ZS_BREAKPOINT_COUNT] = {task->session->options->stop_address};
-    size_t count = addresses[0] != 0;
-    zs_map_each (landmark, &task->space->code.landmarks) {
-        if (landmark->value == ZS_LANDMARK_SWITCH)
-            continue;
-        if (count == ZS_BREAKPOINT_COUNT)
-            return false;
-        addresses[count++] = landmark->key;
-    }
-    return set_breakpoints(task, addresses, count);
+    struct zs_breakpoints wanted = {0};
+    bool fits = true;
+    zs_map_each (point, &task->space->code.stop_points)
+        fits &= zs_breakpoints_add(&wanted, point->key, ZS_ON_EXECUTE);
+    zs_map_each (landmark, &task->space->code.landmarks)
+        if (landmark->value != ZS_LANDMARK_SWITCH)
+            fits &= zs_breakpoints_add(&wanted, landmark->key, ZS_ON_EXECUTE);
+    return fits && zs_breakpoints_set(&task->breakpoints, task->tid, &wanted);
 }
 
 /* Threads that run freely must stop to take on a new breakpoint. */
@@ -159,9 +141,9 @@ static void step(struct zs_task *task, struct user_regs_struct *registers)
         zs_task_run_syscall(task);
         return;
     }
-    uint64_t end = zs_insn_end(insn);
+    struct zs_breakpoints at_end = {1, {{zs_insn_end(insn), ZS_ON_EXECUTE}}};
     bool skip = (insn->traits & ZS_INSN_REPEATS) && registers->rcx >= LONG_REPEAT &&
-                set_breakpoints(task, &end, 1);
+                zs_breakpoints_set(&task->breakpoints, task->tid, &at_end);
     stepper->stepping = true;
     resume(task, registers, skip ? PTRACE_CONT : PTRACE_SINGLESTEP);
 }
@@ -292,8 +274,6 @@ static void end_task(struct zs_task *task, struct zs_injector *injector)
     struct stepper *stepper = task->engine_state;
     if (!stepper)
         return;
-    if (stepper->breakpoint_count > 0)
-        zs_tracee_set_breakpoints(task->tid, NULL, 0);
     requeue_held_trap(task);
     if (task->thread != ZS_NO_THREAD)
         zs_builder_flush(task->session->engine_state, task->thread);
