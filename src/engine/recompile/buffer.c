@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "engine/recompile/record_filter.h"
+#include "base/util.h"
+#include "engine/recompile/switch_layout.h"
 #include "engine/recompile/translate.h"
 
 enum { THREADS_PER_SPARE = 8 };
@@ -141,36 +142,116 @@ void zs_buffer_mend_resumed(struct zs_buffer *buffer)
     buffer->resumed.moved = 0;
 }
 
-static void lend_slot(struct zs_buffer *buffer)
+static uint64_t catch_up(struct zs_buffer *buffer, uint64_t before);
+
+/* A call may have been suspended in records that another thread has not handed over. So before a
+ * switch is applied, the other threads are filtered up to it, where their records lie. Returns a
+ * sequence up to which they have no more. */
+static uint64_t catch_up_others(struct zs_buffer *buffer, uint64_t before)
+{
+    uint64_t horizon = UINT64_MAX;
+    buffer->is_filtering = true;
+    zs_vec_each (task, &buffer->task->session->tasks) {
+        struct zs_buffer *other = (*task)->engine_state;
+        if ((*task)->space != buffer->task->space || (*task)->state != ZS_TASK_RUNNING || !other ||
+            other->is_filtering)
+            continue;
+        uint64_t awaited = catch_up(other, before);
+        horizon = awaited ? ZS_MIN(horizon, awaited) : horizon;
+    }
+    buffer->is_filtering = false;
+    return horizon;
+}
+
+/* Filters `count` words of the current slot and returns 0; or stops at a switch whose sequence is
+ * at least `before`, and returns that. */
+static uint64_t filter(struct zs_buffer *buffer, size_t count, uint64_t before)
+{
+    struct zs_task *task = buffer->task;
+    struct zs_filter_pass *pass = &buffer->pass;
+    bool is_alone = task->space->tasks == 1 || !zs_session_is_scoped(task->session);
+    pass->horizon = is_alone ? UINT64_MAX : 0;
+    for (;;) {
+        uint64_t awaited = zs_record_filter_advance(task, current_slot(buffer), count, pass);
+        if (!awaited || awaited >= before)
+            return awaited;
+        uint64_t horizon = catch_up_others(buffer, awaited);
+        pass->horizon = ZS_MIN(ZS_MAX(horizon, awaited + 1), before);
+    }
+}
+
+/* The words before `end` in the current slot; 0 if it does not lie there. */
+static size_t words_before(const struct zs_buffer *buffer, uint64_t end)
+{
+    const uint32_t *view = zs_buffer_view(buffer, end, 0);
+    return view ? (size_t)(view - current_slot(buffer)) : 0;
+}
+
+/* Returns as filter() does, and has lent the slot if that is 0. */
+static uint64_t lend_slot(struct zs_buffer *buffer, uint64_t before)
 {
     struct zs_task *task = buffer->task;
     struct zs_writer *writer = task->session->writer;
-    size_t slot = buffer->collected % ZS_SLOT_COUNT;
+    size_t slot = buffer->collected % ZS_SLOT_COUNT, read = buffer->pass.read;
     uint32_t *words = current_slot(buffer);
-    const uint32_t *end = zs_buffer_view(buffer, zs_field(&buffer->block, ZS_BLOCK_ENDS)[slot], 0);
-    size_t count = end ? (size_t)(end - words) : 0;
-    if (!end)
+    size_t count = words_before(buffer, zs_field(&buffer->block, ZS_BLOCK_ENDS)[slot]);
+    if (!count)
         zs_record_filter_report_damage(task);
     zs_buffer_mend_resumed(buffer);
-    if (!task->releasing)
-        zs_translate_hot(task->space->engine_state, words, count);
+    if (!task->releasing && !buffer->is_sampled && read < count)
+        zs_translate_hot(task->space->engine_state, words + read, count - read);
+    buffer->is_sampled = true;
+    uint64_t awaited = filter(buffer, count, before);
+    if (awaited && before != UINT64_MAX)
+        return awaited;
     buffer->loans[slot] = (struct zs_loan){buffer, buffer->collected};
     buffer->lent++;
     zs_writer_keep_off_cpu(writer, (int)*zs_word(&buffer->block, ZS_BLOCK_CPU));
-    zs_writer_lend(writer, task->thread, words, zs_record_filter_in_place(task, words, count),
-                   return_loan, &buffer->loans[slot]);
+    zs_writer_lend(writer, task->thread, words, buffer->pass.kept, return_loan,
+                   &buffer->loans[slot]);
+    buffer->pass = (struct zs_filter_pass){0};
+    buffer->is_sampled = false;
+    buffer->collected++;
+    return 0;
+}
+
+static bool has_full_slot(const struct zs_buffer *buffer)
+{
+    return *zs_word(&buffer->block, ZS_BLOCK_PRODUCED) != buffer->collected;
+}
+
+/* The thread runs on meanwhile. What it has written up to its latest switch is final. */
+static uint64_t catch_up(struct zs_buffer *buffer, uint64_t before)
+{
+    for (uint32_t i = 0; i <= ZS_SLOT_COUNT; i++) {
+        uint64_t last_word = *zs_field(&buffer->block, ZS_BLOCK_SWITCHED);
+        if (!has_full_slot(buffer)) {
+            size_t count = words_before(buffer, last_word + sizeof(uint32_t));
+            if (count <= buffer->pass.read)
+                return 0;
+            zs_buffer_mend_resumed(buffer);
+            return filter(buffer, count, before);
+        }
+        uint64_t awaited = lend_slot(buffer, before);
+        if (awaited)
+            return awaited;
+    }
+    return 0;
 }
 
 bool zs_buffer_collect(struct zs_buffer *buffer)
 {
     uint32_t waiting = *zs_word(&buffer->block, ZS_BLOCK_PRODUCED) - buffer->collected;
-    for (uint32_t i = 0; i < waiting && i < ZS_SLOT_COUNT; i++, buffer->collected++)
-        lend_slot(buffer);
+    for (uint32_t i = 0; i < waiting && i < ZS_SLOT_COUNT; i++)
+        lend_slot(buffer, UINT64_MAX);
     return waiting > 0;
 }
 
 void zs_buffer_collect_up_to(struct zs_buffer *buffer, uint64_t end)
 {
-    uint32_t *words = current_slot(buffer);
-    zs_record_filter(buffer->task, words, (size_t)(zs_buffer_view(buffer, end, 0) - words));
+    struct zs_task *task = buffer->task;
+    filter(buffer, words_before(buffer, end), UINT64_MAX);
+    zs_writer_append(task->session->writer, task->thread, current_slot(buffer), buffer->pass.kept);
+    buffer->pass = (struct zs_filter_pass){0};
+    *zs_field(&buffer->block, ZS_BLOCK_SWITCHED) = 0;
 }

@@ -3,13 +3,16 @@
 #define ZS_ENGINE_RECOMPILE_BUFFER_H
 
 #include "engine/recompile/cache.h"
+#include "engine/recompile/record_filter.h"
 
 struct zs_buffer {
     struct zs_task *task;
     struct zs_buffer *next_in_group, **link;
     struct zs_window block;
-    uint64_t return_miss; /* the runtime's, which is right for any return */
-    uint32_t collected;   /* slots taken from it so far */
+    uint64_t return_miss;       /* the runtime's, which is right for any return */
+    uint32_t collected;         /* slots taken from it so far */
+    struct zs_filter_pass pass; /* over the next of them */
+    bool is_filtering, is_sampled;
     _Atomic uint32_t lent;
     struct zs_loan {
         struct zs_buffer *buffer;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/recompile/cache.h"
+#include "follow/switches.h"
 
 enum { VALUE_WORDS = 2, MAX_MARKERS = 2 };
 
@@ -34,29 +35,54 @@ static inline uint32_t *put_record(uint32_t id, const uint32_t *values, size_t w
     return out;
 }
 
-/* The output never overtakes the input: a record's markers take the place of its stack pointer. */
-size_t zs_record_filter_in_place(struct zs_task *task, uint32_t *words, size_t count)
+static uint32_t *put_switch(struct zs_task *task, struct zs_switch change, uint64_t budget,
+                            uint32_t *out)
+{
+    bool left;
+    unsigned values = zs_task_switch(task, &change, &left);
+    out = put_changes(task, left ? ZS_SCOPE_LEFT : 0, budget, out);
+    if (!values || budget == 0)
+        return out;
+    *out++ = zs_event_word(ZS_EVENT_STACK, values);
+    return mempcpy(out, &change, values * sizeof(uint64_t));
+}
+
+/* The output never overtakes the input: a record's markers take the place of its stack pointer, and
+ * those of a switch that of its owner. */
+uint64_t zs_record_filter_advance(struct zs_task *task, uint32_t *words, size_t count,
+                                  struct zs_filter_pass *pass)
 {
     struct zs_session *session = task->session;
-    if (!zs_session_is_scoped(session) && !session->options->limit)
-        return count;
+    if (!zs_session_is_scoped(session) && !session->options->limit) {
+        pass->read = pass->kept = count;
+        return 0;
+    }
     const struct zs_recompiler *recompiler = session->engine_state;
     const struct zs_record_shape *shapes = recompiler->shapes.items;
     const size_t id_count = recompiler->shapes.count;
     const size_t skipped = 1 + (recompiler->captures_sp ? VALUE_WORDS : 0);
-    struct zs_memory *memory = &task->space->memory;
-    uint64_t budget = session->budget;
-    uint32_t *out = words;
-    for (const uint32_t *at = words, *end = words + count; at < end;) {
+    const uint32_t *at = words + pass->read, *end = words + count;
+    uint32_t *out = words + pass->kept;
+    uint64_t budget = session->budget, awaited = 0;
+    bool is_spent = false;
+    while (at < end) {
         uint32_t id = *(const volatile uint32_t *)at;
         if (zs_word_is_event(id) && zs_word_event_size(id) <= (size_t)(end - at)) {
-            if (zs_task_is_in_scope(task) && budget > 0)
+            if (id == zs_event_word(ZS_EVENT_STACK, ZS_SWITCH_VALUES)) {
+                struct zs_switch change;
+                memcpy(&change, at + 1, sizeof change);
+                if (change.sequence >= pass->horizon && (awaited = change.sequence))
+                    break;
+                out = put_switch(task, change, budget, out);
+            } else if (zs_task_is_in_scope(task) && budget > 0) {
                 out = put_record(id, at + 1, zs_word_event_size(id) - 1, out);
+            }
             at += zs_word_event_size(id);
             continue;
         }
         if (id >= id_count || shapes[id].words > end - at) {
             zs_record_filter_report_damage(task);
+            at = end;
             break;
         }
         const struct zs_record_shape *shape = &shapes[id];
@@ -64,7 +90,8 @@ size_t zs_record_filter_in_place(struct zs_task *task, uint32_t *words, size_t c
         if (skipped > 1) {
             uint64_t sp;
             memcpy(&sp, at + 1, sizeof sp);
-            unsigned change = zs_scope_observe(&task->scope, memory, shape->landmark, sp);
+            unsigned change =
+                zs_scope_observe(&task->scope, &task->space->memory, shape->landmark, sp);
             task->scope.last_flow = shape->flow;
             if (change)
                 out = put_changes(task, change, budget, out);
@@ -76,20 +103,26 @@ size_t zs_record_filter_in_place(struct zs_task *task, uint32_t *words, size_t c
             id -= (uint32_t)(shape->instructions - budget);
             if (budget > 0)
                 out = put_record(id, values, shapes[id].words - skipped, out);
-            zs_session_spend_budget(session);
-            return (size_t)(out - words);
+            is_spent = true;
+            at = end;
+            break;
         }
         budget -= shape->instructions;
         out = put_record(id, values, (size_t)(at - values), out);
     }
     session->budget = budget;
-    return (size_t)(out - words);
+    if (is_spent)
+        zs_session_spend_budget(session);
+    pass->read = (size_t)(at - words);
+    pass->kept = (size_t)(out - words);
+    return awaited;
 }
 
 void zs_record_filter(struct zs_task *task, uint32_t *words, size_t count)
 {
-    zs_writer_append(task->session->writer, task->thread, words,
-                     zs_record_filter_in_place(task, words, count));
+    struct zs_filter_pass pass = {.horizon = UINT64_MAX};
+    zs_record_filter_advance(task, words, count, &pass);
+    zs_writer_append(task->session->writer, task->thread, words, pass.kept);
 }
 
 void zs_record_filter_settle(struct zs_task *task, uint64_t sp)

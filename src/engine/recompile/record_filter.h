@@ -5,9 +5,17 @@
 
 #include "follow/session.h"
 
-/* Returns how many words are left. */
-size_t zs_record_filter_in_place(struct zs_task *task, uint32_t *words, size_t count);
-/* The same, and copies those to the trace. */
+/* How far the filtering of some words has come. It works in place. */
+struct zs_filter_pass {
+    size_t read, kept;
+    uint64_t horizon; /* other threads' switches with a lower sequence have all been applied */
+};
+
+/* Goes on up to `count` words and returns 0; or stops at a switch that is not below the horizon,
+ * and returns its sequence. */
+uint64_t zs_record_filter_advance(struct zs_task *task, uint32_t *words, size_t count,
+                                  struct zs_filter_pass *pass);
+/* Filters words that hold no switch, and copies what is left to the trace. */
 void zs_record_filter(struct zs_task *task, uint32_t *words, size_t count);
 /* The thread has stopped with this stack pointer, perhaps just after it left the function. */
 void zs_record_filter_settle(struct zs_task *task, uint64_t sp);

@@ -4,6 +4,7 @@
 
 #include "engine/recompile/record_filter.h"
 #include "engine/recompile/rewrite.h"
+#include "engine/recompile/switch.h"
 
 /* In rflags: what lahf copies to ah, and what seto copies to al. */
 enum { LAHF_FLAGS = 0xd5, OVERFLOW_FLAG = 0x800 };
@@ -160,6 +161,16 @@ static bool collect_open(struct recovery *recovery, uint64_t cursor)
     record[0] = mark->first_id + mark->executed - 1;
     size_t words = mark->executed ? recovery->cache->recompiler->shapes.items[record[0]].words : 0;
     const uint32_t *begun = zs_buffer_view(buffer, cursor, words);
+    uint64_t after_switch = begun && words
+                                ? zs_switch_complete(recovery->cache, &buffer->block, record[0],
+                                                     cursor, recovery->registers)
+                                : 0;
+    if (after_switch) {
+        if (!zs_buffer_view(buffer, after_switch, 0))
+            return false;
+        zs_buffer_collect_up_to(buffer, after_switch);
+        return true;
+    }
     if (begun) {
         zs_buffer_collect_up_to(buffer, cursor);
     } else if (!recovery->changing_slot || words > 1) {
