@@ -99,7 +99,7 @@ def commands() -> dict[str, Command]:
         "node": ["node", SOURCES / "words.js", "half"],
         "java": ["java", "Words", "half"],
         "luajit": ["luajit", SOURCES / "words.lua", "half", 1],
-        "gofmt": ["gofmt", *(go_sources / name for name in ("net", "go/types", "crypto", "math"))],
+        "gofmt": ["gofmt", *(go_sources / name for name in ("net", "crypto", "math"))],
         "git log -p": ["git", "-C", "history", "log", "-p"],
         "xz": ["xz", "-T1", "-c", "eighth"],
         "ffmpeg": ["ffmpeg", "-f", "lavfi", "-i", "testsrc2=size=640x360:duration=6", "-threads", 1,

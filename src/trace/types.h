@@ -20,7 +20,7 @@
 #define ZS_TRACE_MAGIC "\x89ZSTRACE"
 #define ZS_TRACE_MAGIC_SIZE 8
 
-#define ZS_PATH_MAX_INSNS 64 /* the format allows up to UINT8_MAX */
+#define ZS_PATH_MAX_INSNS 160 /* the format allows up to UINT8_MAX */
 #define ZS_TRACE_MAX_IDS (UINT32_C(1) << 27)
 
 /* Trace files store these values. */

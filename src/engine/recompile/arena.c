@@ -2,18 +2,20 @@
 
 #include <string.h>
 
+#include "base/search.h"
 #include "base/util.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define ARENA_SIZE (64 * MIB)
-#define STUBS_START (36 * MIB)
+#define COLD_START (12 * MIB)
+#define STUBS_START (42 * MIB)
 #define LITERALS_START (62 * MIB)
 #define NEAR (1536 * MIB)
 #define NEAR_BELOW (1024 * MIB) /* so that the rest of the module is near too */
 
 /* Stubs are also needed when code is dropped or linked, so translation leaves some over. */
-#define STUB_RESERVE (8 * MIB)
-enum { PATH_MAX_CODE = 131072, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 8192 };
+#define STUB_RESERVE (6 * MIB)
+enum { PATH_MAX_CODE = 1 << 20, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 1 << 16 };
 
 /* A program with less code than this is better off without clearing a huge page. */
 enum { HUGE_PAGE_THRESHOLD = 512 * 1024 };
@@ -33,6 +35,15 @@ static uint64_t offset_of(const struct zs_arena *arena, uint64_t address)
     return address - arena->window.address;
 }
 
+static void open_section(struct zs_arena *arena, unsigned index, uint64_t start, uint64_t end)
+{
+    uint64_t address = zs_align_up(arena->window.address + start, ZS_HUGE_PAGE_SIZE);
+    arena->sections[index] = (struct zs_section){.code = position(arena, offset_of(arena, address)),
+                                                 .start = address,
+                                                 .end = arena->window.address + end,
+                                                 .next_huge_page = address};
+}
+
 int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memory *memory,
                   struct zs_injector *injector, uint64_t near, struct zs_error *error)
 {
@@ -42,11 +53,17 @@ int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memo
     uint64_t place = zs_shared_choose_place(&agent->shared, memory, reach,
                                             ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE);
     ZS_TRY(zs_agent_map(agent, injector, place, ARENA_SIZE, true, &arena->window, error));
-    arena->next_huge_page = zs_align_up(arena->window.address, ZS_HUGE_PAGE_SIZE);
-    arena->code = position(arena, offset_of(arena, arena->next_huge_page));
+    open_section(arena, ZS_HOT, 0, COLD_START);
+    open_section(arena, ZS_COLD, COLD_START, STUBS_START);
     arena->stubs = position(arena, STUBS_START);
     arena->literals = position(arena, LITERALS_START);
     return ZS_OK;
+}
+
+void zs_arena_close(struct zs_arena *arena)
+{
+    for (size_t i = 0; i < ZS_SECTIONS; i++)
+        zs_vec_free(&arena->sections[i].marks);
 }
 
 bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address)
@@ -57,18 +74,25 @@ bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address)
 
 void zs_arena_use_huge_pages(struct zs_arena *arena)
 {
-    if (arena->code.address > arena->next_huge_page + HUGE_PAGE_THRESHOLD) {
-        zs_window_use_huge_page(&arena->window, arena->next_huge_page);
-        arena->next_huge_page += ZS_HUGE_PAGE_SIZE;
+    for (size_t i = 0; i < ZS_SECTIONS; i++) {
+        struct zs_section *section = &arena->sections[i];
+        if (section->code.address > section->next_huge_page + HUGE_PAGE_THRESHOLD) {
+            zs_window_use_huge_page(&arena->window, section->next_huge_page);
+            section->next_huge_page += ZS_HUGE_PAGE_SIZE;
+        }
     }
 }
 
 bool zs_arena_has_room(struct zs_arena *arena)
 {
-    return offset_of(arena, arena->code.address) + PATH_MAX_CODE <= STUBS_START &&
-           offset_of(arena, arena->stubs.address) + STUB_RESERVE <= LITERALS_START &&
-           offset_of(arena, arena->literals.address) + PATH_MAX_LITERALS <= ARENA_SIZE &&
-           zs_vec_reserve(&arena->marks, PATH_MAX_MARKS);
+    for (size_t i = 0; i < ZS_SECTIONS; i++) {
+        struct zs_section *section = &arena->sections[i];
+        if (section->code.address + PATH_MAX_CODE > section->end ||
+            !zs_vec_reserve(&section->marks, PATH_MAX_MARKS))
+            return false;
+    }
+    return offset_of(arena, arena->stubs.address) + STUB_RESERVE <= LITERALS_START &&
+           offset_of(arena, arena->literals.address) + PATH_MAX_LITERALS <= ARENA_SIZE;
 }
 
 static bool start_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, uint64_t resume,
@@ -115,22 +139,25 @@ struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value)
     return operand;
 }
 
-void zs_arena_add_mark(struct zs_arena *arena, struct zs_mark mark)
+void zs_section_add_mark(struct zs_section *section, struct zs_mark mark)
 {
-    mark.offset = (uint32_t)offset_of(arena, arena->code.address);
-    if (arena->marks.count > 0 && arena->marks.items[arena->marks.count - 1].offset == mark.offset)
-        arena->marks.count--;
-    arena->marks.items[arena->marks.count++] = mark;
+    size_t count = section->marks.count;
+    mark.offset = (uint32_t)(section->code.address - section->start);
+    count -= count > 0 && section->marks.items[count - 1].offset == mark.offset;
+    section->marks.items[count] = mark;
+    section->marks.count = count + 1;
 }
 
 bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
                       uint64_t *pc)
 {
-    zs_vec_each (mark, &arena->marks) {
-        if (mark->phase == ZS_PHASE_OPEN && mark->first_id == first_id &&
-            mark->executed == executed) {
-            *pc = mark->pc;
-            return true;
+    for (size_t i = 0; i < ZS_SECTIONS; i++) {
+        zs_vec_each (mark, &arena->sections[i].marks) {
+            if (mark->phase == ZS_PHASE_OPEN && mark->first_id == first_id &&
+                mark->executed == executed) {
+                *pc = mark->pc;
+                return true;
+            }
         }
     }
     return false;
@@ -144,24 +171,28 @@ uint64_t zs_arena_stub_at(const struct zs_arena *arena, uint64_t address)
     return address - (offset - STUBS_START) % ZS_STUB_SIZE;
 }
 
+static bool starts_by(const void *mark, const void *offset)
+{
+    return ((const struct zs_mark *)mark)->offset <= *(const uint64_t *)offset;
+}
+
 bool zs_arena_state_at(const struct zs_arena *arena, uint64_t address, struct zs_mark *mark)
 {
-    uint64_t offset = offset_of(arena, address);
-    size_t low = 0, high = arena->marks.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (arena->marks.items[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0 || address >= arena->code.address)
+    const struct zs_section *section = &arena->sections[ZS_COLD];
+    if (address < section->start)
+        section = &arena->sections[ZS_HOT];
+    if (address < section->start || address >= section->code.address)
         return false;
-    *mark = arena->marks.items[low - 1];
+    uint64_t offset = address - section->start;
+    const uint8_t *bytes = position(arena, offset_of(arena, section->start)).at;
+    size_t count = zs_vec_count_before(&section->marks, starts_by, &offset);
+    if (count == 0)
+        return false;
+    *mark = section->marks.items[count - 1];
     uint64_t end = ZS_MIN(offset, mark->offset + mark->copied);
     struct zs_insn insn;
     for (uint64_t at = mark->offset; at < end; at += insn.length) {
-        if (zs_insn_decode(arena->window.view + at, ZS_INSN_MAX_LENGTH, 0, &insn) != ZS_DECODE_OK)
+        if (zs_insn_decode(bytes + at, ZS_INSN_MAX_LENGTH, 0, &insn) != ZS_DECODE_OK)
             return false;
         mark->pc += insn.length;
         mark->executed++;

@@ -22,17 +22,18 @@ enum zs_mark_flag {
     ZS_MARK_OWES_VALUE = 1 << 5,    /* the record's last value should be `reg` */
     ZS_MARK_OWES_POPPED = 1 << 6,   /* r10 belongs just below the stack pointer */
     ZS_MARK_OWES_RETURN = 1 << 7, /* on top of the stack: r10, or `pc` if r10 is the next address */
+    ZS_MARK_READS_CODE = 1 << 8,  /* any load here is ours */
 };
 
-/* Holds from `offset` to the next mark. */
+/* Holds from `offset` in its section to the next mark. */
 struct zs_mark {
     uint64_t pc;
     uint32_t offset;
     uint32_t first_id;
     uint16_t copied; /* it starts with this many bytes of the program's own instructions */
+    uint16_t flags;
     uint8_t executed;
     uint8_t phase;
-    uint8_t flags;
     uint8_t reg;
     int8_t stack_fix; /* to add to rsp, before what is owed */
 };
@@ -46,16 +47,26 @@ struct zs_call {
     uint32_t kind;
 };
 
+/* A part of an arena that holds fragments. */
+struct zs_section {
+    struct zs_code code; /* the next free byte */
+    uint64_t start, end, next_huge_page;
+    ZS_VEC(struct zs_mark) marks;
+};
+
+/* Hot code lies together, so that it takes few cache lines and pages. */
+enum { ZS_HOT, ZS_COLD, ZS_SECTIONS };
+
 struct zs_arena {
     struct zs_window window;
-    struct zs_code code, stubs, literals; /* the next free byte of each part */
-    uint64_t next_huge_page;
-    ZS_VEC(struct zs_mark) marks;
+    struct zs_section sections[ZS_SECTIONS];
+    struct zs_code stubs, literals; /* the next free byte of each part */
 };
 
 /* Maps a new arena, within reach of `near` if there is room for it there. */
 int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memory *memory,
                   struct zs_injector *injector, uint64_t near, struct zs_error *error);
+void zs_arena_close(struct zs_arena *arena);
 
 /* Whether it is close enough to code at `address` to reach what that usually refers to. */
 bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address);
@@ -71,7 +82,7 @@ uint64_t zs_arena_add_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, u
 uint64_t zs_arena_add_bridge(struct zs_arena *arena, uint64_t pc, struct zs_code *pointer);
 struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value);
 /* The mark holds from the next byte of code. */
-void zs_arena_add_mark(struct zs_arena *arena, struct zs_mark mark);
+void zs_section_add_mark(struct zs_section *section, struct zs_mark mark);
 
 /* Finds where a path is after `executed` instructions, if it has a mark there. This is slow. */
 bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,

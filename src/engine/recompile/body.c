@@ -1,13 +1,19 @@
 #include "engine/recompile/body.h"
 
 #include "base/util.h"
+#include "engine/recompile/inlined.h"
 #include "engine/recompile/rewrite.h"
+
+/* A detour that is taken less often than these odds say is kept out of the hot code. */
+enum { HARDLY_EVER = ZS_CERTAIN * 15 / 16 };
 
 struct body {
     struct zs_fragment *fragment;
     struct zs_detours *detours;
-    size_t check_at;  /* the limit is checked before this instruction, with the flags */
-    size_t stored_id; /* one more than the instruction whose id is in the record already */
+    bool checks_first, has_checked; /* the limit */
+    size_t check_at;                /* it is checked before this instruction */
+    size_t compared;                /* the instructions before this one are known to be unchanged */
+    struct zs_return_check returns[ZS_PATH_MAX_DEPTH]; /* of the calls that the path is in */
 };
 
 /* Any cycle of fragments has an edge that is not forward within a page, and only those are checked.
@@ -18,6 +24,12 @@ static bool is_bounded(const struct zs_path *path, uint64_t to)
     return to > from && to / ZS_PAGE_SIZE == from / ZS_PAGE_SIZE;
 }
 
+static bool is_last(const struct zs_path *path, size_t index)
+{
+    return index + 1 == path->count;
+}
+
+/* Whether the exits of a conditional branch, or the path's end, need a check. */
 static bool leaves_unbounded(const struct zs_path *path, size_t index)
 {
     const struct zs_insn *insn = &path->insns[index];
@@ -26,7 +38,7 @@ static bool leaves_unbounded(const struct zs_path *path, size_t index)
     case ZS_FLOW_CONDITIONAL:
         if (zs_path_takes_branch(path, index))
             return onward;
-        return !is_bounded(path, insn->target) || (index + 1 == path->count && onward);
+        return !is_bounded(path, insn->target) || (is_last(path, index) && onward);
     case ZS_FLOW_JUMP:
         return !is_bounded(path, insn->target);
     case ZS_FLOW_CALL:
@@ -39,42 +51,59 @@ static bool leaves_unbounded(const struct zs_path *path, size_t index)
     }
 }
 
-/* The instruction before which the limit must have been checked, or the path's length if none. */
-static size_t check_deadline(const struct zs_path *path, bool checks_first)
+static bool seldom_exits(const struct zs_path *path, size_t index)
 {
-    for (size_t i = 0; i < path->count; i++) {
-        bool exits = path->insns[i].flow == ZS_FLOW_CONDITIONAL || i + 1 == path->count;
-        if (exits && (checks_first || leaves_unbounded(path, i)))
-            return i;
-    }
-    return path->count;
+    return (path->steps[index].flags & ZS_STEP_SELDOM_EXITS) && !is_last(path, index);
 }
 
-/* The cheapest place is just before an instruction that overwrites the flags anyway, as late as can
- * be so that earlier exits skip it. */
-static void place_check(struct body *body, bool checks_first)
+static bool needs_check(const struct body *body, size_t index)
+{
+    const struct zs_path *path = body->fragment->path;
+    bool exits = path->insns[index].flow == ZS_FLOW_CONDITIONAL || is_last(path, index);
+    return exits && (body->checks_first || leaves_unbounded(path, index));
+}
+
+/* The cheapest place is just before an instruction that overwrites the flags anyway. It must come
+ * before any common exit that needs a check, and as late as can be so that earlier exits skip it. A
+ * detour that comes before it makes a check of its own. */
+static void place_check(struct body *body)
+{
+    const struct zs_path *path = body->fragment->path;
+    size_t with_flags = SIZE_MAX;
+    for (size_t i = 0; i < path->count; i++) {
+        if (path->insns[i].traits & ZS_INSN_RESETS_FLAGS)
+            with_flags = i;
+        if (!needs_check(body, i) || (with_flags == SIZE_MAX && seldom_exits(path, i)))
+            continue;
+        body->check_at = ZS_MIN(with_flags, i);
+        return;
+    }
+}
+
+static void emit_check(struct body *body, size_t index)
 {
     struct zs_fragment *fragment = body->fragment;
-    const struct zs_path *path = fragment->path;
-    /* Values go straight into the record, so its slot must be settled before the first. */
-    bool has_values = fragment->cache->recompiler->has_values;
-    size_t deadline = has_values ? 0 : check_deadline(path, checks_first);
-    if (deadline == path->count)
-        return;
-    for (size_t i = 0; i <= deadline && !has_values; i++) {
-        if (path->insns[i].traits & ZS_INSN_RESETS_FLAGS)
-            body->check_at = i;
-        if (zs_insn_uses(&path->insns[i], ZS_R11))
-            break;
-    }
-    if (body->check_at != SIZE_MAX)
-        return;
+    const struct zs_insn *insn = &fragment->path->insns[index];
+    body->has_checked = true;
     /* Swapping r11 as well would put the way out beyond a short branch. */
-    const struct zs_insn *insn = &path->insns[deadline];
-    fragment->owes_check = !has_values && insn->flow > ZS_FLOW_CONDITIONAL &&
-                           !zs_flow_is_call(insn->flow) && !zs_insn_uses(insn, ZS_R11);
-    if (!fragment->owes_check)
+    fragment->owes_check = insn->flow > ZS_FLOW_CONDITIONAL && !zs_flow_is_call(insn->flow) &&
+                           !zs_insn_uses(insn, ZS_R11);
+    if (insn->traits & ZS_INSN_RESETS_FLAGS)
+        zs_guard_with_flags(fragment);
+    else if (!fragment->owes_check)
         zs_guard_without_flags(fragment);
+}
+
+static struct zs_detour *add_detour(struct body *body, enum zs_detour_kind kind,
+                                    struct zs_code field)
+{
+    struct zs_detour *detour = &body->detours->items[body->detours->count++];
+    detour->kind = kind;
+    detour->field = field;
+    detour->fragment = *body->fragment;
+    detour->owes_check = !body->has_checked;
+    detour->is_rare = true;
+    return detour;
 }
 
 /* The usual conditional branch stores its id whether it is taken or not, and stays one branch. One
@@ -82,19 +111,9 @@ static void place_check(struct body *body, bool checks_first)
 static bool exits_directly(const struct zs_fragment *fragment, size_t index)
 {
     const struct zs_insn *insn = &fragment->path->insns[index];
-    bool is_rare = (fragment->path->rare_exits >> index & 1) && index + 1 < fragment->path->count;
     return insn->flow == ZS_FLOW_CONDITIONAL && !fragment->cache->recompiler->has_values &&
-           !(fragment->state.flags & ZS_MARK_APP_R11) && !is_rare &&
+           !seldom_exits(fragment->path, index) && fragment->depth == 0 &&
            zs_insn_condition(insn) != ZS_ALWAYS;
-}
-
-static void store_id(struct body *body, size_t index)
-{
-    struct zs_fragment *fragment = body->fragment;
-    if (body->stored_id != index + 1)
-        zs_emit_store_word(fragment->code, zs_at(ZS_R11, 0),
-                           fragment->state.first_id + (uint32_t)index);
-    body->stored_id = index + 1;
 }
 
 static void emit_plain(struct body *body, size_t index)
@@ -102,49 +121,107 @@ static void emit_plain(struct body *body, size_t index)
     struct zs_fragment *fragment = body->fragment;
     const struct zs_insn *insn = &fragment->path->insns[index];
     /* Storing the id before a compare lets the processor fuse that with its branch. */
-    if (index + 1 < fragment->path->count && !zs_insn_uses(insn, ZS_R11) &&
+    if (!is_last(fragment->path, index) && !zs_insn_uses(insn, ZS_R11) &&
         exits_directly(fragment, index + 1))
-        store_id(body, index + 1);
+        zs_fragment_store_id(fragment, index + 2);
     zs_fragment_copy(fragment, insn, true);
     zs_values_after(fragment, index);
 }
 
-static void add_side_exit(struct body *body, unsigned condition, uint64_t pc)
+static void add_side_exit(struct body *body, size_t index, unsigned condition, uint64_t pc)
+{
+    const struct zs_path *path = body->fragment->path;
+    struct zs_detour *exit =
+        add_detour(body, ZS_DETOUR_EXIT, zs_emit_branch(body->fragment->code, condition));
+    exit->fragment.state.pc = pc;
+    exit->fragment.state.executed++;
+    exit->owes_check &= needs_check(body, index);
+    exit->is_rare = path->steps[index].odds >= HARDLY_EVER;
+}
+
+/* loop and jrcxz have only a short form. */
+static void emit_short_conditional(struct body *body, size_t index)
 {
     struct zs_fragment *fragment = body->fragment;
-    struct zs_detour *exit = &body->detours->items[body->detours->count++];
-    *exit = (struct zs_detour){ZS_DETOUR_EXIT, zs_emit_branch(fragment->code, condition),
-                               fragment->state, fragment->target, fragment->r11_changed};
-    exit->state.pc = pc;
-    exit->state.executed++;
+    const struct zs_insn *insn = &fragment->path->insns[index];
+    struct zs_mark before = fragment->state;
+    struct zs_code if_taken = zs_rewrite_short_branch(fragment->code, insn);
+    zs_fragment_advance(fragment, zs_insn_end(insn));
+    struct zs_code onward = zs_emit_short_jump(fragment->code);
+    zs_aim_short(if_taken, fragment->code->address);
+    fragment->state.pc = insn->target;
+    zs_fragment_mark(fragment);
+    fragment->state = before;
+    add_side_exit(body, index, ZS_ALWAYS, insn->target);
+    zs_aim_short(onward, fragment->code->address);
 }
 
 static void emit_conditional(struct body *body, size_t index)
 {
     struct zs_fragment *fragment = body->fragment;
-    const struct zs_insn *insn = &fragment->path->insns[index];
+    const struct zs_path *path = fragment->path;
+    const struct zs_insn *insn = &path->insns[index];
     unsigned condition = zs_insn_condition(insn);
-    bool taken = zs_path_takes_branch(fragment->path, index);
-    uint64_t next = taken ? insn->target : zs_insn_end(insn),
-             other = taken ? zs_insn_end(insn) : insn->target;
+    /* The last branch goes on where it mostly leads, unless that closes a loop. */
+    bool taken = is_last(path, index)
+                     ? path->usual == insn->target && insn->target != path->insns[0].address
+                     : zs_path_takes_branch(path, index);
+    taken &= condition != ZS_ALWAYS;
+    uint64_t other = taken ? zs_insn_end(insn) : insn->target;
     if (exits_directly(fragment, index)) {
-        store_id(body, index);
+        zs_fragment_store_id(fragment, index + 1);
         zs_fragment_link(fragment, condition ^ taken, other);
     } else if (condition != ZS_ALWAYS) {
-        add_side_exit(body, condition ^ taken, other);
+        add_side_exit(body, index, condition ^ taken, other);
     } else {
-        struct zs_mark before = fragment->state;
-        struct zs_code if_taken = zs_rewrite_short_branch(fragment->code, insn);
-        zs_fragment_advance(fragment, next);
-        struct zs_code onward = zs_emit_short_jump(fragment->code);
-        zs_aim_short(if_taken, fragment->code->address);
-        fragment->state.pc = insn->target;
-        zs_fragment_mark(fragment);
-        fragment->state = before;
-        add_side_exit(body, ZS_ALWAYS, insn->target);
-        zs_aim_short(onward, fragment->code->address);
+        emit_short_conditional(body, index);
     }
-    zs_fragment_advance(fragment, next);
+    zs_fragment_advance(fragment, taken ? insn->target : zs_insn_end(insn));
+}
+
+static void expect_target(struct body *body, size_t index, uint64_t target)
+{
+    struct zs_fragment *fragment = body->fragment;
+    const struct zs_insn *insn = &fragment->path->insns[index];
+    struct zs_detour *miss =
+        add_detour(body, ZS_DETOUR_TRANSFER, zs_transfer_expect(fragment, insn, target));
+    miss->insn = *insn;
+    miss->is_rare = fragment->path->steps[index].odds >= HARDLY_EVER;
+    zs_fragment_restore_rcx(fragment);
+}
+
+static void emit_inner_transfer(struct body *body, size_t index)
+{
+    struct zs_fragment *fragment = body->fragment;
+    const struct zs_insn *insn = &fragment->path->insns[index];
+    uint64_t target = fragment->path->insns[index + 1].address;
+    bool is_unknown = insn->flow == ZS_FLOW_RETURN
+                          ? body->returns[fragment->depth - 1].at == index
+                          : insn->flow != ZS_FLOW_JUMP && insn->flow != ZS_FLOW_CALL;
+    if (is_unknown)
+        expect_target(body, index, target);
+    if (zs_flow_is_call(insn->flow))
+        body->returns[fragment->depth] = zs_inlined_plan_return(fragment->path, index);
+    zs_transfer_pass(fragment, insn, target);
+}
+
+/* Writes what must be true before an instruction, in an order in which each step can rely on those
+ * before it: a check may change the flags only ahead of bytes that are known to overwrite them. */
+static void emit_guards(struct body *body, size_t index)
+{
+    struct zs_fragment *fragment = body->fragment;
+    if (fragment->path->changeable && index >= body->compared) {
+        struct zs_code if_changed = zs_guard_bytes(fragment, index, &body->compared);
+        if (if_changed.at)
+            add_detour(body, ZS_DETOUR_STALE, if_changed);
+        zs_fragment_restore_rcx(fragment);
+    }
+    if (index == body->check_at)
+        emit_check(body, index);
+    const struct zs_return_check *check = &body->returns[fragment->depth - (fragment->depth > 0)];
+    if (fragment->depth > 0 && check->at == index &&
+        fragment->path->insns[index].flow != ZS_FLOW_RETURN)
+        add_detour(body, ZS_DETOUR_EXIT, zs_transfer_expect_return(fragment, check->offset));
 }
 
 static void emit_syscall(struct zs_fragment *fragment, const struct zs_insn *insn)
@@ -155,50 +232,78 @@ static void emit_syscall(struct zs_fragment *fragment, const struct zs_insn *ins
     fragment->state.flags |= ZS_MARK_AFTER_SYSCALL;
     zs_fragment_mark(fragment);
     zs_emit_constant(fragment->code, ZS_RCX, zs_insn_end(insn));
-    fragment->state.flags &= (uint8_t)~ZS_MARK_AFTER_SYSCALL;
+    fragment->state.flags &= (uint16_t)~ZS_MARK_AFTER_SYSCALL;
 }
 
-static struct zs_code emit_end(struct body *body)
+/* Leaves the code open, with the record complete. */
+static struct zs_ending run_on(struct zs_fragment *fragment)
+{
+    zs_fragment_finish(fragment);
+    return (struct zs_ending){.open = true, .open_pc = fragment->state.pc};
+}
+
+static struct zs_ending emit_call(struct body *body, const struct zs_insn *call)
+{
+    struct zs_fragment *fragment = body->fragment;
+    struct zs_ending ending = {
+        .open = true, .open_pc = zs_insn_end(call), .callee = fragment->path->usual};
+    if (call->flow == ZS_FLOW_CALL)
+        ending.callee = call->target;
+    else if (ending.callee)
+        expect_target(body, fragment->path->count - 1, ending.callee);
+    bool is_direct = call->flow == ZS_FLOW_CALL || ending.callee;
+    struct zs_code field = zs_transfer_emit_call(fragment, call, is_direct);
+    if (is_direct)
+        ending.call = field;
+    else
+        add_detour(body, ZS_DETOUR_DEPARTURE, field);
+    return ending;
+}
+
+static struct zs_ending emit_end(struct body *body)
 {
     struct zs_fragment *fragment = body->fragment;
     const struct zs_insn *last = &fragment->path->insns[fragment->path->count - 1];
-    if (zs_flow_is_call(last->flow)) {
-        struct zs_code field = zs_transfer_emit_call(fragment, last);
-        if (last->flow == ZS_FLOW_CALL)
-            return field;
-        body->detours->items[body->detours->count++] = (struct zs_detour){
-            .kind = ZS_DETOUR_DEPARTURE, .field = field, .state = fragment->state};
-    } else if (last->flow == ZS_FLOW_CONDITIONAL && body->stored_id == fragment->state.executed) {
-        zs_fragment_link(fragment, ZS_ALWAYS, fragment->state.pc);
+    if (zs_flow_is_call(last->flow))
+        return emit_call(body, last);
+    if (last->flow <= ZS_FLOW_CONDITIONAL)
+        return run_on(fragment);
+    if (zs_codemap_ends_resolver(&fragment->cache->space->code, last))
+        zs_fragment_call_out(fragment, ZS_KIND_RESOLVED);
+    zs_guard_last(fragment);
+    if (last->flow == ZS_FLOW_JUMP) {
+        zs_fragment_restore_rcx(fragment);
+        zs_fragment_advance(fragment, last->target);
+        if (!fragment->owes_check)
+            return run_on(fragment);
+        zs_fragment_leave(fragment);
     } else {
-        if (zs_codemap_ends_resolver(&fragment->cache->space->code, last))
-            zs_fragment_call_out(fragment, ZS_KIND_RESOLVED);
-        zs_guard_last(fragment);
-        if (last->flow == ZS_FLOW_JUMP) {
-            zs_fragment_restore_rcx(fragment);
-            zs_fragment_advance(fragment, last->target);
-        }
-        if (last->flow <= ZS_FLOW_JUMP)
-            zs_fragment_leave(fragment);
-        else
-            zs_transfer_emit_leave(fragment, last);
-        zs_guard_land(fragment);
+        zs_transfer_emit_leave(fragment, last);
     }
-    return (struct zs_code){0};
+    zs_guard_land(fragment);
+    return (struct zs_ending){0};
 }
 
-struct zs_code zs_body_emit(struct zs_fragment *fragment, bool checks_first,
-                            struct zs_detours *detours)
+struct zs_ending zs_body_emit(struct zs_fragment *fragment, bool checks_first,
+                              struct zs_detours *detours)
 {
+    const struct zs_recompiler *recompiler = fragment->cache->recompiler;
     const struct zs_path *path = fragment->path;
-    struct body body = {.fragment = fragment, .detours = detours, .check_at = SIZE_MAX};
-    place_check(&body, checks_first);
-    if (fragment->cache->recompiler->captures_sp)
+    struct body body = {.fragment = fragment,
+                        .detours = detours,
+                        .checks_first = checks_first,
+                        .has_checked = recompiler->has_values,
+                        .check_at = SIZE_MAX};
+    /* Values go straight into the record, so its slot must be settled before the first. */
+    if (recompiler->has_values)
+        zs_guard_without_flags(fragment);
+    else
+        place_check(&body);
+    if (recompiler->captures_sp)
         zs_emit_store(fragment->code, zs_value_operand(fragment->next_value++), ZS_RSP);
     for (size_t i = 0; i < path->count; i++) {
         const struct zs_insn *insn = &path->insns[i];
-        if (i == body.check_at)
-            zs_guard_with_flags(fragment);
+        emit_guards(&body, i);
         zs_values_before(fragment, i);
         if (insn->flow == ZS_FLOW_NEXT)
             emit_plain(&body, i);
@@ -206,22 +311,50 @@ struct zs_code zs_body_emit(struct zs_fragment *fragment, bool checks_first,
             emit_conditional(&body, i);
         else if (insn->flow == ZS_FLOW_SYSCALL)
             emit_syscall(fragment, insn);
-        else if (i + 1 < path->count)
-            zs_fragment_advance(fragment, insn->target);
+        else if (!is_last(path, i))
+            emit_inner_transfer(&body, i);
     }
     return emit_end(&body);
 }
 
-void zs_body_emit_detour(struct zs_fragment *fragment, const struct zs_detour *detour)
+static void emit_stale_exit(struct zs_fragment *fragment)
 {
-    zs_aim(detour->field, fragment->code->address);
-    if (detour->kind == ZS_DETOUR_DEPARTURE) {
-        zs_transfer_emit_departure(fragment, detour->state.pc);
+    zs_fragment_finish(fragment);
+    zs_aim(zs_emit_branch(fragment->code, ZS_ALWAYS),
+           zs_arena_add_stub(fragment->arena, ZS_KIND_STALE, fragment->state.pc, fragment->entry));
+}
+
+static void emit_missed_transfer(struct zs_fragment *fragment, const struct zs_insn *insn)
+{
+    if (!zs_flow_is_call(insn->flow)) {
+        zs_transfer_emit_leave(fragment, insn);
         return;
     }
-    fragment->target = detour->owner;
-    fragment->state = detour->state;
-    fragment->r11_changed = detour->r11_changed;
-    zs_fragment_mark(fragment);
-    zs_fragment_leave(fragment);
+    struct zs_code call = zs_transfer_emit_call(fragment, insn, false);
+    fragment->target = ZS_NONE;
+    zs_fragment_link(fragment, ZS_ALWAYS, zs_insn_end(insn));
+    zs_aim(call, fragment->code->address);
+    zs_transfer_emit_departure(fragment, zs_insn_end(insn));
+}
+
+void zs_body_emit_detour(const struct zs_detour *detour, struct zs_section *section)
+{
+    struct zs_fragment fragment = detour->fragment;
+    fragment.section = section;
+    fragment.code = &section->code;
+    zs_aim(detour->field, section->code.address);
+    if (detour->kind == ZS_DETOUR_DEPARTURE) {
+        zs_transfer_emit_departure(&fragment, fragment.state.pc);
+        return;
+    }
+    zs_fragment_mark(&fragment);
+    zs_transfer_catch_up(&fragment);
+    if (detour->owes_check)
+        zs_guard_without_flags(&fragment);
+    if (detour->kind == ZS_DETOUR_EXIT)
+        zs_fragment_leave(&fragment);
+    else if (detour->kind == ZS_DETOUR_STALE)
+        emit_stale_exit(&fragment);
+    else
+        emit_missed_transfer(&fragment, &detour->insn);
 }

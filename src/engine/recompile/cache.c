@@ -8,7 +8,7 @@ enum { ZONE_SHIFT = 30, THRESHOLD_SHIFT = 56 };
 void zs_code_cache_free(struct zs_code_cache *cache)
 {
     for (size_t i = 0; i < cache->arena_count; i++)
-        zs_vec_free(&cache->arenas[i].marks);
+        zs_arena_close(&cache->arenas[i]);
     zs_agent_close(&cache->agent);
     zs_fetcher_free(&cache->fetcher);
     zs_vec_free(&cache->targets);
@@ -17,7 +17,9 @@ void zs_code_cache_free(struct zs_code_cache *cache)
     zs_vec_free(&cache->spare_blocks);
     zs_map_free(&cache->crowded_zones);
     zs_map_free(&cache->target_of_pc);
-    zs_map_free(&cache->first_in_page);
+    zs_map_free(&cache->first_user_of_page);
+    zs_map_free(&cache->votes);
+    zs_vec_free(&cache->users);
     free(cache);
 }
 
@@ -170,20 +172,29 @@ void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena
         zs_aim(field, threshold->entry);
 }
 
+bool zs_code_cache_enlist(struct zs_code_cache *cache, uint32_t index, const struct zs_path *path)
+{
+    const struct zs_target *target = &cache->targets.items[index];
+    uint64_t *origin = zs_map_insert(&cache->target_of_id, target->first_id);
+    if (!origin || !zs_vec_reserve(&cache->users, path->page_count))
+        return false;
+    *origin = index + 1;
+    for (size_t i = 0; i < path->page_count; i++) {
+        uint64_t *first = zs_map_insert(&cache->first_user_of_page, path->pages[i]);
+        if (!first)
+            return false;
+        cache->users.items[cache->users.count++] =
+            (struct zs_page_user){index, target->version, (uint32_t)(*first - 1)};
+        *first = cache->users.count;
+    }
+    return true;
+}
+
 void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index)
 {
     struct zs_target *target = &cache->targets.items[index];
     if (!target->entry)
         return;
-    if (!target->listed && !target->is_threshold) {
-        uint64_t *first = zs_map_insert(&cache->first_in_page, target->pc / ZS_PAGE_SIZE);
-        cache->exhausted |= !first;
-        if (!first)
-            return;
-        target->next_in_page = (uint32_t)(*first - 1);
-        target->listed = true;
-        *first = index + 1;
-    }
     for (uint32_t *link = &target->first_site; *link != ZS_NONE;) {
         struct zs_link_site *site = &cache->sites.items[*link];
         if (site->owner != ZS_NONE &&
@@ -213,14 +224,25 @@ void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target)
     target->version++;
 }
 
-static void drop_in_page(struct zs_code_cache *cache, uint64_t first, uint64_t start, uint64_t end)
+void zs_code_cache_drop_entry(struct zs_code_cache *cache, uint64_t entry)
 {
-    for (uint32_t at = (uint32_t)(first - 1); at != ZS_NONE;) {
-        struct zs_target *target = &cache->targets.items[at];
-        if (target->pc < end && target->pc + ZS_PATH_MAX_BYTES > start)
+    const struct zs_arena *arena = zs_code_cache_arena_at(cache, entry);
+    struct zs_mark mark;
+    if (!arena || !zs_arena_state_at(arena, entry, &mark))
+        return;
+    struct zs_target *target = zs_code_cache_find(cache, mark.pc);
+    if (target && target->entry == entry)
+        zs_code_cache_drop(cache, target);
+}
+
+static void drop_users(struct zs_code_cache *cache, uint64_t *first)
+{
+    for (uint32_t at = (uint32_t)(*first - 1); at != ZS_NONE; at = cache->users.items[at].next) {
+        struct zs_target *target = &cache->targets.items[cache->users.items[at].target];
+        if (target->version == cache->users.items[at].version)
             zs_code_cache_drop(cache, target);
-        at = target->next_in_page;
     }
+    *first = 0;
 }
 
 void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint64_t end)
@@ -232,18 +254,16 @@ void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint6
             end = ZS_MAX(end, region->range.end);
         }
     }
-    /* A fragment is listed under the page where it starts, and may run into the next. */
     struct zs_range pages = {start / ZS_PAGE_SIZE, (end - 1) / ZS_PAGE_SIZE + 1};
-    pages.start -= pages.start > 0;
-    if (pages.end - pages.start > cache->first_in_page.count) {
-        zs_map_each (page, &cache->first_in_page)
+    if (pages.end - pages.start > cache->first_user_of_page.count) {
+        zs_map_each (page, &cache->first_user_of_page)
             if (zs_range_has(pages, page->key))
-                drop_in_page(cache, page->value, start, end);
+                drop_users(cache, zs_map_find(&cache->first_user_of_page, page->key));
         return;
     }
     for (uint64_t page = pages.start; page < pages.end; page++) {
-        const uint64_t *first = zs_map_find(&cache->first_in_page, page);
+        uint64_t *first = zs_map_find(&cache->first_user_of_page, page);
         if (first)
-            drop_in_page(cache, *first, start, end);
+            drop_users(cache, first);
     }
 }

@@ -8,7 +8,7 @@
 #define ZS_ENGINE_RECOMPILE_CACHE_H
 
 #include "engine/recompile/arena.h"
-#include "engine/recompile/fetch.h"
+#include "engine/recompile/select.h"
 
 #define ZS_MAX_ARENAS 24
 #define ZS_NONE UINT32_MAX
@@ -32,6 +32,7 @@ struct zs_recompiler {
     bool has_values;
     bool has_fast_loop;                           /* the loop instruction is as quick as a jump */
     struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */
+    struct zs_decoder decoder;
     struct zs_path path;
     struct zs_access_plan plan;
 };
@@ -39,11 +40,11 @@ struct zs_recompiler {
 struct zs_target {
     uint64_t pc;
     uint64_t entry, stub; /* each may be 0 */
-    uint32_t first_site, next_in_page;
+    uint32_t first_site;
     uint32_t first_id;
     uint32_t version; /* counts the fragments that it has lost */
-    bool is_final;    /* it is not worth translating again for speed */
-    bool listed, has_pad, is_callee, is_threshold;
+    uint8_t round;    /* how often its fragment has been translated again for speed */
+    bool has_pad, is_callee, is_threshold;
     bool fallen_into; /* other code runs into the entry without a site */
 };
 
@@ -54,20 +55,29 @@ struct zs_link_site {
     bool is_pointer;               /* `field` is a whole address, and not a displacement */
 };
 
+/* A fragment that has code from a page. */
+struct zs_page_user {
+    uint32_t target, version;
+    uint32_t next;
+};
+
 struct zs_code_cache {
     struct zs_space *space;
     struct zs_recompiler *recompiler;
     struct zs_agent agent;
     struct zs_fetcher fetcher;
+    struct zs_selector selector;
     struct zs_arena arenas[ZS_MAX_ARENAS];
     size_t arena_count;
     struct zs_map crowded_zones; /* where no arena could be put near */
 
     ZS_VEC(struct zs_target) targets;
     ZS_VEC(struct zs_link_site) sites;
-    struct zs_map target_of_pc, first_in_page; /* indices, plus one */
-    struct zs_map target_of_id;                /* the same, by the first id of every fragment */
-    unsigned rest, slots_to_skip;              /* of sampling */
+    ZS_VEC(struct zs_page_user) users;
+    struct zs_map target_of_pc, first_user_of_page; /* indices, plus one */
+    struct zs_map target_of_id;   /* the same, by the first id of every fragment */
+    struct zs_map votes;          /* by id: see heat.c */
+    unsigned rest, slots_to_skip; /* of sampling */
     ZS_VEC(struct zs_window) spare_blocks;
     bool exhausted; /* of memory or of room; what is in the cache may be out of date */
 };
@@ -93,10 +103,14 @@ void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena
                              struct zs_code field, uint64_t callee);
 uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
                                      const struct zs_arena *arena, uint64_t callee);
+/* Has the target's new fragment found by its id and its pages. False when out of memory. */
+bool zs_code_cache_enlist(struct zs_code_cache *cache, uint32_t index, const struct zs_path *path);
 /* The target's new code is complete: lets existing code reach it. */
 void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index);
 
 void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target);
+/* Drops the fragment that starts at `entry`, unless it is gone already. */
+void zs_code_cache_drop_entry(struct zs_code_cache *cache, uint64_t entry);
 /* Drops what may hold code of this range. */
 void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint64_t end);
 

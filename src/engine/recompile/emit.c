@@ -122,10 +122,31 @@ void zs_emit_store_word(struct zs_code *code, struct zs_operand to, uint32_t val
     put_word(code, value);
 }
 
+void zs_emit_store_byte(struct zs_code *code, struct zs_operand to, uint8_t value)
+{
+    put_memory(code, NATURAL, OP_STORE_BYTE_CONSTANT, 0, to);
+    put_byte(code, value);
+}
+
+static bool fits_signed_word(uint64_t value)
+{
+    return (int64_t)value == (int32_t)value;
+}
+
 void zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value)
 {
-    put_short_form(code, WIDE, OP_CONSTANT, reg);
-    zs_emit_bytes(code, &value, sizeof value);
+    if (value <= UINT32_MAX) {
+        put_short_form(code, NATURAL, OP_CONSTANT, reg);
+        put_word(code, (uint32_t)value);
+    } else if (fits_signed_word(value)) {
+        put_registers(code, WIDE, OP_STORE_CONSTANT, 0, reg);
+        put_word(code, (uint32_t)value);
+    } else if (zs_reaches(code->address, value)) {
+        zs_emit_lea(code, reg, zs_at(ZS_RIP, (int64_t)value));
+    } else {
+        put_short_form(code, WIDE, OP_CONSTANT, reg);
+        zs_emit_bytes(code, &value, sizeof value);
+    }
 }
 
 void zs_emit_lea(struct zs_code *code, unsigned reg, struct zs_operand address)
@@ -187,6 +208,15 @@ void zs_emit_push_register(struct zs_code *code, unsigned reg)
     put_short_form(code, NATURAL, OP_PUSH, reg);
 }
 
+bool zs_emit_push_constant(struct zs_code *code, uint64_t value)
+{
+    if (!fits_signed_word(value))
+        return false;
+    put_byte(code, OP_PUSH_CONSTANT);
+    put_word(code, (uint32_t)value);
+    return true;
+}
+
 void zs_emit_pop(struct zs_code *code, struct zs_operand to)
 {
     put_memory(code, NATURAL, OP_POP_MEMORY, 0, to);
@@ -226,6 +256,15 @@ struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition)
                       : condition == ZS_ALWAYS ? OP_JUMP
                                                : OP_JUMP_IF + condition,
                       sizeof(uint32_t));
+}
+
+struct zs_code zs_emit_hidden_jump(struct zs_code *code, uint64_t *jump)
+{
+    /* The jump's opcode is the nop's SIB byte, and its field is the nop's offset. */
+    put_opcode(code, NATURAL, OP_LONG_NOP, ZS_NO_GPR, ZS_NO_GPR, ZS_NO_GPR);
+    put_byte(code, zs_modrm(MOD_OFFSET_32, 0, RM_SIB));
+    *jump = code->address;
+    return put_branch(code, OP_JUMP, sizeof(uint32_t));
 }
 
 struct zs_code zs_emit_loop(struct zs_code *code)

@@ -53,6 +53,7 @@ void zs_emit_nops(struct zs_code *code, size_t size);
 void zs_emit_load(struct zs_code *code, unsigned reg, struct zs_operand from, size_t size);
 void zs_emit_store(struct zs_code *code, struct zs_operand to, unsigned reg);
 void zs_emit_store_word(struct zs_code *code, struct zs_operand to, uint32_t value);
+void zs_emit_store_byte(struct zs_code *code, struct zs_operand to, uint8_t value);
 void zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value);
 void zs_emit_lea(struct zs_code *code, unsigned reg, struct zs_operand address);
 /* Adds a small constant, in an instruction as long as a jump. */
@@ -68,17 +69,22 @@ void zs_emit_compare(struct zs_code *code, unsigned reg, struct zs_operand with)
 
 void zs_emit_push(struct zs_code *code, struct zs_operand from);
 void zs_emit_push_register(struct zs_code *code, unsigned reg);
+/* False, with nothing written, if the value is too wide. */
+bool zs_emit_push_constant(struct zs_code *code, uint64_t value);
 void zs_emit_pop(struct zs_code *code, struct zs_operand to);
 void zs_emit_pop_register(struct zs_code *code, unsigned reg);
 void zs_emit_return(struct zs_code *code);
 void zs_emit_jump_through(struct zs_code *code, struct zs_operand pointer);
 
 /* The low four bits of a jcc opcode; the lowest of them negates. The last two are jmp and call. */
-enum zs_condition { ZS_IF_NOT_BELOW = 3, ZS_ALWAYS = 16, ZS_CALLING };
+enum zs_condition { ZS_IF_NOT_BELOW = 3, ZS_IF_UNEQUAL = 5, ZS_ALWAYS = 16, ZS_CALLING };
 
 /* Each branch returns its displacement field, to be aimed later. That of zs_emit_branch() lies
  * within 16 aligned bytes, so that it can be changed while it runs. */
 struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition);
+/* A nop with a jump inside it, at `*jump`. It takes a short branch further, and costs the way past
+ * it no taken branch. It cannot be changed while it runs. */
+struct zs_code zs_emit_hidden_jump(struct zs_code *code, uint64_t *jump);
 struct zs_code zs_emit_loop(struct zs_code *code);
 struct zs_code zs_emit_short_jump(struct zs_code *code);
 struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *code);

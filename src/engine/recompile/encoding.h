@@ -32,6 +32,9 @@ enum {
     OP_COMPARE = 0x3b,
     OP_PUSH = 0x50,
     OP_POP = 0x58,
+    OP_PUSH_CONSTANT = 0x68,
+    OP_ARITHMETIC_32 = 0x81,
+    OP_ARITHMETIC_8 = 0x83,
     OP_STORE = 0x89,
     OP_LOAD = 0x8b,
     OP_LEA = 0x8d,
@@ -40,6 +43,7 @@ enum {
     OP_CONSTANT = 0xb8,
     OP_RETURN_AND_POP = 0xc2,
     OP_RETURN = 0xc3,
+    OP_STORE_BYTE_CONSTANT = 0xc6,
     OP_STORE_CONSTANT = 0xc7,
     OP_LOOP_WHILE_UNEQUAL = 0xe0,
     OP_LOOP = 0xe2,
@@ -50,6 +54,7 @@ enum {
     OP_UNARY_GROUP = 0xf7,
     OP_INDIRECT_GROUP = 0xff,
     OP_PREFETCH_GROUP = 0x0f0d,
+    OP_LONG_NOP = 0x0f1f,
     OP_JUMP_IF = 0x0f80,
     OP_BASE_GROUP = 0x0fae,
     OP_MOVZX_BYTE = 0x0fb6,
@@ -60,6 +65,8 @@ enum {
 
 /* Opcode extensions, in the reg field. */
 enum {
+    ARITHMETIC_ADD = 0,
+    ARITHMETIC_SUBTRACT = 5,
     UNARY_NOT = 2,
     PREFETCH_FOR_WRITE = 1,
     BASE_READ_FS = 0,

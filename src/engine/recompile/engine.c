@@ -9,9 +9,12 @@
 
 enum { FIRST_X32_SYSCALL = 512 };
 
-static bool is_translated(void *cache, uint64_t pc)
+static enum zs_translation translation_at(void *cache, uint64_t pc)
 {
-    return zs_code_cache_is_translated(cache, pc);
+    const struct zs_target *target = zs_code_cache_find(cache, pc);
+    if (!target || !target->entry)
+        return ZS_UNTRANSLATED;
+    return target->round > 0 ? ZS_TRANSLATED_HOT : ZS_TRANSLATED;
 }
 
 static int open_cache(struct zs_space *space, struct zs_injector *injector, struct zs_error *error)
@@ -21,10 +24,16 @@ static int open_cache(struct zs_space *space, struct zs_injector *injector, stru
         return zs_fail_memory(error);
     cache->space = space;
     cache->recompiler = space->session->engine_state;
-    cache->fetcher = (struct zs_fetcher){.code = &space->code,
-                                         .stop_address = space->session->options->stop_address,
-                                         .is_translated = is_translated,
-                                         .context = cache};
+    cache->fetcher =
+        (struct zs_fetcher){.code = &space->code, .decoder = &cache->recompiler->decoder};
+    bool has_values = cache->recompiler->has_values;
+    cache->selector =
+        (struct zs_selector){.fetcher = &cache->fetcher,
+                             .stop_address = space->session->options->stop_address,
+                             .max_insns = has_values ? ZS_PLAN_MAX_INSNS : ZS_PATH_MAX_INSNS,
+                             .passes_transfers = !has_values,
+                             .translation_at = translation_at,
+                             .context = cache};
     int status = zs_agent_open(&cache->agent, space, injector, error);
     cache->exhausted = status != ZS_OK;
     return status;
@@ -220,9 +229,8 @@ static bool answer(struct zs_task *task, uint32_t kind)
     }
     if (kind > ZS_KIND_STALE)
         return false;
-    struct zs_target *stale = kind == ZS_KIND_STALE ? zs_code_cache_find(cache, pc) : NULL;
-    if (stale && stale->entry == *zs_field(block, ZS_BLOCK_RESUME))
-        zs_code_cache_drop(cache, stale);
+    if (kind == ZS_KIND_STALE)
+        zs_code_cache_drop_entry(cache, *zs_field(block, ZS_BLOCK_RESUME));
     const char *obstacle = NULL;
     const struct zs_target *target =
         zs_translate(cache, pc, kind == ZS_KIND_INDIRECT, NULL, &obstacle);
@@ -293,8 +301,10 @@ static void end_space(struct zs_space *space)
 static void end_session(struct zs_session *session)
 {
     struct zs_recompiler *recompiler = session->engine_state;
-    if (recompiler)
+    if (recompiler) {
         zs_vec_free(&recompiler->shapes);
+        zs_decoder_free(&recompiler->decoder);
+    }
     free(recompiler);
     session->engine_state = NULL;
 }

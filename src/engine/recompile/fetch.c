@@ -5,16 +5,6 @@
 #include "base/util.h"
 #include "engine/recompile/rewrite.h"
 
-enum {
-    WINDOW_SIZE = 512,
-    CHANGEABLE_WINDOW_SIZE = 160,
-    MAX_CONDITIONALS = 8,
-    MAX_INSNS_BEFORE_JUMP = 16,
-    GUIDED_INSNS = 40,
-    MAX_TRIPS = 8,
-    MAX_UNROLLED_INSNS = 56,
-};
-
 static const uint8_t *page_at(struct zs_fetcher *fetcher, uint64_t page)
 {
     uint64_t *index = zs_map_insert(&fetcher->page_index, page);
@@ -47,32 +37,52 @@ static size_t read_unchangeable(struct zs_fetcher *fetcher, uint64_t pc, uint8_t
     return got;
 }
 
-/* Reads what is executable from `pc` on, and describes it in `path`. */
-static size_t read_window(struct zs_fetcher *fetcher, uint64_t pc, uint8_t bytes[WINDOW_SIZE],
-                          struct zs_path *path)
+static bool is_sealed(const struct zs_mapping *mapping)
 {
-    struct zs_region region, next;
-    struct zs_insn first;
-    if (!zs_codemap_find(fetcher->code, pc, &region))
+    return mapping && !mapping->writable && !mapping->shared && mapping->inode == 0;
+}
+
+/* Moves the window to what is executable from `pc` on, and returns its size. */
+static size_t move_window(struct zs_fetcher *fetcher, uint64_t pc, const char **obstacle)
+{
+    struct zs_region *region = &fetcher->region;
+    zs_fetcher_refresh(fetcher);
+    if (!zs_codemap_find(fetcher->code, pc, region))
         return 0;
-    if (region.changeable && region.unreadable) {
-        path->obstacle = "ran shared code that it cannot read, which --backend ptrace can follow";
+    if (region->changeable && region->unreadable) {
+        *obstacle = "ran shared code that it cannot read, which --backend ptrace can follow";
         return 0;
     }
-    path->module = region.module;
-    path->changeable = region.changeable;
-    size_t left = region.range.end - pc;
-    size_t size = region.changeable
-                      ? zs_memory_read(fetcher->code->memory, pc, bytes,
-                                       ZS_MIN(left, (size_t)CHANGEABLE_WINDOW_SIZE))
-                      : read_unchangeable(fetcher, pc, bytes, ZS_MIN(left, (size_t)WINDOW_SIZE));
-    if (left >= ZS_INSN_MAX_LENGTH || path->count > 0 ||
-        zs_insn_decode(bytes, size, pc, &first) != ZS_DECODE_SHORT ||
-        !zs_codemap_find(fetcher->code, region.range.end, &next))
-        return size;
-    /* The first instruction straddles two mappings. */
-    path->changeable |= next.changeable;
-    return zs_memory_read(fetcher->code->memory, pc, bytes, ZS_INSN_MAX_LENGTH);
+    uint64_t offset = pc % ZS_PAGE_SIZE;
+    size_t size = ZS_MIN(region->range.end - pc, sizeof fetcher->buffer);
+    fetcher->bytes = fetcher->buffer;
+    if (region->changeable) {
+        fetcher->is_sealed = is_sealed(zs_memory_mapping_at(fetcher->code->memory, pc));
+        size = zs_memory_read(fetcher->code->memory, pc, fetcher->buffer, size);
+    } else if (ZS_PAGE_SIZE - offset < ZS_INSN_MAX_LENGTH) {
+        size = read_unchangeable(fetcher, pc, fetcher->buffer, size);
+    } else {
+        fetcher->bytes = page_at(fetcher, pc - offset);
+        if (!fetcher->bytes)
+            return 0;
+        fetcher->window = (struct zs_range){pc - offset, pc - offset + ZS_PAGE_SIZE};
+        return ZS_PAGE_SIZE - offset;
+    }
+    fetcher->window = (struct zs_range){pc, pc + size};
+    return size;
+}
+
+static bool decode_straddling(struct zs_fetcher *fetcher, uint64_t pc, struct zs_insn *insn)
+{
+    struct zs_region next;
+    uint8_t bytes[ZS_INSN_MAX_LENGTH];
+    zs_fetcher_refresh(fetcher);
+    if (!zs_codemap_find(fetcher->code, fetcher->region.range.end, &next))
+        return false;
+    fetcher->region.changeable |= next.changeable;
+    fetcher->is_sealed = false;
+    size_t size = zs_memory_read(fetcher->code->memory, pc, bytes, sizeof bytes);
+    return zs_insn_decode(bytes, size, pc, insn) == ZS_DECODE_OK;
 }
 
 static const char *obstacle_of(const struct zs_fetcher *fetcher, const struct zs_insn *insn)
@@ -84,116 +94,22 @@ static const char *obstacle_of(const struct zs_fetcher *fetcher, const struct zs
     return zs_codemap_obstacle(fetcher->code, insn);
 }
 
-/* Places that must start a path of their own. */
-static bool is_boundary(const struct zs_fetcher *fetcher, const struct zs_insn *insn)
+bool zs_fetch_insn(struct zs_fetcher *fetcher, uint64_t pc, struct zs_insn *insn,
+                   const char **obstacle)
 {
-    return insn->flow == ZS_FLOW_SYSCALL || insn->address == fetcher->stop_address ||
-           zs_codemap_landmark(fetcher->code, insn->address) != ZS_LANDMARK_NONE;
-}
-
-static bool ends_path(const struct zs_path *path, const struct zs_insn *insn)
-{
-    /* After a popf, a trap that the program asked for must find the thread in code of ours. */
-    if (insn->traits & (ZS_INSN_TRAPS | ZS_INSN_POPS_FLAGS))
-        return true;
-    /* Code that can change is checked on entry, so a path must not outlast a store, or cover bytes
-     * that may be data. */
-    if (path->changeable)
-        return insn->flow != ZS_FLOW_NEXT || (insn->traits & ZS_INSN_STORES);
-    return insn->flow != ZS_FLOW_NEXT && insn->flow != ZS_FLOW_CONDITIONAL;
-}
-
-static bool closes_loop(const struct zs_path *path, const struct zs_insn *insn)
-{
-    uint64_t start = path->insns[0].address;
-    return !path->changeable && insn->target == start && zs_insn_end(insn) != start &&
-           (insn->flow == ZS_FLOW_JUMP ||
-            (insn->flow == ZS_FLOW_CONDITIONAL && zs_insn_condition(insn) != ZS_ALWAYS));
-}
-
-static void unroll(struct zs_path *path)
-{
-    size_t body = path->count;
-    uint64_t rare_exits = path->rare_exits | UINT64_C(1) << (body - 1);
-    for (size_t trip = 1; trip < MAX_TRIPS && path->count + body <= MAX_UNROLLED_INSNS; trip++) {
-        memcpy(path->insns + path->count, path->insns, body * sizeof *path->insns);
-        path->rare_exits |= rare_exits << (path->count - body) | rare_exits << path->count;
-        path->count += body;
-    }
-}
-
-struct choice {
-    struct zs_fetcher *fetcher;
-    struct zs_guide *guide;
-    struct zs_path *path;
-    size_t conditionals;
-};
-
-static bool can_follow(const struct choice *choice, const struct zs_insn *insn)
-{
-    const struct zs_path *path = choice->path;
-    struct zs_region region;
-    /* A branch backwards most likely leads to a loop, which deserves a path of its own. */
-    bool worth_it = insn->flow == ZS_FLOW_JUMP
-                        ? path->count <= MAX_INSNS_BEFORE_JUMP ||
-                              (choice->guide && insn->target > insn->address)
-                        : insn->target > zs_insn_end(insn) && zs_insn_condition(insn) != ZS_ALWAYS;
-    return worth_it && !path->changeable &&
-           zs_codemap_find(choice->fetcher->code, path->insns[0].address, &region) &&
-           zs_range_has(region.range, insn->target);
-}
-
-/* Whether the path has had enough, after a conditional branch that it does not take. */
-static bool is_long_enough(struct choice *choice, const struct zs_insn *insn)
-{
-    struct zs_fetcher *fetcher = choice->fetcher;
-    if (choice->guide)
-        return choice->path->count >= GUIDED_INSNS &&
-               fetcher->is_translated(fetcher->context, zs_insn_end(insn));
-    return ++choice->conditionals == MAX_CONDITIONALS ||
-           fetcher->is_translated(fetcher->context, zs_insn_end(insn));
-}
-
-/* Adds the instructions from `pc` on. Returns true if they end in a branch to follow. */
-static bool extend(struct choice *choice, uint64_t pc)
-{
-    struct zs_fetcher *fetcher = choice->fetcher;
-    struct zs_path *path = choice->path;
-    uint8_t bytes[WINDOW_SIZE];
-    size_t size = pc == fetcher->stop_address ? 0 : read_window(fetcher, pc, bytes, path);
-    for (size_t used = 0; path->count < ZS_PATH_MAX_INSNS;) {
-        struct zs_insn *insn = &path->insns[path->count];
-        if (zs_insn_decode(bytes + used, size - used, pc + used, insn) != ZS_DECODE_OK)
-            break;
-        path->obstacle = obstacle_of(fetcher, insn);
-        if (path->obstacle || (path->count > 0 && is_boundary(fetcher, insn)))
-            break;
-        struct zs_lean lean =
-            choice->guide ? choice->guide->pass(choice->guide, insn) : (struct zs_lean){0};
-        path->rare_exits |= (uint64_t)lean.firmly << path->count++;
-        used += insn->length;
-        if (closes_loop(path, insn) && (lean.taken || !lean.firmly)) {
-            unroll(path);
-            break;
-        }
-        if (insn->flow == ZS_FLOW_JUMP || lean.taken)
-            return can_follow(choice, insn);
-        if (ends_path(path, insn) ||
-            (insn->flow == ZS_FLOW_CONDITIONAL && is_long_enough(choice, insn)))
-            break;
-    }
-    return false;
-}
-
-bool zs_fetch_path(struct zs_fetcher *fetcher, uint64_t pc, struct zs_guide *guide,
-                   struct zs_path *path)
-{
-    struct choice choice = {.fetcher = fetcher, .guide = guide, .path = path};
-    path->count = path->rare_exits = 0;
-    path->obstacle = NULL;
-    while (extend(&choice, pc))
-        pc = path->insns[path->count - 1].target;
-    return path->count > 0;
+    *obstacle = NULL;
+    size_t size = zs_range_has(fetcher->window, pc) ? fetcher->window.end - pc : 0;
+    if (size < ZS_INSN_MAX_LENGTH)
+        size = move_window(fetcher, pc, obstacle);
+    if (size == 0)
+        return false;
+    const uint8_t *bytes = fetcher->bytes + (pc - fetcher->window.start);
+    enum zs_decode result = zs_decoder_decode(fetcher->decoder, bytes, size, pc, insn);
+    bool straddles = result == ZS_DECODE_SHORT && pc + size == fetcher->region.range.end;
+    if (straddles ? !decode_straddling(fetcher, pc, insn) : result != ZS_DECODE_OK)
+        return false;
+    *obstacle = obstacle_of(fetcher, insn);
+    return !*obstacle;
 }
 
 void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end)

@@ -5,10 +5,9 @@
 
 #include "base/util.h"
 
-/* The cursor moves to another slot, so a copy of it that was saved before is no good. */
 static uint64_t add_full_stub(struct zs_fragment *fragment, uint64_t pc, uint64_t resume)
 {
-    fragment->cursor_saved = false;
+    zs_fragment_forget_cursor(fragment);
     return zs_arena_add_stub(fragment->arena, ZS_KIND_FULL, pc, resume);
 }
 
@@ -22,6 +21,8 @@ static void prefetch(struct zs_fragment *fragment)
 
 void zs_guard_with_flags(struct zs_fragment *fragment)
 {
+    zs_fragment_save_r10(fragment);
+    zs_fragment_use_cursor(fragment);
     prefetch(fragment);
     zs_emit_compare(fragment->code, ZS_R11, zs_block(ZS_BLOCK_LIMIT));
     struct zs_code field = zs_emit_branch(fragment->code, ZS_IF_NOT_BELOW);
@@ -32,6 +33,7 @@ void zs_guard_with_flags(struct zs_fragment *fragment)
  * distance past the limit is all zeros or all ones. */
 static void test_limit(struct zs_fragment *fragment, bool negate)
 {
+    zs_fragment_save_r10(fragment);
     zs_fragment_use_cursor(fragment);
     prefetch(fragment);
     zs_fragment_spill_rcx(fragment);
@@ -62,7 +64,7 @@ void zs_guard_last(struct zs_fragment *fragment)
     fragment->if_full = zs_emit_jump_if_rcx_zero(fragment->code);
     fragment->at_check = fragment->state;
     fragment->after_check = fragment->code->address;
-    fragment->cursor_saved = false;
+    zs_fragment_forget_cursor(fragment);
 }
 
 void zs_guard_land(struct zs_fragment *fragment)
@@ -70,54 +72,116 @@ void zs_guard_land(struct zs_fragment *fragment)
     if (!fragment->owes_check)
         return;
     fragment->owes_check = false;
-    zs_arena_add_mark(fragment->arena, fragment->at_check);
+    zs_section_add_mark(fragment->section, fragment->at_check);
     zs_aim_short(fragment->if_full, fragment->code->address);
     zs_aim(zs_emit_branch(fragment->code, ZS_ALWAYS),
            add_full_stub(fragment, fragment->at_check.pc, fragment->after_check) + ZS_STUB_SPILLED);
 }
 
-/* Returns a short branch that is taken unless the program's memory still holds these bytes. */
-static struct zs_code test_bytes(struct zs_fragment *fragment, uint64_t address,
-                                 const uint8_t *bytes, size_t size)
+/* The short branches of comparisons that have nowhere to go yet, and the jump that earlier ones
+ * take. */
+struct comparison {
+    struct zs_code if_changed[4];
+    size_t count;
+    struct zs_code field;
+};
+
+static void land_comparisons(struct zs_fragment *fragment, struct comparison *comparison)
+{
+    uint64_t jump;
+    if (comparison->count == 0)
+        return;
+    struct zs_code field = zs_emit_hidden_jump(fragment->code, &jump);
+    while (comparison->count > 0)
+        zs_aim_short(comparison->if_changed[--comparison->count], jump);
+    if (comparison->field.at)
+        zs_aim(comparison->field, jump);
+    comparison->field = field;
+}
+
+static void compare_word(struct zs_fragment *fragment, struct comparison *comparison,
+                         uint64_t address, const uint8_t *bytes, size_t size)
 {
     struct zs_code *code = fragment->code;
     uint64_t expected = 0;
     memcpy(&expected, bytes, size);
+    if (comparison->count == ZS_COUNT(comparison->if_changed))
+        land_comparisons(fragment, comparison);
     bool near = zs_reaches(code->address, address);
     if (!near)
         zs_emit_constant(code, ZS_R10, address);
     zs_emit_load(code, ZS_R10, near ? zs_at(ZS_RIP, (int64_t)address) : zs_at(ZS_R10, 0), size);
-    zs_emit_constant(code, ZS_RCX, ~expected);
-    return zs_fragment_unless_complement(fragment);
+    comparison->if_changed[comparison->count++] = zs_fragment_unless_r10_is(fragment, expected);
 }
 
-void zs_guard_bytes(struct zs_fragment *fragment)
+/* The instructions from `from` up to `to` follow each other in memory. */
+static void compare_run(struct zs_fragment *fragment, struct comparison *comparison, size_t from,
+                        size_t to)
 {
-    enum { GROUP = 3 }; /* tests within a short branch of their way out */
-    const struct zs_path *path = fragment->path;
-    struct zs_code *code = fragment->code;
-    uint64_t pc = fragment->state.pc;
-    size_t size = zs_insn_end(&path->insns[path->count - 1]) - pc, width = sizeof(uint64_t);
+    const struct zs_insn *insns = fragment->path->insns;
+    uint64_t start = insns[from].address;
+    size_t size = zs_insn_end(&insns[to - 1]) - start, width = sizeof(uint64_t);
     uint8_t bytes[ZS_PATH_MAX_INSNS * ZS_INSN_MAX_LENGTH];
-    for (size_t i = 0; i < path->count; i++)
-        memcpy(bytes + (path->insns[i].address - pc), path->insns[i].bytes, path->insns[i].length);
-    uint64_t stub = zs_arena_add_stub(fragment->arena, ZS_KIND_STALE, pc, code->address);
+    for (size_t i = from; i < to; i++)
+        memcpy(bytes + (insns[i].address - start), insns[i].bytes, insns[i].length);
     while (width > size)
         width /= 2;
-
-    zs_fragment_spill_rcx(fragment);
-    for (size_t done = 0; done < size;) {
-        struct zs_code if_changed[GROUP];
-        size_t tests = 0;
-        for (; tests < GROUP && done < size; done += width) {
-            size_t offset = ZS_MIN(done, size - width);
-            if_changed[tests++] = test_bytes(fragment, pc + offset, bytes + offset, width);
-        }
-        struct zs_code onward = zs_emit_short_jump(code);
-        while (tests > 0)
-            zs_aim_short(if_changed[--tests], code->address);
-        zs_aim(zs_emit_branch(code, ZS_ALWAYS), stub + ZS_STUB_SPILLED);
-        zs_aim_short(onward, code->address);
+    if (!(fragment->state.flags & ZS_MARK_READS_CODE)) {
+        zs_fragment_borrow_r10(fragment);
+        fragment->state.flags |= ZS_MARK_READS_CODE;
+        zs_fragment_spill_rcx(fragment);
     }
-    zs_fragment_restore_rcx(fragment);
+    for (size_t done = 0; done < size; done += width) {
+        size_t offset = ZS_MIN(done, size - width);
+        compare_word(fragment, comparison, start + offset, bytes + offset, width);
+    }
+}
+
+static bool is_changeable(const struct zs_path *path, size_t index)
+{
+    return path->steps[index].flags & ZS_STEP_CHANGEABLE;
+}
+
+/* A comparison holds until a store, which may be to the code. It stops too where the path may well
+ * be left: what follows may be data, or may be changed by the thread that this one waits for. */
+static size_t end_of_stretch(const struct zs_path *path, size_t from)
+{
+    bool has_stored = false;
+    for (size_t i = from; i < path->count; i++) {
+        const struct zs_insn *insn = &path->insns[i];
+        if (has_stored && (path->steps[i].flags & ZS_STEP_STORABLE))
+            return i;
+        has_stored |= (insn->traits & ZS_INSN_STORES) != 0;
+        bool seldom_exits = path->steps[i].flags & ZS_STEP_SELDOM_EXITS;
+        if (insn->flow == ZS_FLOW_CONDITIONAL ? !seldom_exits : insn->flow > ZS_FLOW_JUMP)
+            return i + 1;
+    }
+    return path->count;
+}
+
+/* As in the later trips of a loop. */
+static bool repeats_earlier(const struct zs_path *path, size_t from, size_t index)
+{
+    for (size_t i = from; i < index; i++)
+        if (path->insns[i].address == path->insns[index].address)
+            return true;
+    return false;
+}
+
+struct zs_code zs_guard_bytes(struct zs_fragment *fragment, size_t from, size_t *to)
+{
+    const struct zs_path *path = fragment->path;
+    struct comparison comparison = {0};
+    *to = is_changeable(path, from) ? end_of_stretch(path, from) : from + 1;
+    for (size_t start = from, end; start < *to; start = end) {
+        end = start + 1;
+        if (!is_changeable(path, start) || repeats_earlier(path, from, start))
+            continue;
+        while (end < *to && is_changeable(path, end) && !zs_path_takes_branch(path, end - 1))
+            end++;
+        compare_run(fragment, &comparison, start, end);
+    }
+    land_comparisons(fragment, &comparison);
+    fragment->state.flags &= (uint16_t)~ZS_MARK_READS_CODE;
+    return comparison.field;
 }

@@ -2,44 +2,120 @@
 
 #include "base/util.h"
 
-/* A fragment is hot after some thousands of runs, by when translating it again pays. */
-enum { STRIDE = 127, HOT_SAMPLES = 48, WARM_SAMPLES = 12, RARELY = 8, MAX_REST = 16 };
+enum {
+    STRIDE = 61,
+    MAX_SAMPLES = ZS_SLOT_STRIDE / sizeof(uint32_t) / STRIDE + 1,
+    MAX_REST = 16,
+    FIRST_DUE = 32, /* samples: two thousand runs, by when translating again pays */
+    PRIOR_SAMPLES = 32,
+    MIN_VOTES = 4,
+};
 
-static const struct zs_target *target_of(const struct zs_code_cache *cache, uint32_t first_id)
+/* The samples after which a fragment of each round is translated again. */
+static const unsigned due[] = {FIRST_DUE, 512, 8192};
+
+/* A majority vote on where a branch at the end of a path leads. */
+union vote {
+    uint64_t bits;
+    struct {
+        uint32_t target;
+        uint16_t lead, total;
+    };
+};
+
+static uint32_t first_of(const struct zs_code_cache *cache, uint32_t id)
+{
+    return id - (cache->recompiler->shapes.items[id].instructions - 1U);
+}
+
+static uint32_t target_of(const struct zs_code_cache *cache, uint32_t first_id)
 {
     const uint64_t *index = zs_map_find(&cache->target_of_id, first_id);
-    const struct zs_target *target = index ? &cache->targets.items[*index - 1] : NULL;
-    return target && target->entry && target->first_id == first_id ? target : NULL;
+    return index ? (uint32_t)(*index - 1) : ZS_NONE;
+}
+
+static bool has_choice(unsigned flow)
+{
+    return flow == ZS_FLOW_CONDITIONAL || flow == ZS_FLOW_INDIRECT_JUMP ||
+           flow == ZS_FLOW_INDIRECT_CALL;
+}
+
+static void cast_vote(struct zs_code_cache *cache, uint32_t id, uint32_t next_id)
+{
+    if (next_id >= cache->recompiler->shapes.count)
+        return;
+    uint32_t target = target_of(cache, first_of(cache, next_id));
+    uint64_t *bits = target != ZS_NONE ? zs_map_insert(&cache->votes, id) : NULL;
+    if (!bits)
+        return;
+    union vote vote = {*bits};
+    if (vote.total == UINT16_MAX)
+        return;
+    if (vote.lead == 0)
+        vote.target = target;
+    vote.lead = (uint16_t)(vote.target == target ? vote.lead + 1 : vote.lead - 1);
+    vote.total++;
+    *bits = vote.bits;
+}
+
+/* Returns the address of the fragment if that makes it due, or else 0. */
+static uint64_t count_sample(struct zs_code_cache *cache, uint32_t id, uint32_t next_id)
+{
+    struct zs_record_shape *shapes = cache->recompiler->shapes.items;
+    uint32_t first_id = first_of(cache, id);
+    if (shapes[first_id].entries > 2 * due[ZS_COUNT(due) - 1])
+        return 0;
+    shapes[id].exits++;
+    if (shapes[id].is_last && has_choice(shapes[id].flow))
+        cast_vote(cache, id, next_id);
+    /* Every process that runs the path adds to its counts, and each must get its turn. */
+    if (++shapes[first_id].entries % FIRST_DUE != 0)
+        return 0;
+    uint32_t index = target_of(cache, first_id);
+    const struct zs_target *target = index == ZS_NONE ? NULL : &cache->targets.items[index];
+    if (!target || !target->entry || target->first_id != first_id || target->round == ZS_COUNT(due))
+        return 0;
+    return shapes[first_id].entries >= due[target->round] ? target->pc : 0;
+}
+
+struct sample {
+    uint32_t id, next_id;
+};
+
+/* A pass of its own, so that the shapes are on their way while it goes on. */
+static size_t take_samples(const struct zs_recompiler *recompiler, const volatile uint32_t *words,
+                           size_t count, struct sample samples[MAX_SAMPLES])
+{
+    const struct zs_record_shape *shapes = recompiler->shapes.items;
+    size_t taken = 0;
+    for (size_t at = 0; at < count && taken < MAX_SAMPLES;) {
+        uint32_t id = words[at];
+        if (id >= recompiler->shapes.count) {
+            at += zs_word_is_event(id) ? zs_word_event_size(id) : 1;
+            continue;
+        }
+        __builtin_prefetch(&shapes[id]);
+        /* Records with values can only be found one after the other. */
+        size_t next = at + (recompiler->has_values ? shapes[id].words : 1);
+        samples[taken++] = (struct sample){id, next < count ? words[next] : ZS_NONE};
+        at = recompiler->has_values ? next : at + STRIDE;
+    }
+    return taken;
 }
 
 size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count,
                       uint64_t found[ZS_HEAT_MAX_FOUND])
 {
-    struct zs_recompiler *recompiler = cache->recompiler;
-    struct zs_record_shape *shapes = recompiler->shapes.items;
-    size_t found_count = 0;
     if (cache->slots_to_skip > 0) {
         cache->slots_to_skip--;
         return 0;
     }
-    /* Records with values can only be found one after the other. */
-    size_t end = recompiler->has_values ? count / 16 : count;
-    for (size_t at = 0; at < end && found_count < ZS_HEAT_MAX_FOUND;) {
-        uint32_t id = ((const volatile uint32_t *)words)[at];
-        if (id >= recompiler->shapes.count) {
-            at += zs_word_is_event(id) ? zs_word_event_size(id) : 1;
-            continue;
-        }
-        at += recompiler->has_values ? shapes[id].words : STRIDE;
-        uint32_t first_id = id - (shapes[id].instructions - 1U);
-        if (shapes[first_id].entries == UINT16_MAX)
-            continue;
-        shapes[id].exits++;
-        /* Every process that runs the path adds to its counts, and each must get its turn. */
-        const struct zs_target *target =
-            ++shapes[first_id].entries % HOT_SAMPLES == 0 ? target_of(cache, first_id) : NULL;
-        if (target && !target->is_final)
-            found[found_count++] = target->pc;
+    struct sample samples[MAX_SAMPLES];
+    size_t taken = take_samples(cache->recompiler, words, count, samples), found_count = 0;
+    for (size_t i = 0; i < taken && found_count < ZS_HEAT_MAX_FOUND; i++) {
+        uint64_t pc = count_sample(cache, samples[i].id, samples[i].next_id);
+        if (pc)
+            found[found_count++] = pc;
     }
     /* Once nothing new turns up, look less and less often. */
     cache->rest = found_count ? 0 : ZS_MIN(cache->rest + 1, (unsigned)MAX_REST);
@@ -47,57 +123,99 @@ size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t
     return found_count;
 }
 
-void zs_heat_renew(struct zs_record_shape *shapes, size_t count)
+bool zs_heat_is_warm(const struct zs_code_cache *cache, const struct zs_target *target,
+                     unsigned round)
 {
-    if (shapes->entries <= UINT16_MAX / 2)
+    enum { SHARE = 3 };
+    if (!target || !target->entry || target->round >= round)
+        return false;
+    return cache->recompiler->shapes.items[target->first_id].entries >= due[target->round] / SHARE;
+}
+
+static void seed_vote(struct zs_code_cache *cache, uint32_t id, uint64_t pc, unsigned odds)
+{
+    uint32_t target = zs_code_cache_target(cache, pc);
+    uint64_t *bits = target != ZS_NONE ? zs_map_insert(&cache->votes, id) : NULL;
+    unsigned lead = 2 * ZS_MAX(odds, ZS_CERTAIN / 2U) - ZS_CERTAIN;
+    union vote vote = {.target = target,
+                       .lead = (uint16_t)(PRIOR_SAMPLES * lead / ZS_CERTAIN),
+                       .total = PRIOR_SAMPLES};
+    if (bits)
+        *bits = vote.bits;
+}
+
+void zs_heat_start(struct zs_code_cache *cache, const struct zs_path *path, uint32_t first_id,
+                   bool guided)
+{
+    struct zs_record_shape *shapes = &cache->recompiler->shapes.items[first_id];
+    if (!guided && shapes->entries < due[1])
         return;
-    shapes->entries /= 2;
-    for (size_t i = 0; i < count; i++)
-        shapes[i].exits /= 2;
-}
-
-static unsigned entries_of(const struct zs_code_cache *cache, const struct zs_target *target)
-{
-    return target && target->entry ? cache->recompiler->shapes.items[target->first_id].entries : 0;
-}
-
-bool zs_heat_is_warm(const struct zs_code_cache *cache, const struct zs_target *target)
-{
-    return entries_of(cache, target) >= WARM_SAMPLES && !target->is_final;
-}
-
-static struct zs_lean lean_of(struct zs_heat_walk *walk, uint32_t id, const struct zs_insn *insn)
-{
-    const struct zs_code_cache *cache = walk->cache;
-    const struct zs_record_shape *shape = &cache->recompiler->shapes.items[id];
-    if (shape->is_last) {
-        /* Both ways out have the same id, so go by where they lead. */
-        return (struct zs_lean){
-            .taken = entries_of(cache, zs_code_cache_find(cache, insn->target)) >
-                     entries_of(cache, zs_code_cache_find(cache, zs_insn_end(insn)))};
+    shapes->entries = 0;
+    unsigned staying = PRIOR_SAMPLES * ZS_CERTAIN;
+    for (size_t i = 0; i < path->count; i++) {
+        bool is_last = i + 1 == path->count;
+        unsigned odds = path->steps[i].odds, before = staying;
+        staying = is_last ? 0 : staying * odds / ZS_CERTAIN;
+        shapes[i].exits = (uint16_t)(guided ? before / ZS_CERTAIN - staying / ZS_CERTAIN : 0);
+        uint64_t next = is_last ? path->usual : path->insns[i + 1].address;
+        bool votes = is_last || shapes[i].flow != ZS_FLOW_CONDITIONAL;
+        if (guided && next && votes && has_choice(shapes[i].flow))
+            seed_vote(cache, first_id + (uint32_t)i, next, odds);
     }
+}
+
+static struct zs_lean outcome_of_vote(const struct zs_code_cache *cache, uint32_t id)
+{
+    const uint64_t *bits = zs_map_find(&cache->votes, id);
+    union vote vote = {bits ? *bits : 0};
+    if (vote.total < MIN_VOTES)
+        return (struct zs_lean){0};
+    /* What leads by that much has at least that share, and in a choice of two about this one. */
+    unsigned odds = ZS_CERTAIN * (vote.total + vote.lead + 0U) / (2U * vote.total + 1);
+    return (struct zs_lean){cache->targets.items[vote.target].pc, odds};
+}
+
+static struct zs_lean lean_inside(struct zs_heat_walk *walk, uint32_t id,
+                                  const struct zs_insn *insn)
+{
+    const struct zs_record_shape *shape = &walk->cache->recompiler->shapes.items[id];
     unsigned left = shape->exits, stayed = 0;
     for (const struct zs_record_shape *later = shape; !later->is_last;)
         stayed += (++later)->exits;
-    if (left > stayed)
-        walk->id = ZS_NONE;
-    return (struct zs_lean){.taken = shape->takes_branch != (left > stayed),
-                            .firmly = (ZS_MIN(left, stayed) + 1) * RARELY <= left + stayed};
+    /* A way that has not been seen counts as a quarter of a sample. */
+    unsigned odds = ZS_CERTAIN * (4 * stayed + 1) / (4 * (stayed + left) + 2);
+    if (insn->flow != ZS_FLOW_CONDITIONAL)
+        return (struct zs_lean){walk->pc = outcome_of_vote(walk->cache, id).to, odds};
+    walk->pc = shape->takes_branch ? insn->target : zs_insn_end(insn);
+    if (left <= stayed)
+        return (struct zs_lean){walk->pc, odds};
+    return (struct zs_lean){shape->takes_branch ? zs_insn_end(insn) : insn->target,
+                            ZS_CERTAIN - 1 - odds};
 }
 
 static struct zs_lean pass(struct zs_guide *guide, const struct zs_insn *insn)
 {
     struct zs_heat_walk *walk = (struct zs_heat_walk *)guide;
-    const struct zs_target *target =
-        walk->id == ZS_NONE ? zs_code_cache_find(walk->cache, insn->address) : NULL;
-    uint32_t id = target && target->entry ? target->first_id : walk->id;
+    if (walk->id == ZS_NONE || (walk->pc && walk->pc != insn->address)) {
+        const struct zs_target *target = zs_code_cache_find(walk->cache, insn->address);
+        walk->id = target && target->entry ? target->first_id : ZS_NONE;
+    }
+    uint32_t id = walk->id;
     if (id == ZS_NONE)
         return (struct zs_lean){0};
-    walk->id = walk->cache->recompiler->shapes.items[id].is_last ? ZS_NONE : id + 1;
-    return insn->flow == ZS_FLOW_CONDITIONAL ? lean_of(walk, id, insn) : (struct zs_lean){0};
+    bool is_last = walk->cache->recompiler->shapes.items[id].is_last;
+    walk->id = is_last ? ZS_NONE : id + 1;
+    walk->pc = 0;
+    if (!has_choice(insn->flow))
+        return (struct zs_lean){0};
+    struct zs_lean lean = is_last ? outcome_of_vote(walk->cache, id) : lean_inside(walk, id, insn);
+    /* Samples may be of older code, or of an event's values. */
+    bool is_possible = insn->flow != ZS_FLOW_CONDITIONAL || lean.to == insn->target ||
+                       lean.to == zs_insn_end(insn);
+    return is_possible ? lean : (struct zs_lean){0};
 }
 
 struct zs_heat_walk zs_heat_walk(const struct zs_code_cache *cache)
 {
-    return (struct zs_heat_walk){{pass}, cache, ZS_NONE};
+    return (struct zs_heat_walk){.guide = {pass}, .cache = cache, .id = ZS_NONE};
 }

@@ -23,7 +23,7 @@ bool zs_misaligned_emulate(struct zs_code_cache *cache, struct user_regs_struct 
     bool stores = insn.operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
     const ZydisDecodedOperand *memory = &insn.operands[!stores], *reg = &insn.operands[stores];
     bool ours = stores ? memory->mem.base == ZYDIS_REGISTER_R11 && !(mark.flags & ZS_MARK_APP_R11)
-                       : mark.phase == ZS_PHASE_CLOSED;
+                       : (mark.flags & ZS_MARK_READS_CODE) != 0;
     if (!ours)
         return false;
 

@@ -10,16 +10,23 @@ struct prefixes {
     bool narrow, short_address, fs;
 };
 
+static bool is_legacy_prefix(uint8_t byte)
+{
+    static const bool legacy[UINT8_MAX + 1] = {
+        [PREFIX_ES] = true,           [PREFIX_CS] = true,          [PREFIX_SS] = true,
+        [PREFIX_DS] = true,           [PREFIX_FS] = true,          [PREFIX_GS] = true,
+        [PREFIX_LOCK] = true,         [PREFIX_REP] = true,         [PREFIX_REPNE] = true,
+        [PREFIX_OPERAND_SIZE] = true, [PREFIX_ADDRESS_SIZE] = true};
+    return legacy[byte];
+}
+
 static struct prefixes prefixes_of(const struct zs_insn *insn)
 {
-    static const uint8_t legacy[] = {
-        PREFIX_ES,   PREFIX_CS,           PREFIX_SS,           PREFIX_DS,  PREFIX_FS,   PREFIX_GS,
-        PREFIX_LOCK, PREFIX_OPERAND_SIZE, PREFIX_ADDRESS_SIZE, PREFIX_REP, PREFIX_REPNE};
     struct prefixes found = {0};
     for (; found.length + 1 < insn->length; found.length++) {
         uint8_t byte = insn->bytes[found.length];
         bool is_rex = (byte & ~REX_BITS) == PREFIX_REX;
-        if (!is_rex && !memchr(legacy, byte, sizeof legacy))
+        if (!is_rex && !is_legacy_prefix(byte))
             break;
         found.rex = is_rex ? byte & REX_BITS : 0U;
         found.narrow |= byte == PREFIX_OPERAND_SIZE;
@@ -54,10 +61,54 @@ uint16_t zs_insn_popped_bytes(const struct zs_insn *insn)
     return count;
 }
 
+static bool is_push(const struct zs_insn *insn, struct prefixes prefixes)
+{
+    return !prefixes.narrow && insn->bytes[prefixes.length] / 8 == OP_PUSH / 8;
+}
+
+bool zs_insn_pushes_register(const struct zs_insn *insn)
+{
+    return is_push(insn, prefixes_of(insn));
+}
+
+bool zs_insn_stack_change(const struct zs_insn *insn, int64_t *change)
+{
+    enum { SLOT = sizeof(uint64_t) };
+    *change = 0;
+    if (!(insn->gprs_written >> ZS_RSP & 1))
+        return true;
+    struct prefixes prefixes = prefixes_of(insn);
+    const uint8_t *opcode = insn->bytes + prefixes.length;
+    if (zs_flow_is_call(insn->flow) || is_push(insn, prefixes)) {
+        *change = -SLOT;
+        return true;
+    }
+    if (insn->flow == ZS_FLOW_RETURN) {
+        *change = SLOT + zs_insn_popped_bytes(insn);
+        return true;
+    }
+    if (*opcode / 8 == OP_POP / 8) {
+        *change = SLOT;
+        return !prefixes.narrow && (*opcode != OP_POP + ZS_RSP || (prefixes.rex & REX_B));
+    }
+    if (prefixes.rex != REX_W || (*opcode != OP_ARITHMETIC_8 && *opcode != OP_ARITHMETIC_32))
+        return false;
+    int32_t amount = opcode[2] - (opcode[2] > INT8_MAX ? UINT8_MAX + 1 : 0);
+    if (*opcode == OP_ARITHMETIC_32)
+        memcpy(&amount, opcode + 2, sizeof amount);
+    *change = amount;
+    if (opcode[1] == zs_modrm(MOD_REGISTER, ARITHMETIC_ADD, ZS_RSP))
+        return true;
+    *change = -*change;
+    return opcode[1] == zs_modrm(MOD_REGISTER, ARITHMETIC_SUBTRACT, ZS_RSP);
+}
+
 void zs_rewrite_near(struct zs_code *code, const struct zs_insn *insn)
 {
     uint8_t *copy = code->at;
-    zs_emit_bytes(code, insn->bytes, insn->length);
+    memcpy(copy, insn->bytes, sizeof insn->bytes); /* quicker than just its length */
+    code->at += insn->length;
+    code->address += insn->length;
     if (insn->rip_offset) {
         uint32_t distance = (uint32_t)(insn->target - code->address);
         memcpy(copy + insn->rip_offset, &distance, sizeof distance);

@@ -10,6 +10,9 @@ bool zs_insn_is_narrow_branch(const struct zs_insn *insn);
 unsigned zs_insn_condition(const struct zs_insn *insn);
 /* The bytes that a return pops beyond its address. */
 uint16_t zs_insn_popped_bytes(const struct zs_insn *insn);
+bool zs_insn_pushes_register(const struct zs_insn *insn);
+/* False unless it adds a known constant to rsp, which may be 0. */
+bool zs_insn_stack_change(const struct zs_insn *insn, int64_t *change);
 
 /* The instruction itself. Its RIP-relative operand, if any, must be within reach. */
 void zs_rewrite_near(struct zs_code *code, const struct zs_insn *insn);

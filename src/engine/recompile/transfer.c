@@ -3,7 +3,10 @@
  * An indirect target travels in r10 to a pad, which recognises one address and passes on any other.
  * Calls and returns stay real, for the processor's return predictor, and the stack slot is swapped
  * at each: the program only ever sees its own return addresses. A call leaves both addresses in a
- * small table of the thread's, and a return that finds its own there needs no lookup. */
+ * small table of the thread's, and a return that finds its own there needs no lookup.
+ *
+ * Within a path, a call only pushes and a return only pops, once its target is known to be the one
+ * that the path goes on with. */
 #include "engine/recompile/fragment.h"
 #include "engine/recompile/rewrite.h"
 
@@ -12,8 +15,10 @@ enum { SLOT = sizeof(uint64_t) };
 static void set_state(struct zs_fragment *fragment, enum zs_phase phase, uint64_t pc,
                       unsigned flags, int stack_fix)
 {
-    fragment->state = (struct zs_mark){
-        .pc = pc, .phase = (uint8_t)phase, .flags = (uint8_t)flags, .stack_fix = (int8_t)stack_fix};
+    fragment->state = (struct zs_mark){.pc = pc,
+                                       .phase = (uint8_t)phase,
+                                       .flags = (uint16_t)flags,
+                                       .stack_fix = (int8_t)stack_fix};
     zs_fragment_mark(fragment);
 }
 
@@ -33,7 +38,9 @@ static void load_target(struct zs_fragment *fragment, const struct zs_insn *insn
     zs_insn_as_load(insn, ZS_R10, &load);
     if (zs_insn_uses(insn, ZS_RCX))
         zs_fragment_restore_rcx(fragment);
+    zs_fragment_save_r10(fragment);
     zs_fragment_copy(fragment, &load, false);
+    fragment->r10_loaded = false;
     zs_fragment_spill_rcx(fragment);
 }
 
@@ -53,8 +60,7 @@ uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
     zs_emit_jump_through(code, zs_arena_add_literal(fragment->arena, next_pad));
     uint64_t pad = code->address;
-    zs_emit_constant(code, ZS_RCX, ~pc);
-    zs_aim_short(zs_fragment_unless_complement(fragment), pass_on);
+    zs_aim_short(zs_fragment_unless_r10_is(fragment, pc), pass_on);
     set_state(fragment, ZS_PHASE_CLOSED, pc, ZS_MARK_SPILLED_RCX, 0);
     zs_fragment_restore_rcx(fragment);
     return pad;
@@ -125,22 +131,96 @@ void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back)
     dispatch(fragment);
 }
 
-struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn)
+/* Makes the real call, which returns to code that puts the stack slot right. */
+static struct zs_code call_and_land(struct zs_fragment *fragment, uint64_t back)
 {
-    struct zs_code *code = fragment->code;
-    uint64_t back = zs_insn_end(insn);
-    if (insn->flow == ZS_FLOW_INDIRECT_CALL)
-        load_target(fragment, insn);
-    else if (zs_reaches(code->address, back))
-        zs_emit_lea(code, ZS_R10, zs_at(ZS_RIP, (int64_t)back));
-    else
-        zs_emit_constant(code, ZS_R10, back);
-    close_ahead(fragment, insn);
-    struct zs_code field = zs_emit_branch(code, ZS_CALLING);
+    struct zs_code field = zs_emit_branch(fragment->code, ZS_CALLING);
     set_state(fragment, ZS_PHASE_CLOSED, back, ZS_MARK_OWES_POPPED, 0);
-    zs_emit_store(code, zs_at(ZS_RSP, -SLOT), ZS_R10);
+    zs_emit_store(fragment->code, zs_at(ZS_RSP, -SLOT), ZS_R10);
     set_state(fragment, ZS_PHASE_CLOSED, back, 0, 0);
     return field;
+}
+
+struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn,
+                                     bool is_direct)
+{
+    if (is_direct) {
+        zs_fragment_borrow_r10(fragment);
+        zs_emit_constant(fragment->code, ZS_R10, zs_insn_end(insn));
+    } else {
+        load_target(fragment, insn);
+    }
+    close_ahead(fragment, insn);
+    return call_and_land(fragment, zs_insn_end(insn));
+}
+
+struct zs_code zs_transfer_expect(struct zs_fragment *fragment, const struct zs_insn *insn,
+                                  uint64_t target)
+{
+    if (insn->flow == ZS_FLOW_RETURN) {
+        zs_fragment_borrow_r10(fragment);
+        zs_emit_load(fragment->code, ZS_R10, zs_at(ZS_RSP, 0), SLOT);
+        zs_fragment_spill_rcx(fragment);
+    } else {
+        load_target(fragment, insn);
+    }
+    uint64_t jump;
+    struct zs_code if_other = zs_fragment_unless_r10_is(fragment, target);
+    struct zs_code field = zs_emit_hidden_jump(fragment->code, &jump);
+    zs_aim_short(if_other, jump);
+    return field;
+}
+
+struct zs_code zs_transfer_expect_return(struct zs_fragment *fragment, int64_t offset)
+{
+    zs_fragment_borrow_r10(fragment);
+    zs_emit_constant(fragment->code, ZS_R10, fragment->returns[fragment->depth - 1]);
+    zs_emit_compare(fragment->code, ZS_R10, zs_at(ZS_RSP, offset));
+    return zs_emit_branch(fragment->code, ZS_IF_UNEQUAL);
+}
+
+void zs_transfer_pass(struct zs_fragment *fragment, const struct zs_insn *insn, uint64_t target)
+{
+    struct zs_code *code = fragment->code;
+    if (insn->flow == ZS_FLOW_RETURN) {
+        zs_emit_lea(code, ZS_RSP, zs_at(ZS_RSP, SLOT));
+        fragment->depth--;
+    } else if (zs_flow_is_call(insn->flow)) {
+        uint64_t back = fragment->returns[fragment->depth++] = zs_insn_end(insn);
+        if (!zs_emit_push_constant(code, back)) {
+            zs_fragment_borrow_r10(fragment);
+            zs_emit_constant(code, ZS_R10, back);
+            zs_emit_push_register(code, ZS_R10);
+        }
+    }
+    zs_fragment_advance(fragment, target);
+}
+
+/* Each call is made with rsp in the table of returns, so that it pushes its entry there. */
+void zs_transfer_catch_up(struct zs_fragment *fragment)
+{
+    struct zs_code *code = fragment->code;
+    if (fragment->depth == 0)
+        return;
+    zs_fragment_borrow_r10(fragment);
+    zs_fragment_spill(fragment, ZS_RSP);
+    struct zs_mark state = fragment->state;
+    for (size_t i = 0; i < fragment->depth; i++) {
+        uint64_t back = fragment->returns[i];
+        int64_t entry = (int64_t)(back % ZS_RETURN_COUNT * SLOT);
+        zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SELF), SLOT);
+        zs_emit_lea(code, ZS_RSP, zs_at(ZS_R10, ZS_BLOCK_RETURNS + entry + SLOT));
+        struct zs_code call = call_and_land(fragment, back);
+        zs_code_cache_link(fragment->cache, fragment->arena, zs_emit_branch(code, ZS_ALWAYS), back,
+                           ZS_NONE);
+        zs_aim(call, code->address);
+        fragment->state = state;
+        zs_fragment_mark(fragment);
+        zs_emit_constant(code, ZS_R10, ~back);
+        zs_emit_store(code, zs_block(ZS_BLOCK_EXPECTED + entry), ZS_R10);
+    }
+    zs_fragment_unspill(fragment);
+    fragment->depth = 0;
 }
 
 void zs_transfer_emit_leave(struct zs_fragment *fragment, const struct zs_insn *insn)

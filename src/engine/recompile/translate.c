@@ -1,26 +1,46 @@
 #include "engine/recompile/translate.h"
 
+#include "base/util.h"
 #include "engine/recompile/body.h"
 #include "engine/recompile/heat.h"
 
-/* The most fragments that one miss translates. Those after the first are where calls and jumps are
- * about to lead. */
-enum { BATCH = 12, LOOP_ALIGNMENT = 32 };
+/* The most fragments that one miss translates. Those after the first are where it is about to
+ * lead. */
+enum { BATCH = 12, LOOP_ALIGNMENT = 32, MAX_DETOURS = 2 * ZS_BODY_MAX_DETOURS };
 
 /* One miss's work. Existing code is led to it only once all of it is written. */
 struct batch {
     struct zs_code_cache *cache;
     struct zs_arena *arena;
+    struct zs_section *section;
     size_t fragments;
-    bool hot;  /* it replaces fragments that have run */
-    bool open; /* the code runs on into whatever is written next, to go on at `open_pc` */
-    uint64_t open_pc;
+    unsigned round; /* above 0, it replaces fragments that have run */
+    uint64_t
+        open_pc; /* with `open`, the code runs on into whatever is written next, to go on here */
+    bool open;
     struct zs_detours detours;
-    uint64_t wanted[BATCH]; /* the targets of calls and jumps */
-    size_t wanted_count;
-    uint32_t written[2 * BATCH]; /* fragments and thresholds */
+    uint64_t callees[BATCH];
+    size_t callee_count;
+    uint32_t written[3 * BATCH]; /* fragments and thresholds */
     size_t written_count;
 };
+
+static void add_shapes(struct zs_fragment *fragment, enum zs_landmark landmark)
+{
+    struct zs_recompiler *recompiler = fragment->cache->recompiler;
+    const struct zs_path *path = fragment->path;
+    for (size_t i = 0; i < path->count; i++) {
+        unsigned values =
+            recompiler->captures_sp + (fragment->plan ? fragment->plan->values_through[i] : 0U);
+        recompiler->shapes.items[recompiler->shapes.count++] =
+            (struct zs_record_shape){.words = (uint16_t)(1 + 2 * values),
+                                     .instructions = (uint8_t)(i + 1),
+                                     .flow = path->insns[i].flow & 15U,
+                                     .landmark = landmark & 3U,
+                                     .takes_branch = zs_path_takes_branch(path, i),
+                                     .is_last = i + 1 == path->count};
+    }
+}
 
 /* Gives the path its ids, which are those of an equal path if any process has had one. */
 static bool define_path(struct zs_fragment *fragment)
@@ -37,40 +57,32 @@ static bool define_path(struct zs_fragment *fragment)
     enum zs_landmark landmark = zs_codemap_landmark(&cache->space->code, path->insns[0].address);
     struct zs_writer_path stored = {.insns = path->insns,
                                     .count = path->count,
-                                    .module = path->module,
+                                    .modules = path->modules,
                                     .plan = fragment->plan,
                                     .variant = landmark};
     if (!zs_vec_reserve(&recompiler->shapes, path->count))
         return false;
     uint32_t id = fragment->state.first_id = zs_writer_intern_path(session->writer, &stored);
-    if (id == ZS_NO_ID)
-        return false;
-    if (id < recompiler->shapes.count) {
-        zs_heat_renew(&recompiler->shapes.items[id], path->count);
-        return true;
-    }
-    for (size_t i = 0; i < path->count; i++) {
-        unsigned values =
-            recompiler->captures_sp + (fragment->plan ? fragment->plan->values_through[i] : 0U);
-        recompiler->shapes.items[recompiler->shapes.count++] =
-            (struct zs_record_shape){.words = (uint16_t)(1 + 2 * values),
-                                     .instructions = (uint8_t)(i + 1),
-                                     .flow = path->insns[i].flow & 15U,
-                                     .landmark = landmark & 3U,
-                                     .takes_branch = zs_path_takes_branch(path, i),
-                                     .is_last = i + 1 == path->count};
-    }
-    return true;
+    if (id == recompiler->shapes.count)
+        add_shapes(fragment, landmark);
+    return id != ZS_NO_ID;
 }
 
 static struct zs_fragment start(const struct batch *batch, uint64_t pc)
 {
     return (struct zs_fragment){.cache = batch->cache,
                                 .arena = batch->arena,
-                                .code = &batch->arena->code,
+                                .section = batch->section,
+                                .code = &batch->section->code,
                                 .path = &batch->cache->recompiler->path,
                                 .target = ZS_NONE,
                                 .state = {.pc = pc, .phase = ZS_PHASE_CLOSED}};
+}
+
+static void leave_open(struct batch *batch, uint64_t pc)
+{
+    batch->open = true;
+    batch->open_pc = pc;
 }
 
 /* Ends open code with a jump, and uses the place after it for the detours. */
@@ -80,8 +92,11 @@ static void close_code(struct batch *batch)
     if (batch->open)
         zs_fragment_link(&fragment, ZS_ALWAYS, batch->open_pc);
     batch->open = false;
-    for (size_t i = 0; i < batch->detours.count; i++)
-        zs_body_emit_detour(&fragment, &batch->detours.items[i]);
+    for (size_t i = 0; i < batch->detours.count; i++) {
+        const struct zs_detour *detour = &batch->detours.items[i];
+        zs_body_emit_detour(detour,
+                            detour->is_rare ? &batch->arena->sections[ZS_COLD] : batch->section);
+    }
     batch->detours.count = 0;
 }
 
@@ -107,8 +122,7 @@ static void add_threshold(struct batch *batch, struct zs_target *threshold, uint
     else
         batch->written[batch->written_count++] = index;
     zs_transfer_emit_threshold(&fragment, callee);
-    batch->open = true;
-    batch->open_pc = callee;
+    leave_open(batch, callee);
 }
 
 static void link_call(struct batch *batch, struct zs_code field, uint64_t callee)
@@ -121,78 +135,92 @@ static void link_call(struct batch *batch, struct zs_code field, uint64_t callee
         zs_code_cache_drop(cache, &cache->targets.items[index]);
     }
     zs_code_cache_link_call(cache, batch->arena, field, callee);
+    batch->callees[batch->callee_count++] = callee;
 }
 
-/* Translates the path that has been fetched. */
+/* Makes the fragment its target's, in place of any other. */
+static bool claim_target(struct batch *batch, struct zs_fragment *fragment)
+{
+    struct zs_code_cache *cache = batch->cache;
+    fragment->target = zs_code_cache_target(cache, fragment->state.pc);
+    if (fragment->target == ZS_NONE || !define_path(fragment))
+        return false;
+    zs_heat_start(cache, fragment->path, fragment->state.first_id, batch->round > 0);
+    zs_code_cache_drop(cache, &cache->targets.items[fragment->target]);
+    cache->targets.items[fragment->target].first_id = fragment->state.first_id;
+    cache->targets.items[fragment->target].round = (uint8_t)batch->round;
+    return zs_code_cache_enlist(cache, fragment->target, fragment->path);
+}
+
+/* Translates the path that has been selected. */
 static void add_fragment(struct batch *batch)
 {
     struct zs_code_cache *cache = batch->cache;
     const struct zs_path *path = &cache->recompiler->path;
-    const struct zs_insn *last = &path->insns[path->count - 1];
     uint64_t pc = path->insns[0].address;
     struct zs_fragment fragment = start(batch, pc);
     struct zs_code *code = fragment.code;
-    fragment.target = zs_code_cache_target(cache, pc);
-    bool defined = fragment.target != ZS_NONE && define_path(&fragment);
-    uint64_t *origin =
-        defined ? zs_map_insert(&cache->target_of_id, fragment.state.first_id) : NULL;
-    if (!origin) {
+    if (!claim_target(batch, &fragment)) {
         cache->exhausted = true;
         return;
     }
-    *origin = fragment.target + 1;
-    zs_code_cache_drop(cache, &cache->targets.items[fragment.target]);
     bool is_callee = cache->targets.items[fragment.target].is_callee;
     struct zs_target *threshold = is_callee ? threshold_of(batch, pc) : NULL;
     if (threshold)
         add_threshold(batch, threshold, pc);
+    if (batch->detours.count + ZS_BODY_MAX_DETOURS > MAX_DETOURS)
+        close_code(batch);
     zs_fragment_mark(&fragment);
-    if (!batch->open && last->target == pc)
+    if (!batch->open && path->insns[path->count - 1].target == pc)
         zs_emit_nops(code, -code->address % LOOP_ALIGNMENT);
     zs_emit_patch_room(code);
     struct zs_target *target = &cache->targets.items[fragment.target];
-    target->entry = code->address;
-    target->first_id = fragment.state.first_id;
+    fragment.entry = target->entry = code->address;
     target->fallen_into = batch->open;
-    target->is_final = batch->hot || path->changeable;
     batch->written[batch->written_count++] = fragment.target;
     batch->fragments++;
 
-    if (path->changeable)
-        zs_guard_bytes(&fragment);
     zs_emit_patchable_add(code, ZS_R11, sizeof(uint32_t));
     fragment.state.phase = ZS_PHASE_OPEN;
     zs_fragment_mark(&fragment);
-    struct zs_code call = zs_body_emit(&fragment, is_callee, &batch->detours);
-    batch->open = zs_flow_is_call(last->flow);
-    batch->open_pc = zs_insn_end(last);
-    if (call.at)
-        link_call(batch, call, last->target);
-    if (last->flow == ZS_FLOW_CALL || last->flow == ZS_FLOW_JUMP)
-        batch->wanted[batch->wanted_count++] = last->target;
+    struct zs_ending ending = zs_body_emit(&fragment, is_callee, &batch->detours);
+    batch->open = ending.open;
+    batch->open_pc = ending.open_pc;
+    if (ending.call.at)
+        link_call(batch, ending.call, ending.callee);
+    /* Only a call or a jump makes it likely that what comes next will run. */
+    if (batch->round == 0 && path->insns[path->count - 1].flow <= ZS_FLOW_CONDITIONAL)
+        close_code(batch);
 }
 
-static bool fetch_ahead(struct batch *batch, uint64_t pc)
+static bool select_path(struct zs_code_cache *cache, uint64_t pc, unsigned round)
+{
+    struct zs_heat_walk walk = zs_heat_walk(cache);
+    return zs_select_path(&cache->selector, pc, round ? &walk.guide : NULL,
+                          &cache->recompiler->path);
+}
+
+/* Whether the batch should go on with `pc`, whose path is then selected. */
+static bool select_ahead(struct batch *batch, uint64_t pc)
 {
     struct zs_code_cache *cache = batch->cache;
-    struct zs_path *path = &cache->recompiler->path;
-    struct zs_heat_walk walk = zs_heat_walk(cache);
-    bool wanted = batch->hot ? zs_heat_is_warm(cache, zs_code_cache_find(cache, pc))
-                             : !zs_code_cache_is_translated(cache, pc);
-    /* Where code can change, what has not been reached may not have been written. */
-    return wanted && batch->fragments < BATCH && !path->changeable && !cache->exhausted &&
-           zs_arena_is_near(batch->arena, pc) && zs_arena_has_room(batch->arena) &&
-           zs_fetch_path(&cache->fetcher, pc, batch->hot ? &walk.guide : NULL, path) &&
-           !path->changeable;
+    if (batch->fragments == BATCH || cache->exhausted)
+        return false;
+    if (!zs_arena_is_near(batch->arena, pc) || !zs_arena_has_room(batch->arena))
+        return false;
+    if (batch->round > 0)
+        return zs_heat_is_warm(cache, zs_code_cache_find(cache, pc), batch->round) &&
+               select_path(cache, pc, batch->round);
+    return !zs_code_cache_is_translated(cache, pc) && select_path(cache, pc, 0);
 }
 
 static void finish_batch(struct batch *batch)
 {
-    for (size_t next = 0; batch->open || next < batch->wanted_count;) {
+    for (size_t next = 0; batch->open || next < batch->callee_count;) {
         if (!batch->open)
             close_code(batch);
-        uint64_t pc = batch->open ? batch->open_pc : batch->wanted[next++];
-        if (fetch_ahead(batch, pc)) {
+        uint64_t pc = batch->open ? batch->open_pc : batch->callees[next++];
+        if (select_ahead(batch, pc)) {
             add_fragment(batch);
             continue;
         }
@@ -206,36 +234,35 @@ static void finish_batch(struct batch *batch)
         zs_code_cache_publish(batch->cache, batch->written[i]);
 }
 
-static bool translate(struct zs_code_cache *cache, uint64_t pc, bool needs_pad, bool hot,
+static bool translate(struct zs_code_cache *cache, uint64_t pc, bool needs_pad, unsigned round,
                       struct zs_injector *injector, const char **obstacle)
 {
-    struct zs_heat_walk walk = zs_heat_walk(cache);
-    bool needs_fragment = hot || !zs_code_cache_is_translated(cache, pc);
-    if (needs_fragment &&
-        !zs_fetch_path(&cache->fetcher, pc, hot ? &walk.guide : NULL, &cache->recompiler->path)) {
+    bool needs_fragment = round > 0 || !zs_code_cache_is_translated(cache, pc);
+    if (needs_fragment && !select_path(cache, pc, round)) {
         *obstacle = cache->recompiler->path.obstacle;
         return false;
     }
-    struct zs_detour detours[BATCH * ZS_PATH_MAX_INSNS];
-    struct batch batch = {.cache = cache,
-                          .arena = zs_code_cache_arena_for(cache, pc, injector),
-                          .hot = hot,
-                          .detours = {detours, 0}};
-    if (!batch.arena)
+    struct zs_detour detours[MAX_DETOURS];
+    struct zs_arena *arena = zs_code_cache_arena_for(cache, pc, injector);
+    if (!arena)
         return false;
+    struct batch batch = {.cache = cache,
+                          .arena = arena,
+                          .section = &arena->sections[round > 0 ? ZS_HOT : ZS_COLD],
+                          .round = round,
+                          .detours = {detours, 0}};
 
     volatile uint64_t *bucket = zs_field(&cache->agent.table, pc % ZS_TABLE_COUNT * sizeof pc);
     uint64_t pad = 0;
     if (needs_pad) {
         struct zs_fragment fragment = start(&batch, pc);
         pad = zs_transfer_emit_pad(&fragment, pc, *bucket);
-        batch.open = true;
-        batch.open_pc = pc;
+        leave_open(&batch, pc);
     }
     if (needs_fragment)
         add_fragment(&batch);
     finish_batch(&batch);
-    zs_arena_use_huge_pages(batch.arena);
+    zs_arena_use_huge_pages(arena);
     if (pad && !cache->exhausted) {
         __atomic_store_n(bucket, pad, __ATOMIC_RELEASE);
         zs_code_cache_find(cache, pc)->has_pad = true;
@@ -247,7 +274,7 @@ const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, b
                                      struct zs_injector *injector, const char **obstacle)
 {
     *obstacle = "filled the code cache, or left no memory for it";
-    /* It takes a second round if the first shows that pc is called. */
+    /* It takes a second try if the first shows that pc is called. */
     while (!cache->exhausted) {
         const struct zs_target *target = zs_code_cache_find(cache, pc);
         bool needs_pad = indirect && !(target && target->has_pad);
@@ -257,7 +284,7 @@ const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, b
         }
         if (target && target->entry && !needs_pad)
             return target;
-        if (!translate(cache, pc, needs_pad, false, injector, obstacle))
+        if (!translate(cache, pc, needs_pad, 0, injector, obstacle))
             break;
     }
     return NULL;
@@ -270,7 +297,9 @@ void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t
     size_t found_count = zs_heat_sample(cache, words, count, found);
     for (size_t i = 0; i < found_count && !cache->exhausted; i++) {
         const struct zs_target *target = zs_code_cache_find(cache, found[i]);
-        if (zs_heat_is_warm(cache, target))
-            translate(cache, found[i], target->has_pad, true, NULL, &obstacle);
+        unsigned round = target->round + 1U;
+        /* An earlier one's batch may have taken it along. */
+        if (zs_heat_is_warm(cache, target, round))
+            translate(cache, found[i], target->has_pad, round, NULL, &obstacle);
     }
 }

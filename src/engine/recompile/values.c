@@ -78,7 +78,7 @@ static void store_clock(struct zs_fragment *fragment, struct zs_operand to)
     zs_emit_store(code, zs_at(to.base, to.offset + (int64_t)sizeof(uint32_t)), ZS_RDX);
     zs_emit_load(code, ZS_RAX, zs_block(ZS_BLOCK_RAX), sizeof(uint64_t));
     zs_emit_load(code, ZS_RDX, zs_block(ZS_BLOCK_RDX), sizeof(uint64_t));
-    fragment->state.flags &= (uint8_t)~ZS_MARK_SPILLED_BASE;
+    fragment->state.flags &= (uint16_t)~ZS_MARK_SPILLED_BASE;
     zs_fragment_mark(fragment);
 }
 
@@ -142,6 +142,6 @@ void zs_values_after(struct zs_fragment *fragment, size_t index)
     fragment->state.flags |= ZS_MARK_OWES_VALUE;
     zs_fragment_mark(fragment);
     take(fragment);
-    fragment->state.flags &= (uint8_t)~ZS_MARK_OWES_VALUE;
+    fragment->state.flags &= (uint16_t)~ZS_MARK_OWES_VALUE;
     zs_fragment_mark(fragment);
 }
