@@ -85,9 +85,6 @@ int zs_capturer_open(struct zs_capturer *capturer, const struct zs_tracer_option
     ZS_TRY(check_not_nested(error));
     if (options->backend != ZS_BACKEND_AUTO)
         return try_backend(capturer, options->backend, options, error);
-    if (options->policy == ZS_POLICY_BEST &&
-        try_backend(capturer, ZS_BACKEND_LBR, options, NULL) == ZS_OK)
-        return ZS_OK;
     if (try_backend(capturer, ZS_BACKEND_RECOMPILE, options, NULL) == ZS_OK)
         return ZS_OK;
     return try_backend(capturer, ZS_BACKEND_STEP, options, error);
@@ -130,7 +127,7 @@ static int check_ready(const struct zs_capturer *capturer, struct zs_error *erro
 }
 
 int zs_capturer_arm(struct zs_capturer *capturer, const struct zs_named_region *region,
-                    struct zs_error *error)
+                    bool for_call, struct zs_error *error)
 {
     ZS_TRY(check_ready(capturer, error));
     ZS_TRY(zs_local_check_code(region->name, region->base, error));
@@ -142,7 +139,7 @@ int zs_capturer_arm(struct zs_capturer *capturer, const struct zs_named_region *
     if (!capturer->region.name)
         status = zs_fail_memory(error);
     else if (capturer->lbr)
-        status = zs_lbr_arm(capturer->lbr, region->base, region->size, error);
+        status = zs_lbr_arm(capturer->lbr, region->base, region->size, for_call, error);
     else if (capturer->helper)
         status = zs_helper_start(capturer->helper, capturer->fd, error);
     else
@@ -166,8 +163,8 @@ static int discard(struct zs_capturer *capturer, struct zs_error *error)
 static int write_local(struct zs_capturer *capturer, struct zs_error *error)
 {
     struct zs_local_trace trace;
-    const char *name =
-        capturer->lbr ? zs_lbr_backend_name(capturer->lbr) : zs_backend_name(capturer->backend);
+    const char *name = capturer->lbr ? zs_lbr_lane_name(zs_lbr_lane(capturer->lbr))
+                                     : zs_backend_name(capturer->backend);
     int status = zs_local_trace_open(&trace, capturer->fd, name, capturer->tid, error);
     if (status != ZS_OK) {
         discard(capturer, NULL);
@@ -226,4 +223,19 @@ int zs_capturer_collect(struct zs_capturer *capturer, struct zs_trace **result,
         status = zs_trace_new(capturer->fd, &capturer->region, result, error);
     end_capture(capturer);
     return status;
+}
+
+int zs_capturer_call(struct zs_capturer *capturer, const long arguments[ZS_CALL_MAX_ARGUMENTS],
+                     long *returned, struct zs_trace **result, struct zs_error *error)
+{
+    typedef long routine(long, long, long, long, long, long);
+    const long *a = arguments;
+    long value = capturer->lbr
+                     ? zs_lbr_call(capturer->lbr, a)
+                     : ((routine *)capturer->region.base)(a[0], a[1], a[2], a[3], a[4], a[5]);
+    if (returned)
+        *returned = value;
+    if (!capturer->tid)
+        return zs_fail(error, ZS_ERR_STATE, "the routine ended its own capture");
+    return zs_capturer_collect(capturer, result, error);
 }

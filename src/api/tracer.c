@@ -1,12 +1,15 @@
 #include <string.h>
 
 #include "api/capturer.h"
+#include "api/known_answer.h"
 #include "base/sized.h"
 #include "base/util.h"
 
 struct zs_tracer {
     struct zs_capturer chosen;
-    struct zs_capturer spare; /* without a ceiling; opened when a call first escalates */
+    struct zs_capturer spare;   /* without a ceiling; opened when it is first needed */
+    struct zs_capturer *active; /* of the latest capture */
+    bool shuns_sampling;        /* the policy chose LBR for its snapshots alone */
     ZS_VEC(struct zs_named_region) regions;
 };
 
@@ -55,6 +58,30 @@ static int check_options(const struct zs_tracer_options *options, struct zs_erro
     return ZS_OK;
 }
 
+static bool gives_known_answer(const struct zs_tracer_options *options, enum zs_backend lane)
+{
+    enum { ATTEMPTS = 3 };
+    struct zs_known_answer answer;
+    long trips = lane == ZS_BACKEND_LBR ? ZS_KNOWN_STITCHED_TRIPS : ZS_KNOWN_WINDOW_TRIPS;
+    return zs_known_answer_trace(options, trips, ATTEMPTS, &answer, NULL) == ZS_OK &&
+           answer.complete && answer.backend == lane;
+}
+
+/* That a lane opens does not mean that it can trace: most parts skid too far for sampling. */
+static bool open_proven_lbr(struct zs_tracer *tracer, struct zs_tracer_options options)
+{
+    options.backend = ZS_BACKEND_LBR;
+    tracer->shuns_sampling = options.snapshot != ZS_SNAPSHOT_OFF &&
+                             zs_backend_available(ZS_BACKEND_LBR_SNAPSHOT, NULL) == ZS_OK &&
+                             gives_known_answer(&options, ZS_BACKEND_LBR_SNAPSHOT);
+    if (!tracer->shuns_sampling) {
+        options.snapshot = ZS_SNAPSHOT_OFF;
+        if (!gives_known_answer(&options, ZS_BACKEND_LBR))
+            return false;
+    }
+    return zs_capturer_open(&tracer->chosen, &options, NULL) == ZS_OK;
+}
+
 int zs_tracer_new(const struct zs_tracer_options *options, struct zs_tracer **result,
                   struct zs_error *error)
 {
@@ -66,7 +93,10 @@ int zs_tracer_new(const struct zs_tracer_options *options, struct zs_tracer **re
     struct zs_tracer *tracer = calloc(1, sizeof *tracer);
     if (!tracer)
         return zs_fail_memory(error);
-    int status = zs_capturer_open(&tracer->chosen, &known, error);
+    tracer->active = &tracer->chosen;
+    bool has_lbr = known.backend == ZS_BACKEND_AUTO && known.policy == ZS_POLICY_BEST &&
+                   open_proven_lbr(tracer, known);
+    int status = has_lbr ? ZS_OK : zs_capturer_open(&tracer->chosen, &known, error);
     if (status == ZS_OK)
         *result = tracer;
     else
@@ -119,17 +149,33 @@ int zs_tracer_add_region(struct zs_tracer *tracer, const char *name, const void 
     return ZS_OK;
 }
 
-static int arm(const struct zs_tracer *tracer, struct zs_capturer *capturer, const char *name,
-               struct zs_error *error)
+static int arm_spare(struct zs_tracer *tracer, const struct zs_named_region *region, bool for_call,
+                     struct zs_error *error)
+{
+    if (tracer->spare.backend == ZS_BACKEND_AUTO)
+        ZS_TRY(zs_capturer_open(&tracer->spare, &(struct zs_tracer_options){0}, error));
+    tracer->active = &tracer->spare;
+    return zs_capturer_arm(&tracer->spare, region, for_call, error);
+}
+
+static int arm(struct zs_tracer *tracer, const char *name, bool for_call, struct zs_error *error)
 {
     if (!name)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the region's name is NULL");
     const struct zs_named_region *region = find_region(tracer, name);
-    if (region)
-        return zs_capturer_arm(capturer, region, error);
-    zs_error_set(error, ZS_ERR_NOT_FOUND, "there is no region '%s'", name);
-    zs_error_advise(error, "name it with zs_tracer_add_region() first");
-    return ZS_ERR_NOT_FOUND;
+    if (!region) {
+        zs_error_set(error, ZS_ERR_NOT_FOUND, "there is no region '%s'", name);
+        zs_error_advise(error, "name it with zs_tracer_add_region() first");
+        return ZS_ERR_NOT_FOUND;
+    }
+    if (!tracer->active->tid)
+        tracer->active = &tracer->chosen;
+    ZS_TRY(zs_capturer_arm(tracer->active, region, for_call, error));
+    const struct zs_lbr *lbr = tracer->active->lbr;
+    if (!lbr || !tracer->shuns_sampling || zs_lbr_lane(lbr) == ZS_LBR_SNAPSHOT)
+        return ZS_OK;
+    ZS_TRY(zs_capturer_collect(tracer->active, NULL, error));
+    return arm_spare(tracer, region, for_call, error);
 }
 
 static int fail_no_tracer(struct zs_error *error)
@@ -142,9 +188,9 @@ int zs_tracer_begin(struct zs_tracer *tracer, const char *region, struct zs_erro
 {
     if (!tracer)
         return fail_no_tracer(error);
-    ZS_TRY(arm(tracer, &tracer->chosen, region, error));
-    if (tracer->chosen.lbr)
-        zs_lbr_start(tracer->chosen.lbr);
+    ZS_TRY(arm(tracer, region, false, error));
+    if (tracer->active->lbr)
+        zs_lbr_start(tracer->active->lbr);
     return ZS_OK;
 }
 
@@ -154,35 +200,13 @@ int zs_tracer_end(struct zs_tracer *tracer, struct zs_trace **result, struct zs_
         zs_lbr_stop(tracer->chosen.lbr);
     if (!tracer)
         return fail_no_tracer(error);
-    if (!tracer->chosen.tid)
+    if (!tracer->active->tid)
         return zs_fail(error, ZS_ERR_STATE, "no capture has been begun");
-    return zs_capturer_collect(&tracer->chosen, result, error);
+    return zs_capturer_collect(tracer->active, result, error);
 }
 
-struct call {
-    const char *region;
-    long arguments[ZS_CALL_MAX_ARGUMENTS];
-    long *returned;
-};
-
-static int call_on(const struct zs_tracer *tracer, struct zs_capturer *capturer,
-                   const struct call *call, struct zs_trace **result, struct zs_error *error)
-{
-    typedef long routine(long, long, long, long, long, long);
-    const long *a = call->arguments;
-    ZS_TRY(arm(tracer, capturer, call->region, error));
-    long value = capturer->lbr
-                     ? zs_lbr_call(capturer->lbr, a)
-                     : ((routine *)capturer->region.base)(a[0], a[1], a[2], a[3], a[4], a[5]);
-    if (call->returned)
-        *call->returned = value;
-    if (!capturer->tid)
-        return zs_fail(error, ZS_ERR_STATE, "the routine ended its own capture");
-    return zs_capturer_collect(capturer, result, error);
-}
-
-static int take_arguments(const struct zs_tracer *tracer, struct call *call, const long *arguments,
-                          size_t count, struct zs_error *error)
+static int take_arguments(const struct zs_tracer *tracer, long padded[ZS_CALL_MAX_ARGUMENTS],
+                          const long *arguments, size_t count, struct zs_error *error)
 {
     if (!tracer)
         return fail_no_tracer(error);
@@ -192,35 +216,34 @@ static int take_arguments(const struct zs_tracer *tracer, struct call *call, con
     if (count > 0 && !arguments)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the arguments are NULL");
     for (size_t i = 0; i < count; i++)
-        call->arguments[i] = arguments[i];
+        padded[i] = arguments[i];
     return ZS_OK;
 }
 
 int zs_tracer_call(struct zs_tracer *tracer, const char *region, const long *arguments,
                    size_t count, long *returned, struct zs_trace **result, struct zs_error *error)
 {
-    struct call call = {.region = region, .returned = returned};
-    ZS_TRY(take_arguments(tracer, &call, arguments, count, error));
-    return call_on(tracer, &tracer->chosen, &call, result, error);
+    long padded[ZS_CALL_MAX_ARGUMENTS] = {0};
+    ZS_TRY(take_arguments(tracer, padded, arguments, count, error));
+    ZS_TRY(arm(tracer, region, true, error));
+    return zs_capturer_call(tracer->active, padded, returned, result, error);
 }
 
 int zs_tracer_call_escalating(struct zs_tracer *tracer, const char *region, const long *arguments,
                               size_t count, long *returned, struct zs_trace **result,
                               struct zs_error *error)
 {
-    struct call call = {.region = region, .returned = returned};
+    long padded[ZS_CALL_MAX_ARGUMENTS] = {0};
     struct zs_trace *trace = NULL;
-    ZS_TRY(take_arguments(tracer, &call, arguments, count, error));
-    ZS_TRY(call_on(tracer, &tracer->chosen, &call, &trace, error));
-    bool escalates = tracer->chosen.lbr && trace->summary.truncated;
+    ZS_TRY(take_arguments(tracer, padded, arguments, count, error));
+    ZS_TRY(zs_tracer_call(tracer, region, padded, count, returned, &trace, error));
+    bool escalates = tracer->active->lbr && trace->summary.truncated;
     if (!escalates && result)
         *result = trace;
     else
         zs_trace_delete(trace);
     if (!escalates)
         return ZS_OK;
-    struct zs_tracer_options options = {.policy = ZS_POLICY_CEILING_FREE};
-    if (tracer->spare.backend == ZS_BACKEND_AUTO)
-        ZS_TRY(zs_capturer_open(&tracer->spare, &options, error));
-    return call_on(tracer, &tracer->spare, &call, result, error);
+    ZS_TRY(arm_spare(tracer, find_region(tracer, region), true, error));
+    return zs_capturer_call(tracer->active, padded, returned, result, error);
 }

@@ -255,8 +255,8 @@ const struct zs_command zs_command_doctor = {
     .description =
         "Tries each lane. For one that is closed, it names the gate that refused (silicon, "
         "hypervisor, kernel, privilege, seccomp or build) and the smallest fix.\nThe self-test "
-        "exits "
-        "with 1 if an open lane gives a wrong answer or none. Where lbr-msr is open, testing it "
+        "exits with 1 if an open lane gives a wrong answer or none; an LBR trace that says it is "
+        "truncated is no failure. Where lbr-msr is open, testing it "
         "writes model-specific registers, which marks the kernel as tainted until the next boot.",
     .options = options,
     .examples = examples,

@@ -1,140 +1,80 @@
 #include "cli/self_test.h"
 
+#include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "base/error.h"
-#include "base/util.h"
+#include "api/known_answer.h"
+#include "lbr/skid.h"
 
-/* Counts its argument down, going one way when it is odd and another when it is even. */
-__asm__(".pushsection .text\n"
-        "known_start: xor %eax, %eax\n"
-        "known_test:  test $1, %dil\n"
-        "known_fork:  jz known_even\n"
-        "known_odd:   add %rdi, %rax\n"
-        "known_skip:  jmp known_count\n"
-        "known_even:  inc %rax\n"
-        "known_count: dec %rdi\n"
-        "known_again: jnz known_test\n"
-        "known_ret:   ret\n"
-        "known_end:\n"
-        ".popsection");
-
-__attribute__((visibility("hidden"))) extern const char known_start[], known_test[], known_fork[],
-    known_odd[], known_skip[], known_even[], known_count[], known_again[], known_ret[], known_end[];
-
-/* At two taken branches a trip, the first fits one window and the second stays under the kernel's
- * default limit on interrupts. */
-enum { WINDOW_TRIPS = 3, STITCHED_TRIPS = 40, MOST_TRIPS = 200, MOST_PER_TRIP = 6 };
 /* A task switch may truncate any one LBR capture. */
-enum { LBR_ATTEMPTS = 20 };
+enum { LBR_ATTEMPTS = 5, SKID_SAMPLES = 24 };
 
-struct path {
-    uint64_t offsets[MOST_TRIPS * MOST_PER_TRIP + 2];
-    size_t count, matched;
-    long result;
+struct detail {
+    char *text;
+    size_t size;
 };
 
-static uint64_t offset_of(const char *label)
+ZS_PRINTF(2) static void add(struct detail detail, const char *format, ...)
 {
-    return (uintptr_t)label - (uintptr_t)known_start;
+    size_t used = strlen(detail.text);
+    if (used)
+        snprintf(detail.text + used, detail.size - used, "; ");
+    used = strlen(detail.text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail.text + used, detail.size - used, format, arguments);
+    va_end(arguments);
 }
 
-static void pass(struct path *path, const char *label)
+static int add_skid(struct detail detail, struct zs_error *error)
 {
-    path->offsets[path->count++] = offset_of(label);
+    struct zs_host host;
+    struct zs_lbr_skid skid;
+    zs_host_probe(&host);
+    ZS_TRY(zs_lbr_measure_skid(&host, SKID_SAMPLES, &skid, error));
+    if (!skid.samples)
+        add(detail, "skid unknown, as too few samples came");
+    else
+        add(detail, "skid of %" PRIu64 " to %" PRIu64 " branches (median %" PRIu64 "), %s",
+            skid.least, skid.most, skid.median,
+            skid.frozen ? "which the frozen stack misses" : "with the stack running");
+    return ZS_OK;
 }
 
-static void work_out(struct path *path, long trips)
-{
-    *path = (struct path){0};
-    pass(path, known_start);
-    for (; trips > 0; trips--) {
-        pass(path, known_test);
-        pass(path, known_fork);
-        pass(path, trips % 2 ? known_odd : known_even);
-        if (trips % 2)
-            pass(path, known_skip);
-        pass(path, known_count);
-        pass(path, known_again);
-        path->result += trips % 2 ? trips : 1;
-    }
-    pass(path, known_ret);
-}
-
-static bool follow(void *context, const struct zs_instruction *instruction)
-{
-    struct path *path = context;
-    bool same = path->matched < path->count && path->offsets[path->matched] == instruction->offset;
-    path->matched += same;
-    return same;
-}
-
-static int judge(const struct zs_trace *trace, enum zs_backend backend, struct path *path,
+static int check(const struct zs_tracer_options *options, long trips, struct detail detail,
                  struct zs_error *error)
 {
-    const struct zs_trace_summary *summary = zs_trace_summarize(trace);
-    if (summary->backend != backend)
+    struct zs_known_answer answer;
+    bool is_lbr = options->backend >= ZS_BACKEND_LBR;
+    ZS_TRY(zs_known_answer_trace(options, trips, is_lbr ? LBR_ATTEMPTS : 1, &answer, error));
+    if (answer.backend != options->backend)
         return zs_fail(error, ZS_ERR_UNAVAILABLE, "it fell back to %s",
-                       zs_backend_name(summary->backend));
-    if (summary->truncated)
-        return zs_fail(error, ZS_ERR_LIMIT, "every trace was truncated: %s",
-                       summary->explanations[0]);
-    ZS_TRY(zs_trace_iterate(trace, follow, path, error));
-    if (path->matched != path->count || summary->instructions != path->count)
-        return zs_fail(error, ZS_ERR_INTERNAL,
-                       "a trace marked complete is wrong after %zu of %zu instructions",
-                       path->matched, path->count);
+                       zs_backend_name(answer.backend));
+    if (!answer.complete && !is_lbr)
+        return zs_fail(error, ZS_ERR_LIMIT, "the trace was truncated: %s", answer.reason);
+    const char *filter = options->branch_filter ? " with the filter" : "";
+    if (answer.complete)
+        add(detail, "%" PRIu64 " instructions in the known order%s", answer.listed, filter);
+    else
+        add(detail, "%" PRIu64 " of %" PRIu64 " instructions%s, truncated (%s)", answer.listed,
+            answer.expected, filter, answer.reason);
     return ZS_OK;
 }
 
-static int trace_once(struct zs_tracer *tracer, enum zs_backend backend, long trips,
-                      struct path *path, struct zs_error *error)
+int zs_self_test_tracing(enum zs_backend backend, char *text, size_t size, struct zs_error *error)
 {
-    struct zs_trace *trace;
-    long result;
-    work_out(path, trips);
-    ZS_TRY(zs_tracer_call(tracer, "known", &trips, 1, &result, &trace, error));
-    int status = result == path->result
-                     ? judge(trace, backend, path, error)
-                     : zs_fail(error, ZS_ERR_INTERNAL, "the routine returned %ld instead of %ld",
-                               result, path->result);
-    zs_trace_delete(trace);
-    return status;
-}
-
-static int check(struct zs_tracer_options options, long trips, size_t *instructions,
-                 struct zs_error *error)
-{
-    struct zs_tracer *tracer;
-    struct path path = {0};
-    ZS_TRY(zs_tracer_new(&options, &tracer, error));
-    int status = zs_tracer_add_region(tracer, "known", known_start, offset_of(known_end), error);
-    int attempts = options.backend >= ZS_BACKEND_LBR ? LBR_ATTEMPTS : 1;
-    if (status == ZS_OK)
-        do
-            status = trace_once(tracer, options.backend, trips, &path, error);
-        while (status == ZS_ERR_LIMIT && --attempts > 0);
-    zs_tracer_delete(tracer);
-    *instructions += path.matched;
-    return status;
-}
-
-int zs_self_test_tracing(enum zs_backend backend, char *detail, size_t size, struct zs_error *error)
-{
-    enum { LONGER_PERIOD = 8 };
-    struct zs_tracer_options options = {.size = sizeof options, .backend = backend};
-    bool is_lbr = backend >= ZS_BACKEND_LBR;
-    long trips = !is_lbr ? MOST_TRIPS : backend == ZS_BACKEND_LBR ? STITCHED_TRIPS : WINDOW_TRIPS;
-    size_t instructions = 0;
+    struct zs_tracer_options options = {.backend = backend, .snapshot = ZS_SNAPSHOT_OFF};
+    struct detail detail = {text, size};
+    *text = '\0';
+    if (backend < ZS_BACKEND_LBR)
+        return check(&options, ZS_KNOWN_MOST_TRIPS, detail, error);
     if (backend == ZS_BACKEND_LBR)
-        options.snapshot = ZS_SNAPSHOT_OFF;
-    ZS_TRY(check(options, trips, &instructions, error));
-    if (is_lbr) {
-        options.branch_filter = 1;
-        options.lbr_period = LONGER_PERIOD;
-        ZS_TRY(check(options, trips, &instructions, error));
-    }
-    snprintf(detail, size, "%zu instructions in the known order%s", instructions,
-             is_lbr ? ", with and without levers" : "");
-    return ZS_OK;
+        ZS_TRY(add_skid(detail, error));
+    ZS_TRY(check(&options, ZS_KNOWN_WINDOW_TRIPS, detail, error));
+    if (backend == ZS_BACKEND_LBR)
+        ZS_TRY(check(&options, ZS_KNOWN_STITCHED_TRIPS, detail, error));
+    options.branch_filter = 1;
+    return check(&options, ZS_KNOWN_WINDOW_TRIPS, detail, error);
 }

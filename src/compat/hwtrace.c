@@ -63,14 +63,24 @@ void asmtest_hwtrace_skip_reason(asmtest_trace_backend_t backend, char *buffer, 
         snprintf(buffer, size, "%s%s%s", error.message, *error.remedy ? "; " : "", error.remedy);
 }
 
+static bool is_lbr_best(void)
+{
+    struct zs_tracer *tracer = NULL;
+    struct zs_tracer_options options = {.size = sizeof options, .policy = ZS_POLICY_BEST};
+    if (asmtest_hwtrace_available(ASMTEST_HWTRACE_AMD_LBR))
+        zs_tracer_new(&options, &tracer, NULL);
+    bool is_best = zs_tracer_backend(tracer) == ZS_BACKEND_LBR;
+    zs_tracer_delete(tracer);
+    return is_best;
+}
+
 size_t asmtest_hwtrace_resolve(asmtest_hwtrace_policy_t policy, asmtest_trace_backend_t *backends,
                                size_t capacity)
 {
     size_t count = 0;
     if (!backends || capacity == 0)
         return 0;
-    if (policy != ASMTEST_HWTRACE_CEILING_FREE &&
-        asmtest_hwtrace_available(ASMTEST_HWTRACE_AMD_LBR))
+    if (policy != ASMTEST_HWTRACE_CEILING_FREE && is_lbr_best())
         backends[count++] = ASMTEST_HWTRACE_AMD_LBR;
     if (count < capacity)
         backends[count++] = ASMTEST_HWTRACE_SINGLESTEP;

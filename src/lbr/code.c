@@ -1,5 +1,7 @@
 #include "lbr/code.h"
 
+#include <string.h>
+
 enum { RUN_BYTES = 256 };
 
 void zs_lbr_code_free(struct zs_lbr_code *code)
@@ -7,6 +9,17 @@ void zs_lbr_code_free(struct zs_lbr_code *code)
     zs_vec_free(&code->insns);
     zs_vec_free(&code->runs);
     zs_map_free(&code->run_at);
+}
+
+/* By a prefix, or as an exchange with memory always is. */
+static bool is_locked(const struct zs_insn *insn)
+{
+    enum { LOCK = 0xF0, REX = 0x40, EXCHANGE = 0x86 };
+    static const uint8_t prefixes[] = {0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, 0xF2, 0xF3};
+    const uint8_t *byte = insn->bytes;
+    while (memchr(prefixes, *byte, sizeof prefixes) || (*byte & 0xF0) == REX)
+        byte++;
+    return *byte == LOCK || ((*byte & ~1) == EXCHANGE && insn->traits & ZS_INSN_STORES);
 }
 
 /* A run with no branch in its first RUN_BYTES ends there, and the next one carries on. */
@@ -24,6 +37,8 @@ static bool decode_run(struct zs_lbr_code *code, struct zs_lbr_run *run)
         if (!zs_vec_push(&code->insns, insn))
             return false;
         run->count++;
+        run->system_calls += insn.flow == ZS_FLOW_SYSCALL;
+        run->locks |= is_locked(&insn);
         run->dead_end =
             insn.flow == ZS_FLOW_FAR || insn.traits & (ZS_INSN_TRAPS | ZS_INSN_TRANSACTION);
         if (run->dead_end || zs_flow_is_branch(insn.flow))
@@ -46,64 +61,4 @@ int64_t zs_lbr_code_run(struct zs_lbr_code *code, uint64_t address)
         return -1;
     *slot = code->runs.count - 1;
     return (int64_t)*slot;
-}
-
-struct exit_search {
-    uint64_t base, size, exit;
-    ZS_VEC(uint64_t) pending;
-    struct zs_map seen;
-};
-
-static bool follow(struct exit_search *search, uint64_t address)
-{
-    if (address - search->base >= search->size)
-        return false;
-    uint64_t *seen = zs_map_insert(&search->seen, address);
-    return seen && ((*seen)++ || zs_vec_push(&search->pending, address));
-}
-
-static bool note_exit(struct exit_search *search, uint64_t address)
-{
-    bool only = !search->exit || search->exit == address;
-    search->exit = address;
-    return only && address - search->base < search->size;
-}
-
-static bool follow_successors(struct exit_search *search, const struct zs_insn *insn)
-{
-    bool stays = insn->target - search->base < search->size;
-    switch (insn->flow) {
-    case ZS_FLOW_RETURN:
-        return note_exit(search, insn->address);
-    case ZS_FLOW_JUMP:
-        return stays ? follow(search, insn->target) : note_exit(search, insn->address);
-    case ZS_FLOW_CONDITIONAL:
-        return follow(search, insn->target) && follow(search, zs_insn_end(insn));
-    case ZS_FLOW_CALL:
-        return (!stays || follow(search, insn->target)) && follow(search, zs_insn_end(insn));
-    case ZS_FLOW_INDIRECT_JUMP:
-        return false;
-    default:
-        return follow(search, zs_insn_end(insn));
-    }
-}
-
-bool zs_lbr_code_single_exit(struct zs_lbr_code *code, uint64_t base, uint64_t size, uint64_t *exit)
-{
-    struct exit_search search = {.base = base, .size = size};
-    bool single = follow(&search, base);
-    while (single && search.pending.count) {
-        int64_t index = zs_lbr_code_run(code, search.pending.items[--search.pending.count]);
-        const struct zs_lbr_run *run = index < 0 ? NULL : &code->runs.items[index];
-        const struct zs_insn *last =
-            run && run->count ? &code->insns.items[run->first + run->count - 1] : NULL;
-        if (last && !run->dead_end)
-            single = follow_successors(&search, last);
-        else
-            single = last && last->traits & ZS_INSN_TRAPS;
-    }
-    zs_vec_free(&search.pending);
-    zs_map_free(&search.seen);
-    *exit = search.exit;
-    return single && search.exit;
 }

@@ -9,6 +9,8 @@
 struct zs_lbr_run {
     uint32_t first, count; /* in `insns`; none if the start does not decode */
     uint64_t start;
+    uint32_t system_calls;
+    bool locks;
     bool dead_end; /* the path cannot be followed past its last instruction */
 };
 
@@ -27,9 +29,17 @@ void zs_lbr_code_free(struct zs_lbr_code *code);
 /* The index of the run that starts at `address`, or -1 when out of memory. */
 int64_t zs_lbr_code_run(struct zs_lbr_code *code, uint64_t address);
 
-/* Finds the one instruction through which control leaves a region other than by a call. False if
- * there are several, or none, or the bytes leave room for doubt. */
-bool zs_lbr_code_single_exit(struct zs_lbr_code *code, uint64_t base, uint64_t size,
-                             uint64_t *exit);
+static inline bool zs_lbr_is_direct(const struct zs_insn *insn)
+{
+    return insn->flow == ZS_FLOW_CONDITIONAL || insn->flow == ZS_FLOW_JUMP ||
+           insn->flow == ZS_FLOW_CALL;
+}
+
+/* A call of the next instruction only fetches its address. */
+static inline bool zs_lbr_is_call(const struct zs_insn *insn)
+{
+    return insn->flow == ZS_FLOW_INDIRECT_CALL ||
+           (insn->flow == ZS_FLOW_CALL && insn->target != zs_insn_end(insn));
+}
 
 #endif

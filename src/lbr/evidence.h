@@ -9,6 +9,8 @@
 
 /* CPUID gives the depth in six bits. */
 #define ZS_LBR_MAX_DEPTH 63
+/* How far a count may be off between two readings. */
+#define ZS_LBR_COUNT_SLACK 3
 
 /* Why a trace is incomplete. Sets of them are bit masks. */
 enum zs_lbr_reason {
@@ -22,6 +24,7 @@ enum zs_lbr_reason {
     ZS_LBR_PREEMPTED = 1 << 7,
     ZS_LBR_CODE_CHANGED = 1 << 8,
     ZS_LBR_WRONG_THREAD = 1 << 9,
+    ZS_LBR_SKID = 1 << 10,
 };
 
 /* A taken branch between user addresses that retired. */
@@ -29,29 +32,36 @@ struct zs_lbr_edge {
     uint64_t from, to;
 };
 
-enum zs_lbr_anchor_kind {
-    ZS_LBR_AT_START, /* recording began here, with an empty stack */
-    ZS_LBR_AT_INTERRUPT,
-    ZS_LBR_AT_ENTRY,  /* the breakpoint on a region's first instruction */
-    ZS_LBR_AT_EXIT,   /* the breakpoint on its exit */
-    ZS_LBR_AT_RETURN, /* a return has just landed here */
-    ZS_LBR_AT_EDGE,   /* the target of the window's one edge; nothing was counted */
+/* Of the program's own near branches, but for `far`: interrupts, faults and system calls. */
+struct zs_lbr_counts {
+    int64_t taken, branches, conditional, far;
 };
 
-/* A point at which the thread's position is known. */
+enum zs_lbr_anchor_kind {
+    ZS_LBR_AT_START,  /* recording began here, with an empty stack */
+    ZS_LBR_AT_SAMPLE, /* a counter's interrupt */
+    ZS_LBR_AT_ENTRY,  /* the first instruction of a region */
+    ZS_LBR_AT_EXIT,   /* an instruction that can leave it */
+    ZS_LBR_AT_RETURN, /* the routine has just returned to here */
+    ZS_LBR_AT_POINT,  /* anywhere else */
+};
+
+/* A point at which the thread's position is known. The stretch of an anchor is the run from the
+ * anchor before, and the edges of that stretch are new. */
 struct zs_lbr_anchor {
-    uint64_t ip;               /* of the next instruction to run */
-    uint64_t taken, not_taken; /* near branches, since the capture began */
-    uint64_t conditional;      /* of both */
-    size_t first_edge;         /* its window in `edges`, newest first */
+    uint64_t ip;                 /* of the next instruction to run */
+    struct zs_lbr_counts counts; /* of its stretch, if `counted` */
+    size_t first_edge;           /* its window in `edges`, newest first */
+    uint64_t lengths;            /* bit n: exactly n edges of the window may be new */
     uint8_t edge_count;
-    uint8_t sure_count; /* the edges after this many may be filler */
-    uint8_t vacant;     /* at most this many slots were empty or had their entry deleted */
-    uint8_t unrecorded; /* at most this many of the latest taken branches are not in the window */
-    uint8_t kind;       /* enum zs_lbr_anchor_kind */
-    bool stale_tail;    /* beyond the edges since the anchor before, the window means nothing */
-    uint16_t broken;    /* reasons that void the evidence since the anchor before */
-    uint16_t blame;     /* the reason to give if that evidence does not suffice, or 0 */
+    uint8_t sure_count; /* at least this many are new, and no copies or leftovers */
+    uint8_t holes; /* slots that held no edge and that no anchor explains; each may hide some */
+    uint8_t kind;  /* enum zs_lbr_anchor_kind */
+    bool bounded;  /* the window shows where the stretch began, so `sure_count` is its length */
+    bool recurs;   /* had that edge been deleted, an older one would look the same */
+    bool counted;
+    bool windowless; /* only the counts speak */
+    uint16_t blame;  /* the reasons to give if the stretch cannot be proven */
 };
 
 struct zs_lbr_evidence {
@@ -59,10 +69,10 @@ struct zs_lbr_evidence {
     ZS_VEC(struct zs_lbr_edge) edges;
     unsigned depth;
     bool jumps_filtered;
-    bool returns_leave_no_hole; /* this kernel does not delete the return from an interrupt */
+    bool frozen;             /* a sample's window ends at the overflow, before its anchor */
+    uint64_t return_address; /* of the call that starts at the first anchor, or 0 */
     /* Reasons why the run may go on before the first anchor, and after the last. */
     unsigned open_start, open_end;
-    bool ends_at_exit; /* the instruction at the last anchor ran too */
 };
 
 static inline void zs_lbr_evidence_free(struct zs_lbr_evidence *evidence)
@@ -71,10 +81,21 @@ static inline void zs_lbr_evidence_free(struct zs_lbr_evidence *evidence)
     zs_vec_free(&evidence->edges);
 }
 
+static inline const struct zs_lbr_edge *zs_lbr_window_of(const struct zs_lbr_evidence *evidence,
+                                                         const struct zs_lbr_anchor *anchor)
+{
+    return anchor->edge_count ? evidence->edges.items + anchor->first_edge : NULL;
+}
+
 /* Kernel addresses have the top bit set. */
 static inline bool zs_lbr_is_user_edge(struct zs_lbr_edge edge)
 {
     return (int64_t)edge.from > 0 && (int64_t)edge.to > 0;
+}
+
+static inline bool zs_lbr_is_same_edge(struct zs_lbr_edge a, struct zs_lbr_edge b)
+{
+    return a.from == b.from && a.to == b.to;
 }
 
 #endif

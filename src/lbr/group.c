@@ -8,6 +8,7 @@
 
 #include "base/util.h"
 #include "host/door.h"
+#include "lbr/ladder.h"
 
 /* AMD's core events. The first three include interrupts, exceptions and system calls. */
 enum {
@@ -24,7 +25,7 @@ enum {
      PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN)
 
 /* A sample's own ip can skid into the kernel; that of the user registers cannot. */
-#define ANCHOR_FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER)
+#define ANCHOR_FIELDS (PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER)
 
 static struct perf_event_attr user_event(uint32_t type, uint64_t config)
 {
@@ -51,6 +52,24 @@ static int add_member(struct zs_lbr_group *group, const struct zs_host *host,
                               : zs_host_explain_open(host, &attr, group->options.tid, errno, error);
 }
 
+static int refuse_old_kernel(const struct zs_host *host, struct zs_error *error)
+{
+    int status =
+        zs_gate_refuse(error, ZS_GATE_KERNEL,
+                       "Linux %s gives BPF no snapshot of AMD's branch stack", host->release);
+    zs_error_advise(error, "boot Linux 6.10 or later");
+    return status;
+}
+
+/* Before Linux 6.10, only a sampling event may switch the stack on. */
+static int explain_leader(const struct zs_lbr_group *group, const struct zs_host *host, int cause,
+                          struct zs_error *error)
+{
+    if (cause == EINVAL && !group->options.period)
+        return refuse_old_kernel(host, error);
+    return zs_host_explain_open(host, &group->sample_attr, group->options.tid, cause, error);
+}
+
 static int open_leader(struct zs_lbr_group *group, const struct zs_host *host,
                        struct zs_error *error)
 {
@@ -65,10 +84,9 @@ static int open_leader(struct zs_lbr_group *group, const struct zs_host *host,
     if (!group->options.branch_filter || !join(group, attr)) {
         group->options.branch_filter = false;
         attr->branch_sample_type = ALL_BRANCHES;
-        ZS_TRY(add_member(group, host, *attr, error));
+        if (!join(group, attr))
+            return explain_leader(group, host, errno, error);
     }
-    if (zs_door_perf_ioctl(group->fds[0], PERF_EVENT_IOC_ID, (uintptr_t)&group->leader_id) < 0)
-        return zs_fail_errno(error, "cannot identify the branch event");
     return ZS_OK;
 }
 
@@ -86,10 +104,10 @@ static int map_ring(struct zs_lbr_group *group, struct zs_error *error)
 static int add_breakpoint(struct zs_lbr_group *group, const struct zs_host *host, uint64_t address,
                           struct zs_error *error)
 {
-    struct perf_event_attr *attr = &group->breakpoint_attr;
+    struct perf_event_attr *attr = &group->sample_attr;
     *attr = user_event(PERF_TYPE_BREAKPOINT, 0);
     attr->disabled = 1;
-    uint64_t slot = group->options.snapshots.return_slot;
+    uint64_t slot = group->options.breakpoints.return_slot;
     attr->bp_type = slot ? HW_BREAKPOINT_RW : HW_BREAKPOINT_X;
     attr->bp_addr = slot ? slot : address;
     attr->bp_len = slot ? HW_BREAKPOINT_LEN_1 : sizeof(long);
@@ -99,7 +117,7 @@ static int add_breakpoint(struct zs_lbr_group *group, const struct zs_host *host
     ZS_TRY(add_member(group, host, *attr, error));
 
     int fd = group->fds[group->fd_count - 1];
-    unsigned long program = (unsigned long)group->options.snapshots.program->program_fd;
+    unsigned long program = (unsigned long)group->options.snapshot->program_fd;
     if (zs_door_perf_ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, (unsigned long)group->fds[0]) < 0 ||
         zs_door_perf_ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ||
         zs_door_perf_ioctl(fd, PERF_EVENT_IOC_REFRESH, ZS_LBR_BREAKPOINT_HITS) < 0) {
@@ -120,10 +138,14 @@ static int add_snapshots(struct zs_lbr_group *group, const struct zs_host *host,
         user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
     switches.exclude_kernel = 0;
     ZS_TRY(add_member(group, host, switches, error));
-    if (options->snapshots.entry && options->snapshots.entry != options->snapshots.exit)
-        ZS_TRY(add_breakpoint(group, host, options->snapshots.entry, error));
-    ZS_TRY(add_breakpoint(group, host, options->snapshots.exit, error));
-    return zs_lbr_snapshot_fetch(options->snapshots.program, &group->first_hit, error);
+    const struct zs_lbr_breakpoints *breakpoints = &options->breakpoints;
+    if (breakpoints->watches_entry)
+        ZS_TRY(add_breakpoint(group, host, breakpoints->base, error));
+    for (size_t i = 0; i < breakpoints->exit_count; i++)
+        ZS_TRY(add_breakpoint(group, host, breakpoints->exits[i], error));
+    if (breakpoints->watches_return)
+        ZS_TRY(add_breakpoint(group, host, breakpoints->return_address, error));
+    return zs_lbr_snapshot_fetch(options->snapshot, &group->first_hit, error);
 }
 
 static int open_members(struct zs_lbr_group *group, const struct zs_host *host,
@@ -134,13 +156,15 @@ static int open_members(struct zs_lbr_group *group, const struct zs_host *host,
     ZS_TRY(add_member(group, host, user_event(PERF_TYPE_RAW, RETIRED_BRANCHES), error));
     ZS_TRY(add_member(group, host, user_event(PERF_TYPE_RAW, RETIRED_CONDITIONAL_BRANCHES), error));
     ZS_TRY(map_ring(group, error));
-    return group->options.snapshots.program ? add_snapshots(group, host, error) : ZS_OK;
+    return group->options.snapshot ? add_snapshots(group, host, error) : ZS_OK;
 }
 
 int zs_lbr_group_open(struct zs_lbr_group *group, const struct zs_host *host,
                       const struct zs_lbr_group_options *options, struct zs_error *error)
 {
-    *group = (struct zs_lbr_group){.options = *options, .stop_position = UINT64_MAX};
+    *group = (struct zs_lbr_group){.options = *options,
+                                   .depth = ZS_MIN(host->branch_depth, ZS_LBR_MAX_DEPTH),
+                                   .stop_position = UINT64_MAX};
     int status = open_members(group, host, error);
     if (status != ZS_OK)
         zs_lbr_group_close(group, false);
@@ -157,18 +181,18 @@ void zs_lbr_group_close(struct zs_lbr_group *group, bool in_child)
     *group = (struct zs_lbr_group){0};
 }
 
-static inline uint64_t ring_head(const struct zs_lbr_group *group)
+/* Skid is a time, so slow trips let the interrupt arrive before another branch is taken: 16 pauses
+ * last about a thousand cycles on Zen. Bounded, because a throttled event or a full ring never
+ * answers. Written out, since each further branch would cost a slot. */
+static inline __attribute__((always_inline)) uint64_t
+branch_until_sample(const struct zs_lbr_group *group, uint64_t head)
 {
-    return __atomic_load_n(&group->ring.page->data_head, __ATOMIC_RELAXED);
-}
-
-/* Bounded, because a throttled event or a full ring never answers. */
-static inline uint64_t branch_until_sample(const struct zs_lbr_group *group, uint64_t head)
-{
-    enum { MAX_TRIPS = 4 * ZS_LBR_MAX_DEPTH };
-    for (unsigned trips = group->options.period ? MAX_TRIPS : 0; trips && ring_head(group) == head;)
-        trips--;
-    return ring_head(group);
+    uint64_t trips = ZS_LBR_MAX_DEPTH;
+    __asm__ volatile("1: .rept 16; pause; .endr; cmp %[head], %[now]; loope 1b"
+                     : "+c"(trips)
+                     : [head] "r"(head), [now] "m"(group->ring.page->data_head)
+                     : "cc", "memory");
+    return zs_lbr_group_head(group);
 }
 
 void zs_lbr_group_enable(struct zs_lbr_group *group)
@@ -176,17 +200,26 @@ void zs_lbr_group_enable(struct zs_lbr_group *group)
     zs_door_perf_ioctl(group->fds[0], PERF_EVENT_IOC_ENABLE, 0);
 }
 
+void zs_lbr_group_disable(struct zs_lbr_group *group)
+{
+    zs_door_perf_ioctl(group->fds[0], PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void zs_lbr_group_start(struct zs_lbr_group *group)
 {
     zs_lbr_group_enable(group);
-    group->start_position = branch_until_sample(group, ring_head(group));
+    if (group->options.period)
+        group->start_position = branch_until_sample(group, zs_lbr_group_head(group));
+    else
+        zs_lbr_ladder_run(group->depth);
 }
 
 void zs_lbr_group_stop(struct zs_lbr_group *group)
 {
-    group->stop_position = ring_head(group);
-    branch_until_sample(group, group->stop_position);
-    zs_door_perf_ioctl(group->fds[0], PERF_EVENT_IOC_DISABLE, 0);
+    group->stop_position = zs_lbr_group_head(group);
+    if (__builtin_expect(group->options.period != 0, 1))
+        branch_until_sample(group, group->stop_position);
+    zs_lbr_group_disable(group);
 }
 
 bool zs_lbr_group_read(const struct zs_lbr_group *group, uint64_t counts[ZS_LBR_MEMBERS])
@@ -197,32 +230,22 @@ bool zs_lbr_group_read(const struct zs_lbr_group *group, uint64_t counts[ZS_LBR_
     return size > 0;
 }
 
-static void probe_target(void)
-{
-    __asm__ volatile("");
-}
-
 int zs_lbr_group_try_snapshot(struct zs_lbr_snapshot *snapshot, const struct zs_host *host,
                               struct zs_error *error)
 {
-    void (*volatile target)(void) = probe_target;
     struct zs_lbr_group_options options = {
-        .data_size = ZS_PAGE_SIZE, .snapshots = {.program = snapshot, .exit = (uintptr_t)target}};
+        .data_size = ZS_PAGE_SIZE,
+        .snapshot = snapshot,
+        .breakpoints = {.exits = {(uintptr_t)zs_lbr_ladder_end}, .exit_count = 1}};
     struct zs_lbr_group group;
     ZS_TRY(zs_lbr_group_open(&group, host, &options, error));
     zs_lbr_group_start(&group);
-    target();
     zs_lbr_group_stop(&group);
     uint64_t hit = group.first_hit, hits;
     zs_lbr_group_close(&group, false);
 
     ZS_TRY(zs_lbr_snapshot_fetch(snapshot, &hits, error));
     const uint8_t *entries;
-    if (hits > hit && zs_lbr_snapshot_window(snapshot, hit, &entries) > 0)
-        return ZS_OK;
-    int status =
-        zs_gate_refuse(error, ZS_GATE_KERNEL,
-                       "Linux %s gives BPF no snapshot of AMD's branch stack", host->release);
-    zs_error_advise(error, "boot Linux 6.10 or later");
-    return status;
+    bool came_back = hits > hit && zs_lbr_snapshot_window(snapshot, hit, &entries) > 0;
+    return came_back ? ZS_OK : refuse_old_kernel(host, error);
 }

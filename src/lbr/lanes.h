@@ -7,9 +7,10 @@
 
 struct zs_lbr_lanes {
     struct zs_host host;
-    struct zs_lbr_options options; /* with the defaults filled in, rounded and clamped */
+    struct zs_lbr_options options; /* rounded and clamped; a period of 0 is still to be chosen */
     bool can_snapshot;
     struct zs_lbr_snapshot snapshot;
+    bool knows_skid, frozen;
 };
 
 /* Fails if the lane is closed, except that a refused snapshot only clears `can_snapshot`.
@@ -18,14 +19,12 @@ int zs_lbr_lanes_open(struct zs_lbr_lanes *lanes, const struct zs_lbr_options *o
                       struct zs_error *error);
 void zs_lbr_lanes_close(struct zs_lbr_lanes *lanes);
 
-/* Opens a group with these snapshots if they can be armed, and otherwise one that samples. */
-int zs_lbr_lanes_arm(const struct zs_lbr_lanes *lanes, struct zs_lbr_group *group, pid_t tid,
-                     struct zs_lbr_snapshots snapshots, struct zs_error *error);
-
-/* The lane that an armed group amounts to. */
-static inline enum zs_lbr_lane zs_lbr_lane_of(const struct zs_lbr_group *group)
-{
-    return group->options.period ? ZS_LBR_SAMPLED : ZS_LBR_SNAPSHOT;
-}
+/* Each opens a group for thread `tid`, or for the caller if that is 0. */
+int zs_lbr_lanes_arm_snapshots(const struct zs_lbr_lanes *lanes, struct zs_lbr_group *group,
+                               pid_t tid, struct zs_lbr_snapshot *snapshot,
+                               const struct zs_lbr_breakpoints *breakpoints,
+                               struct zs_error *error);
+int zs_lbr_lanes_arm_sampling(struct zs_lbr_lanes *lanes, struct zs_lbr_group *group, pid_t tid,
+                              struct zs_error *error);
 
 #endif

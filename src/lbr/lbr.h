@@ -9,9 +9,9 @@
 #include "trace/builder.h"
 
 enum zs_lbr_lane {
-    ZS_LBR_AUTO,     /* sampled, and with snapshots too where they can be armed */
+    ZS_LBR_AUTO,     /* as ZS_LBR_SNAPSHOT, but sampled if a period is given */
     ZS_LBR_SAMPLED,  /* windows from counter interrupts, and no snapshots */
-    ZS_LBR_SNAPSHOT, /* one window at the exit and no interrupts; sampled if it cannot be armed */
+    ZS_LBR_SNAPSHOT, /* a window at each exit and no interrupts; sampled if it cannot be armed */
     ZS_LBR_MSR,      /* one window, read from the registers */
 };
 
@@ -21,9 +21,14 @@ enum zs_lbr_lane {
 struct zs_lbr_options {
     enum zs_lbr_lane lane;
     uint64_t data_size; /* bytes of ring, rounded up to a power of two of pages; 0 is the default */
-    uint64_t period;    /* taken branches per interrupt, clamped below the depth; 0 is the least */
+    uint64_t period;    /* taken branches per interrupt, clamped below the depth; 0 chooses */
     bool branch_filter; /* the hardware leaves out direct jumps, and the decoder follows them */
 };
+
+static inline bool zs_lbr_prefers_snapshot(const struct zs_lbr_options *options)
+{
+    return options->lane == ZS_LBR_SNAPSHOT || (options->lane == ZS_LBR_AUTO && !options->period);
+}
 
 /* "lbr", "lbr-snapshot" or "lbr-msr". */
 const char *zs_lbr_lane_name(enum zs_lbr_lane lane);
@@ -39,9 +44,10 @@ int zs_lbr_new(const struct zs_lbr_options *options, struct zs_lbr **lbr, struct
 /* Also ends a capture in progress, from any thread or in a forked child. Accepts NULL. */
 void zs_lbr_delete(struct zs_lbr *lbr);
 
-/* A capture is arm, then start and stop or else call, then collect or discard.
+/* A capture is arm, then start and stop or else, if `for_call`, call; then collect or discard.
  * The trace lists the instructions in the range given, and no others. */
-int zs_lbr_arm(struct zs_lbr *lbr, uint64_t base, uint64_t size, struct zs_error *error);
+int zs_lbr_arm(struct zs_lbr *lbr, uint64_t base, uint64_t size, bool for_call,
+               struct zs_error *error);
 /* Every taken branch between these two uses up reach, so start last and stop first. Stopping is
  * harmless on another thread and in a forked child, where the capture comes back truncated. */
 void zs_lbr_start(struct zs_lbr *lbr);
@@ -57,8 +63,8 @@ struct zs_lbr_output {
     void *context;
 };
 
-/* The lane that serves the capture, for zs_writer_begin(). Known once it is armed. */
-const char *zs_lbr_backend_name(const struct zs_lbr *lbr);
+/* The lane that serves the capture. Known once it is armed. */
+enum zs_lbr_lane zs_lbr_lane(const struct zs_lbr *lbr);
 /* Rebuilds the path from the code as it is now, and writes it with its ENTER, LEAVE and GAP
  * markers. An incomplete capture is a truncated trace and no error. Ends the capture either way. */
 int zs_lbr_collect(struct zs_lbr *lbr, const struct zs_lbr_output *output, struct zs_error *error);

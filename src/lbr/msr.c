@@ -144,39 +144,35 @@ static uint64_t address_in(const struct zs_lbr_msr *msr, uint64_t value)
     return (uint64_t)((int64_t)(value << unused) >> unused);
 }
 
-/* Each edge becomes an anchor of its own, so one doubtful step spoils no other. */
-static bool add_edge(struct zs_lbr_evidence *evidence, struct zs_lbr_edge edge, unsigned broken)
+/* The window is one stretch: from `start`, or else from its oldest edge, to the first edge that
+ * leads to `end`, or else to its newest. An entry that is marked bad was no branch. */
+static bool add_edges(const struct zs_lbr_msr *msr, const uint64_t *registers, uint64_t start,
+                      uint64_t end, struct zs_lbr_evidence *evidence)
 {
-    struct zs_lbr_anchor anchor = {.ip = edge.to,
-                                   .kind = ZS_LBR_AT_EDGE,
-                                   .first_edge = evidence->edges.count,
-                                   .edge_count = 1,
-                                   .sure_count = 1,
-                                   .broken = (uint16_t)broken};
-    return zs_vec_push(&evidence->edges, edge) && zs_vec_push(&evidence->anchors, anchor);
-}
-
-static bool add_edges(const struct zs_lbr_msr *msr, const uint64_t *registers, uint64_t end,
-                      struct zs_lbr_evidence *evidence)
-{
-    unsigned broken = 0;
-    for (size_t slot = msr->depth; slot-- > 0;) {
+    for (size_t slot = 0; slot < msr->depth; slot++) {
         uint64_t to = registers[2 * slot + 1];
         struct zs_lbr_edge edge = {address_in(msr, registers[2 * slot]), address_in(msr, to)};
-        if (to & ENTRY_BAD) {
-            broken = ZS_LBR_STITCH_GAP;
-            evidence->open_start |= evidence->anchors.count ? 0 : broken;
-        }
         if (to & ENTRY_BAD || !(to & ENTRY_VALID) || !zs_lbr_is_user_edge(edge))
             continue;
-        if (!add_edge(evidence, edge, broken))
-            return false;
-        broken = 0;
         if (edge.to == end)
-            return true;
+            evidence->edges.count = 0;
+        if (!zs_vec_push(&evidence->edges, edge))
+            return false;
     }
-    evidence->open_end = end || !evidence->anchors.count ? ZS_LBR_NO_EXIT : broken;
-    return true;
+    size_t count = evidence->edges.count;
+    if (!count || (end && evidence->edges.items[0].to != end))
+        evidence->open_end = ZS_LBR_NO_EXIT;
+    if (!count)
+        return true;
+    struct zs_lbr_anchor first = {.ip = start ? start : evidence->edges.items[--count].to};
+    struct zs_lbr_anchor last = {.ip = evidence->edges.items[0].to,
+                                 .kind = ZS_LBR_AT_RETURN,
+                                 .lengths = UINT64_C(1) << count,
+                                 .edge_count = (uint8_t)count,
+                                 .sure_count = (uint8_t)count,
+                                 .bounded = true,
+                                 .blame = ZS_LBR_STITCH_GAP};
+    return zs_vec_push(&evidence->anchors, first) && zs_vec_push(&evidence->anchors, last);
 }
 
 int zs_lbr_msr_read(const struct zs_lbr_msr *msr, uint64_t start, uint64_t end,
@@ -198,7 +194,5 @@ int zs_lbr_msr_read(const struct zs_lbr_msr *msr, uint64_t start, uint64_t end,
     /* Other tasks may run once another process has stopped, and a full window could be theirs. */
     if (start && !has_empty_slot)
         return ZS_OK;
-    if (start && !zs_vec_push(&evidence->anchors, (struct zs_lbr_anchor){.ip = start}))
-        return zs_fail_memory(error);
-    return add_edges(msr, registers, end, evidence) ? ZS_OK : zs_fail_memory(error);
+    return add_edges(msr, registers, start, end, evidence) ? ZS_OK : zs_fail_memory(error);
 }

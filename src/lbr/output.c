@@ -1,37 +1,6 @@
 #include "lbr/output.h"
 
-#include "base/util.h"
-
-static const struct {
-    enum zs_lbr_reason reason;
-    const char *word, *cause;
-    const char *lever, *one_window_lever; /* the second, if a lane that does not sample differs */
-} explanations[] = {
-    {ZS_LBR_WRONG_THREAD, "wrong_thread",
-     "the capture ended on another thread or in a forked child", "end it where it began", NULL},
-    {ZS_LBR_CODE_CHANGED, "code_changed", "the code was changed or unmapped before it was decoded",
-     "use the recompile backend", NULL},
-    {ZS_LBR_THROTTLED, "throttled", "the kernel throttled the sampling interrupt",
-     "raise lbr_period (--lbr-period) or kernel.perf_event_max_sample_rate", NULL},
-    {ZS_LBR_LOST, "lost_records", "the kernel dropped samples", "raise data_size (--data-size)",
-     NULL},
-    {ZS_LBR_RING_FULL, "ring_full", "the ring filled, so later samples may have been dropped",
-     "raise data_size (--data-size) or lbr_period (--lbr-period)", NULL},
-    {ZS_LBR_PREEMPTED, "preempted", "a task switch spoiled the branch stack",
-     "try again on a quieter CPU", NULL},
-    {ZS_LBR_OVERFLOW, "overflow", "more branches were taken than one window holds",
-     "lower lbr_period (--lbr-period) or set branch_filter (--branch-filter)",
-     "set branch_filter (--branch-filter), or sample with the lbr backend"},
-    {ZS_LBR_STITCH_GAP, "stitch_gap", "the branch records do not prove one path",
-     "lower lbr_period (--lbr-period), clear branch_filter, or use the recompile backend",
-     "clear branch_filter (--branch-filter), or use the recompile backend"},
-    {ZS_LBR_NO_SAMPLE, "no_sample", "no sample covers the start of the region",
-     "use the snapshot (--backend lbr-snapshot)",
-     "enter the region at its first instruction, or sample with the lbr backend"},
-    {ZS_LBR_NO_EXIT, "no_exit", "the branch that leaves the region was not recorded",
-     "use the snapshot (--backend lbr-snapshot) or lower lbr_period (--lbr-period)",
-     "let the region return before the capture ends, or use the recompile backend"},
-};
+#include "lbr/advice.h"
 
 struct listing {
     const struct zs_lbr_output *output;
@@ -39,6 +8,7 @@ struct listing {
     unsigned reasons;
     bool at_gap;
     bool was_inside, in_call;
+    bool was_outermost; /* the last instruction inside was not in a nested call */
     uint8_t last_flow;
     uint64_t depth; /* calls made within the outermost one that have yet to return */
 };
@@ -77,8 +47,8 @@ static void track_calls(struct listing *listing, const struct zs_insn *insn, boo
         return;
     }
     note_arrival(listing);
-    /* A call of the next instruction only fetches its address. */
-    if (zs_flow_is_call(insn->flow) && insn->target != zs_insn_end(insn))
+    listing->was_outermost = !listing->depth;
+    if (zs_lbr_is_call(insn))
         listing->depth++;
     else if (insn->flow == ZS_FLOW_RETURN && listing->depth)
         listing->depth--;
@@ -114,23 +84,22 @@ static void gap(void *context, unsigned reasons)
     listing->reasons |= reasons;
 }
 
+static bool leave(void *context)
+{
+    struct listing *listing = context;
+    if (!listing->was_outermost)
+        return false;
+    leave_call(listing);
+    return true;
+}
+
 int zs_lbr_write(const struct zs_lbr_evidence *evidence, struct zs_lbr_code *code,
                  struct zs_lbr_scope scope, const struct zs_lbr_output *output,
                  struct zs_error *error)
 {
     struct listing listing = {.output = output, .scope = scope};
-    ZS_TRY(zs_lbr_stitch(evidence, code, &(struct zs_lbr_sink){step, gap, &listing}, error));
-    /* The last exit that was seen left a nested call, so the outermost ended some other way. */
-    if (evidence->ends_at_exit && listing.depth && !listing.reasons)
-        gap(&listing, ZS_LBR_NO_EXIT);
+    ZS_TRY(zs_lbr_stitch(evidence, code, &(struct zs_lbr_sink){step, gap, leave, &listing}, error));
     leave_call(&listing);
-
-    bool one_window = scope.lane == ZS_LBR_SNAPSHOT || scope.lane == ZS_LBR_MSR;
-    for (size_t i = 0; i < ZS_COUNT(explanations); i++)
-        if (listing.reasons & explanations[i].reason)
-            zs_writer_truncate(
-                output->writer, explanations[i].word, "%s; %s", explanations[i].cause,
-                one_window && explanations[i].one_window_lever ? explanations[i].one_window_lever
-                                                               : explanations[i].lever);
+    zs_lbr_explain(output->writer, listing.reasons, evidence, scope.period);
     return zs_writer_status(output->writer, error);
 }

@@ -1,5 +1,5 @@
 /* Writes a reconstruction into a trace: the region's instructions, the markers around its calls,
- * and each reason for truncation with the lever to try. */
+ * and the reasons for truncation. */
 #ifndef ZS_LBR_OUTPUT_H
 #define ZS_LBR_OUTPUT_H
 
@@ -7,9 +7,9 @@
 #include "lbr/stitch.h"
 
 struct zs_lbr_scope {
-    uint64_t base, size;   /* a size of 0 lists every instruction and marks no calls */
-    enum zs_lbr_lane lane; /* decides the advice */
-    uint64_t *budget;      /* counts down the instructions that may be listed; may be NULL */
+    uint64_t base, size; /* a size of 0 lists every instruction and marks no calls */
+    uint64_t period;     /* 0 if the capture took no samples; decides the advice */
+    uint64_t *budget;    /* counts down the instructions that may be listed; may be NULL */
 };
 
 int zs_lbr_write(const struct zs_lbr_evidence *evidence, struct zs_lbr_code *code,

@@ -155,6 +155,7 @@ static int open_lane(struct recorder *recorder, const struct zs_lbr_options *opt
                         why.remedy, why.remedy[0] ? "; or " : "");
         return why.status;
     }
+    recorder->recording.lanes.can_snapshot &= target->function != NULL;
     if (target->memory)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "the branch stack records no data addresses, so "
@@ -170,16 +171,13 @@ static int record(struct recorder *recorder, struct zs_record_result *result,
 {
     struct zs_lbr_recording *recording = &recorder->recording;
     const struct zs_record_options *target = recorder->target;
-    enum zs_lbr_lane lane = recording->lanes.options.lane;
-    if (lane == ZS_LBR_SNAPSHOT && !(recording->lanes.can_snapshot && target->function))
-        lane = ZS_LBR_SAMPLED;
-    zs_writer_begin(recording->writer, zs_lbr_lane_name(lane));
     recording->builder = zs_builder_new(recording->writer);
     if (!recording->builder)
         return zs_fail_memory(error);
     int status = target->function ? record_calls(recorder, result, error)
                                   : record_command(recorder, result, error);
     zs_builder_delete(recording->builder);
+    zs_lbr_recording_begin(recording, recording->lanes.can_snapshot);
     if (!recording->budget)
         zs_writer_truncate(recording->writer, "limit",
                            "the limit of %" PRIu64 " instructions was reached", target->limit);

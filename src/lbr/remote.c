@@ -10,7 +10,6 @@ struct zs_lbr_remote {
     struct zs_lbr_recording *recording;
     pid_t pid, tid;
     uint32_t thread;
-    bool has_snapshot;
     struct zs_lbr_snapshot snapshot;
 
     /* Of the capture in progress. */
@@ -25,6 +24,34 @@ struct zs_lbr_remote {
     cpu_set_t tracer_affinity;
 };
 
+void zs_lbr_recording_begin(struct zs_lbr_recording *recording, bool with_snapshots)
+{
+    if (recording->lane != ZS_LBR_AUTO)
+        return;
+    if (recording->lanes.options.lane == ZS_LBR_MSR)
+        recording->lane = ZS_LBR_MSR;
+    else
+        recording->lane = with_snapshots ? ZS_LBR_SNAPSHOT : ZS_LBR_SAMPLED;
+    zs_writer_begin(recording->writer, zs_lbr_lane_name(recording->lane));
+}
+
+/* A breakpoint on the return address would fire after the stop has cleared the stack, so this
+ * watches the place where it is kept. Each thread's windows need a map of their own. */
+static int arm_snapshots(struct zs_lbr_remote *remote, uint64_t return_slot, struct zs_error *error)
+{
+    const struct zs_lbr_lanes *lanes = &remote->recording->lanes;
+    if (!remote->snapshot.value) {
+        zs_lbr_snapshot_close(&remote->snapshot);
+        ZS_TRY(
+            zs_lbr_snapshot_load(&remote->snapshot, &lanes->host, lanes->host.branch_depth, error));
+    }
+    struct zs_lbr_breakpoints breakpoints = {.return_address = remote->return_address,
+                                             .return_slot = return_slot,
+                                             .watches_return = true};
+    return zs_lbr_lanes_arm_snapshots(lanes, &remote->group, remote->tid, &remote->snapshot,
+                                      &breakpoints, error);
+}
+
 struct zs_lbr_remote *zs_lbr_remote_new(struct zs_lbr_recording *recording, pid_t pid, pid_t tid)
 {
     struct zs_lbr_remote *remote = calloc(1, sizeof *remote);
@@ -32,18 +59,18 @@ struct zs_lbr_remote *zs_lbr_remote_new(struct zs_lbr_recording *recording, pid_
         return NULL;
     struct user_regs_struct registers = {0};
     zs_tracee_get_registers(tid, &registers);
-    struct zs_trace_thread thread = {pid, tid, registers.rsp, zs_tracee_heap_start(tid)};
     remote->recording = recording;
     remote->pid = pid;
     remote->tid = tid;
-    remote->thread = zs_writer_add_thread(recording->writer, &thread);
-
-    /* Each thread's windows need a map of their own. */
-    const struct zs_host *host = &recording->lanes.host;
     remote->snapshot = ZS_LBR_NO_SNAPSHOT;
-    remote->has_snapshot =
-        recording->lanes.can_snapshot &&
-        zs_lbr_snapshot_load(&remote->snapshot, host, host->branch_depth, NULL) == ZS_OK;
+
+    bool tries_snapshots = recording->lane == ZS_LBR_AUTO && recording->lanes.can_snapshot;
+    zs_lbr_recording_begin(recording,
+                           tries_snapshots && arm_snapshots(remote, registers.rsp, NULL) == ZS_OK);
+    zs_lbr_group_close(&remote->group, false);
+
+    struct zs_trace_thread thread = {pid, tid, registers.rsp, zs_tracee_heap_start(tid)};
+    remote->thread = zs_writer_add_thread(recording->writer, &thread);
     return remote;
 }
 
@@ -88,7 +115,7 @@ static int claim_cpu(struct zs_lbr_remote *remote)
 
 static int arm(struct zs_lbr_remote *remote, struct zs_error *error)
 {
-    const struct zs_lbr_lanes *lanes = &remote->recording->lanes;
+    struct zs_lbr_lanes *lanes = &remote->recording->lanes;
     struct user_regs_struct registers;
     if (!zs_tracee_get_registers(remote->tid, &registers))
         return zs_fail(error, ZS_ERR_NOT_FOUND, "thread %d was killed", remote->tid);
@@ -101,19 +128,17 @@ static int arm(struct zs_lbr_remote *remote, struct zs_error *error)
     zs_memory_read(&remote->memory, registers.rsp, &remote->return_address,
                    sizeof remote->return_address);
 
-    if (lanes->options.lane == ZS_LBR_MSR) {
+    if (remote->recording->lane == ZS_LBR_MSR) {
         ZS_TRY(zs_lbr_msr_open(&remote->msr, &lanes->host, remote->tid, claim_cpu(remote),
                                lanes->options.branch_filter, error));
         remote->switches = zs_door_task_switches(remote->tid);
         zs_lbr_msr_switch(&remote->msr, ZS_MSR_LBR_ENABLE);
         return ZS_OK;
     }
-    /* A breakpoint on the return address would fire after the stop has cleared the stack. */
-    struct zs_lbr_snapshots snapshots = {
-        .program = remote->has_snapshot && remote->in_call ? &remote->snapshot : NULL,
-        .exit = remote->return_address,
-        .return_slot = registers.rsp};
-    ZS_TRY(zs_lbr_lanes_arm(lanes, &remote->group, remote->tid, snapshots, error));
+    if (remote->recording->lane == ZS_LBR_SNAPSHOT)
+        ZS_TRY(arm_snapshots(remote, registers.rsp, error));
+    else
+        ZS_TRY(zs_lbr_lanes_arm_sampling(lanes, &remote->group, remote->tid, error));
     zs_lbr_group_enable(&remote->group);
     return ZS_OK;
 }
@@ -175,8 +200,10 @@ static int gather(struct zs_lbr_remote *remote, enum zs_lbr_ending ending,
     struct user_regs_struct registers = {0};
     if (ending != ZS_LBR_CUT)
         zs_tracee_get_registers(remote->tid, &registers);
-    return zs_lbr_drain_stopped(&remote->group, &remote->recording->lanes.host, remote->start,
-                                registers.rip, ending == ZS_LBR_RETURNED, evidence, error);
+    struct zs_lbr_stops stops = {.start = remote->start,
+                                 .return_address = remote->in_call ? remote->return_address : 0,
+                                 .end = registers.rip};
+    return zs_lbr_drain_stopped(&remote->group, stops, evidence, error);
 }
 
 static int write_capture(struct zs_lbr_remote *remote, enum zs_lbr_ending ending,
@@ -187,8 +214,7 @@ static int write_capture(struct zs_lbr_remote *remote, enum zs_lbr_ending ending
     struct zs_lbr_code code = {.read = read_code, .context = remote};
     struct zs_lbr_output output = {recording->writer, recording->builder, remote->thread, module_of,
                                    remote};
-    struct zs_lbr_scope scope = {.lane =
-                                     remote->msr.open ? ZS_LBR_MSR : zs_lbr_lane_of(&remote->group),
+    struct zs_lbr_scope scope = {.period = remote->group.options.period,
                                  .budget = &recording->budget};
     int status = gather(remote, ending, &evidence, error);
     if (status == ZS_OK)

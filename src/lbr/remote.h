@@ -11,8 +11,14 @@ struct zs_lbr_recording {
     struct zs_writer *writer;
     struct zs_builder *builder;
     struct zs_modules modules;
-    uint64_t budget; /* instructions that may still be listed */
+    uint64_t budget;       /* instructions that may still be listed */
+    enum zs_lbr_lane lane; /* of every capture; ZS_LBR_AUTO until the trace is begun */
 };
+
+/* Settles the lane and begins the trace under its name, unless that has been done. The first thread
+ * does it, because only then is it known whether ptrace leaves a debug register for the snapshot.
+ */
+void zs_lbr_recording_begin(struct zs_lbr_recording *recording, bool with_snapshots);
 
 struct zs_lbr_remote;
 

@@ -4,103 +4,118 @@
 
 #include "base/util.h"
 
-/* A stretch with more taken branches is not examined, and a search gives up after this many runs.
- */
-enum { MAX_TAKEN = 4096, MAX_STEPS = 16 * MAX_TAKEN };
+/* A search gives up after this many runs. Without counts, a walk ends after this many filtered
+ * jumps in a row, by when it is going round. */
+enum { MAX_STEPS = 1 << 16, MAX_JUMPS = 32 };
 
 /* One partial explanation. */
 struct zs_lbr_walker {
     uint64_t pc;
-    uint64_t taken, not_taken, conditional; /* branches still to account for */
-    uint32_t length;                        /* of its trail */
-    uint32_t confirmed_from;
-    uint8_t edges;     /* still to match; the next is window[edges - 1] */
-    uint8_t deletions; /* single entries that may still be missing */
-    bool overflowed;
-    bool lost_track; /* it passed an unrecorded indirect branch, so it can only cast doubt */
+    struct zs_lbr_counts spent;
+    struct zs_lbr_returns returns;
+    uint32_t length; /* of its trail */
+    uint32_t laps;
+    uint8_t edges; /* still to match; the next is edges[edges - 1] */
+    uint8_t jumps; /* since the last edge */
+    bool locked;
+    bool bypassed; /* since the last edge, it left a conditional branch untaken */
 };
 
-struct window {
-    const struct zs_lbr_edge *edges;
-    size_t count;
-};
-
-struct stretch {
+struct attempt {
     struct zs_lbr_search *search;
-    const struct zs_lbr_anchor *end;
-    struct window window;
-    bool counted;
+    const struct zs_lbr_query *query;
+    size_t length; /* the number of edges being tried */
     size_t steps;
     enum zs_lbr_verdict verdict;
-
-    /* The hypothesis being tried, and the extremes of those that gave the path. */
-    size_t new_edges, fewest_new_edges, most_new_edges;
 };
+
+enum fit { FAR_OFF, CLOSE, EXACT };
+
+void zs_lbr_returns_track(struct zs_lbr_returns *returns, const struct zs_insn *insn)
+{
+    if (insn->flow == ZS_FLOW_RETURN && returns->count)
+        returns->count--;
+    if (!zs_lbr_is_call(insn))
+        return;
+    if (returns->count == ZS_COUNT(returns->addresses))
+        memmove(returns->addresses, returns->addresses + 1,
+                --returns->count * sizeof returns->addresses[0]);
+    returns->addresses[returns->count++] = zs_insn_end(insn);
+}
 
 void zs_lbr_search_free(struct zs_lbr_search *search)
 {
     zs_vec_free(&search->path);
-    zs_vec_free(&search->findings);
     zs_vec_free(&search->trail);
     zs_vec_free(&search->pending);
 }
 
-static struct window window_of(const struct zs_lbr_evidence *evidence,
-                               const struct zs_lbr_anchor *anchor)
+/* Close is what one counter's error can explain. That of far transfers enters two differences. */
+static enum fit fit_of(const struct zs_lbr_query *query, const struct zs_lbr_walker *walker)
 {
-    if (!anchor->edge_count)
-        return (struct window){0};
-    return (struct window){evidence->edges.items + anchor->first_edge, anchor->edge_count};
+    if (!query->counts)
+        return EXACT;
+    int64_t taken = query->counts->taken - walker->spent.taken;
+    int64_t branches = query->counts->branches - walker->spent.branches;
+    int64_t conditional = query->counts->conditional - walker->spent.conditional;
+    if (!taken && !branches && !conditional)
+        return query->lagging && walker->bypassed ? CLOSE : EXACT;
+    if (ZS_MAX(ZS_MAX(llabs(taken), llabs(branches)), llabs(conditional)) > ZS_LBR_COUNT_SLACK)
+        return FAR_OFF;
+    bool one_is_off = conditional ? !taken && !branches : !taken || !branches || taken == branches;
+    return one_is_off || query->wary || walker->locked ? CLOSE : FAR_OFF;
 }
 
-/* The kernel deletes an entry when it cannot read the code, which goes for a whole page at once. */
-static bool page_is_absent(struct window window, uint64_t from)
+static bool is_within_counts(const struct zs_lbr_query *query, const struct zs_lbr_walker *walker)
 {
-    for (size_t i = 0; i < window.count; i++)
-        if (window.edges[i].from / ZS_PAGE_SIZE == from / ZS_PAGE_SIZE)
-            return false;
-    return true;
+    if (!query->counts)
+        return walker->jumps <= MAX_JUMPS;
+    return walker->spent.taken <= query->counts->taken + ZS_LBR_COUNT_SLACK &&
+           walker->spent.branches <= query->counts->branches + ZS_LBR_COUNT_SLACK &&
+           walker->spent.conditional <= query->counts->conditional + ZS_LBR_COUNT_SLACK;
 }
 
-static bool is_decided(const struct stretch *stretch)
-{
-    return stretch->verdict == ZS_LBR_UNPROVEN || stretch->verdict == ZS_LBR_OUT_OF_MEMORY;
-}
-
-static void push(struct stretch *stretch, struct zs_lbr_walker walker, uint64_t pc)
+static void push(struct attempt *attempt, struct zs_lbr_walker walker, uint64_t pc)
 {
     walker.pc = pc;
-    if (!zs_vec_push(&stretch->search->pending, walker))
-        stretch->verdict = ZS_LBR_OUT_OF_MEMORY;
+    if (is_within_counts(attempt->query, &walker) &&
+        !zs_vec_push(&attempt->search->pending, walker))
+        attempt->search->out_of_memory = true;
 }
 
-static void accept_path(struct stretch *stretch, const struct zs_lbr_walker *walker)
+/* The trail is a candidate. Its last run may have run only in part. */
+static void add_candidate(struct attempt *attempt, bool proven)
 {
-    struct zs_lbr_search *search = stretch->search;
-    size_t size = search->trail.count * sizeof *search->trail.items;
-    bool first = stretch->verdict == ZS_LBR_NO_PATH;
-    if (walker->lost_track ||
-        (!first && (search->path.count != search->trail.count ||
-                    memcmp(search->path.items, search->trail.items, size) != 0))) {
-        stretch->verdict = ZS_LBR_UNPROVEN;
+    struct zs_lbr_search *search = attempt->search;
+    if (attempt->verdict == ZS_LBR_NO_PATH) {
+        search->out_of_memory |= !zs_vec_reserve(&search->path, search->trail.count);
+        if (search->out_of_memory)
+            return;
+        memcpy(search->path.items, search->trail.items,
+               search->trail.count * sizeof *search->trail.items);
+        search->path.count = search->trail.count - !proven;
+        attempt->verdict = proven ? ZS_LBR_ONE_PATH : ZS_LBR_UNPROVEN;
         return;
     }
-    if (first) {
-        if (!zs_vec_reserve(&search->path, search->trail.count)) {
-            stretch->verdict = ZS_LBR_OUT_OF_MEMORY;
-            return;
-        }
-        memcpy(search->path.items, search->trail.items, size);
-        search->path.count = search->trail.count;
+    size_t whole = search->path.count - (attempt->verdict == ZS_LBR_ONE_PATH), shared = 0;
+    while (shared < ZS_MIN(whole, search->trail.count - 1) &&
+           search->path.items[shared] == search->trail.items[shared])
+        shared++;
+    search->path.count = shared;
+    attempt->verdict = ZS_LBR_UNPROVEN;
+}
 
-        stretch->verdict = ZS_LBR_ONE_PATH;
-    }
-    stretch->most_new_edges = stretch->new_edges;
-    if (first || walker->confirmed_from < search->confirmed_from) {
-        search->confirmed_from = walker->confirmed_from;
-        search->overflowed = walker->overflowed;
-        stretch->fewest_new_edges = stretch->new_edges;
-    }
+/* Returns whether the walk ends here. */
+static bool arrive(struct attempt *attempt, const struct zs_lbr_walker *walker)
+{
+    const struct zs_lbr_query *query = attempt->query;
+    enum fit fit = fit_of(query, walker);
+    if (query->laps ? fit == EXACT && walker->laps > ZS_LBR_COUNT_SLACK : fit != FAR_OFF)
+        add_candidate(attempt, fit == EXACT);
+    /* With no edges to tell, only the counts say that the thread went on from there. */
+    if (query->unrecorded)
+        return query->may_pass_end ? fit == EXACT : !walker->returns.count;
+    return !query->may_pass_end;
 }
 
 static bool passes(const struct zs_insn *insns, size_t count, uint64_t ip)
@@ -111,21 +126,6 @@ static bool passes(const struct zs_insn *insns, size_t count, uint64_t ip)
     return false;
 }
 
-static bool has_arrived(const struct stretch *stretch, const struct zs_lbr_walker *walker,
-                        const struct zs_insn *insns, size_t count)
-{
-    bool spent = walker->lost_track || !stretch->counted ||
-                 (!walker->taken && !walker->not_taken && !walker->conditional);
-    return !walker->edges && spent &&
-           (walker->pc == stretch->end->ip || passes(insns, count, stretch->end->ip));
-}
-
-static bool is_direct(const struct zs_insn *branch)
-{
-    return branch->flow == ZS_FLOW_CONDITIONAL || branch->flow == ZS_FLOW_JUMP ||
-           branch->flow == ZS_FLOW_CALL;
-}
-
 /* The registers report a fused compare and branch at the address of the compare. */
 static bool matches(struct zs_lbr_edge edge, const struct zs_insn *insns, size_t count)
 {
@@ -133,187 +133,108 @@ static bool matches(struct zs_lbr_edge edge, const struct zs_insn *insns, size_t
     bool fused =
         branch->flow == ZS_FLOW_CONDITIONAL && count > 1 && edge.from == branch[-1].address;
     return (edge.from == branch->address || fused) &&
-           (!is_direct(branch) || edge.to == branch->target);
+           (!zs_lbr_is_direct(branch) || edge.to == branch->target);
 }
 
-/* Whether `branch` can have been taken and yet be absent from the window. */
-static bool may_be_absent(const struct stretch *stretch, struct zs_lbr_walker *walker,
-                          const struct zs_insn *branch)
-{
-    if (stretch->search->evidence->jumps_filtered && branch->flow == ZS_FLOW_JUMP)
-        return true;
-    if (!stretch->counted)
-        return false;
-    if (!walker->edges && walker->taken <= stretch->end->unrecorded)
-        return true;
-    walker->confirmed_from = walker->length;
-    /* Doubting all of the filler covers doubting part of it. */
-    bool all_new = stretch->new_edges == stretch->window.count ||
-                   stretch->new_edges == stretch->end->sure_count;
-    walker->overflowed = all_new && walker->edges == stretch->new_edges;
-    if (walker->overflowed)
-        return true;
-    /* A stale tail hides vacant slots, so there only the pages that are missing say what was
-     * deleted. */
-    if (stretch->end->stale_tail && page_is_absent(stretch->window, branch->address))
-        return true;
-    if (!is_direct(branch))
-        return !stretch->end->stale_tail && walker->deletions-- > 0;
-    /* If the next edge is this very branch, deleting it explains nothing that matching it does not.
-     */
-    bool is_next =
-        walker->edges && stretch->window.edges[walker->edges - 1].from == branch->address;
-    return !is_next && walker->deletions-- > 0;
-}
-
-static void take_unrecorded(struct stretch *stretch, struct zs_lbr_walker walker,
+static void take_unrecorded(struct attempt *attempt, struct zs_lbr_walker walker,
                             const struct zs_insn *branch)
 {
-    if (walker.taken <= walker.edges || !may_be_absent(stretch, &walker, branch))
-        return;
-    walker.taken--;
-    if (is_direct(branch)) {
-        push(stretch, walker, branch->target);
-    } else if (!walker.taken && branch->flow == ZS_FLOW_RETURN &&
-               stretch->end->kind == ZS_LBR_AT_RETURN) {
-        push(stretch, walker, stretch->end->ip);
-    } else if (!walker.edges) {
-        stretch->verdict = ZS_LBR_UNPROVEN;
-    } else {
-        /* It could have gone anywhere, so pick it up again at the next edge. */
-        walker.lost_track = true;
-        walker.taken--;
-        walker.edges--;
-        push(stretch, walker, stretch->window.edges[walker.edges].to);
-    }
+    uint64_t target = zs_lbr_is_direct(branch) ? branch->target : 0;
+    if (branch->flow == ZS_FLOW_RETURN && walker.returns.count)
+        target = walker.returns.addresses[walker.returns.count - 1];
+    zs_lbr_returns_track(&walker.returns, branch);
+    if (target)
+        push(attempt, walker, target);
+    else if (is_within_counts(attempt->query, &walker))
+        add_candidate(attempt, false); /* it could have gone anywhere */
 }
 
-static void branch_out(struct stretch *stretch, struct zs_lbr_walker walker,
+static void take_edge(struct attempt *attempt, struct zs_lbr_walker walker)
+{
+    struct zs_lbr_walker again = walker;
+    uint64_t target = attempt->query->edges[--walker.edges].to;
+    walker.jumps = 0;
+    walker.bypassed = false;
+    push(attempt, walker, target);
+    again.laps++;
+    if (attempt->query->laps && again.edges == attempt->length)
+        push(attempt, again, target);
+}
+
+static void branch_out(struct attempt *attempt, struct zs_lbr_walker walker,
                        const struct zs_insn *insns, size_t count)
 {
     const struct zs_insn *last = &insns[count - 1];
-    if (!zs_flow_is_branch(last->flow)) {
-        push(stretch, walker, zs_insn_end(last));
-        return;
-    }
-    if (last->flow == ZS_FLOW_CONDITIONAL && walker.conditional-- == 0)
-        return;
-
-    if (last->flow == ZS_FLOW_CONDITIONAL && walker.not_taken) {
+    walker.spent.branches += zs_flow_is_branch(last->flow);
+    if (last->flow == ZS_FLOW_CONDITIONAL || !zs_flow_is_branch(last->flow)) {
+        walker.spent.conditional += last->flow == ZS_FLOW_CONDITIONAL;
         struct zs_lbr_walker past = walker;
-        past.not_taken--;
-        push(stretch, past, zs_insn_end(last));
+        past.bypassed |= last->flow == ZS_FLOW_CONDITIONAL;
+        push(attempt, past, zs_insn_end(last));
     }
-    /* The conditional branches that remain must cover those still to be not taken. */
-    if (last->flow == ZS_FLOW_CONDITIONAL && stretch->counted &&
-        walker.conditional < walker.not_taken)
+    if (!zs_flow_is_branch(last->flow))
         return;
-    take_unrecorded(stretch, walker, last);
-    if (walker.edges && matches(stretch->window.edges[walker.edges - 1], insns, count)) {
-        walker.taken--;
-        walker.edges--;
-        push(stretch, walker, stretch->window.edges[walker.edges].to);
+    walker.spent.taken++;
+    if (attempt->query->unrecorded) {
+        take_unrecorded(attempt, walker, last);
+    } else if (attempt->search->jumps_filtered && last->flow == ZS_FLOW_JUMP) {
+        walker.jumps++;
+        push(attempt, walker, last->target);
+    } else if (walker.edges && matches(attempt->query->edges[walker.edges - 1], insns, count)) {
+        take_edge(attempt, walker);
     }
 }
 
-static void advance(struct stretch *stretch, struct zs_lbr_walker walker)
+static void advance(struct attempt *attempt, struct zs_lbr_walker walker)
 {
-    struct zs_lbr_search *search = stretch->search;
+    struct zs_lbr_search *search = attempt->search;
     int64_t index = zs_lbr_code_run(search->code, walker.pc);
     search->trail.count = walker.length++;
     if (index < 0 || !zs_vec_push(&search->trail, (uint32_t)index)) {
-        stretch->verdict = ZS_LBR_OUT_OF_MEMORY;
+        search->out_of_memory = true;
         return;
     }
     const struct zs_lbr_run *run = &search->code->runs.items[index];
     const struct zs_insn *insns = run->count ? search->code->insns.items + run->first : NULL;
-    if (has_arrived(stretch, &walker, insns, run->count))
-        accept_path(stretch, &walker);
-    else if (insns && !run->dead_end)
-        branch_out(stretch, walker, insns, run->count);
+    uint64_t end = attempt->query->to;
+    walker.locked |= run->locks;
+    bool is_at_end = !walker.edges && (walker.pc == end || passes(insns, run->count, end));
+    if (is_at_end && arrive(attempt, &walker))
+        return;
+    if (insns && !run->dead_end)
+        branch_out(attempt, walker, insns, run->count);
 }
 
-static void try_hypothesis(struct stretch *stretch, struct zs_lbr_walker start)
+static bool is_settled(const struct attempt *attempt)
 {
-    struct zs_lbr_search *search = stretch->search;
+    return attempt->search->out_of_memory ||
+           (attempt->verdict == ZS_LBR_UNPROVEN && !attempt->search->path.count) ||
+           (attempt->verdict == ZS_LBR_ONE_PATH && attempt->query->laps);
+}
+
+static void try_length(struct attempt *attempt)
+{
+    struct zs_lbr_search *search = attempt->search;
+    struct zs_lbr_walker start = {.edges = (uint8_t)attempt->length};
+    if (attempt->query->unrecorded)
+        start.returns = *attempt->query->unrecorded;
     search->pending.count = 0;
-    start.edges = (uint8_t)stretch->new_edges;
-    push(stretch, start, start.pc);
-    while (search->pending.count && !is_decided(stretch)) {
-        if (++stretch->steps > MAX_STEPS)
-            stretch->verdict = ZS_LBR_UNPROVEN;
-        else
-            advance(stretch, search->pending.items[--search->pending.count]);
+    push(attempt, start, attempt->query->from);
+    while (search->pending.count && !is_settled(attempt)) {
+        advance(attempt, search->pending.items[--search->pending.count]);
+        if (++attempt->steps > MAX_STEPS) {
+            attempt->verdict = ZS_LBR_UNPROVEN;
+            search->path.count = 0;
+        }
     }
 }
 
-static bool extend_findings(struct zs_lbr_search *search, size_t index)
+enum zs_lbr_verdict zs_lbr_search(struct zs_lbr_search *search, const struct zs_lbr_query *query)
 {
-    while (search->findings.count <= index) {
-        struct zs_lbr_finding finding =
-            zs_lbr_align_assume(search->evidence, search->findings.items, search->findings.count);
-        if (!zs_vec_push(&search->findings, finding))
-            return false;
-    }
-    return true;
-}
-
-static void try_alignments(struct stretch *stretch, struct zs_lbr_walker walker, size_t index)
-{
-    const struct zs_lbr_evidence *evidence = stretch->search->evidence;
-    const struct zs_lbr_finding *findings = stretch->search->findings.items;
-    for (size_t count = 0; count <= ZS_MIN(stretch->window.count, walker.taken); count++) {
-        int from_old = zs_lbr_align_overlap(evidence, findings, index, count);
-        stretch->new_edges = count;
-        int deleted = zs_lbr_align_deleted(evidence, findings, index, count);
-        walker.deletions = (uint8_t)(deleted - from_old);
-        if (from_old >= 0 && from_old <= deleted)
-            try_hypothesis(stretch, walker);
-    }
-}
-
-/* What the one path says about its window narrows the alignments of the next. */
-static void learn(const struct stretch *stretch, size_t index)
-{
-    const struct zs_lbr_search *search = stretch->search;
-    struct zs_lbr_finding *finding = &search->findings.items[index];
-    for (size_t i = 0; search->evidence->jumps_filtered && i + 1 < search->path.count; i++) {
-        const struct zs_lbr_run *run = &search->code->runs.items[search->path.items[i]];
-        finding->recorded -=
-            search->code->insns.items[run->first + run->count - 1].flow == ZS_FLOW_JUMP;
-    }
-    if (!stretch->end->stale_tail)
-        finding->deleted = zs_lbr_align_deleted(search->evidence, search->findings.items, index,
-                                                stretch->most_new_edges);
-    if (!search->confirmed_from)
-        finding->intact = (uint8_t)stretch->fewest_new_edges;
-}
-
-enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t index)
-{
-    const struct zs_lbr_anchor *end = &search->evidence->anchors.items[index], *start = end - 1;
-    struct stretch stretch = {.search = search,
-                              .end = end,
-                              .window = window_of(search->evidence, end),
-                              .counted = end->kind != ZS_LBR_AT_EDGE};
-    struct zs_lbr_walker walker = {
-        .pc = start->ip, .taken = UINT64_MAX, .not_taken = UINT64_MAX, .conditional = UINT64_MAX};
+    struct attempt attempt = {.search = search, .query = query};
     search->path.count = 0;
-    if (!stretch.counted) {
-        stretch.new_edges = stretch.window.count;
-        try_hypothesis(&stretch, walker);
-        return stretch.verdict;
-    }
-
-    walker.taken = end->taken - start->taken;
-    walker.not_taken = end->not_taken - start->not_taken;
-    walker.conditional = end->conditional - start->conditional;
-    if (walker.taken > MAX_TAKEN)
-        return ZS_LBR_UNPROVEN;
-    if (!extend_findings(search, index))
-        return ZS_LBR_OUT_OF_MEMORY;
-    try_alignments(&stretch, walker, index);
-    if (stretch.verdict == ZS_LBR_ONE_PATH)
-        learn(&stretch, index);
-    return stretch.verdict;
+    for (; attempt.length <= ZS_LBR_MAX_DEPTH && !is_settled(&attempt); attempt.length++)
+        if (query->lengths >> attempt.length & 1)
+            try_length(&attempt);
+    return search->out_of_memory ? ZS_LBR_NO_PATH : attempt.verdict;
 }

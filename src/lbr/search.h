@@ -1,40 +1,56 @@
-/* Finds the path between two anchors, and proves that no other fits.
+/* Finds the path between two points, and proves that no other fits.
  *
- * A window does not say how many of its edges are new, and in a loop its overlap with the one
- * before does not either. Nor does it hold every branch: the kernel deletes entries without a mark,
- * a task switch clears the old ones, and a frozen stack misses those that retire before the
- * interrupt arrives. So every count of new edges that align.h allows is tried, with every such
- * omission, against the counted numbers of taken and not-taken branches. Exactly one path must
- * remain. */
+ * Edges alone fix a path if it is known which of them belong to it and that none is missing. Where
+ * that is not known, counts choose among the candidates. But counts can be off by a few, so a path
+ * is proven only if it fits them exactly and no other comes close. */
 #ifndef ZS_LBR_SEARCH_H
 #define ZS_LBR_SEARCH_H
 
-#include "lbr/align.h"
 #include "lbr/code.h"
+#include "lbr/evidence.h"
 
-enum zs_lbr_verdict { ZS_LBR_NO_PATH, ZS_LBR_ONE_PATH, ZS_LBR_UNPROVEN, ZS_LBR_OUT_OF_MEMORY };
+/* The innermost return addresses, as far as they are known. */
+struct zs_lbr_returns {
+    uint64_t addresses[8];
+    size_t count;
+};
+
+/* Notes that `insn` ran. */
+void zs_lbr_returns_track(struct zs_lbr_returns *returns, const struct zs_insn *insn);
+
+struct zs_lbr_query {
+    uint64_t from, to;
+    bool may_pass_end; /* nothing stopped the thread the first time that it came to `to` */
+    const struct zs_lbr_edge *edges; /* newest first */
+    uint64_t lengths;                /* bit n: the path may have the newest n of them */
+
+    /* The rest needs counts. */
+    const struct zs_lbr_counts *counts;
+    bool wary;    /* all the counts may be off at once, and not only around a lock */
+    bool lagging; /* branches after the newest edge may be missing */
+    const struct zs_lbr_returns *unrecorded; /* with these at the start, no branch has an edge */
+    bool laps; /* ask only whether the oldest edge was taken several times more, before the rest */
+};
+
+enum zs_lbr_verdict { ZS_LBR_NO_PATH, ZS_LBR_ONE_PATH, ZS_LBR_UNPROVEN };
 
 struct zs_lbr_walker;
 
-/* Set the first two fields and zero the rest. Give it the stretches of one capture in order. */
+/* Set the first two fields and zero the rest. */
 struct zs_lbr_search {
     struct zs_lbr_code *code;
-    const struct zs_lbr_evidence *evidence;
+    bool jumps_filtered;
 
-    /* The one path, as indices of runs. The last runs only as far as the anchor. */
+    /* As indices of runs: the one path, whose last run goes only as far as the end; or, if it is
+     * unproven, the whole runs that all candidates begin with. */
     ZS_VEC(uint32_t) path;
-    /* Runs before this one rest on the counts alone, with branches that no window confirms. */
-    size_t confirmed_from;
-    bool overflowed; /* those branches are older than the window, not deleted from it */
+    bool out_of_memory;
 
-    ZS_VEC(struct zs_lbr_finding) findings; /* by anchor */
     ZS_VEC(uint32_t) trail;
     ZS_VEC(struct zs_lbr_walker) pending;
 };
 
 void zs_lbr_search_free(struct zs_lbr_search *search);
-
-/* The stretch from anchor `index` - 1 to anchor `index`. */
-enum zs_lbr_verdict zs_lbr_search_stretch(struct zs_lbr_search *search, size_t index);
+enum zs_lbr_verdict zs_lbr_search(struct zs_lbr_search *search, const struct zs_lbr_query *query);
 
 #endif

@@ -6,7 +6,7 @@
 #include "lbr/evidence.h"
 
 /* The latest this many windows are kept. */
-#define ZS_LBR_SNAPSHOT_SLOTS 64
+#define ZS_LBR_SNAPSHOT_SLOTS 128
 
 struct zs_lbr_snapshot {
     int map_fd, program_fd;

@@ -11,6 +11,8 @@ struct zs_lbr_sink {
     void (*step)(void *context, const struct zs_insn *insn);
     /* Instructions may be missing here, for these reasons (enum zs_lbr_reason). */
     void (*gap)(void *context, unsigned reasons);
+    /* The last step was an exit. True if it ended the outermost call, which is then closed. */
+    bool (*leave)(void *context);
     void *context;
 };
 

@@ -66,11 +66,29 @@ class Doctor(Case):
         for name in LBR | CORE | {"ibs"}:
             self.assertEqual(lanes[name]["self_test"], "passed", lanes[name])
 
-    def test_self_test_fails_on_broken_hardware(self):
+    def self_test(self, machine, name, status=0):
+        return self.lanes(machine, "--self-test", "--lane", name, status=status)[name]
+
+    def test_self_test_reports_the_skid(self):
+        for machine, expected in [("user", r"^skid of \d\d to [12]\d\d branches .* the frozen stack misses.*truncated \(skid\)"),
+                                  ("user,user_freeze=0", r"with the stack running.*truncated \(skid\)"),
+                                  ("user,freeze=0,skid=4,miscount=0", r"^skid of 0 to [4-7] .*; 222 instructions in the known")]:
+            self.assertRegex(self.self_test(machine, "lbr")["detail"], expected)
+
+    def test_self_test_fails_for_a_wrong_trace_and_not_for_a_truncated_one(self):
         for name in sorted(LBR):
-            lane = self.lanes("root,erratum=1000", "--self-test", "--lane", name, status=1)[name]
-            self.assertEqual((lane["available"], lane["self_test"]), (True, "failed"))
+            lane = self.self_test("root,wrong_path=1000,erratum=1000", name)
+            self.assertEqual(lane["self_test"], "passed")
             self.assertIn("truncated", lane["detail"])
+        for name in ["lbr-snapshot", "lbr-msr"]:
+            lane = self.self_test("root,forget=500", name, status=1)
+            self.assertEqual((lane["available"], lane["self_test"]), (True, "failed"))
+            self.assertIn("a trace is wrong", lane["detail"])
+
+    def test_an_old_kernel_is_the_gate_of_the_snapshot(self):
+        lane = self.lanes("root,kernel=6.8", "--self-test")["lbr-snapshot"]
+        self.assertEqual((lane["self_test"], lane["reason"][:8]), ("skipped", "kernel: "))
+        self.assertIn("6.10", lane["remedy"])
 
     def test_asking_for_a_closed_lane_fails(self):
         self.assertIn("silicon: ", self.simulated("zen2", "--lane", "lbr", status=1))

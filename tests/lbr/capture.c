@@ -20,7 +20,7 @@ static void write_trace(struct zs_lbr *lbr, int fd)
     struct zs_lbr_output output = {.module_of = only_module};
     assert_ok(zs_writer_open(&(struct zs_writer_options){.fd = fd, .name = "trace"}, &output.writer,
                              &error));
-    zs_writer_begin(output.writer, zs_lbr_backend_name(lbr));
+    zs_writer_begin(output.writer, zs_lbr_lane_name(zs_lbr_lane(lbr)));
     zs_writer_add_module(output.writer, &(struct zs_trace_module){.path = "[anon]"}, NULL);
     output.thread = zs_writer_add_thread(output.writer, &(struct zs_trace_thread){0});
     output.builder = zs_builder_new(output.writer);
@@ -67,58 +67,46 @@ void capture_collect(struct zs_lbr *lbr, struct capture *capture)
     close(fd);
 }
 
+static void capture_calls(const struct program *program, struct zs_lbr_options options,
+                          size_t calls, struct capture *capture)
+{
+    struct zs_error error;
+    struct zs_lbr *lbr;
+    assert_ok(zs_lbr_new(&options, &lbr, &error));
+    assert_ok(zs_lbr_arm(lbr, program->base, program->size, !calls, &error));
+    if (calls) {
+        zs_lbr_start(lbr);
+        for (size_t i = 0; i < calls; i++)
+            ((long (*)(long))program->base)(program->argument);
+        zs_lbr_stop(lbr);
+    } else {
+        zs_lbr_call(lbr, (long[6]){program->argument});
+    }
+    capture_collect(lbr, capture);
+    zs_lbr_delete(lbr);
+}
+
 void capture_live(const struct program *program, struct zs_lbr_options options,
                   struct capture *capture)
 {
-    struct zs_error error;
-    struct zs_lbr *lbr;
-    assert_ok(zs_lbr_new(&options, &lbr, &error));
-    assert_ok(zs_lbr_arm(lbr, program->base, program->size, &error));
-    zs_lbr_call(lbr, (long[6]){program->argument});
-    capture_collect(lbr, capture);
-    zs_lbr_delete(lbr);
+    capture_calls(program, options, 0, capture);
 }
 
-static bool retire_at(uint64_t address, bool taken)
+static void replay(const void *context, uint64_t return_address)
 {
-    struct zs_insn insn;
-    zs_insn_decode((const uint8_t *)address, ZS_INSN_MAX_LENGTH, address, &insn);
-    return sim_branch_retire(gettid(), &insn, taken ? insn.target : zs_insn_end(&insn));
-}
-
-struct replay {
-    const struct program *program;
-    unsigned most_trips;
-};
-
-/* Stands in for the backend's own loops, which go round until a sample lands. */
-static void go_round(void *context, bool starting)
-{
-    const struct replay *replay = context;
-    uint64_t loop = starting ? replay->program->lead_in : replay->program->lead_out;
-    for (unsigned trips = 0; trips < replay->most_trips && !retire_at(loop, true);)
-        trips++;
-}
-
-void capture_replayed(const struct program *program, struct zs_lbr_options options,
-                      struct capture *capture)
-{
-    struct zs_error error;
-    struct zs_lbr *lbr;
-    assert_ok(zs_lbr_new(&options, &lbr, &error));
-    assert_ok(zs_lbr_arm(lbr, program->base, program->size, &error));
-    struct replay replay = {program, strcmp(zs_lbr_backend_name(lbr), "lbr") == 0 ? 252 : 1};
-    sim_branch_replay(go_round, &replay);
-    zs_lbr_start(lbr);
-    retire_at(program->lead_in, false);
-    retire_at(program->call, true);
+    const struct program *program = context;
+    const struct retired *last = &program->execution.items[program->execution.count - 1];
     pid_t tid = gettid();
     zs_vec_each (retired, &program->execution)
-        sim_branch_retire(tid, &retired->insn, retired->next);
-    zs_lbr_stop(lbr);
-    sim_branch_replay(NULL, NULL);
-    capture_collect(lbr, capture);
-    zs_lbr_delete(lbr);
+        sim_branch_retire(tid, &retired->insn, retired == last ? return_address : retired->next);
+}
+
+void capture_replayed(const struct program *program, struct zs_lbr_options options, size_t calls,
+                      struct capture *capture)
+{
+    sim_branch_replay(program->base, replay, program);
+    capture_calls(program, options, calls, capture);
+    sim_branch_replay(0, NULL, NULL);
 }
 
 void capture_free(struct capture *capture)

@@ -17,10 +17,11 @@ struct capture {
 
 /* Ends the capture that `lbr` holds. */
 void capture_collect(struct zs_lbr *lbr, struct capture *capture);
-/* On the machine last booted. The first runs the program; the second feeds it its recording. */
+/* On the machine last booted. The first runs the program, and the second replays its recording:
+ * once through zs_lbr_call() if `calls` is 0, and else that often between start and stop. */
 void capture_live(const struct program *program, struct zs_lbr_options options,
                   struct capture *capture);
-void capture_replayed(const struct program *program, struct zs_lbr_options options,
+void capture_replayed(const struct program *program, struct zs_lbr_options options, size_t calls,
                       struct capture *capture);
 void capture_free(struct capture *capture);
 

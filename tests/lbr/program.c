@@ -6,7 +6,7 @@
 #include "check.h"
 #include "sim/branch.h"
 
-/* The caller is in page 0, a helper in page 1, and the routine from page 2 on. */
+/* A helper is in page 1, and the routine from page 2 on. */
 #define MEMORY_SIZE (8 * ZS_PAGE_SIZE)
 #define HELPER ZS_PAGE_SIZE
 #define ROUTINE (2 * ZS_PAGE_SIZE)
@@ -17,6 +17,7 @@ struct assembler {
     uint8_t *memory;
     size_t at, subroutine;
     uint64_t random;
+    size_t exits;
     bool many_exits;
 };
 
@@ -135,7 +136,7 @@ static void call(struct assembler *a)
 
 static void oddity(struct assembler *a)
 {
-    switch (pick(a, 5)) {
+    switch (pick(a, 6)) {
     case 0:
         emit(a, 0xB9, 3, 0, 0, 0, 0xE2, 0xFE); /* mov ecx, 3; loop . */
         break;
@@ -147,6 +148,9 @@ static void oddity(struct assembler *a)
         break;
     case 3:
         emit(a, 0x48, 0x89, 0xE6, 0xB9, 2, 0, 0, 0, 0xF3, 0xAC); /* rep lodsb, from the stack */
+        break;
+    case 4:
+        emit(a, 0xF0, 0xFF, 0x44, 0x24, 0xF8); /* lock incl -8(%rsp) */
         break;
     default:
         emit(a, 0xEB, 1, 0xCC); /* a jump over a trap */
@@ -166,9 +170,10 @@ static void statement(struct assembler *a, unsigned depth, unsigned loops)
         oddity(a);
     } else if (kind == 8 && a->many_exits) {
         jump_table(a);
-    } else if (kind == 9 && a->many_exits && !pick(a, 4)) {
+    } else if (kind == 9 && a->many_exits && pick(a, 2)) {
         size_t stay = condition(a);
         emit(a, RET);
+        a->exits++;
         link_to(a, stay, a->at);
     } else {
         emit(a, 0x48, 0x01, 0xF8); /* add rax, rdi */
@@ -198,12 +203,6 @@ static struct assembler begin(struct program *program, size_t start, uint64_t se
     memset(program->memory, 0xCC, MEMORY_SIZE);
     uint64_t origin = (uintptr_t)program->memory;
     struct assembler a = {.memory = program->memory, .random = seed};
-    program->lead_in = origin;
-    link_to(&a, branch(&a, JNZ), 0);
-    program->call = origin + a.at;
-    link_to(&a, branch(&a, CALL), start);
-    program->lead_out = origin + a.at;
-    link_to(&a, branch(&a, JNZ), program->lead_out - origin);
     a.at = HELPER;
     leaf(&a);
     a.at = start;
@@ -222,15 +221,17 @@ void program_random(struct program *program, uint64_t seed)
         size_t over = branch(&a, JMP);
         a.subroutine = a.at;
         leaf(&a);
+        a.exits++;
         link_to(&a, over, a.at);
     }
-    statements(&a, 3, 0);
+    statements(&a, pick(&a, 2) ? 3 : 1, 0);
     statements(&a, 2, 0);
     if (pick(&a, 6))
         emit(&a, RET);
     else
         link_to(&a, branch(&a, JMP), HELPER);
     program->size = a.at - start;
+    program->exits = a.exits + 1;
 }
 
 void program_from_bytes(struct program *program, const uint8_t *bytes, size_t size)
@@ -291,7 +292,16 @@ void program_record(struct program *program, long argument)
     /* A signal handler must not allocate. */
     assert_true(zs_vec_reserve(&program->execution, 1 << 16));
     sim_step_call((long (*)(long))program->base, argument, keep, program);
-    program->execution.items[program->execution.count - 1].next = program->lead_out;
+}
+
+size_t program_slots(const struct program *program)
+{
+    size_t slots = 0;
+    zs_vec_each (retired, &program->execution)
+        slots += retired->insn.flow == ZS_FLOW_CONDITIONAL
+                     ? retired->next != zs_insn_end(&retired->insn)
+                     : retired->insn.flow != ZS_FLOW_NEXT;
+    return slots;
 }
 
 void program_free(struct program *program)

@@ -10,13 +10,11 @@ struct retired {
     uint64_t next;
 };
 
-/* A routine takes one argument. Around it lie helpers that it may call, and a caller that is
- *     lead_in: jnz lead_in; call routine; lead_out: jnz lead_out
- * so that a recorded execution can be replayed between any number of trips of those two loops. */
+/* A routine takes one argument. Before it lies a helper that it may call. */
 struct program {
     uint8_t *memory;
     uint64_t base, size;
-    uint64_t lead_in, call, lead_out;
+    size_t exits; /* of a random one: returns and jumps out */
     long argument;
     ZS_VEC(struct retired) execution; /* of the routine and its helpers */
 };
@@ -26,6 +24,8 @@ void program_random(struct program *program, uint64_t seed);
 void program_from_bytes(struct program *program, const uint8_t *bytes, size_t size);
 /* Runs the routine under the trap flag and keeps its execution. */
 void program_record(struct program *program, long argument);
+/* How many slots of the branch stack the recording takes: its taken branches and system calls. */
+size_t program_slots(const struct program *program);
 void program_free(struct program *program);
 
 /* Loops of `argument` trips: a plain one, and one with a direct jump in each trip. */

@@ -30,9 +30,11 @@ static void capture_calls(const struct zs_host *host, struct zs_lbr_snapshot *sn
     struct zs_error error;
     struct zs_lbr_group group;
     struct zs_lbr_group_options options = {.data_size = 1 << 16,
-                                           .snapshots = {.program = snapshot,
-                                                         .entry = (uintptr_t)watched,
-                                                         .exit = (uintptr_t)watched_exit}};
+                                           .snapshot = snapshot,
+                                           .breakpoints = {.base = (uintptr_t)watched,
+                                                           .watches_entry = true,
+                                                           .exits = {(uintptr_t)watched_exit},
+                                                           .exit_count = 1}};
     assert_ok(zs_lbr_group_open(&group, host, &options, &error));
     watched();
     zs_lbr_group_start(&group);
@@ -40,7 +42,7 @@ static void capture_calls(const struct zs_host *host, struct zs_lbr_snapshot *sn
         watched();
     zs_lbr_group_stop(&group);
     watched();
-    assert_ok(zs_lbr_drain_own(&group, host, evidence, &error));
+    assert_ok(zs_lbr_drain_own(&group, evidence, &error));
     zs_lbr_group_close(&group, false);
 }
 
@@ -61,7 +63,7 @@ static void each_hit_runs_the_program_and_gives_an_anchor(void **state)
 
     capture_calls(&host, &snapshot, 3, &evidence);
     assert_int_equal(evidence.anchors.count, 6);
-    assert_true(evidence.ends_at_exit);
+    assert_int_equal(evidence.open_end, 0);
     for (size_t i = 0; i < evidence.anchors.count; i++)
         assert_int_equal(evidence.anchors.items[i].ip, (uintptr_t)(i % 2 ? watched_exit : watched));
     zs_lbr_evidence_free(&evidence);
@@ -75,7 +77,7 @@ static void each_hit_runs_the_program_and_gives_an_anchor(void **state)
 
     /* The breakpoints switch themselves off before they could overwrite a window. */
     capture_calls(&host, &snapshot, 1000, &evidence);
-    assert_int_equal(evidence.anchors.count, ZS_LBR_SNAPSHOT_SLOTS);
+    assert_int_equal(evidence.anchors.count, 2 * ZS_LBR_BREAKPOINT_HITS - 1);
     assert_int_equal(evidence.open_end, ZS_LBR_OVERFLOW);
     zs_lbr_evidence_free(&evidence);
     zs_lbr_snapshot_close(&snapshot);

@@ -4,6 +4,9 @@ import os
 
 from harness import ZENSCOPE_SIM, Case, compile_program, main
 
+# No real machine is like this, but on it windows join.
+KIND = "user,freeze=0,skid=0,miscount=0,tick=0"
+
 
 class Command(Case):
     def setUp(self):
@@ -28,14 +31,17 @@ class Command(Case):
 
     def test_each_lane_equals_the_stepper(self):
         cases = [
-            ("user", "27", "lbr", []),
-            ("root", "27", "lbr", ["--lbr-period", "9", "--branch-filter", "--data-size", "64K"]),
-            ("root", "4", "lbr-snapshot", []),
-            ("root", "4", "lbr-msr", []),
+            (KIND, "27", "lbr"),
+            (KIND + ",skid=4", "27", "lbr"),
+            ("user,freeze=0", "4", "lbr"),
+            ("user,user_freeze=0", "4", "lbr"),
+            ("root,recount=1000", "4", "lbr-snapshot"),
+            ("root", "4", "lbr-snapshot"),
+            ("root", "4", "lbr-msr"),
         ]
-        for machine, argument, backend, levers in cases:
-            with self.subTest(backend=backend, levers=levers):
-                ran = self.trace(machine, "--backend", backend, *levers, "--function", "collatz",
+        for machine, argument, backend in cases:
+            with self.subTest(machine=machine, backend=backend):
+                ran = self.trace(machine, "--backend", backend, "--function", "collatz",
                                  "--", self.program, argument)
                 self.assertEqual(ran.stdout, {"27": "111\n", "4": "2\n"}[argument])
                 summary = self.summary()
@@ -44,7 +50,7 @@ class Command(Case):
                 self.assertEqual(self.listed(), self.reference(argument))
 
     def test_a_truncated_trace_names_the_lever_and_holds_a_true_prefix(self):
-        ran = self.trace("user", "--backend", "lbr", "--data-size", "4K", "--function", "collatz",
+        ran = self.trace(KIND, "--backend", "lbr", "--data-size", "4K", "--function", "collatz",
                          "--", self.program, "27")
         self.assertIn("--data-size", ran.stderr)
         self.assertTrue(self.summary()["truncated"])
@@ -52,10 +58,33 @@ class Command(Case):
         self.assertGreater(len(listed), 10)
         self.assertEqual(listed, self.reference("27")[: len(listed)])
 
-    def test_a_refused_snapshot_leaves_sampling(self):
-        self.trace("user", "--backend", "lbr-snapshot", "--function", "collatz", "--", self.program, "6")
-        self.assertEqual(self.summary()["backend"], "lbr")
-        self.assertEqual(self.listed(), self.reference("6"))
+    def test_a_trace_names_the_lane_that_made_it(self):
+        cases = [
+            ("root", "collatz", [], "lbr-snapshot"),
+            ("root", "collatz", ["--lbr-period", "9", "--branch-filter"], "lbr"),
+            ("user", "collatz", ["--backend", "lbr-snapshot"], "lbr"),
+            ("root,kernel=6.8", "collatz", ["--backend", "lbr-snapshot"], "lbr"),
+            # Four entries take all the debug registers, which ptrace then keeps.
+            ("root", "count_*", ["--backend", "lbr-snapshot"], "lbr"),
+        ]
+        for machine, function, flags, lane in cases:
+            with self.subTest(machine=machine, function=function, flags=flags):
+                self.trace(machine, "--backend", "lbr", *flags, "--function", function, "--", self.program, "4")
+                self.assertEqual(self.summary()["backend"], lane)
+
+    def test_a_short_loop_is_whole_at_real_skid(self):
+        for machine in ["user", "user,skid=4", "user,freeze=0"]:
+            with self.subTest(machine):
+                self.trace(machine, "--backend", "lbr", "--function", "count_down", "--", self.program, "3")
+                summary = self.summary()
+                self.assertEqual((summary["instructions"], summary["reasons"]), (8, []))
+
+    def test_sixteen_taken_branches_fit_a_snapshot(self):
+        for trips in [15, 16, 17]:
+            self.trace("root", "--backend", "lbr", "--function", "count_down", "--", self.program, str(trips))
+            summary = self.summary()
+            self.assertEqual(summary["truncated"], trips > 16)
+            self.assertEqual(summary["instructions"] == 2 * trips + 2, trips <= 16)
 
     def test_calls_on_every_thread(self):
         self.trace("root", "--backend", "lbr", "--function", "collatz", "--", self.program, "threads")
@@ -69,14 +98,14 @@ class Command(Case):
         self.assertIn("leaves the region was not recorded", ran.stderr)
 
     def test_limit(self):
-        self.trace("user", "--backend", "lbr", "--limit", "20", "--function", "collatz", "--",
+        self.trace(KIND, "--backend", "lbr", "--limit", "20", "--function", "collatz", "--",
                    self.program, "6")
         self.assertTrue(self.summary()["truncated"])
         self.assertEqual(self.listed(), self.reference("6")[:20])
 
     def test_a_whole_program(self):
         bare = compile_program("tests/lbr/programs/bare.S", "-nostdlib", "-static")
-        self.trace("user", "--backend", "lbr", "--", bare)
+        self.trace(KIND, "--backend", "lbr", "--", bare)
         summary = self.summary()
         self.assertEqual((summary["instructions"], summary["reasons"]), (1 + 25 * 4 + 3, []))
 

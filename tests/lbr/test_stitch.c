@@ -48,82 +48,109 @@ struct stretch {
     uint64_t start;
     struct zs_lbr_anchor end;
     struct zs_lbr_edge window[4]; /* newest first */
-    bool jumps_filtered;
+    bool jumps_filtered, frozen;
 };
 
 static void expect(struct stretch stretch, const char *path)
 {
     struct zs_error error;
-    while (stretch.window[stretch.end.edge_count].from)
-        stretch.end.edge_count++;
-    stretch.end.sure_count = stretch.end.edge_count;
-    stretch.end.ip += BASE;
-    stretch.end.kind = stretch.end.kind ? stretch.end.kind : ZS_LBR_AT_INTERRUPT;
-    struct zs_lbr_anchor anchors[] = {{.ip = BASE + stretch.start}, stretch.end};
+    struct zs_lbr_anchor *end = &stretch.end;
+    while (stretch.window[end->edge_count].from)
+        end->edge_count++;
+    end->sure_count = end->bounded ? end->edge_count : 0;
+    end->lengths = end->lengths ? end->lengths : 1u << end->edge_count;
+    end->ip += BASE;
+    end->kind = end->kind ? end->kind : ZS_LBR_AT_SAMPLE;
+    end->blame = ZS_LBR_STITCH_GAP;
+    struct zs_lbr_anchor anchors[] = {{.ip = BASE + stretch.start}, *end};
     struct zs_lbr_evidence evidence = {.anchors = {anchors, 2, 2},
                                        .edges = {stretch.window, 4, 4},
                                        .depth = 16,
-                                       .jumps_filtered = stretch.jumps_filtered};
+                                       .jumps_filtered = stretch.jumps_filtered,
+                                       .frozen = stretch.frozen,
+                                       .return_address = BASE + sizeof bytes};
     struct zs_lbr_code code = {.read = read_bytes};
     char text[64] = "";
-    assert_ok(zs_lbr_stitch(&evidence, &code, &(struct zs_lbr_sink){spell_step, spell_gap, text},
-                            &error));
+    assert_ok(zs_lbr_stitch(&evidence, &code,
+                            &(struct zs_lbr_sink){spell_step, spell_gap, NULL, text}, &error));
     zs_lbr_code_free(&code);
     assert_string_equal(text, path);
 }
 
-#define COUNTS(t, n, c) .taken = (t), .not_taken = (n), .conditional = (c)
+#define COUNTS(t, n, c)                                                                            \
+    .counted = true, .counts = {.taken = (t), .branches = (t) + (n), .conditional = (c)}
+#define BOUNDED .kind = ZS_LBR_AT_RETURN, .bounded = true
 #define STRETCH(...) ((struct stretch){__VA_ARGS__})
 
-static void edges_and_counts_give_the_path(void **state)
+static void bounded_edges_give_the_path_whatever_the_counts(void **state)
+{
+    (void)state;
+    expect(STRETCH(.end = {.ip = 6, BOUNDED}, .window = {EDGE(0, 3)}), "035");
+    expect(STRETCH(.start = 6, .end = {.ip = 8, BOUNDED, COUNTS(2, 1, 3)}, .window = {EDGE(6, 6)}),
+           "66");
+}
+
+static void a_hole_is_not_read_as_not_taken(void **state)
+{
+    (void)state;
+    expect(STRETCH(.end = {.ip = 6, BOUNDED, .holes = 1}, .window = {EDGE(0, 3)}), "0.3.");
+    expect(STRETCH(.end = {.ip = 6, BOUNDED, .holes = 1, COUNTS(1, 1, 2)}, .window = {EDGE(0, 3)}),
+           "035");
+    expect(STRETCH(.end = {.ip = 6, COUNTS(2, 0, 2)}, .window = {EDGE(0, 3)}), ".");
+}
+
+static void counts_align_a_sample_only_if_they_all_agree(void **state)
+{
+    (void)state;
+#define ANY_LENGTH .lengths = 0xF
+#define THREE_TRIPS .start = 6, .window = {EDGE(6, 6), EDGE(6, 6), EDGE(6, 6)}
+    expect(STRETCH(THREE_TRIPS, .end = {.ip = 6, ANY_LENGTH, COUNTS(2, 0, 2)}), "66");
+    expect(STRETCH(THREE_TRIPS, .end = {.ip = 6, ANY_LENGTH, COUNTS(3, 0, 2)}), ".");
+    expect(STRETCH(THREE_TRIPS, .end = {.ip = 6, ANY_LENGTH, COUNTS(2, 0, 3)}), ".");
+    expect(STRETCH(THREE_TRIPS, .end = {.ip = 6, ANY_LENGTH, COUNTS(4, 0, 4)}), ".");
+}
+
+static void a_frozen_stack_proves_no_branch_untaken_after_its_newest_edge(void **state)
 {
     (void)state;
     expect(STRETCH(.end = {.ip = 6, COUNTS(1, 1, 2)}, .window = {EDGE(0, 3)}), "035");
-    expect(STRETCH(.end = {.ip = 6, COUNTS(1, 1, 2)}, .window = {EDGE(3, 6)}), "023");
+    expect(STRETCH(.end = {.ip = 6, COUNTS(1, 1, 2)}, .window = {EDGE(0, 3)}, .frozen = true), ".");
+    expect(STRETCH(.end = {.ip = 6, COUNTS(1, 1, 2)}, .window = {EDGE(3, 6)}, .frozen = true),
+           "023");
 }
 
-static void a_deleted_edge_is_not_read_as_not_taken(void **state)
+static void counts_alone_give_what_all_candidates_share(void **state)
 {
     (void)state;
-    expect(STRETCH(.end = {.ip = 6, COUNTS(2, 0, 2), .vacant = 15}, .window = {EDGE(0, 3)}), ".");
-}
-
-static void skid_is_filled_in_only_if_one_path_fits(void **state)
-{
-    (void)state;
-    expect(STRETCH(.start = 6, .end = {.ip = 6, COUNTS(4, 0, 4), .unrecorded = 2},
-                   .window = {EDGE(6, 6), EDGE(6, 6)}),
-           "6666");
-    expect(STRETCH(.end = {.ip = 6, COUNTS(1, 1, 2), .unrecorded = 1}), ".");
-    expect(STRETCH(.start = 0xc, .end = {.ip = 0, COUNTS(1, 0, 0), .unrecorded = 1}), ".");
+#define RETURNED .ip = sizeof bytes, .kind = ZS_LBR_AT_RETURN, .windowless = true
+    expect(STRETCH(.start = 0xc, .end = {RETURNED, COUNTS(1, 0, 0)}), "c");
+    expect(STRETCH(.start = 2, .end = {RETURNED, COUNTS(3, 2, 4)}), "23.");
 }
 
 static void trips_that_the_filter_hides_need_the_counts(void **state)
 {
     (void)state;
-    expect(STRETCH(.start = 8, .end = {.ip = 0xc, COUNTS(2, 1, 2)}, .window = {EDGE(8, c)},
-                   .jumps_filtered = true),
-           "8a8");
-    expect(STRETCH(.start = 8, .end = {.ip = 0xc, .kind = ZS_LBR_AT_EDGE}, .window = {EDGE(8, c)},
-                   .jumps_filtered = true),
-           ".");
-    expect(STRETCH(.start = 8, .end = {.ip = 0xc, .kind = ZS_LBR_AT_EDGE}, .window = {EDGE(8, c)}),
-           "8");
+#define ONE_EXIT .start = 8, .window = {EDGE(8, c)}
+    expect(STRETCH(ONE_EXIT, .end = {.ip = 0xc, COUNTS(2, 1, 2)}, .jumps_filtered = true), "8a8");
+    expect(STRETCH(ONE_EXIT, .end = {.ip = 0xc, BOUNDED}, .jumps_filtered = true), "8.");
+    expect(STRETCH(ONE_EXIT, .end = {.ip = 0xc, BOUNDED}), "8");
 }
 
 static void an_edge_must_agree_with_the_code(void **state)
 {
     (void)state;
-    expect(STRETCH(.end = {.ip = 6, COUNTS(1, 0, 1)}, .window = {EDGE(0, 6)}), ".");
-    expect(STRETCH(.start = 0x500, .end = {.ip = 3, COUNTS(1, 0, 1)}, .window = {EDGE(0, 3)}), ".");
+    expect(STRETCH(.end = {.ip = 6, BOUNDED}, .window = {EDGE(0, 6)}), ".");
+    expect(STRETCH(.start = 0x500, .end = {.ip = 3, BOUNDED}, .window = {EDGE(0, 3)}), ".");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(edges_and_counts_give_the_path),
-        cmocka_unit_test(a_deleted_edge_is_not_read_as_not_taken),
-        cmocka_unit_test(skid_is_filled_in_only_if_one_path_fits),
+        cmocka_unit_test(bounded_edges_give_the_path_whatever_the_counts),
+        cmocka_unit_test(a_hole_is_not_read_as_not_taken),
+        cmocka_unit_test(counts_align_a_sample_only_if_they_all_agree),
+        cmocka_unit_test(a_frozen_stack_proves_no_branch_untaken_after_its_newest_edge),
+        cmocka_unit_test(counts_alone_give_what_all_candidates_share),
         cmocka_unit_test(trips_that_the_filter_hides_need_the_counts),
         cmocka_unit_test(an_edge_must_agree_with_the_code),
     };

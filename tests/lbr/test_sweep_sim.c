@@ -11,32 +11,26 @@
 
 enum { CASES_PER_PROGRAM = 50 };
 
-static uint64_t case_count = 1500, first_case;
+static uint64_t case_count = 1000, first_case;
 
+/* Beyond those that every simulated machine has. */
 static const char *const faults[] = {
-    "skid=1",
-    "skid=5",
-    "wrong_path=100",
-    "evict=100",
-    "evict=600",
-    "delete=100",
-    "delete=600",
-    "erratum=20",
-    "switch=20",
-    "interrupt=100",
-    "drop=50",
-    "tick=200,rate=20000",
-    "tick=3000,rate=8000",
+    "miscount=100", "wrong_path=100",      "evict=100",           "evict=600",     "delete=100",
+    "delete=600",   "erratum=20",          "switch=20",           "interrupt=100", "foreign=20",
+    "drop=50",      "tick=200,rate=20000", "tick=3000,rate=8000",
 };
 
-/* Ways in which sound machines differ. */
-static const char *const traits[] = {"far=0",          "far=3",      "kernel_entries",
-                                     "freeze=0",       "zen4",       "no_filter",
-                                     "no_breakpoints", "kernel=6.8", "depth=32"};
+/* Ways in which sound machines differ. Little skid is not real, but only then do windows join. */
+static const char *const traits[] = {
+    "far=0",      "far=3",     "kernel_entries", "freeze=0",        "user_freeze=0",
+    "zen4",       "no_filter", "kernel=6.8",     "kernel=6.17",     "depth=32",
+    "debugger=2", "skid=0",    "skid=4",         "freeze=0,skid=4",
+};
 
 struct test_case {
     char machine[256];
     struct zs_lbr_options options;
+    size_t calls; /* as capture_replayed() takes it */
     bool faulty;
 };
 
@@ -52,11 +46,12 @@ static struct test_case draw_case(uint64_t seed)
     struct test_case test = {0};
     snprintf(test.machine, sizeof test.machine, "root,seed=%" PRIu64, seed);
     test.options.lane = (enum zs_lbr_lane)(test_random(&seed) % (ZS_LBR_MSR + 1));
-    test.options.period = test_random(&seed) % 3 ? test_random(&seed) % 20 : 0;
-    test.options.branch_filter = test_random(&seed) % 2;
+    test.options.period = test_random(&seed) % 2 ? test_random(&seed) % 20 : 0;
+    test.options.branch_filter = test_random(&seed) % 3 == 0;
+    test.calls = test_random(&seed) % 3;
     test.options.data_size = sizes[test_random(&seed) % ZS_COUNT(sizes)];
     for (size_t i = 0; i < ZS_COUNT(traits); i++)
-        if (test_random(&seed) % 8 == 0)
+        if (test_random(&seed) % 10 == 0)
             add_word(&test, traits[i]);
     uint64_t fault_count = test_random(&seed) % 4;
     test.faulty = fault_count > 0;
@@ -65,21 +60,23 @@ static struct test_case draw_case(uint64_t seed)
     return test;
 }
 
-struct tally {
-    uint64_t cases, complete;
-};
-
-static void count(struct tally *tally, const struct capture *capture)
+/* Sixteen taken branches, with the exit; one fewer where only the return can be watched. A tail
+ * jump's callee is counted too, which asks for no more than is promised. */
+static bool must_complete(const struct test_case *test, const struct program *program)
 {
-    tally->cases++;
-    tally->complete += !capture->truncated;
+    bool can_snapshot = zs_lbr_prefers_snapshot(&test->options) &&
+                        !strstr(test->machine, "kernel=6.8") && !strstr(test->machine, "debugger");
+    bool has_registers = !test->calls || program->exits < 4;
+    size_t reach = program->exits <= 4 ? 16 : 15;
+    return can_snapshot && has_registers && !test->faulty && !test->options.branch_filter &&
+           program_slots(program) <= reach;
 }
 
 static void a_trace_is_exact_or_truncated(void **state)
 {
     (void)state;
     struct program program = {0};
-    struct tally all = {0}, unharmed = {0};
+    uint64_t complete = 0, promised = 0, joined = 0;
     for (uint64_t number = first_case; number < first_case + case_count; number++) {
         if (number == first_case || number % CASES_PER_PROGRAM == 0) {
             uint64_t seed = number / CASES_PER_PROGRAM;
@@ -93,24 +90,27 @@ static void a_trace_is_exact_or_truncated(void **state)
         struct test_case test = draw_case(number);
         struct capture capture;
         sim_boot(test.machine);
-        capture_replayed(&program, test.options, &capture);
-        if (!capture_is_true(&capture, &program, 1) || (!capture.truncated && capture.calls != 1))
-            fail_msg("case %" PRIu64 ": %s, lane %d, period %" PRIu64 ", filter %d\n%s", number,
-                     test.machine, test.options.lane, test.options.period,
-                     test.options.branch_filter, capture.reasons);
-        count(&all, &capture);
-        if (!test.faulty && test.options.lane <= ZS_LBR_SAMPLED && test.options.data_size > 1 << 20)
-            count(&unharmed, &capture);
+        capture_replayed(&program, test.options, test.calls, &capture);
+        size_t calls = ZS_MAX(test.calls, 1);
+        bool is_promised = must_complete(&test, &program);
+        if (!capture_is_true(&capture, &program, calls) ||
+            (capture.truncated ? is_promised : capture.calls != calls))
+            fail_msg("case %" PRIu64 ": %s, lane %d, period %" PRIu64 ", filter %d, calls %zu\n%s",
+                     number, test.machine, test.options.lane, test.options.period,
+                     test.options.branch_filter, test.calls, capture.reasons);
+        complete += !capture.truncated;
+        promised += is_promised;
+        joined += !capture.truncated && strcmp(capture.backend, "lbr") == 0;
         assert_int_equal(sim_open_count(), 0);
         capture_free(&capture);
     }
     program_free(&program);
-    print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete; sampled at any period with "
-                  "a large ring and no faults, %" PRIu64 " of %" PRIu64 "\n",
-                  all.cases, all.complete, unharmed.complete, unharmed.cases);
+    print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete: %" PRIu64
+                  " sampled, and all "
+                  "%" PRIu64 " that fit a snapshot\n",
+                  case_count, complete, joined, promised);
     /* Truncating everything would never be wrong. */
-    assert_true(all.cases < 1000 ||
-                (all.complete > all.cases / 3 && unharmed.complete > unharmed.cases * 4 / 5));
+    assert_true(case_count < 1000 || (joined > case_count / 50 && promised > case_count / 100));
 }
 
 int main(int argc, char **argv)

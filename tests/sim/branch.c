@@ -12,38 +12,27 @@ enum { BRANCHES = 0xC2, TAKEN_BRANCHES = 0xC4, FAR_TRANSFERS = 0xC6, CONDITIONAL
 enum { FAR_ON_ENTRY = 1, FAR_ON_RETURN = 2 };
 #define KERNEL_ADDRESS UINT64_C(0xffffffff81001000)
 
+enum { MOST_MISCOUNTED = 3, SKID_PER_PAUSE = 30 };
+
+struct branch {
+    bool conditional, taken;
+};
+
 /* The hardware under one enabled group. */
 struct unit {
     struct sim_event *leader; /* NULL if it is free */
     struct sim_stack stack;
     int64_t period_left, until_overflow;
-    bool pending;
-    uint64_t skid, instructions, samples;
+    bool pending, foreign_pending; /* an overflow awaits its interrupt: ours, another user's */
+    uint64_t skid, instructions;
+    struct branch latest[MOST_MISCOUNTED];
+    bool miscounted; /* since the last sample, so that no reading is off by more than a few */
 };
 
 static struct unit units[64];
 /* The driver's buffer outlives events, so a snapshot's tail can come from an earlier capture. */
 static struct perf_branch_entry driver_entries[SIM_MAX_DEPTH];
 static long task_switches;
-static void (*replay_hook)(void *context, bool starting);
-static void *replay_context;
-
-void sim_branch_replay(void (*hook)(void *context, bool starting), void *context)
-{
-    replay_hook = hook;
-    replay_context = context;
-}
-
-bool sim_branch_is_replaying(void)
-{
-    return replay_hook;
-}
-
-void sim_branch_switched(bool starting)
-{
-    if (replay_hook)
-        replay_hook(replay_context, starting);
-}
 
 static struct unit *unit_of(pid_t tid)
 {
@@ -75,29 +64,83 @@ static void load_counter(struct unit *unit)
     unit->until_overflow = ZS_MAX(unit->period_left, 2);
 }
 
-static void count(struct unit *unit, uint32_t type, uint64_t config)
+static bool is_stopped(const struct sim_event *event)
 {
-    struct sim_event *leader = unit->leader;
-    for (struct sim_event *event = leader; event; event = event->sibling)
-        if (event->attr.type == type && event->attr.config == config && !event->throttled)
-            event->count++;
-    if (type != PERF_TYPE_RAW || config != TAKEN_BRANCHES || !leader->attr.sample_period ||
-        leader->throttled)
+    return event->throttled ||
+           (event->leader->throttled && sim_machine()->kernel >= ZS_KERNEL(6, 16));
+}
+
+static void add(struct unit *unit, uint32_t type, uint64_t config, int amount)
+{
+    for (struct sim_event *event = unit->leader; event; event = event->sibling)
+        if (event->attr.type == type && event->attr.config == config && !is_stopped(event))
+            event->count += (uint64_t)ZS_MAX(amount, -(int64_t)event->count);
+}
+
+static void begin_skid(struct unit *unit)
+{
+    const struct sim_faults *faults = sim_faults();
+    if (unit->pending || unit->foreign_pending)
+        return;
+    unit->skid = (uint64_t)faults->least_skid +
+                 sim_random((uint64_t)(faults->skid - faults->least_skid) + 1);
+    unit->stack.frozen = sim_machine()->has_freeze && sim_option("user_freeze", 1);
+}
+
+static void count(struct unit *unit, uint64_t config)
+{
+    const struct sim_event *leader = unit->leader;
+    add(unit, PERF_TYPE_RAW, config, 1);
+    if (config != TAKEN_BRANCHES || !leader->attr.sample_period || leader->throttled)
         return;
     unit->period_left--;
     if (--unit->until_overflow == 0) {
+        begin_skid(unit);
         unit->pending = true;
-        unit->skid = sim_random((uint64_t)sim_option("skid", 0) + 1);
-        unit->stack.frozen = sim_machine()->has_freeze;
     }
+}
+
+static void count_branch(struct unit *unit, struct branch branch)
+{
+    count(unit, BRANCHES);
+    if (branch.conditional)
+        count(unit, CONDITIONAL_BRANCHES);
+    if (branch.taken)
+        count(unit, TAKEN_BRANCHES);
+}
+
+/* The counters then agree with each other, on a path that did not run. */
+static void recount(struct unit *unit)
+{
+    if (unit->miscounted)
+        return;
+    unit->miscounted = true;
+    for (uint64_t i = sim_random(MOST_MISCOUNTED) + 1; i-- > 0;)
+        count_branch(unit, unit->latest[i]);
+}
+
+static void miscount(struct unit *unit)
+{
+    static const uint64_t configs[] = {BRANCHES, TAKEN_BRANCHES, FAR_TRANSFERS,
+                                       CONDITIONAL_BRANCHES};
+    if (unit->miscounted)
+        return;
+    unit->miscounted = true;
+    uint64_t config = configs[sim_random(ZS_COUNT(configs))];
+    int amount = (int)sim_random(MOST_MISCOUNTED) + 1;
+    if (sim_random(2))
+        add(unit, PERF_TYPE_RAW, config, -amount);
+    else
+        while (amount--)
+            count(unit, config);
 }
 
 static void count_far(struct unit *unit, int direction)
 {
-    if (sim_option("far", FAR_ON_ENTRY) & direction) {
-        count(unit, PERF_TYPE_RAW, BRANCHES);
-        count(unit, PERF_TYPE_RAW, FAR_TRANSFERS);
-        count(unit, PERF_TYPE_RAW, TAKEN_BRANCHES);
+    if (sim_faults()->far & direction) {
+        count(unit, BRANCHES);
+        count(unit, FAR_TRANSFERS);
+        count(unit, TAKEN_BRANCHES);
     }
 }
 
@@ -105,13 +148,13 @@ static void handle_overflow(struct unit *unit, uint64_t ip)
 {
     struct sim_event *leader = unit->leader;
     size_t entry_count = sim_stack_read(&unit->stack, driver_entries);
-    unit->pending = unit->stack.frozen = false;
+    unit->pending = unit->miscounted = false;
     load_counter(unit);
-    if (sim_option("tick", 0))
+    if (sim_faults()->tick)
         sim_interrupt(leader);
-    if (sim_chance("drop"))
+    if (sim_chance(sim_option("drop", 0)))
         sim_drop_records(leader, 1);
-    unit->samples += sim_write_sample(
+    sim_write_sample(
         leader,
         &(struct sim_sample){.ip = ip, .branches = driver_entries, .branch_count = entry_count});
 }
@@ -121,6 +164,7 @@ static void enter_kernel(struct unit *unit, uint64_t ip)
     count_far(unit, FAR_ON_ENTRY);
     if (unit->pending)
         handle_overflow(unit, ip);
+    unit->foreign_pending = unit->stack.frozen = false;
 }
 
 static void leave_kernel(struct unit *unit, uint64_t ip)
@@ -129,21 +173,24 @@ static void leave_kernel(struct unit *unit, uint64_t ip)
     count_far(unit, FAR_ON_RETURN);
 }
 
-void sim_branch_task_switch(pid_t tid)
+static void switch_tasks(pid_t tid)
 {
     task_switches++;
     struct unit *unit = unit_of(tid);
     if (!unit)
         return;
     memset(unit->stack.slots, 0, sizeof unit->stack.slots);
-    count(unit, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
+    add(unit, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
     sim_tick(unit->leader);
     load_counter(unit);
 }
 
 static void hit_breakpoint(struct unit *unit, struct sim_event *event, uint64_t ip)
 {
+    if (is_stopped(event))
+        return;
     enter_kernel(unit, ip);
+    unit->miscounted = false;
     event->count++;
     sim_stack_read(&unit->stack, driver_entries);
     if (event->bpf_fd < 0 ||
@@ -157,20 +204,22 @@ static void hit_breakpoint(struct unit *unit, struct sim_event *event, uint64_t 
 /* What happens between one instruction and the one at `ip`. */
 static void interrupt_if_due(struct unit *unit, const struct zs_insn *insn, uint64_t ip)
 {
-    bool branch = zs_flow_is_branch(insn->flow), switching = branch && sim_chance("switch");
-    int64_t tick = sim_option("tick", 0);
-    bool ticking = tick && ++unit->instructions % (uint64_t)tick == 0;
+    const struct sim_faults *faults = sim_faults();
+    bool branch = zs_flow_is_branch(insn->flow);
+    bool switching = branch && sim_chance(faults->task_switch);
+    bool ticking = faults->tick && ++unit->instructions % (uint64_t)faults->tick == 0;
     if (switching || ticking || insn->flow == ZS_FLOW_SYSCALL ||
-        (branch && sim_chance("interrupt"))) {
+        (branch && sim_chance(faults->interrupt))) {
         enter_kernel(unit, ip);
         if (switching)
-            sim_branch_task_switch(unit->leader->pid);
+            switch_tasks(unit->leader->pid);
         if (ticking)
             sim_tick(unit->leader);
         leave_kernel(unit, ip);
     }
     /* Skid also lets the interrupt land between branches. */
-    if (unit->pending && !unit->skid && (!sim_option("skid", 0) || sim_random(2))) {
+    if ((unit->pending || unit->foreign_pending) && !unit->skid &&
+        (!faults->skid || sim_random(2))) {
         enter_kernel(unit, ip);
         leave_kernel(unit, ip);
     }
@@ -179,38 +228,70 @@ static void interrupt_if_due(struct unit *unit, const struct zs_insn *insn, uint
             hit_breakpoint(unit, event, ip);
 }
 
-void sim_branch_watchpoint(pid_t tid, uint64_t ip)
+void sim_branch_resume(pid_t tid, uint64_t ip)
 {
     struct unit *unit = unit_of(tid);
-    for (struct sim_event *event = unit ? unit->leader : NULL; event; event = event->sibling)
-        if (event->attr.bp_type == HW_BREAKPOINT_RW && event->enabled)
-            hit_breakpoint(unit, event, ip);
+    if (unit)
+        leave_kernel(unit, ip);
 }
 
-bool sim_branch_retire(pid_t tid, const struct zs_insn *insn, uint64_t next)
+void sim_branch_stop(pid_t tid, uint64_t ip, bool at_watchpoint)
 {
+    struct unit *unit = unit_of(tid);
+    struct sim_event *watchpoint = unit && at_watchpoint ? unit->leader : NULL;
+    while (watchpoint && watchpoint->attr.bp_type != HW_BREAKPOINT_RW)
+        watchpoint = watchpoint->sibling;
+    if (watchpoint && watchpoint->enabled)
+        hit_breakpoint(unit, watchpoint, ip);
+    else if (unit)
+        enter_kernel(unit, ip);
+    switch_tasks(tid);
+}
+
+bool sim_is_pause(const struct zs_insn *insn)
+{
+    return insn->length == 2 && insn->bytes[0] == 0xF3 && insn->bytes[1] == 0x90;
+}
+
+static void retire_branch(struct unit *unit, struct branch branch)
+{
+    const struct sim_faults *faults = sim_faults();
+    unit->skid -= branch.taken && unit->skid;
+    count_branch(unit, branch);
+    memmove(unit->latest + 1, unit->latest, sizeof unit->latest - sizeof branch);
+    unit->latest[0] = branch;
+    if (sim_chance(faults->miscount))
+        miscount(unit);
+    if (sim_chance(faults->recount))
+        recount(unit);
+    if (sim_chance(faults->foreign)) {
+        begin_skid(unit);
+        unit->foreign_pending = true;
+    }
+}
+
+void sim_branch_retire(pid_t tid, const struct zs_insn *insn, uint64_t next)
+{
+    enum { LOCK_PREFIX = 0xF0 };
     SIM_LOCKED;
     if (sim_msr_is_recording()) {
         sim_msr_retire(insn, next);
-        if (zs_flow_is_branch(insn->flow) && sim_chance("switch")) {
+        if (zs_flow_is_branch(insn->flow) && sim_chance(sim_faults()->task_switch)) {
             task_switches++;
             sim_msr_task_switch();
         }
     }
     struct unit *unit = unit_of(tid);
     if (!unit)
-        return false;
-    uint64_t samples = unit->samples;
+        return;
+    bool taken = sim_stack_retire(&unit->stack, insn, next);
     if (zs_flow_is_branch(insn->flow))
-        count(unit, PERF_TYPE_RAW, BRANCHES);
-    if (insn->flow == ZS_FLOW_CONDITIONAL)
-        count(unit, PERF_TYPE_RAW, CONDITIONAL_BRANCHES);
-    if (sim_stack_retire(&unit->stack, insn, next)) {
-        unit->skid -= unit->pending && unit->skid;
-        count(unit, PERF_TYPE_RAW, TAKEN_BRANCHES);
-    }
+        retire_branch(unit, (struct branch){insn->flow == ZS_FLOW_CONDITIONAL, taken});
+    else if (sim_is_pause(insn))
+        unit->skid -= ZS_MIN(unit->skid, SKID_PER_PAUSE);
+    else if (insn->bytes[0] == LOCK_PREFIX && sim_chance(sim_faults()->relock))
+        recount(unit);
     interrupt_if_due(unit, insn, next);
-    return unit->samples != samples;
 }
 
 static unsigned select_for(uint64_t filter)
@@ -246,7 +327,8 @@ static bool claims(const struct perf_event_attr *attr, const struct sim_event *l
 static int open_event(struct sim_event *event)
 {
     if (event->attr.type == PERF_TYPE_BREAKPOINT)
-        return sim_option("no_breakpoints", 0) ? ENOSPC : 0;
+        return sim_option("no_breakpoints", 0) || sim_free_debug_registers(event->pid) <= 0 ? ENOSPC
+                                                                                            : 0;
     bool reduced =
         event->leader == event && !(event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_ANY);
     return reduced && sim_option("no_filter", 0) ? EOPNOTSUPP : 0;
@@ -264,15 +346,14 @@ static void start(struct sim_event *event)
                           .period_left = (int64_t)event->attr.sample_period};
     event->state = unit;
     load_counter(unit);
-    leave_kernel(unit, ZS_PAGE_SIZE);
-    sim_branch_switched(true);
+    if (event->pid == gettid())
+        leave_kernel(unit, ZS_PAGE_SIZE);
 }
 
 static void stop(struct sim_event *event)
 {
     if (event->leader != event || !event->state)
         return;
-    sim_branch_switched(false);
     ((struct unit *)event->state)->leader = NULL;
     event->state = NULL;
 }
@@ -280,7 +361,7 @@ static void stop(struct sim_event *event)
 static void boot(void)
 {
     memset(driver_entries, 0, sizeof driver_entries);
-    replay_hook = NULL;
+    sim_stepping_boot();
     sim_stack_boot();
     sim_bpf_boot();
     sim_msr_boot();

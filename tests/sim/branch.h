@@ -1,19 +1,28 @@
 /* The simulated LbrExtV2 branch stack, fed by real executions.
  *
  * While a stack records, the simulation steps the thread: the calling one with the trap flag, and a
- * traced one inside its tracer's PTRACE_CONT. A test can feed a recorded execution in their place.
+ * traced one inside its tracer's PTRACE_CONT.
  *
- * Faults are words of the machine. A P is a chance in 1000, drawn from `seed=N`.
- *     skid=N          up to N taken branches retire between an overflow and its interrupt
- *     wrong_path=P    per branch: an entry that never retired comes first
- *     evict=P         per window: the kernel cannot read one page of code, and deletes its entries
- *     delete=P        per window: it deletes one entry
- *     erratum=P       per branch: the entry is marked bad
- *     switch=P        per branch: a task switch
- *     interrupt=P     per branch: a device interrupt
+ * Faults are words of the machine. A P is a chance in 1000, drawn from `seed=N`. These are on by
+ * default, at the size that real parts have, and 0 turns each off:
+ *     skid=N          up to N taken branches retire between an overflow and its interrupt; without
+ *                     the word, 10 to 300. Skid is time, so a `pause` uses up 30
+ *     freeze=1        the stack stops at the overflow; with `user_freeze=0` the CPU can, but the
+ *                     kernel does not ask it to
+ *     tick=3000000    instructions between ticks, each of which ends throttling. From Linux 6.16
+ *                     that stops a whole group, and before it only the leader
+ *     miscount=1      P, per branch: one counter gains or loses up to three
+ *     relock=300      P, per locked instruction: the branches before it count again, as in
+ * `recount` far=1           bit 0: entering the kernel counts as a user branch; bit 1: leaving it
+ * does These are off by default: recount=P       per branch: up to three of the latest count again,
+ * on every counter wrong_path=P    per branch: an entry that never retired comes first erratum=P
+ * per branch: an entry that is no branch comes first, marked bad evict=P         per window: the
+ * kernel cannot read one page of code, and deletes its entries delete=P        per window: it
+ * deletes one entry switch=P        per branch: a task switch interrupt=P     per branch: a device
+ * interrupt foreign=P       per branch: another user's counter overflows, with its skid and freeze
  *     drop=P          per sample: the ring drops it
- *     tick=N          throttling is on, with a tick every N instructions
- *     far=N           bit 0: entering the kernel counts as a user branch; bit 1: leaving it does
+ *     forget=P        per conditional branch: a broken stack leaves no trace of it
+ *     debugger=N      N of each thread's four debug registers are taken, as ptrace takes others
  *     kernel_entries  entries that start in the kernel are delivered, as by older kernels
  *     no_filter       the reduced filter is refused
  *     no_breakpoints, no_bpf_attach, no_msr, lockdown, msr_busy */
@@ -24,12 +33,13 @@
 #include "code/insn.h"
 #include "sim/sim.h"
 
-/* `insn` retired on thread `tid`, and control went on to `next`. True if a sample followed. */
-bool sim_branch_retire(pid_t tid, const struct zs_insn *insn, uint64_t next);
+/* `insn` retired on thread `tid`, and control went on to `next`. */
+void sim_branch_retire(pid_t tid, const struct zs_insn *insn, uint64_t next);
 
-/* In place of stepping, calls `hook` just after a stack is switched on and just before it is
- * switched off. NULL, or a boot, goes back to stepping. */
-void sim_branch_replay(void (*hook)(void *context, bool starting), void *context);
+/* Stepping is slow. So a call of `entry` runs `hook`, which retires a recorded execution, and then
+ * returns to `return_address`. A boot undoes this. */
+typedef void sim_replay_hook(const void *context, uint64_t return_address);
+void sim_branch_replay(uint64_t entry, sim_replay_hook *hook, const void *context);
 
 /* Steps through a call, and reports each of its instructions. Needs no branch stack. */
 typedef void sim_step_visitor(void *context, const struct zs_insn *insn, uint64_t next);
@@ -64,7 +74,14 @@ struct sim_stack {
     uint64_t fusible; /* the address of the last instruction, if it can fuse with a branch */
 };
 
-bool sim_chance(const char *fault);
+/* The words that are asked for at every instruction. */
+struct sim_faults {
+    int64_t least_skid, skid, tick, far;
+    int64_t miscount, relock, recount, wrong_path, erratum, task_switch, interrupt, foreign, forget;
+};
+
+const struct sim_faults *sim_faults(void);
+bool sim_chance(int64_t in_thousand);
 uint64_t sim_random(uint64_t limit);
 void sim_stack_boot(void);
 void sim_stack_push(struct sim_stack *stack, enum sim_select class, struct sim_slot slot);
@@ -73,12 +90,15 @@ bool sim_stack_retire(struct sim_stack *stack, const struct zs_insn *insn, uint6
 /* As the driver reads it: into a buffer that keeps whatever lies beyond the count returned. */
 size_t sim_stack_read(const struct sim_stack *stack, struct perf_branch_entry *entries);
 
-void sim_branch_switched(bool starting);
-bool sim_branch_is_replaying(void);
+bool sim_is_pause(const struct zs_insn *insn);
+void sim_stepping_boot(void);
+/* Of a thread's four, after those that ptrace and breakpoint events hold. */
+int sim_free_debug_registers(pid_t tid);
 bool sim_branch_is_recording(pid_t tid);
-void sim_branch_task_switch(pid_t tid);
-/* A tracer's watchpoint has fired, and the group's is on the same address. */
-void sim_branch_watchpoint(pid_t tid, uint64_t ip);
+void sim_branch_resume(pid_t tid, uint64_t ip);
+/* The thread stops for its tracer. If that is for a watchpoint, the group's is on the same address.
+ */
+void sim_branch_stop(pid_t tid, uint64_t ip, bool at_watchpoint);
 
 /* Runs a program with this window for its snapshots. False if it discards the sample. */
 bool sim_bpf_run(int program_fd, const struct perf_branch_entry *entries, size_t count);

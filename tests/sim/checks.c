@@ -92,6 +92,8 @@ int sim_check_core(const struct perf_event_attr *attr)
         return EOPNOTSUPP;
     if (machine->has_brs)
         return check_brs(attr);
+    if (machine->has_lbr && !attr->sample_period && machine->kernel < ZS_KERNEL(6, 10))
+        return EINVAL;
     return machine->amd && attr->branch_sample_type & not_on_amd ? EOPNOTSUPP : 0;
 }
 

@@ -118,17 +118,12 @@ __attribute__((noinline)) static int write_register(int fd, uint32_t msr, uint64
         return -1;
     if (sim_option("lockdown", 0))
         return sim_fail(EPERM);
-    bool toggles = msr == EXTENSION && (old ^ value) & ENABLE;
-    if (toggles && old & ENABLE)
-        sim_branch_switched(false);
     if (control_register(msr))
         *control_register(msr) = value;
     else if (msr == SELECT)
         stack.select = (unsigned)value;
     else
         write_entry(msr - ENTRIES, value);
-    if (toggles && value & ENABLE)
-        sim_branch_switched(true);
     return 0;
 }
 

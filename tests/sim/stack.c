@@ -6,10 +6,29 @@
 #include "sim/branch.h"
 
 static uint64_t random_state;
+static struct sim_faults faults;
 
 void sim_stack_boot(void)
 {
     random_state = (uint64_t)sim_option("seed", 1);
+    faults = (struct sim_faults){.least_skid = sim_option("skid", -1) < 0 ? 10 : 0,
+                                 .skid = sim_option("skid", 300),
+                                 .tick = sim_option("tick", 3000000),
+                                 .far = sim_option("far", 1),
+                                 .miscount = sim_option("miscount", 1),
+                                 .relock = sim_option("relock", 300),
+                                 .recount = sim_option("recount", 0),
+                                 .wrong_path = sim_option("wrong_path", 0),
+                                 .erratum = sim_option("erratum", 0),
+                                 .task_switch = sim_option("switch", 0),
+                                 .interrupt = sim_option("interrupt", 0),
+                                 .foreign = sim_option("foreign", 0),
+                                 .forget = sim_option("forget", 0)};
+}
+
+const struct sim_faults *sim_faults(void)
+{
+    return &faults;
 }
 
 uint64_t sim_random(uint64_t limit)
@@ -17,10 +36,9 @@ uint64_t sim_random(uint64_t limit)
     return test_random(&random_state) % limit;
 }
 
-bool sim_chance(const char *fault)
+bool sim_chance(int64_t in_thousand)
 {
-    int64_t chance = sim_option(fault, 0);
-    return chance && (int64_t)sim_random(1000) < chance;
+    return in_thousand && (int64_t)sim_random(1000) < in_thousand;
 }
 
 void sim_stack_push(struct sim_stack *stack, enum sim_select class, struct sim_slot slot)
@@ -58,22 +76,28 @@ bool sim_stack_retire(struct sim_stack *stack, const struct zs_insn *insn, uint6
     if (!zs_flow_is_branch(insn->flow))
         return false;
     /* The worst kind of wrong-path entry is one that the code could really have taken. */
-    if (conditional && sim_chance("wrong_path"))
+    if (conditional && sim_chance(faults.wrong_path))
         sim_stack_push(stack, SIM_NO_CONDITIONAL,
                        (struct sim_slot){insn->address, insn->target, .speculative = true});
+    if (sim_chance(faults.erratum))
+        sim_stack_push(stack, SIM_NO_CONDITIONAL,
+                       (struct sim_slot){insn->address - 1, insn->address, .valid = true,
+                                         .speculative = true, .bad = true});
     if (conditional && next == zs_insn_end(insn))
         return false;
-    sim_stack_push(stack, classes[insn->flow],
-                   (struct sim_slot){insn->address, next, fused, .valid = true,
-                                     .speculative = sim_random(2), .bad = sim_chance("erratum")});
+    if (!conditional || !sim_chance(faults.forget))
+        sim_stack_push(stack, classes[insn->flow],
+                       (struct sim_slot){insn->address, next, fused, .valid = true,
+                                         .speculative = sim_random(2)});
     return true;
 }
 
 static void mark_deletions(struct perf_branch_entry *entries, size_t count)
 {
-    uint64_t page =
-        count && sim_chance("evict") ? entries[sim_random(count)].from / ZS_PAGE_SIZE : 0;
-    if (count && sim_chance("delete"))
+    uint64_t page = count && sim_chance(sim_option("evict", 0))
+                        ? entries[sim_random(count)].from / ZS_PAGE_SIZE
+                        : 0;
+    if (count && sim_chance(sim_option("delete", 0)))
         entries[sim_random(count)].from = 0;
     bool keeps_kernel = sim_option("kernel_entries", 0);
     for (size_t i = 0; i < count; i++)

@@ -9,10 +9,11 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "sim/branch.h"
 #include "sim/internal.h"
 
-enum { TRAP_FLAG = 0x100 };
+enum { TRAP_FLAG = 0x100, DEBUG_REGISTERS = 4 };
 
 static _Thread_local struct {
     struct zs_insn current; /* about to run; its length is 0 before the first trap */
@@ -22,6 +23,38 @@ static _Thread_local struct {
 } stepper;
 
 static pid_t tracee; /* the latest; while it lives, the MSR stack is for it and not for us */
+
+static struct {
+    uint64_t entry;
+    sim_replay_hook *hook;
+    const void *context;
+} replay;
+
+/* By thread id, a bit for each address register that ptrace has written. The kernel keeps it for
+ * ptrace from then on, whether it is enabled or not. */
+static struct zs_map ptrace_registers;
+
+void sim_stepping_boot(void)
+{
+    replay.entry = 0;
+    zs_map_free(&ptrace_registers);
+}
+
+void sim_branch_replay(uint64_t entry, sim_replay_hook *hook, const void *context)
+{
+    replay.entry = entry;
+    replay.hook = hook;
+    replay.context = context;
+}
+
+static uint64_t replay_call(greg_t *registers)
+{
+    uint64_t return_address = *(const uint64_t *)registers[REG_RSP];
+    replay.hook(replay.context, return_address);
+    registers[REG_RSP] += (greg_t)sizeof return_address;
+    registers[REG_RIP] = (greg_t)return_address;
+    return return_address;
+}
 
 static void decode_own(uint64_t address, struct zs_insn *insn)
 {
@@ -49,6 +82,21 @@ static bool keeps_stepping(uint64_t ip, uint64_t stack)
            ip != (uintptr_t)zs_door_msr_write && ip != (uintptr_t)sim_lock;
 }
 
+/* A trap takes microseconds, and waiting for skid is mostly these two instructions. */
+static void run_without_traps(greg_t *registers)
+{
+    enum { JRCXZ = 0xE3 };
+    for (const struct zs_insn *insn = &stepper.current;;) {
+        bool jumps = insn->bytes[0] == JRCXZ && !registers[REG_RCX];
+        if (!jumps && !sim_is_pause(insn))
+            return;
+        uint64_t next = jumps ? insn->target : zs_insn_end(insn);
+        report(next);
+        decode_own(next, &stepper.current);
+        registers[REG_RIP] = (greg_t)next;
+    }
+}
+
 static void on_trap(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
@@ -64,10 +112,14 @@ static void on_trap(int number, siginfo_t *info, void *context)
     if (stepper.current.length &&
         !(stepper.current.traits & ZS_INSN_REPEATS && ip == stepper.current.address))
         report(ip);
-    if (keeps_stepping(ip, (uint64_t)registers[REG_RSP]))
+    if (ip == replay.entry && !stepper.visit)
+        ip = replay_call(registers);
+    if (keeps_stepping(ip, (uint64_t)registers[REG_RSP])) {
         decode_own(ip, &stepper.current);
-    else
+        run_without_traps(registers);
+    } else {
         registers[REG_EFL] &= ~TRAP_FLAG;
+    }
     errno = cause;
 }
 
@@ -86,7 +138,7 @@ __attribute__((naked)) static void set_trap_flag(void)
 static bool should_step(void)
 {
     SIM_LOCKED;
-    if (sim_branch_is_replaying() || !sim_branch_is_recording(gettid()) ||
+    if (!sim_branch_is_recording(gettid()) ||
         (tracee && kill(tracee, 0) == 0 && sim_msr_is_recording()))
         return false;
     prepare_stepping();
@@ -159,6 +211,7 @@ static bool await_step(pid_t tid)
 
 static long step_tracee(pid_t tid, void *signal_number)
 {
+    sim_branch_resume(tid, tracee_ip(tid));
     for (bool stepped = true; stepped; signal_number = NULL) {
         struct zs_insn insn;
         uint64_t ip = tracee_ip(tid);
@@ -171,10 +224,31 @@ static long step_tracee(pid_t tid, void *signal_number)
         if (known && next && retired && !signal_number)
             sim_branch_retire(tid, &insn, next);
     }
-    if (hit_watchpoint(tid))
-        sim_branch_watchpoint(tid, tracee_ip(tid));
-    sim_branch_task_switch(tid);
+    sim_branch_stop(tid, tracee_ip(tid), hit_watchpoint(tid));
     return 0;
+}
+
+int sim_free_debug_registers(pid_t tid)
+{
+    const uint64_t *held = zs_map_find(&ptrace_registers, (uint64_t)tid);
+    int count = DEBUG_REGISTERS - (int)sim_option("debugger", 0);
+    count -= held ? __builtin_popcountll(*held) : 0;
+    for (struct sim_event *event = sim_next_event(NULL); event; event = sim_next_event(event))
+        count -= event->pid == tid && event->attr.type == PERF_TYPE_BREAKPOINT;
+    return count;
+}
+
+/* False if the write needs a debug register and none is left. */
+static bool poke_user(pid_t tid, uintptr_t offset)
+{
+    SIM_LOCKED;
+    size_t number = (offset - offsetof(struct user, u_debugreg)) / sizeof(uint64_t);
+    if (number >= DEBUG_REGISTERS)
+        return true;
+    bool has_room = sim_free_debug_registers(tid) > 0;
+    uint64_t *held = zs_map_insert(&ptrace_registers, (uint64_t)tid);
+    *held |= (uint64_t)has_room << number;
+    return *held >> number & 1;
 }
 
 long ptrace(enum __ptrace_request request, ...)
@@ -186,6 +260,8 @@ long ptrace(enum __ptrace_request request, ...)
     va_end(arguments);
     if (request == PTRACE_SEIZE)
         tracee = tid;
+    if (request == PTRACE_POKEUSER && !poke_user(tid, (uintptr_t)address))
+        return sim_fail(ENOSPC);
     if ((request == PTRACE_CONT || request == PTRACE_SYSCALL) && sim_branch_is_recording(tid))
         return step_tracee(tid, data);
     static long (*real)(enum __ptrace_request, ...);

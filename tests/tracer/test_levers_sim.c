@@ -4,6 +4,11 @@
 #include "sim/sim.h"
 #include "tracer/routines.h"
 
+__asm__(".pushsection .text; two_exits: test %edi, %edi; jz 1f; ret; 1: ret; two_exits_end:"
+        ".popsection");
+__attribute__((visibility("hidden"))) void two_exits(int);
+__attribute__((visibility("hidden"))) extern const char two_exits_end[];
+
 static struct zs_tracer *tracer_with(struct zs_tracer_options options)
 {
     struct zs_error error;
@@ -36,13 +41,49 @@ static void only_the_best_policy_picks_lbr(void **state)
     assert_contains(error.message, "hypervisor");
 }
 
+static void the_best_policy_wants_a_known_answer(void **state)
+{
+    (void)state;
+    assert_true(chooses_lbr("user,freeze=0,skid=2,miscount=0", ZS_POLICY_BEST));
+    assert_false(chooses_lbr("root,forget=1000", ZS_POLICY_BEST));
+    assert_false(chooses_lbr("root,kernel=6.8", ZS_POLICY_BEST));
+    assert_false(chooses_lbr("user,skid=4", ZS_POLICY_BEST));
+    assert_false(chooses_lbr("user,freeze=0", ZS_POLICY_BEST));
+    assert_false(chooses_lbr("user", ZS_POLICY_BEST));
+    assert_int_equal(asmtest_hwtrace_auto(ASMTEST_HWTRACE_BEST), ASMTEST_HWTRACE_SINGLESTEP);
+    assert_true(asmtest_hwtrace_available(ASMTEST_HWTRACE_AMD_LBR));
+}
+
+static void a_region_that_no_snapshot_covers_goes_past_sampling(void **state)
+{
+    (void)state;
+    struct zs_error error;
+    struct zs_trace *trace;
+    sim_boot("root,debugger=2");
+    struct zs_tracer *tracer = tracer_with((struct zs_tracer_options){0});
+    assert_int_equal(zs_tracer_backend(tracer), ZS_BACKEND_LBR);
+    assert_ok(zs_tracer_add_region(tracer, "two_exits", REGION(two_exits), &error));
+    for (int round = 0; round < 2; round++) {
+        assert_ok(zs_tracer_begin(tracer, "two_exits", &error));
+        assert_int_equal(zs_tracer_begin(tracer, "sum_down", &error), ZS_ERR_STATE);
+        two_exits(1);
+        assert_ok(zs_tracer_end(tracer, &trace, &error));
+        assert_true(zs_trace_summarize(trace)->backend < ZS_BACKEND_LBR);
+        expect_complete(trace, "*0 2 *4");
+        assert_ok(zs_tracer_call(tracer, "sum_down", (long[]){2}, 1, NULL, &trace, &error));
+        assert_int_equal(zs_trace_summarize(trace)->backend, ZS_BACKEND_LBR_SNAPSHOT);
+        zs_trace_delete(trace);
+    }
+    zs_tracer_delete(tracer);
+}
+
 static void every_lane_lists_a_short_routine(void **state)
 {
     (void)state;
     struct zs_error error;
     struct zs_trace *trace;
     for (enum zs_backend backend = ZS_BACKEND_LBR; backend <= ZS_BACKEND_LBR_MSR; backend++) {
-        sim_boot("zen5,root");
+        sim_boot(backend == ZS_BACKEND_LBR ? "zen5,user" : "zen5,root");
         struct zs_tracer *tracer = tracer_with((struct zs_tracer_options){.backend = backend});
         assert_ok(zs_tracer_call(tracer, "sum_down", (long[]){2}, 1, NULL, &trace, &error));
         assert_int_equal(zs_trace_summarize(trace)->backend, backend);
@@ -84,13 +125,12 @@ static void call_auto_empties_the_trace_before_it_calls_again(void **state)
     (void)state;
     asmtest_trace_t trace = {0};
     asmtest_trace_choice_t choice;
-    long trips = 100;
+    long trips = 10;
     sim_boot("zen5,root");
     assert_int_equal(asmtest_trace_call_auto(REGION(sum_down), &trips, 1, 0, NULL, &trace, &choice),
                      0);
     assert_int_equal(choice.mechanism, ASMTEST_TRACE_MECH_HW_BRANCH);
-    assert_int_equal(trace.insns_total, 302);
-    sim_boot("zen5,root,drop=900");
+    assert_int_equal(trace.insns_total, 32);
     trips = 200;
     assert_int_equal(asmtest_trace_call_auto(REGION(sum_down), &trips, 1, 0, NULL, &trace, &choice),
                      0);
@@ -103,6 +143,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_best_policy_picks_lbr),
+        cmocka_unit_test(the_best_policy_wants_a_known_answer),
+        cmocka_unit_test(a_region_that_no_snapshot_covers_goes_past_sampling),
         cmocka_unit_test(every_lane_lists_a_short_routine),
         cmocka_unit_test(a_truncated_capture_escalates_only_when_asked),
         cmocka_unit_test(call_auto_empties_the_trace_before_it_calls_again),

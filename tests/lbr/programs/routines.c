@@ -22,6 +22,13 @@ KEPT long collatz(long n)
     return steps;
 }
 
+/* A loop of `trips` taken branches, its return included, and three more functions to match a glob.
+ */
+void count_down(long trips);
+__asm__(".macro function name; .type \\name, @function; \\name: nop; 1: dec %rdi; jnz 1b; ret;"
+        ".size \\name, . - \\name; .endm; .text;"
+        "function count_down; function count_a; function count_b; function count_c");
+
 KEPT void escapes(void)
 {
     longjmp(escape, 1);
@@ -47,6 +54,7 @@ int main(int argc, char **argv)
             escapes();
         puts("back");
     } else {
+        count_down(strtol(argv[1], NULL, 10));
         printf("%ld\n", collatz(strtol(argv[1], NULL, 10)));
     }
     return 7;

@@ -38,7 +38,7 @@ static bool is_complete(struct trial *trial, uint64_t trips)
     capture_free(&trial->capture);
     stretch(&trial->program, trial->two_trips, trips);
     sim_boot(trial->machine);
-    capture_replayed(&trial->program, trial->options, &trial->capture);
+    capture_replayed(&trial->program, trial->options, 0, &trial->capture);
     assert_true(capture_is_true(&trial->capture, &trial->program, 1));
     return !trial->capture.truncated;
 }
