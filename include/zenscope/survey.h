@@ -17,6 +17,9 @@ enum zs_sampler_flag {
     ZS_SAMPLER_RAW = 1 << 2,         /* each event's raw data; that of IBS is always kept */
     ZS_SAMPLER_ALL_CPUS = 1 << 3,    /* all that runs; the target only says for how long */
     ZS_SAMPLER_UNWIND = 1 << 4,      /* call chains by unwind tables, with no frame pointers */
+    /* Each thread by the wall clock, whether it runs or waits, with unwound call chains. Takes no
+     * events, period, CPUs or branches; the frequency is 1000 at most, and by default. */
+    ZS_SAMPLER_WALL = 1 << 5,
 };
 
 struct zs_sampler_options {

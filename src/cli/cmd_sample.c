@@ -19,7 +19,7 @@ static const char *const call_graphs[] = {"dwarf", "fp", NULL};
 static struct {
     struct zs_strings events;
     struct zs_sampler_options sampler;
-    bool chains, branches, all_cpus, raw, live;
+    bool chains, branches, all_cpus, raw, live, wall;
     int call_graph;
 } settings;
 
@@ -29,12 +29,14 @@ static const struct zs_option options[] = {
      .texts = &settings.events},
     {"count", 'c', "PERIOD", "take a sample every PERIOD events", .count = &settings.sampler.period,
      .min = 1, .max = INT64_MAX},
-    {"freq", 'F', "HZ", "take this many samples a second (default 4000)",
+    {"freq", 'F', "HZ", "take this many samples a second (default 4000; 1000 with --wall)",
      .count = &settings.sampler.frequency, .min = 1},
     {"call-chains", 'g', .help = "record call chains; frame pointers are not needed",
      .flag = &settings.chains},
     {"call-graph", .value = "METHOD", .help = "as -g, by unwind tables or by frame pointers alone",
      .choice = &settings.call_graph, .choices = call_graphs, .given = &settings.chains},
+    {"wall", .help = "sample each thread whether it runs or waits, with call chains",
+     .flag = &settings.wall},
     {"branches", 'b', .help = "record taken branches, for the edges view",
      .flag = &settings.branches},
     {"all-cpus", 'a', .help = "sample everything on every CPU while the target runs",
@@ -50,6 +52,8 @@ static const struct zs_option options[] = {
 
 static const struct zs_example examples[] = {
     {"zenscope sample -g -- ./server", "Find where a program spends its time, with its callers."},
+    {"zenscope sample --wall -- ./server",
+     "Find where its threads spend their time, waits included."},
     {"zenscope sample -b --pid 4242 --duration 10", "Sample the branches of a running process."},
     {"zenscope sample -a -e ibs_op/l3missonly=1/ --raw-samples -- sleep 5",
      "Find the loads that miss L3 on the whole machine (Zen 4 or later)."},
@@ -91,7 +95,7 @@ static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler
     wanted.flags =
         (settings.chains ? ZS_SAMPLER_CALL_CHAINS : 0) | (unwinds ? ZS_SAMPLER_UNWIND : 0) |
         (settings.branches ? ZS_SAMPLER_BRANCHES : 0) | (settings.raw ? ZS_SAMPLER_RAW : 0) |
-        (settings.all_cpus ? ZS_SAMPLER_ALL_CPUS : 0);
+        (settings.wall ? ZS_SAMPLER_WALL : 0) | (settings.all_cpus ? ZS_SAMPLER_ALL_CPUS : 0);
     if (!call->command)
         allow_many_descriptors();
     if (status == ZS_OK)
@@ -132,6 +136,12 @@ static void show_result(const struct zs_invocation *call, const struct zs_sample
         zs_toned(totals->samples ? ZS_TONE_PLAIN : ZS_TONE_BAD, zs_count(totals->samples)));
     zs_result_fact(result, "lost", NULL, zs_count(totals->lost));
     zs_result_fact(result, "throttled", NULL, zs_count(totals->throttles));
+    if (sampler->wall) {
+        zs_result_fact(result, "running_seconds", "threads ran",
+                       zs_seconds((double)sampler->wall->running_ns / 1e9));
+        zs_result_fact(result, "waiting_seconds", "and waited",
+                       zs_seconds((double)sampler->wall->waiting_ns / 1e9));
+    }
     zs_result_fact(result, "lane", NULL, zs_text(zs_lane_name(sampler->plan.lane)));
     zs_result_fact(result, "reason", "why", zs_text(sampler->plan.reason));
     zs_vec_each (event, &sampler->plan.list.events)
@@ -145,7 +155,8 @@ static void show_result(const struct zs_invocation *call, const struct zs_sample
     zs_result_fact(result, "file_bytes", "file size", zs_bytes(sampler->writer.written));
     char next[ZS_COMMAND_TEXT_SIZE];
     if (totals->samples && call->recording.temporary)
-        zs_result_line(result, ZS_TONE_DIM, "Next: zenscope report %s",
+        zs_result_line(result, ZS_TONE_DIM, "Next: zenscope report %s%s",
+                       settings.wall ? "--wall " : "",
                        zs_command_text((const char *[]){call->recording.name, NULL}, next));
     zs_vec_each (warning, &sampler->plan.warnings)
         zs_result_note(result, "%s", *warning);
@@ -189,6 +200,8 @@ static int run(struct zs_invocation *call, struct zs_error *error)
         zs_error_advise(error, "end the line with -- COMMAND, or give --pid PID or -a");
         return ZS_ERR_ARGUMENT;
     }
+    if (settings.wall && settings.call_graph == BY_FRAME_POINTERS)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--wall always unwinds, so drop --call-graph fp");
     struct zs_sampler *sampler = NULL;
     struct zs_live *live = NULL;
     int status = prepare(call, &sampler, error);

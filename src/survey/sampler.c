@@ -21,7 +21,7 @@ enum {
     UNWINDING_RINGS_SIZE = 128 << 20, /* of all CPUs */
     ATTACH_TRIES = 8,
     KNOWN_FLAGS = ZS_SAMPLER_CALL_CHAINS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW |
-                  ZS_SAMPLER_ALL_CPUS | ZS_SAMPLER_UNWIND,
+                  ZS_SAMPLER_ALL_CPUS | ZS_SAMPLER_UNWIND | ZS_SAMPLER_WALL,
 };
 
 /* What is needed only until the events are open. */
@@ -44,6 +44,23 @@ static int check_options(const struct zs_sampler_options *options, struct zs_err
         return zs_fail(error, ZS_ERR_ARGUMENT, "a period must be below 2^63");
     if (options->ring_size > MAX_RING_SIZE)
         return zs_fail(error, ZS_ERR_ARGUMENT, "a ring can be 1 GiB at most");
+    return ZS_OK;
+}
+
+/* What runs is sampled by the timer, at the rate of the ticks. */
+static int adapt_to_wall(struct zs_sampler_options *options, struct zs_error *error)
+{
+    if (options->events || options->period || options->cpus ||
+        options->flags & (ZS_SAMPLER_ALL_CPUS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW)) {
+        zs_error_set(error, ZS_ERR_ARGUMENT, "--wall samples a program's threads by the clock");
+        zs_error_advise(error, "drop -e, -c, -a, -C, -b and --raw-samples; -F sets the rate");
+        return ZS_ERR_ARGUMENT;
+    }
+    if (options->frequency > ZS_WALL_MAX_FREQUENCY)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "with --wall, the frequency can be %d Hz at most",
+                       ZS_WALL_MAX_FREQUENCY);
+    options->flags |= ZS_SAMPLER_UNWIND;
+    options->frequency = options->frequency ? options->frequency : ZS_WALL_MAX_FREQUENCY;
     return ZS_OK;
 }
 
@@ -170,11 +187,37 @@ static int prepare_to_unwind(struct zs_sampler *sampler, struct zs_error *error)
     return describe_events(sampler, &sampler->dumps->meta, error);
 }
 
+static int prepare_wall(struct zs_sampler *sampler, const struct setup *setup,
+                        struct zs_error *error)
+{
+    enum { NS_PER_SECOND = 1000000000 };
+    if (!sampler->has_child)
+        ZS_TRY(zs_wall_check_access(setup->threads.all.items[setup->threads.all.count - 1], error));
+    if (!(sampler->wall = calloc(1, sizeof *sampler->wall)))
+        return zs_fail_memory(error);
+    sampler->wall->dumps = sampler->dumps;
+    sampler->wall->period = NS_PER_SECOND / setup->options.frequency;
+    snprintf(sampler->plan.reason, sizeof sampler->plan.reason,
+             "the wall clock shows where each thread runs and where it waits");
+    snprintf(sampler->plan.list.events.items[0].name,
+             sizeof sampler->plan.list.events.items[0].name, ZS_WALL_EVENT);
+    if (!sampler->sees_kernel)
+        ZS_TRY(zs_plan_warn(
+            &sampler->plan, error,
+            "time that a thread runs in the kernel goes to its next sample in user mode"));
+    return zs_meta_set_text(&sampler->meta.events.items[0].name, ZS_WALL_EVENT, error);
+}
+
 static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs_lane *lane,
                   struct zs_error *error)
 {
     const struct zs_sampler_options *options = &setup->options;
+    static const enum zs_lane timer = ZS_LANE_TIMER;
     ZS_TRY(check_options(options, error));
+    if (options->flags & ZS_SAMPLER_WALL) {
+        ZS_TRY(adapt_to_wall(&setup->options, error));
+        lane = &timer;
+    }
     ZS_TRY(zs_machine_list_cpus(NULL, &setup->cpus, error));
     ZS_TRY(zs_machine_list_cpus(options->cpus, &setup->sampled_cpus, error));
     ZS_TRY(find_target(sampler, options, error));
@@ -208,6 +251,8 @@ static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs
     ZS_TRY(describe_events(sampler, &sampler->meta, error));
     if (options->flags & ZS_SAMPLER_UNWIND)
         ZS_TRY(prepare_to_unwind(sampler, error));
+    if (options->flags & ZS_SAMPLER_WALL)
+        ZS_TRY(prepare_wall(sampler, setup, error));
     return zs_machine_describe(&sampler->host, &sampler->meta, error);
 }
 
@@ -259,6 +304,16 @@ static struct zs_backfill backfill_of(struct zs_sampler *sampler)
     return (struct zs_backfill){&sampler->meta.events.items[0].attr, take, sampler};
 }
 
+static int begin_unwinding(struct zs_sampler *sampler, struct zs_error *error)
+{
+    struct zs_wall *wall = sampler->wall;
+    if (!wall)
+        return zs_stack_dumps_begin(sampler->dumps, &sampler->meta, store, sampler, error);
+    wall->sink = store;
+    wall->context = sampler;
+    return zs_stack_dumps_begin(sampler->dumps, &sampler->meta, zs_wall_take, wall, error);
+}
+
 int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *context,
                       struct zs_error *error)
 {
@@ -269,7 +324,7 @@ int zs_sampler_launch(struct zs_sampler *sampler, zs_perf_visit *visit, void *co
     if (sampler->fd >= 0)
         ZS_TRY(zs_perf_writer_begin(&sampler->writer, sampler->fd, &sampler->meta, error));
     if (sampler->dumps)
-        ZS_TRY(zs_stack_dumps_begin(sampler->dumps, &sampler->meta, store, sampler, error));
+        ZS_TRY(begin_unwinding(sampler, error));
     struct zs_backfill backfill = backfill_of(sampler);
     if (sampler->sees_kernel)
         ZS_TRY(zs_backfill_kernel(&backfill, error));
@@ -310,7 +365,9 @@ static int drain(struct zs_sampler *sampler, struct zs_error *error)
     ZS_TRY(any);
     /* An empty round is not worth storing, but it lets a listener catch up. */
     bool holds_some = sampler->dumps && sampler->dumps->order.entries.count;
-    if (!any && !holds_some)
+    if (sampler->wall)
+        ZS_TRY(zs_wall_tick(sampler->wall, error));
+    if (!any && !holds_some && !sampler->wall)
         return sampler->order.visit ? zs_order_push(&sampler->order, &record, 0, error) : ZS_OK;
     ZS_TRY(take(sampler, &record, error));
     return sampler->fd < 0 ? ZS_OK : zs_perf_writer_flush(&sampler->writer, error);
@@ -342,6 +399,9 @@ static int notice_cut_off(struct zs_sampler *sampler, struct zs_error *error)
 
 static int poll_once(struct zs_sampler *sampler, int timeout_ms, struct zs_error *error)
 {
+    int until_tick = sampler->wall ? zs_wall_timeout_ms(sampler->wall) : timeout_ms;
+    if (timeout_ms < 0 || until_tick < timeout_ms)
+        timeout_ms = until_tick;
     int ended = zs_taps_wait(&sampler->taps, sampler->pid_fd, timeout_ms, error);
     ZS_TRY(ended);
     if (sampler->has_child)
@@ -384,13 +444,35 @@ static int store_last_loss(struct zs_sampler *sampler, struct zs_error *error)
                : ZS_OK;
 }
 
+static int finish_wall(struct zs_sampler *sampler, struct zs_error *error)
+{
+    struct zs_wall *wall = sampler->wall;
+    ZS_TRY(zs_wall_finish(wall, error));
+    uint64_t kept = wall->running_ns + wall->waiting_ns;
+    if (wall->unreadable_ns)
+        ZS_TRY(zs_plan_warn(&sampler->plan, error,
+                            "%.3f s of threads that this user may not trace are left out",
+                            (double)wall->unreadable_ns / 1e9));
+    if (wall->stackless_ns > kept / 100)
+        ZS_TRY(
+            zs_plan_warn(&sampler->plan, error,
+                         "%.3f s of threads that ended before the timer sampled them are left out",
+                         (double)wall->stackless_ns / 1e9));
+    struct zs_backfill backfill = backfill_of(sampler);
+    uint64_t missed = wall->unreadable_ns / wall->period;
+    return missed ? zs_backfill_loss(&backfill, sampler->taps.all.items[0].id, 0, error) : ZS_OK;
+}
+
 static int finish_unwinding(struct zs_sampler *sampler, struct zs_error *error)
 {
     char warning[ZS_CHAIN_WARNING_SIZE];
     if (!sampler->dumps)
         return ZS_OK;
     ZS_TRY(zs_stack_dumps_flush(sampler->dumps, error));
-    if (!zs_chain_ends_warn(&sampler->dumps->ends, true, warning))
+    if (sampler->wall)
+        ZS_TRY(finish_wall(sampler, error));
+    if (!zs_chain_ends_warn(sampler->wall ? &sampler->wall->ends : &sampler->dumps->ends, true,
+                            warning))
         return ZS_OK;
     return zs_plan_warn(&sampler->plan, error, "%s", warning);
 }
@@ -451,6 +533,9 @@ void zs_sampler_free(struct zs_sampler *sampler)
     if (sampler->dumps)
         zs_stack_dumps_free(sampler->dumps);
     free(sampler->dumps);
+    if (sampler->wall)
+        zs_wall_free(sampler->wall);
+    free(sampler->wall);
     zs_order_free(&sampler->order);
     zs_perf_writer_free(&sampler->writer);
     zs_mapped_code_free(&sampler->code);

@@ -6,8 +6,8 @@
 #include "perf/writer.h"
 #include "process/child.h"
 #include "survey/mapped_code.h"
-#include "survey/stack_dumps.h"
 #include "survey/taps.h"
+#include "survey/wall.h"
 
 struct zs_sampler {
     struct zs_plan plan;
@@ -15,6 +15,7 @@ struct zs_sampler {
     struct zs_survey_totals totals;
     struct zs_perf_writer writer;
     struct zs_stack_dumps *dumps; /* NULL unless it unwinds */
+    struct zs_wall *wall;         /* NULL unless it goes by the wall clock */
     pid_t pid;                    /* of the target, or 0 */
 
     struct zs_host host;

@@ -54,6 +54,7 @@ static int pass_on(void *context, const struct zs_perf_item *item, struct zs_err
                                    dumps->places.threads.items[thread].process, &unwound, error);
     ZS_TRY(end);
     dumps->ends.counts[end]++;
+    dumps->latest_end = (enum zs_chain_end)end;
     struct zs_record record = zs_sample_replace_dump(&item->record, &sample, unwound.chain,
                                                      unwound.chain_count, dumps->room);
     return dumps->sink(dumps->context, &record, error);

@@ -11,6 +11,7 @@ typedef int zs_record_sink(void *context, const struct zs_record *record, struct
 struct zs_stack_dumps {
     struct zs_meta meta; /* the events as they are opened; for the caller to fill */
     struct zs_chain_ends ends;
+    enum zs_chain_end latest_end; /* of the sample that the sink has */
 
     struct zs_order order;
     struct zs_places places;

@@ -24,6 +24,7 @@ struct zs_unwinder_code {
     const struct zs_unwind_rule *rule;
     struct zs_unwind_table *table;
     uint64_t address; /* in the table */
+    uint64_t least_frame;
 };
 
 /* One sample's work. */
@@ -174,13 +175,47 @@ static bool append_kernels_walk(const struct walk *walk, const struct zs_unwind_
     return walk->unwinder->chain.count > before;
 }
 
+/* /proc gives only rsp and rip of a waiting thread. If no callee has saved rbp, it points at the
+ * first pair above the function's fixed frame that ends in a return address. */
+static int find_frame_pointer(const struct walk *walk, struct zs_unwinder_code *code,
+                              struct zs_unwind_frame *frame)
+{
+    if (code->table && !code->least_frame)
+        code->least_frame = zs_unwind_table_least_frame(code->table, code->address);
+    uint64_t address;
+    for (uint64_t pointer = frame->registers[ZS_DWARF_RSP] + code->least_frame;
+         zs_unwind_read(frame, pointer + sizeof address, &address); pointer += sizeof address) {
+        struct zs_unwinder_code *caller;
+        ZS_TRY(look_up(walk, address, true, &caller));
+        if (!caller->table || zs_unwind_rule_is_planted(caller->rule))
+            continue;
+        frame->registers[ZS_DWARF_RBP] = pointer;
+        frame->known |= 1U << ZS_DWARF_RBP;
+        break;
+    }
+    return ZS_OK;
+}
+
+/* Returns an enum zs_unwind_result, or a status. */
+static int step(const struct walk *walk, struct zs_unwinder_code *code,
+                struct zs_unwind_frame *frame)
+{
+    const struct zs_unwind_rule *rule = code->rule;
+    enum zs_unwind_result result = zs_unwind_step(rule, frame);
+    if (result != ZS_UNWIND_LOST || frame->known >> ZS_DWARF_RBP & 1 || !code->table ||
+        !zs_unwind_rule_has_frame_pointer(rule))
+        return (int)result;
+    ZS_TRY(find_frame_pointer(walk, code, frame));
+    return (int)zs_unwind_step(rule, frame);
+}
+
 /* Returns how the last step ended, or a status. A marker goes before each address that is not just
  * after a call, as it does before the first. */
 static int unwind(const struct walk *walk, struct zs_unwind_frame *frame)
 {
     struct zs_unwinder *unwinder = walk->unwinder;
     uint64_t first_pointer = frame->registers[ZS_DWARF_RBP];
-    enum zs_unwind_result result = ZS_UNWIND_INTERRUPTED;
+    int result = ZS_UNWIND_INTERRUPTED;
     for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
         struct zs_unwinder_code *code;
         bool is_return = result == ZS_UNWIND_CALLER;
@@ -190,14 +225,16 @@ static int unwind(const struct walk *walk, struct zs_unwind_frame *frame)
         if (!is_return || zs_unwind_rule_is_planted(code->rule))
             append(unwinder, (uint64_t)PERF_CONTEXT_USER);
         append(unwinder, frame->registers[ZS_DWARF_PC]);
-        result = zs_unwind_step(code->rule, frame);
+        bool has_frame_pointer = zs_unwind_rule_has_frame_pointer(code->rule);
+        bool is_described = code->table;
+        result = step(walk, code, frame);
         if (result == ZS_UNWIND_CALLER || result == ZS_UNWIND_INTERRUPTED)
             continue;
-        if (!zs_unwind_rule_has_frame_pointer(code->rule))
-            return (int)result;
+        if (result < 0 || !has_frame_pointer)
+            return result;
         /* Where rbp is no frame pointer after all, it points anywhere. */
         bool goes_on = append_kernels_walk(walk, frame, first_pointer);
-        return goes_on || !code->table ? ZS_UNWIND_LOST : (int)result;
+        return goes_on || !is_described ? ZS_UNWIND_LOST : result;
     }
     return ZS_UNWIND_BEYOND_COPY;
 }
