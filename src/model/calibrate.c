@@ -61,7 +61,8 @@ static size_t keep_passes_alone(struct zs_machine *passes, size_t count)
     return alone;
 }
 
-static int measure(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
+static int measure(const struct zs_pin *pin, struct zs_machine *machine,
+                   struct zs_progress progress, struct zs_error *error)
 {
     alignas(ZS_PAGE_SIZE) char scratch[ZS_PROBE_SCRATCH];
     struct zs_machine passes[PASSES], latest = {0};
@@ -71,6 +72,7 @@ static int measure(struct zs_machine *machine, struct zs_progress progress, stru
     double start_seconds = zs_thread_seconds();
     for (uint64_t done = 1; done <= ZS_MEMORY_PASSES; done++) {
         ZS_TRY(zs_calibrate_memory(&latest, &history, error));
+        latest.handoff = zs_calibrate_handoff(pin);
         latest.busy_percent =
             100 * (1 - (zs_thread_seconds() - start_seconds) * 1e9 / (double)(zs_now_ns() - start));
         for (int i = 0; i < CORE_PASSES; i++) {
@@ -100,7 +102,7 @@ int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct
     /* Another core has other caches, and may be of another kind. */
     struct zs_pin pin;
     zs_pin_take(&pin);
-    int status = measure(machine, progress, error);
+    int status = measure(&pin, machine, progress, error);
     zs_pin_release(&pin);
     return status;
 }

@@ -121,6 +121,7 @@ static const struct zs_parameter parameters[] = {
     PLAIN(tlb2_entries, "entries", 4, 65536, LAST),
     CYCLES(tlb2_miss, LAST),
     EXTRA("walk_interval", walk_interval, LOW),
+    EXTRA("handoff", handoff, HIGH),
     PLAIN(prefetch_stride, "bytes", 0, MIB, MEDIAN),
 #define X(constant, name, sample)                                                                  \
     CLASS(#name "_latency", classes[ZS_CLASS_##constant].latency)                                  \
@@ -163,6 +164,11 @@ double zs_machine_get(const struct zs_machine *machine, const struct zs_paramete
 void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *parameter, double value)
 {
     memcpy((char *)machine + parameter->offset, &value, sizeof value);
+}
+
+double zs_machine_handoff(const struct zs_machine *machine)
+{
+    return fmax(machine->handoff, 2 * machine->levels[ZS_L3].latency);
 }
 
 double zs_whole_interval(double interval)

@@ -117,6 +117,7 @@ struct zs_machine {
     } levels[ZS_LEVELS];
     double tlb1_entries, tlb1_miss, tlb2_entries, tlb2_miss;
     double walk_interval;   /* between page walks that do not wait for each other */
+    double handoff;         /* of a line, from another core; 0 if it could not be timed */
     double prefetch_stride; /* the longest that a prefetcher follows */
 };
 
@@ -142,6 +143,9 @@ struct zs_parameter {
 const struct zs_parameter *zs_machine_parameters(size_t *count);
 double zs_machine_get(const struct zs_machine *machine, const struct zs_parameter *parameter);
 void zs_machine_set(struct zs_machine *machine, const struct zs_parameter *parameter, double value);
+
+/* `handoff`, or what is usual for such a core. */
+double zs_machine_handoff(const struct zs_machine *machine);
 
 /* So many to a cycle: what was measured is that whole number, plus the probe's own loop. */
 double zs_whole_interval(double interval);

@@ -206,12 +206,13 @@ static int play_windows(struct replay *replay, struct zs_error *error)
 static int attempt(struct replay replay, const struct zs_machine *machine, struct zs_error *error)
 {
     struct zs_model *model = replay.model;
-    *model = (struct zs_model){.site_count = replay.info->insn_count};
+    *model = (struct zs_model){.site_count = replay.info->insn_count,
+                               .contention = replay.options->contention};
     for (uint32_t i = 0; i < replay.info->thread_count; i++)
         model->instructions += thread_length(&replay, i);
 
     model->sites = calloc(model->site_count + 1, sizeof *model->sites);
-    replay.pipeline = zs_pipeline_new(machine);
+    replay.pipeline = zs_pipeline_new(machine, replay.options->contention);
     if (replay.pipeline)
         zs_pipeline_hierarchy(replay.pipeline)->overflows = replay.overflows;
     int status =

@@ -3,15 +3,17 @@
 #ifndef ZS_MODEL_MODEL_H
 #define ZS_MODEL_MODEL_H
 
+#include "model/contention.h"
 #include "model/step.h"
 #include "topdown/partition.h"
 #include "trace/tally.h"
 
 struct zs_model_options {
-    uint32_t thread;          /* or ZS_ALL_THREADS */
-    uint64_t last;            /* only each thread's last so many instructions; 0 for all */
-    uint64_t budget;          /* instructions to time, at most; 0 for the default */
-    const volatile int *stop; /* may be NULL; when set, the run fails with ZS_ERR_STATE */
+    uint32_t thread;                  /* or ZS_ALL_THREADS */
+    uint64_t last;                    /* only each thread's last so many instructions; 0 for all */
+    uint64_t budget;                  /* instructions to time, at most; 0 for the default */
+    const volatile int *stop;         /* may be NULL; when set, the run fails with ZS_ERR_STATE */
+    struct zs_contention *contention; /* may be NULL; gets the modelled hand-overs of its lines */
     struct zs_progress progress;
 };
 
@@ -23,6 +25,7 @@ struct zs_model_site {
 struct zs_model {
     uint64_t instructions; /* that the estimates stand for */
     uint64_t timed, windows;
+    const struct zs_contention *contention; /* that of the options */
     double cycles;
     double
         sampling_error; /* half the 95% interval of `cycles`, as a fraction; 0 if all was timed */

@@ -124,7 +124,8 @@ static void init_queues(struct zs_pipeline *pipeline)
     pipeline->stores.size = (uint32_t)machine->store_queue;
 }
 
-struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine)
+struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine,
+                                    struct zs_contention *contention)
 {
     struct zs_pipeline *pipeline = calloc(1, sizeof *pipeline);
     if (!pipeline)
@@ -133,7 +134,7 @@ struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine)
     machine = &pipeline->machine;
     init_timings(pipeline);
     init_queues(pipeline);
-    zs_loadstore_init(&pipeline->loadstore, machine, &pipeline->hierarchy);
+    zs_loadstore_init(&pipeline->loadstore, machine, &pipeline->hierarchy, contention);
     if (zs_hierarchy_init(&pipeline->hierarchy, machine) &&
         zs_frontend_init(&pipeline->frontend, machine, &pipeline->hierarchy))
         return pipeline;

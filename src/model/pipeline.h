@@ -3,13 +3,15 @@
 #ifndef ZS_MODEL_PIPELINE_H
 #define ZS_MODEL_PIPELINE_H
 
+#include "model/contention.h"
 #include "model/hierarchy.h"
 #include "model/step.h"
 
 struct zs_pipeline;
 
-/* Copies `machine`. NULL when out of memory. */
-struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine);
+/* Copies `machine`. `contention` may be NULL, and is borrowed. NULL when out of memory. */
+struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine,
+                                    struct zs_contention *contention);
 void zs_pipeline_delete(struct zs_pipeline *pipeline);
 
 /* The step's `op` and `counts` must stay valid: later instructions may stall on it, and charge it.

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "model/curves.h"
+#include "model/pin.h"
 
 /* A probe of probes.S does this many of what it measures in each round. */
 #define ZS_PROBE_ROUND 96
@@ -85,6 +86,9 @@ double zs_probe_loop(const struct zs_stretch *stretches, size_t count, void *dat
 void zs_calibrate_core(struct zs_machine *machine, void *scratch);
 /* Needs the figures of the core. */
 void zs_calibrate_frontend(struct zs_machine *machine, void *scratch);
+
+/* Returns the cycles, or 0 if no second core could be had. */
+double zs_calibrate_handoff(const struct zs_pin *pin);
 
 #define ZS_MEMORY_PASSES 9
 

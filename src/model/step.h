@@ -28,6 +28,7 @@ enum zs_model_event {
     ZS_MODEL_L1_WRITE_BACK, /* and so do these: a line that will leave that level changed */
     ZS_MODEL_L2_WRITE_BACK,
     ZS_MODEL_L3_WRITE_BACK,
+    ZS_MODEL_HANDOFF, /* a line came from another core */
     ZS_MODEL_PREFETCHED,
     ZS_MODEL_TLB_MISS,
     ZS_MODEL_PAGE_WALK,

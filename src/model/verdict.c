@@ -10,7 +10,7 @@
 static const struct limits {
     double high, medium;
 } model_error = {20, 40}, sampling_error = {10, 30}, lacking_share = {1, 10},
-  outside_share = {25, 50};
+  outside_share = {25, 50}, sharing_share = {ZS_SHARING_MATTERS, INFINITY};
 
 const char *zs_confidence_name(enum zs_confidence confidence)
 {
@@ -25,6 +25,16 @@ double zs_model_lacking(const struct zs_model *model, const struct zs_machine *m
         if (model->sites[id].op.slots && zs_pipeline_lacks(machine, &model->sites[id].op))
             count += model->sites[id].counts.events[ZS_MODEL_RAN];
     return count;
+}
+
+double zs_model_sharing_percent(const struct zs_model *model, const struct zs_machine *machine)
+{
+    if (!model->contention)
+        return 0;
+    /* Lines that pass on once are data in bulk, whose misses overlap. */
+    double handoffs = model->total.events[ZS_MODEL_HANDOFF] +
+                      model->contention->uncounted / machine->levels[ZS_L3].overlap;
+    return fmin(100 * handoffs * zs_machine_handoff(machine) / model->cycles, 100);
 }
 
 /* Returns whether the doubt is large enough to mention. */
@@ -53,6 +63,26 @@ static void fill_slots(const struct zs_model *model, const struct zs_machine *ma
                 zs_model_slots(&model->total, bucket) / (model->cycles * machine->width);
 }
 
+static void doubt_threads(const struct zs_model *model, const struct zs_machine *machine,
+                          enum zs_confidence *confidence, struct zs_slots *slots)
+{
+    if (!model->contention)
+        return;
+    double percent = zs_model_sharing_percent(model, machine);
+    if (doubt(confidence, percent, sharing_share))
+        zs_slots_note(
+            slots,
+            "Cache lines that pass between threads may cost %.0f%% of the cycles. That "
+            "depends on the threads' timing and their cores, which the model only guesses.",
+            percent);
+    if (model->contention->seen >= 1)
+        return;
+    *confidence = ZS_MIN(*confidence, ZS_CONFIDENCE_MEDIUM);
+    zs_slots_note(slots,
+                  "Only %.0f%% of the instructions were searched for lines that threads share.",
+                  100 * model->contention->seen);
+}
+
 enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_machine *machine,
                                   const struct zs_timed *timed, struct zs_slots *slots)
 {
@@ -78,6 +108,7 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
     double lacking = 100 * zs_model_lacking(model, machine) / (double)model->instructions;
     if (doubt(&confidence, lacking, lacking_share))
         zs_slots_note(slots, "The model has no timing for %.1f%% of the instructions.", lacking);
+    doubt_threads(model, machine, &confidence, slots);
 
     double cpu = timed->user_seconds + timed->kernel_seconds;
     if (doubt(&confidence, 100 * timed->kernel_seconds / cpu, outside_share))

@@ -26,6 +26,10 @@ const char *zs_confidence_name(enum zs_confidence confidence);
 /* How many instructions ran that the model has no timing for. */
 double zs_model_lacking(const struct zs_model *model, const struct zs_machine *machine);
 
+/* The percent of the cycles that lines from other threads may cost. */
+#define ZS_SHARING_MATTERS 5.0
+double zs_model_sharing_percent(const struct zs_model *model, const struct zs_machine *machine);
+
 /* Fills `slots`, with a note for each thing that lowers the confidence. */
 enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_machine *machine,
                                   const struct zs_timed *timed, struct zs_slots *slots);

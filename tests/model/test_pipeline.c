@@ -44,6 +44,7 @@ struct loop {
     uint64_t (*address)(size_t trip, uint64_t argument);
     bool (*taken)(size_t trip, uint64_t argument); /* of the other branch */
     uint64_t argument, size;
+    struct zs_contention *contention;
 };
 
 struct outcome {
@@ -83,7 +84,7 @@ static struct outcome run_on(const struct zs_machine *machine, struct loop loop)
     struct zs_op ops[MOST_INSNS];
     size_t count = decode(loop.code, insns, ops), trips = loop.trips ? loop.trips : 4000;
     struct outcome outcome = {0};
-    struct zs_pipeline *pipeline = zs_pipeline_new(machine);
+    struct zs_pipeline *pipeline = zs_pipeline_new(machine, loop.contention);
     assert_non_null(pipeline);
     double start = 0;
     for (size_t trip = 0; trip < 2 * trips; trip++) {
@@ -292,6 +293,22 @@ static void a_stream_that_is_behind_takes_the_blame(void **state)
     assert_true(share(&stream, ZS_USE_CORE) < 0.01);
 }
 
+static void a_contended_line_is_lost_and_regained(void **state)
+{
+    (void)state;
+    struct zs_contention contention = {0};
+    assert_true(zs_vec_push(&contention.lines, (struct zs_contended_line){.chance = 1}));
+    assert_non_null(zs_map_insert(&contention.by_line, DATA / 64));
+    /* It takes 80 cycles to come, and stays for 56, in which 14 loads run. */
+    struct outcome lost = run((struct loop){.code = CHASE, .contention = &contention});
+    assert_near(lost.cycles, (80 + 60) / 16.0, 5);
+    assert_near(contention.lines.items[0].handoffs, 1 / 16.0, 5);
+    assert_true(share(&lost, ZS_USE_MEMORY) > 0.5);
+    contention.lines.items[0].chance = 0;
+    assert_near(run((struct loop){.code = CHASE, .contention = &contention}).cycles, 4, 1);
+    zs_contention_free(&contention);
+}
+
 static void a_string_costs_by_its_length(void **state)
 {
     (void)state;
@@ -347,7 +364,7 @@ static double frontend_share(uint64_t bytes)
 {
     static const uint8_t long_nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
     struct zs_machine machine = made_up_core();
-    struct zs_pipeline *pipeline = zs_pipeline_new(&machine);
+    struct zs_pipeline *pipeline = zs_pipeline_new(&machine, NULL);
     struct zs_model_counts counts = {0};
     struct zs_op op;
     zs_op_decode(long_nop, sizeof long_nop, &op);
@@ -384,6 +401,7 @@ int main(void)
         cmocka_unit_test(prefetching_leaves_only_the_bandwidth),
         cmocka_unit_test(page_walks_take_turns),
         cmocka_unit_test(a_stream_that_is_behind_takes_the_blame),
+        cmocka_unit_test(a_contended_line_is_lost_and_regained),
         cmocka_unit_test(a_string_costs_by_its_length),
         cmocka_unit_test(patterns_are_learnt_as_far_as_the_history_reaches),
         cmocka_unit_test(the_wrong_path_starts_the_next_miss),
