@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -51,6 +52,13 @@ class Case(unittest.TestCase):
 
     def need(self, program):
         return shutil.which(program) or self.skipTest(f"{program} is not installed")
+
+    def need_events(self, *command):
+        """Skips the test if a gate of this machine refuses the command, and fails it for any other cause."""
+        probe = self.zenscope(*command, "-o", "/dev/null", "--", "true", status=None)
+        if probe.returncode and re.search("privilege:|seccomp:|kernel:", probe.stderr):
+            self.skipTest(probe.stderr.strip())
+        self.assertEqual(probe.returncode, 0, probe.stderr)
 
     def need_corpus(self):
         return CORPUS if CORPUS.is_dir() else self.skipTest("the corpus of recordings is absent")

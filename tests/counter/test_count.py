@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -40,9 +41,7 @@ class CountCase(harness.Case):
 class KernelCase(CountCase):
     def setUp(self):
         super().setUp()
-        probe = self.zenscope("count", "-e", "page-faults", "--", "true", status=None)
-        if probe.returncode and ("privilege:" in probe.stderr or "seccomp:" in probe.stderr):
-            self.skipTest(probe.stderr.strip())
+        self.need_events("count", "-e", "page-faults")
 
 
 class Kernel(KernelCase):
@@ -149,6 +148,34 @@ class Function(KernelCase):
                                    status=125)
             self.assertNotIn("counted", result.stderr)
             self.assertIn(cause, result.stderr)
+
+    def test_a_childs_exit_does_not_break_a_wait(self):
+        for function in ("touch", "main"):
+            self.assertFalse(self.count("--function", function, "--", self.program, "epoll")["truncated"])
+
+    def test_leak_sanitizer_gets_its_process(self):
+        sanitized = harness.compile_program("tests/counter/programs/calls.c", "-ldl", "-fsanitize=address")
+        for function in ("touch", "part_*", "main"):
+            result = self.count("--function", function, "--", sanitized, "exit")
+            self.assertIn("LeakSanitizer", " ".join(result["reasons"]))
+
+    def test_a_setuid_program_keeps_its_privileges(self):
+        if os.geteuid() != 0:
+            self.skipTest("only root can make a setuid program of another user's")
+        for source, name in ((self.need("id"), "id"), (self.program, "calls"), (harness.ZENSCOPE, "zenscope")):
+            shutil.copy(source, self.dir / name)
+        os.chown(self.dir / "id", 65533, 65533)
+        (self.dir / "id").chmod(0o4755)
+        self.dir.chmod(0o755)
+        user = {"user": 65534, "group": 65534, "extra_groups": []}
+        command = ("./calls", "run", "./id", "-u")
+        if self.run_command(*command, **user).stdout != "65533\n":
+            self.skipTest("setuid has no effect here")
+        for how in (("count", "--function", "touch"), ("count", "--function", "main"), ("trace",)):
+            result = self.run_command("./zenscope", *how, "-o", "/dev/null" if how == ("trace",) else "-",
+                                      "--", *command, **user)
+            self.assertTrue(result.stdout.startswith("65533\n"), result.stdout)
+            self.assertIn("privileged program", result.stdout + result.stderr)
 
     def test_an_attached_process_runs_on_afterwards(self):
         scope = Path("/proc/sys/kernel/yama/ptrace_scope")

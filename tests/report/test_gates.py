@@ -148,10 +148,9 @@ class Cost(Case):
         self.assertIn("different builds", self.refusal("diff", self.churn(1), other, "--same", "path"))
 
     def test_surveys_compare_only_with_surveys(self):
+        self.need_events("sample", "-e", "cpu-clock")
         for name, count in (("a.data", 3_000_000), ("b.data", 30_000_000)):
-            result = self.zenscope("sample", "-e", "cpu-clock", "-o", name, "--", program("classify.c"), count, status=None)
-            if result.returncode:
-                self.skipTest(result.stderr.strip())
+            self.zenscope("sample", "-e", "cpu-clock", "-o", name, "--", program("classify.c"), count)
         diff = self.json("diff", "a.data", "b.data", "--fail-over", 50, status=GATE)
         self.assertEqual((diff["evidence"], diff["functions"][0]["function"]), ("sampled", "churn"))
         self.assertEqual(diff["after"], self.json("report", "b.data")["samples"])
@@ -181,8 +180,7 @@ class Endings(Case):
         script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1; done; exit 7"
         for command in (["trace"], ["count", "--exact"], ["count"], ["sample", "-e", "cpu-clock"]):
             with self.subTest(command=command):
-                if self.zenscope(*command, "--", "true", status=None).returncode:
-                    self.skipTest("it is refused here")
+                self.need_events(*command)
                 self.run_command("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", harness.ZENSCOPE, *command,
                                  "--", "sh", "-c", script, status=7)
 

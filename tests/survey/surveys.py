@@ -20,9 +20,7 @@ class Case(harness.Case):
         return name
 
     def need_timer(self):
-        probe = self.zenscope("sample", "-e", "cpu-clock:u", "-o", "/dev/null", "--", "true", status=None)
-        if re.search("privilege:|seccomp:|kernel:", probe.stderr):
-            self.skipTest(probe.stderr.strip())
+        self.need_events("sample", "-e", "cpu-clock:u")
 
     def sample(self, *arguments, machine=None, **options):
         """Records perf.data, on a simulated machine if one is named, and returns the result."""

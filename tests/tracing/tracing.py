@@ -26,6 +26,11 @@ class Case(harness.Case):
         rows = self.csv("report", "t", "--view", "functions")
         return {r["function"]: int(r["instructions"]) for r in rows}
 
+    def entries(self, function):
+        """How often the first block of a function ran."""
+        rows = self.csv("report", "t", "--view", "blocks", "--function", function)
+        return min((int(row["address"], 16), int(row["count"])) for row in rows)[1]
+
     def assert_complete(self):
         summary = self.summary()
         self.assertEqual((summary["truncated"], summary["reasons"]), (False, []))

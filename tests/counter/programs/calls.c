@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -168,6 +169,15 @@ static void load_twice(const char *path)
     }
 }
 
+static int wait_while_a_child_exits(void)
+{
+    struct epoll_event event;
+    three_calls(NULL);
+    if (fork() == 0)
+        _exit(usleep(50000));
+    return epoll_wait(epoll_create1(0), &event, 1, 200);
+}
+
 static void *until_finished(void *argument)
 {
     while (!finished) {
@@ -213,6 +223,12 @@ int main(int argc, char **argv)
         load_twice(argv[2]);
     else if (strcmp(mode, "vfork") == 0 && vfork() == 0)
         _exit(0);
+    else if (strcmp(mode, "epoll") == 0)
+        return wait_while_a_child_exits();
+    else if (strcmp(mode, "exit") == 0)
+        exit(three_calls(NULL) != NULL);
+    else if (strcmp(mode, "run") == 0 && !three_calls(NULL))
+        return execv(argv[2], argv + 2);
     else if (strcmp(mode, "serve") == 0)
         serve();
     return 0;

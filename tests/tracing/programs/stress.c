@@ -1,5 +1,6 @@
 /* stress SEED: threads that come and go, under a 1 ms timer, each rewriting code of its own through
- * a second mapping and calling shared code that the main thread keeps patching. */
+ * a second mapping and calling shared code that the main thread keeps patching.
+ * What it counts of its own work goes to standard error, as JSON. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,6 +19,8 @@ extern const char template[], template_end[];
 static char *writable, *runnable;
 static unsigned long seed;
 static atomic_int running;
+static atomic_ulong ticks, comparisons;
+static unsigned waves_done, patched_sum; /* of the first thread */
 
 static int run(size_t slot)
 {
@@ -31,11 +34,13 @@ static void patch(size_t slot, int value)
 
 static void on_timer(int signal)
 {
+    ticks++;
     churn(signal);
 }
 
 static int compare(const void *a, const void *b)
 {
+    comparisons++;
     return *(const unsigned char *)a - *(const unsigned char *)b;
 }
 
@@ -46,6 +51,8 @@ static void *work(void *argument)
     unsigned char bytes[200];
     for (int round = 0; round < ROUNDS; round++) {
         patch(slot, (int)sum);
+        if (slot == 0 && !waves_done)
+            patched_sum += (unsigned)sum;
         REQUIRE(run(slot) == (int)sum && run(THREADS) % 7 == 0);
         for (size_t i = 0; i < sizeof bytes; i++)
             bytes[i] = (sum = sum * 6364136223846793005 + 1) >> 56;
@@ -67,7 +74,7 @@ int main(int argc, char **argv)
         memcpy(writable + slot * SPACING, template, template_end - template);
     signal(SIGALRM, on_timer);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
-    for (int wave = 0; wave < WAVES; wave++) {
+    for (; waves_done < WAVES; waves_done++) {
         pthread_t ids[THREADS];
         running = THREADS;
         for (size_t i = 0; i < THREADS; i++)
@@ -83,5 +90,8 @@ int main(int argc, char **argv)
             printf("%p %x\n", sum, status);
         }
     }
+    signal(SIGALRM, SIG_IGN);
+    fprintf(stderr, "{\"on_timer\": %lu, \"compare\": %lu, \"generated\": %d, \"patched\": %u}\n", ticks,
+            comparisons, WAVES * THREADS * ROUNDS * 2, patched_sum);
     return 0;
 }
