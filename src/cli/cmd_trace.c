@@ -16,7 +16,7 @@ static const char *const backend_names[] = {"auto",         "recompile", "ptrace
                                             "lbr-snapshot", "lbr-msr",   NULL};
 
 static struct {
-    const char *function;
+    const char *function, *start_at, *stop_at;
     bool memory;
     uint64_t limit, ring, runs;
     int backend;
@@ -27,6 +27,10 @@ static struct {
 static const struct zs_option options[] = {
     {"function", .value = "NAME", .text = &settings.function,
      .help = "record only inside calls of this function: mangled, demangled or a glob"},
+    {"start-at", .value = "NAME", .text = &settings.start_at,
+     .help = "run natively until this function is first called"},
+    {"stop-at", .value = "NAME", .text = &settings.stop_at,
+     .help = "when this function is called, let the program run on natively"},
     {"memory", .flag = &settings.memory, .help = "record the address of every data access too"},
     {"limit", .value = "INSTRUCTIONS", .count = &settings.limit, .min = 1,
      .help = "after this many, let the program run on at full speed"},
@@ -39,7 +43,8 @@ static const struct zs_option options[] = {
     {"data-size", .value = "SIZE", .size = &settings.lbr.data_size, .given = &settings.has_lever,
      .max = ZS_LBR_MAX_DATA_SIZE, .help = "LBR: bytes of sample ring (default 256K)"},
     {"lbr-period", .value = "N", .count = &settings.lbr.period, .given = &settings.has_lever,
-     .help = "LBR: interrupt every N taken branches (default: as often as it can)"},
+     .help =
+         "LBR: sample every N taken branches, and take no snapshots (default: chosen by trial)"},
     {"branch-filter", .flag = &settings.lbr.branch_filter, .given = &settings.has_lever,
      .help = "LBR: leave direct jumps out of the stack, for longer reach"},
     {0},
@@ -49,6 +54,8 @@ static const struct zs_example examples[] = {
     {"zenscope trace -- gzip -9 -k file", "Record all that a command runs."},
     {"zenscope trace --function 'parse_*' -o parse.trace -- ./server", "Record some functions."},
     {"zenscope trace --until-crash 100 --ring 1M -- ./flaky", "Catch the path to a rare crash."},
+    {"zenscope trace --start-at serve --stop-at log_error --ring 1M -- ./server",
+     "Skip the start-up, and keep the moments before an event."},
     {"zenscope trace --pid 4321 --duration 2", "Look at a running process, and leave it running."},
     {0},
 };
@@ -78,6 +85,8 @@ static int record(const struct zs_invocation *call, struct outcome *outcome, str
         .streams = strcmp(call->recording.name, "-") == 0 ? &aside : NULL,
         .pid = call->pid,
         .function = settings.function,
+        .start_at = settings.start_at,
+        .stop_at = settings.stop_at,
         .memory = settings.memory,
         .limit = settings.limit,
         .duration_ns = call->duration_ns,
@@ -148,6 +157,9 @@ static void show_facts(struct zs_invocation *call, const struct outcome *outcome
     if (outcome->result.fallback.status != ZS_OK)
         zs_result_note(result, "the program was single-stepped, which is slow, because %s",
                        outcome->result.fallback.message);
+    if (settings.stop_at && !outcome->result.has_stopped && !outcome->result.no_stop.status)
+        zs_result_note(result, "%s was never called while tracing, so it did not end the trace",
+                       settings.stop_at);
     if (settings.runs && !fatal_signal(outcome))
         zs_result_note(result, "no run crashed, so this is the trace of the last one");
     if (call->recording.temporary)
@@ -167,6 +179,15 @@ static int check_settings(const struct zs_invocation *call, struct zs_error *err
     if (settings.has_lever && settings.backend < LBR)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--data-size, --lbr-period and --branch-filter need --backend lbr");
+    if ((settings.start_at || settings.stop_at) && settings.backend >= LBR)
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "--start-at and --stop-at need --backend recompile or ptrace");
+    if (settings.start_at && settings.stop_at && strcmp(settings.start_at, settings.stop_at) == 0) {
+        zs_error_set(error, ZS_ERR_ARGUMENT,
+                     "--start-at and --stop-at name one function, so the trace would be empty");
+        zs_error_advise(error, "--function records its calls");
+        return ZS_ERR_ARGUMENT;
+    }
     if (settings.runs && !call->command)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--until-crash repeats a command, and not a --pid");
     if (settings.runs > 1 && !call->recording.temporary)
@@ -189,6 +210,11 @@ static int trace(struct zs_invocation *call, struct outcome *outcome, struct zs_
     show_facts(call, outcome);
     if (call->command)
         call->exit_status = zs_exit_status_of(outcome->result.wait_status);
+    /* The trace is good, so it is kept. */
+    if (outcome->result.no_stop.status != ZS_OK) {
+        zs_terminal_error(&outcome->result.no_stop);
+        call->exit_status = ZS_EXIT_OWN_FAILURE;
+    }
     return ZS_OK;
 }
 

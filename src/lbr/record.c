@@ -1,13 +1,8 @@
-/* Recording another process: the calls of one function, or a command's first thread as a whole. */
-#include <errno.h>
+/* Recording another process: the calls of one function, or each thread of a command as a whole. */
 #include <inttypes.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "engine/native/watch.h"
 #include "lbr/remote.h"
-#include "process/child.h"
-#include "process/control.h"
 
 struct recorder {
     struct zs_lbr_recording recording;
@@ -21,7 +16,7 @@ static int enter_call(void *context, struct zs_watch_call *call, struct zs_error
         call->data = zs_lbr_remote_new(&recorder->recording, call->pid, call->tid);
     if (!call->data)
         return zs_fail_memory(error);
-    zs_lbr_remote_begin(call->data, true);
+    zs_lbr_remote_begin(call->data, recorder->target->function != NULL);
     return ZS_OK;
 }
 
@@ -31,8 +26,8 @@ static int leave_call(void *context, struct zs_watch_call *call, struct zs_error
     enum zs_lbr_ending ending = call->end == ZS_WATCH_RETURNED  ? ZS_LBR_RETURNED
                                 : call->end == ZS_WATCH_UNWOUND ? ZS_LBR_ESCAPED
                                                                 : ZS_LBR_CUT;
-    if (call->data)
-        ZS_TRY(zs_lbr_remote_end(call->data, ending, error));
+    ZS_TRY(
+        zs_lbr_remote_end(call->data, recorder->target->function ? ending : ZS_LBR_STOPPED, error));
     /* A failure is how a watch is told to let the program go. */
     return recorder->recording.budget ? ZS_OK
                                       : zs_fail(error, ZS_ERR_LIMIT, "the limit was reached");
@@ -51,13 +46,14 @@ static void announce(void *context, pid_t pid)
         target->started(target->context, pid);
 }
 
-static int record_calls(struct recorder *recorder, struct zs_record_result *result,
-                        struct zs_error *error)
+static int watch(struct recorder *recorder, struct zs_watch_result *watched, struct zs_error *error)
 {
     const struct zs_record_options *target = recorder->target;
     struct zs_watch_options options = {.command = target->command,
+                                       .streams = target->streams,
                                        .pid = target->pid,
                                        .function = target->function,
+                                       .needs_debug_registers = true,
                                        .duration_ns = target->duration_ns,
                                        .stop = target->stop,
                                        .enter = enter_call,
@@ -65,82 +61,8 @@ static int record_calls(struct recorder *recorder, struct zs_record_result *resu
                                        .release = release_thread,
                                        .started = announce,
                                        .context = recorder};
-    struct zs_watch_result watched = {0};
-    int status = zs_watch(&options, &watched, error);
-    *result = (struct zs_record_result){.ended = watched.ended, .wait_status = watched.wait_status};
+    int status = zs_watch(&options, watched, error);
     return status == ZS_ERR_LIMIT && !recorder->recording.budget ? ZS_OK : status;
-}
-
-struct whole_run {
-    struct zs_lbr_recording *recording;
-    pid_t pid;
-    struct zs_lbr_remote *remote; /* from the first exec on */
-};
-
-static int handle_stop(struct whole_run *run, int wait_status, struct zs_error *error)
-{
-    int status = ZS_OK;
-    enum zs_stop stop = zs_stop_of(wait_status);
-    if (stop == ZS_STOP_EXEC && !run->remote) {
-        run->remote = zs_lbr_remote_new(run->recording, run->pid, run->pid);
-        if (!run->remote)
-            return zs_fail_memory(error);
-        zs_lbr_remote_begin(run->remote, false);
-    } else if (stop == ZS_STOP_EXEC || stop == ZS_STOP_SPAWN) {
-        zs_writer_truncate(run->recording->writer, "not_followed",
-                           "the program started a thread or another program, which the branch "
-                           "stack follows only with --function");
-    }
-    if (run->remote && stop == ZS_STOP_EXIT)
-        status = zs_lbr_remote_end(run->remote, ZS_LBR_STOPPED, error);
-    zs_tracee_request(run->pid, stop == ZS_STOP_GROUP ? PTRACE_LISTEN : PTRACE_CONT,
-                      stop == ZS_STOP_SIGNAL ? WSTOPSIG(wait_status) : 0);
-    return status;
-}
-
-static int follow_to_end(struct whole_run *run, int *wait_status, struct zs_error *error)
-{
-    for (;;) {
-        pid_t tid = (pid_t)TEMP_FAILURE_RETRY(waitpid(-1, wait_status, __WALL));
-        if (tid < 0)
-            return zs_fail_errno(error, "cannot wait for the program");
-        if (tid != run->pid)
-            zs_tracee_request(tid, PTRACE_DETACH, 0);
-        else if (zs_stop_of(*wait_status) == ZS_STOP_GONE)
-            return run->remote ? zs_lbr_remote_end(run->remote, ZS_LBR_CUT, error) : ZS_OK;
-        else
-            ZS_TRY(handle_stop(run, *wait_status, error));
-    }
-}
-
-static int follow_command(struct recorder *recorder, struct zs_child *child,
-                          struct zs_record_result *result, struct zs_error *error)
-{
-    enum { SEE_SPAWNS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK };
-    struct whole_run run = {.recording = &recorder->recording, .pid = child->pid};
-    ZS_TRY(zs_tracee_seize(child->pid, SEE_SPAWNS | PTRACE_O_EXITKILL, error));
-    ZS_TRY(zs_child_go(child, error));
-    announce(recorder, child->pid);
-    int status = follow_to_end(&run, &result->wait_status, error);
-    if (run.remote)
-        zs_lbr_remote_delete(run.remote);
-    else
-        zs_writer_truncate(run.recording->writer, "killed",
-                           "the program ended before tracing began");
-    ZS_TRY(status);
-    result->ended = true;
-    child->pid = 0;
-    return zs_child_check_exec(child, error);
-}
-
-static int record_command(struct recorder *recorder, struct zs_record_result *result,
-                          struct zs_error *error)
-{
-    struct zs_child child;
-    ZS_TRY(zs_child_start(&child, recorder->target->command, recorder->target->streams, error));
-    int status = follow_command(recorder, &child, result, error);
-    zs_child_close(&child);
-    return status;
 }
 
 static int open_lane(struct recorder *recorder, const struct zs_lbr_options *options,
@@ -174,10 +96,15 @@ static int record(struct recorder *recorder, struct zs_record_result *result,
     recording->builder = zs_builder_new(recording->writer);
     if (!recording->builder)
         return zs_fail_memory(error);
-    int status = target->function ? record_calls(recorder, result, error)
-                                  : record_command(recorder, result, error);
+    struct zs_watch_result watched = {0};
+    int status = watch(recorder, &watched, error);
+    *result = (struct zs_record_result){.ended = watched.ended, .wait_status = watched.wait_status};
     zs_builder_delete(recording->builder);
     zs_lbr_recording_begin(recording, recording->lanes.can_snapshot);
+    if (watched.gap.status != ZS_OK)
+        zs_writer_truncate(recording->writer, "not_followed", "%s", watched.gap.message);
+    else if (watched.calls == 0)
+        zs_writer_truncate(recording->writer, "killed", "the program ended before tracing began");
     if (!recording->budget)
         zs_writer_truncate(recording->writer, "limit",
                            "the limit of %" PRIu64 " instructions was reached", target->limit);

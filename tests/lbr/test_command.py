@@ -109,6 +109,13 @@ class Command(Case):
         summary = self.summary()
         self.assertEqual((summary["instructions"], summary["reasons"]), (1 + 25 * 4 + 3, []))
 
+    def test_a_whole_program_with_its_child(self):
+        bare = compile_program("tests/lbr/programs/bare.S", "-nostdlib", "-static", "-DFORKS")
+        self.trace(KIND, "--backend", "lbr", "--", bare)
+        summary = self.summary()
+        self.assertEqual((summary["threads"], summary["instructions"], summary["reasons"]),
+                         (2, 2 + 2 * (1 + 25 * 4 + 3), []))
+
     def test_refusals_come_before_the_program_runs(self):
         cases = [
             ("zen3", ["--backend", "lbr"], "silicon: "),

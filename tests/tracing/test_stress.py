@@ -18,7 +18,7 @@ class Stress(Case):
         generated = self.csv("report", "t", "--view", "functions", "--module", "*memfd:code*")
         self.assertEqual(sum(int(row["instructions"]) for row in generated), 5 * counted["generated"])
         listing = self.zenscope("report", "t", "--view", "insns", "--thread", 1, "--module", "*memfd:code*",
-                                "--last", 1000).stdout
+                                "--top", 1000).stdout
         own_values = re.findall(r"\$(-?0x[0-9a-f]+), %eax", listing, re.IGNORECASE)[::2]
         self.assertEqual(sum(int(value, 16) for value in own_values) % 2**32, counted["patched"])
 

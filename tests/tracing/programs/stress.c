@@ -91,7 +91,7 @@ int main(int argc, char **argv)
         }
     }
     signal(SIGALRM, SIG_IGN);
-    fprintf(stderr, "{\"on_timer\": %lu, \"compare\": %lu, \"generated\": %d, \"patched\": %u}\n", ticks,
-            comparisons, WAVES * THREADS * ROUNDS * 2, patched_sum);
+    fprintf(stderr, "{\"on_timer\": %lu, \"compare\": %lu, \"generated\": %d, \"patched\": %u}\n",
+            ticks, comparisons, WAVES * THREADS * ROUNDS * 2, patched_sum);
     return 0;
 }
