@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "process/locate.h"
 
 /* A critical section starts just after the code that arms it, and is short. */
 enum { RSEQ_MAX_DISTANCE = 256, RSEQ_MAX_LENGTH = 4096, RSEQ_KNOWN_FLAGS = 7 };
@@ -23,6 +24,7 @@ int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct z
 
 void zs_codemap_free(struct zs_codemap *map)
 {
+    zs_generated_code_end(&map->generated);
     zs_vec_free(&map->loads.all);
     zs_vec_free(&map->regions);
     zs_vec_free(&map->resolvers);
@@ -52,12 +54,21 @@ void zs_codemap_inherit(struct zs_codemap *map, const struct zs_codemap *parent)
 {
     zs_map_each (landmark, &parent->landmarks)
         zs_codemap_add_landmark(map, landmark->key, (enum zs_landmark)landmark->value);
+    if (!zs_generated_code_inherit(&map->generated, map->pid, &parent->generated))
+        map->modules->out_of_memory = true;
 }
 
 static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
 {
     struct zs_loaded_module module;
-    if (!zs_modules_load(map->modules, &map->loads, map->memory, map->pid, mapping, &module))
+    struct zs_mapping origin;
+    bool is_moved = zs_mapping_find_origin(map->memory, map->pid, mapping, &origin);
+    if (!zs_modules_load(map->modules, &map->loads, map->memory, map->pid,
+                         is_moved ? &origin : mapping, &module))
+        return false;
+    struct zs_writer *writer = map->modules->writer;
+    if (writer && !module.file->image && mapping->readable &&
+        !zs_generated_code_add(&map->generated, writer, module.index, map->memory, map->pid))
         return false;
     struct zs_region region = {
         .range = {mapping->start, mapping->end},
@@ -65,8 +76,8 @@ static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
         .bias = module.bias,
         .allocator = &module.file->allocator,
         .unreadable = !mapping->readable && !mapping->writable,
-        .changeable =
-            mapping->writable || mapping->shared || (!module.file->image && mapping->readable),
+        .changeable = mapping->writable || mapping->shared ||
+                      ((is_moved || !module.file->image) && mapping->readable),
     };
     zs_vec_each (landmark, &module.file->landmarks) {
         struct zs_range body = {landmark->address + module.bias,
@@ -165,6 +176,17 @@ void zs_codemap_forget(struct zs_codemap *map, uint64_t start, uint64_t end, boo
             map->regions.items[i] = map->regions.items[--map->regions.count];
     if (unmapped)
         forget_landmarks(map, (struct zs_range){start, end});
+}
+
+struct zs_range zs_codemap_note_change(struct zs_codemap *map, uint64_t address)
+{
+    /* How far the new function reaches is not known yet. A longer one will tell again. */
+    const uint64_t reach = ZS_PAGE_SIZE;
+    struct zs_region region;
+    if (!zs_codemap_find(map, address, &region) || !zs_generated_code_note_change(&map->generated))
+        return (struct zs_range){0};
+    return (struct zs_range){address - ZS_MIN(reach, address - region.range.start),
+                             address + ZS_MIN(reach, region.range.end - address)};
 }
 
 void zs_codemap_forget_vanished(struct zs_codemap *map)

@@ -3,6 +3,7 @@
 #ifndef ZS_FOLLOW_CODEMAP_H
 #define ZS_FOLLOW_CODEMAP_H
 
+#include "follow/generated_code.h"
 #include "follow/modules.h"
 
 struct zs_range {
@@ -34,6 +35,7 @@ struct zs_codemap {
     pid_t pid;
     bool stale; /* the mappings must be read again */
     struct zs_loads loads;
+    struct zs_generated_code generated;
     ZS_VEC(struct zs_region) regions;
     size_t last_region;
     struct zs_map landmarks; /* enum zs_landmark, by address */
@@ -51,6 +53,9 @@ bool zs_codemap_find(struct zs_codemap *map, uint64_t address, struct zs_region 
 /* Meets every module that is mapped, and not only those that have run. The program comes first. */
 void zs_codemap_load_all(struct zs_codemap *map);
 void zs_codemap_forget(struct zs_codemap *map, uint64_t start, uint64_t end, bool unmapped);
+/* Tells that the code at `address` has changed under its translation. Returns the range, perhaps
+ * empty, whose code needs new ids even where it is the same, since it may have another name now. */
+struct zs_range zs_codemap_note_change(struct zs_codemap *map, uint64_t address);
 /* Forgets what was unmapped by system calls that the follower has not seen. */
 void zs_codemap_forget_vanished(struct zs_codemap *map);
 
@@ -59,7 +64,7 @@ bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address);
 bool zs_codemap_add_landmark(struct zs_codemap *map, uint64_t address, enum zs_landmark kind);
 /* Replaces a resolver with the function that it chose. */
 void zs_codemap_resolve(struct zs_codemap *map, uint64_t resolver, uint64_t function);
-/* After a fork: the child will not run the resolvers again. */
+/* After a fork: the child will not run the resolvers again, nor name its generated code. */
 void zs_codemap_inherit(struct zs_codemap *map, const struct zs_codemap *parent);
 /* Whether `insn` returns the chosen function's address in rax. */
 bool zs_codemap_ends_resolver(const struct zs_codemap *map, const struct zs_insn *insn);

@@ -309,6 +309,8 @@ int zs_facts_seal(struct zs_facts *facts)
     info->annotation_count = facts->annotations.count;
     info->insns = facts->insns.items;
     info->insn_count = (uint32_t)facts->insns.count;
+    info->paths = facts->paths.items;
+    info->path_count = facts->paths.count;
     info->code = facts->code.items;
     return ZS_OK;
 }

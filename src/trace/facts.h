@@ -6,11 +6,6 @@
 #include "trace/format.h"
 #include "trace/info.h"
 
-struct zs_defined_path {
-    uint32_t stored_first, first; /* as the chunks number its ids, and as the reader does */
-    uint32_t count;
-};
-
 /* With `memory`, for each id and one more. */
 struct zs_insn_plan {
     uint32_t first_recipe;

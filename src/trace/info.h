@@ -48,6 +48,11 @@ struct zs_trace_insn {
     uint8_t flow; /* enum zs_flow */
 };
 
+struct zs_defined_path {
+    uint32_t stored_first, first; /* as the chunks number its ids, and as the reader does */
+    uint32_t count;
+};
+
 /* Everything here belongs to the reader. */
 struct zs_trace_info {
     uint32_t version;
@@ -76,6 +81,8 @@ struct zs_trace_info {
     size_t annotation_count;
     const struct zs_trace_insn *insns; /* by id */
     uint32_t insn_count;
+    const struct zs_defined_path *paths; /* in the order in which the tracer met them */
+    size_t path_count;
     const uint8_t *code;
 };
 

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/map.h"
 #include "base/util.h"
 #include "trace/facts_put.h"
 #include "trace/pool.h"
@@ -23,11 +22,6 @@ struct thread {
     uint32_t space;
 };
 
-struct module {
-    struct zs_image *image;
-    uint64_t bias;
-};
-
 struct reason {
     char *name, *text;
 };
@@ -38,7 +32,8 @@ struct zs_writer {
     bool memory, nameless, begun;
     struct zs_bytes description;
     ZS_VEC(struct thread) threads;
-    ZS_VEC(struct module) modules;
+    ZS_VEC(struct zs_named_module) modules;
+    ZS_VEC(struct zs_writer_namer *) namers;
     ZS_VEC(struct zs_path_home) homes; /* by the numbers that callers know modules by */
     ZS_VEC(struct zs_trace_crash) crashes;
     struct zs_path_store paths;
@@ -181,7 +176,7 @@ static uint32_t add_home(struct zs_writer *writer, struct zs_path_home home)
 uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_module *module,
                               struct zs_image *image)
 {
-    if (!zs_vec_push(&writer->modules, (struct module){.image = image, .bias = module->bias})) {
+    if (!zs_vec_push(&writer->modules, (struct zs_named_module){module->bias, .image = image})) {
         if (image)
             zs_image_close(image);
         zs_writer_fail_memory(writer);
@@ -207,13 +202,20 @@ uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32
     return home.shift == writer->homes.items[module].shift ? module : add_home(writer, home);
 }
 
-void zs_writer_add_symbol(struct zs_writer *writer, uint32_t module, const struct zs_symbol *symbol)
+bool zs_writer_add_namer(struct zs_writer *writer, struct zs_writer_namer *namer)
 {
-    if (writer->failed)
-        return;
-    pthread_mutex_lock(&writer->lock);
-    zs_facts_put_symbol(&writer->facts, writer->homes.items[module].module, symbol);
-    pthread_mutex_unlock(&writer->lock);
+    return zs_vec_push(&writer->namers, namer);
+}
+
+void zs_writer_name_module(struct zs_writer *writer, uint32_t module, struct zs_writer_namer *namer)
+{
+    if (!writer->failed)
+        writer->modules.items[writer->homes.items[module].module].generated = &namer->names;
+}
+
+uint32_t zs_writer_next_id(const struct zs_writer *writer)
+{
+    return writer->paths.id_count;
 }
 
 void zs_writer_annotate(struct zs_writer *writer, const struct zs_annotation *annotation)
@@ -243,6 +245,19 @@ void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char
     pthread_mutex_unlock(&writer->lock);
 }
 
+/* What the names of generated code add to a path's variant, above the caller's own few bits. */
+static uint64_t variant_by_names(const struct zs_writer *writer, const struct zs_path_home *homes,
+                                 size_t count)
+{
+    for (size_t i = 0; writer->namers.count && i < count; i++) {
+        struct zs_writer_namer *namer =
+            (struct zs_writer_namer *)writer->modules.items[homes[i].module].generated;
+        if (namer && namer->before_path)
+            return namer->before_path(namer, writer->paths.id_count) << 32;
+    }
+    return 0;
+}
+
 uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_path *path)
 {
     if (writer->failed)
@@ -251,6 +266,7 @@ uint32_t zs_writer_intern_path(struct zs_writer *writer, const struct zs_writer_
     for (size_t i = 0; i < path->count; i++)
         homes[i] = writer->homes.items[path->modules ? path->modules[i] : path->module];
     struct zs_path_source source = {path->insns, homes, path->count, path->plan, path->variant};
+    source.variant ^= variant_by_names(writer, homes, path->count);
     uint32_t first;
     int status = zs_path_store_intern(&writer->paths, &source, &first);
     if (status == ZS_OK)
@@ -431,55 +447,6 @@ int zs_writer_status(struct zs_writer *writer, struct zs_error *error)
     return writer->error.status;
 }
 
-struct naming {
-    struct zs_map stored; /* the symbols in the file */
-    const struct zs_symbol *latest;
-    uint32_t latest_module;
-};
-
-/* `address` is as objdump shows it. */
-static void name_address(struct zs_writer *writer, struct naming *naming, uint32_t index,
-                         uint64_t address)
-{
-    if (index >= writer->modules.count || !writer->modules.items[index].image)
-        return;
-    const struct module *module = &writer->modules.items[index];
-    if (naming->latest && naming->latest_module == index &&
-        address - naming->latest->address < naming->latest->size)
-        return;
-    naming->latest = zs_image_symbol_at(module->image, address);
-    naming->latest_module = index;
-    if (!naming->latest)
-        return;
-    /* Modules may share an image, so the key has the module in the bits that pointers leave. */
-    uint64_t key = (uint64_t)index << 44 | (uintptr_t)naming->latest >> 3;
-    uint64_t *stored = zs_map_insert(&naming->stored, key);
-    if (!stored) {
-        zs_writer_fail_memory(writer);
-    } else if (!*stored) {
-        *stored = true;
-        zs_facts_put_symbol(&writer->output.facts, index, naming->latest);
-        zs_trace_output_limit_facts(&writer->output);
-    }
-}
-
-static void store_symbols(struct zs_writer *writer)
-{
-    struct naming naming = {0};
-    struct zs_decoded_path path;
-    for (const struct zs_stored_path *stored = writer->paths.oldest; stored;
-         stored = stored->next) {
-        if (!stored->in_file || !zs_path_decode_stored(stored, &path))
-            continue;
-        for (const struct zs_path_insn *insn = path.insns; insn < path.insns + path.count; insn++)
-            name_address(writer, &naming, insn->module,
-                         insn->address - writer->modules.items[insn->module].bias);
-    }
-    zs_vec_each (crash, &writer->crashes)
-        name_address(writer, &naming, crash->module, crash->rip - crash->bias);
-    zs_map_free(&naming.stored);
-}
-
 int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
 {
     if (!writer->begun)
@@ -499,8 +466,10 @@ int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
         zs_trace_ring_write(&writer->ring, &writer->output);
         writer->totals.instructions = writer->ring.instructions;
     }
-    if (!writer->nameless)
-        store_symbols(writer);
+    if (!writer->nameless &&
+        !zs_trace_names_store(&writer->output, writer->modules.items, writer->modules.count,
+                              writer->crashes.items, writer->crashes.count))
+        zs_writer_fail_memory(writer);
     if (!writer->failed)
         zs_trace_output_end(&writer->output);
     note_output(writer, 0, 0);
@@ -523,6 +492,9 @@ void zs_writer_close(struct zs_writer *writer)
     }
     zs_vec_free(&writer->threads);
     zs_vec_free(&writer->modules);
+    zs_vec_each (namer, &writer->namers)
+        (*namer)->delete (*namer);
+    zs_vec_free(&writer->namers);
     zs_vec_free(&writer->homes);
     zs_vec_free(&writer->reasons);
     zs_vec_free(&writer->crashes);

@@ -7,6 +7,7 @@
 #define ZS_TRACE_WRITER_H
 
 #include "code/access.h"
+#include "trace/names.h"
 #include "trace/types.h"
 
 struct zs_writer_options {
@@ -35,9 +36,21 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
  * space. */
 uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
                                uint64_t bias);
-/* Names code that no image names. The address is as objdump would show it. */
-void zs_writer_add_symbol(struct zs_writer *writer, uint32_t module,
-                          const struct zs_symbol *symbol);
+
+/* The source of the names of one process's generated code, which must be there by the finish. */
+struct zs_writer_namer {
+    struct zs_generated_names names; /* first, so that it leads to the rest */
+    /* Called, unless NULL, with the id that a path of that code gets if it is new. Equal paths are
+     * one only if it returns the same number for them. */
+    uint64_t (*before_path)(struct zs_writer_namer *namer, uint32_t next_id);
+    void (*delete)(struct zs_writer_namer *namer);
+};
+
+/* The writer deletes the namer when it is closed. False, with nothing done, when out of memory. */
+bool zs_writer_add_namer(struct zs_writer *writer, struct zs_writer_namer *namer);
+void zs_writer_name_module(struct zs_writer *writer, uint32_t module,
+                           struct zs_writer_namer *namer);
+uint32_t zs_writer_next_id(const struct zs_writer *writer);
 
 /* Returns the thread's index. */
 uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_thread *thread);

@@ -1,0 +1,75 @@
+#include "trace/names.h"
+
+#include "base/util.h"
+#include "trace/facts_put.h"
+#include "trace/output.h"
+
+struct storing {
+    struct zs_trace_output *output;
+    const struct zs_named_module *modules;
+    struct zs_map *stored; /* for each module, by the symbol's own address */
+    bool out_of_memory;
+
+    uint32_t module;
+    uint32_t known_by;              /* a parent's symbols that came after this id are left out */
+    const struct zs_symbol *latest; /* of that module's image */
+};
+
+static void store_symbol(void *context, const struct zs_symbol *symbol)
+{
+    struct storing *storing = context;
+    if (zs_name_first_id(symbol) > storing->known_by && zs_name_first_id(symbol) != ZS_NAMED_LATE)
+        return;
+    uint64_t *stored = zs_map_insert(&storing->stored[storing->module], (uintptr_t)symbol);
+    storing->out_of_memory |= !stored;
+    if (!stored || (*stored)++)
+        return;
+    /* The file does not keep all that ranked the names of an address, so it says which lost. */
+    struct zs_symbol copy = *symbol;
+    copy.is_local =
+        storing->latest && symbol != storing->latest && symbol->address == storing->latest->address;
+    zs_facts_put_symbol(&storing->output->facts, storing->module, &copy);
+    zs_trace_output_limit_facts(storing->output);
+}
+
+/* `address` is as objdump shows it. */
+static void name_address(struct storing *storing, uint32_t index, uint64_t address)
+{
+    const struct zs_symbol *latest = storing->latest;
+    if (latest && storing->module == index && address - latest->address < latest->size)
+        return;
+    const struct zs_named_module *module = &storing->modules[index];
+    storing->module = index;
+    storing->known_by = UINT32_MAX;
+    storing->latest = module->image ? zs_image_symbol_at(module->image, address) : NULL;
+    if (storing->latest)
+        zs_image_each_name_at(module->image, address, store_symbol, storing);
+    for (const struct zs_generated_names *names = module->generated; names; names = names->parent) {
+        zs_symtab_each_at(&names->table, address, store_symbol, storing);
+        storing->known_by = names->forked_at;
+    }
+}
+
+bool zs_trace_names_store(struct zs_trace_output *output, const struct zs_named_module *modules,
+                          size_t module_count, const struct zs_trace_crash *crashes,
+                          size_t crash_count)
+{
+    struct storing storing = {output, modules,
+                              .stored = calloc(module_count + 1, sizeof *storing.stored)};
+    if (!storing.stored)
+        return false;
+    struct zs_decoded_path path;
+    for (const struct zs_stored_path *at = output->paths->oldest; at; at = at->next) {
+        if (!at->in_file || !zs_path_decode_stored(at, &path))
+            continue;
+        for (const struct zs_path_insn *insn = path.insns; insn < path.insns + path.count; insn++)
+            name_address(&storing, insn->module, insn->address - modules[insn->module].bias);
+    }
+    for (size_t i = 0; i < crash_count; i++)
+        if (crashes[i].module < module_count)
+            name_address(&storing, crashes[i].module, crashes[i].rip - crashes[i].bias);
+    for (size_t i = 0; i < module_count; i++)
+        zs_map_free(&storing.stored[i]);
+    free(storing.stored);
+    return !storing.out_of_memory;
+}
