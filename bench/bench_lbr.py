@@ -6,17 +6,13 @@ from typing import NamedTuple
 
 from measure import BUILD, table
 
-# The kernel's default allows 100 interrupts a tick, and these runs are far shorter than a tick.
-THROTTLED = "root,tick=1000000000"
-UNTHROTTLED = "root"
-
 
 class Setting(NamedTuple):
     lane: str
     data_size: int = 0
     period: int = 0
     branch_filter: bool = False
-    machine: str = UNTHROTTLED
+    machine: str = "root"
 
 
 class Reach(NamedTuple):
@@ -34,36 +30,25 @@ def reach(setting: Setting) -> Reach:
     return Reach(int(complete), int(kept), reason)
 
 
-def one_window() -> None:
-    rows = []
-    for lane in ["lbr-snapshot", "lbr-msr"]:
-        full, reduced = reach(Setting(lane)), reach(Setting(lane, branch_filter=True))
-        rows.append([lane, str(full.kept), str(reduced.kept), f"{reduced.kept / full.kept:.2f}",
-                     str(full.complete), str(reduced.complete)])
-    table("LBR, simulated: instructions in one window, on a loop with one direct jump",
-          ["lane", "per window", "with branch_filter", "ratio", "longest complete",
-           "with branch_filter"], rows)
-
-
-def sampled() -> None:
+def lanes() -> None:
     settings = {
-        "defaults": Setting("lbr", machine=THROTTLED),
-        "lbr_period 4": Setting("lbr", period=4, machine=THROTTLED),
-        "lbr_period 15": Setting("lbr", period=15, machine=THROTTLED),
-        "no throttling": Setting("lbr"),
-        "no throttling, data_size 4 MiB": Setting("lbr", data_size=4 << 20),
-        "no throttling, lbr_period 15": Setting("lbr", period=15),
+        "lbr-snapshot": Setting("lbr-snapshot"),
+        "lbr-snapshot, branch_filter": Setting("lbr-snapshot", branch_filter=True),
+        "lbr-msr": Setting("lbr-msr"),
+        "lbr-msr, branch_filter": Setting("lbr-msr", branch_filter=True),
+        "lbr, frozen stack": Setting("lbr"),
+        "lbr, running stack": Setting("lbr", machine="root,freeze=0"),
+        "lbr, running stack, skid under 5": Setting("lbr", machine="root,freeze=0,skid=4"),
     }
     rows = []
     for name, setting in settings.items():
         result = reach(setting)
-        rows.append([name, f"{result.complete:,}", result.reason])
-    table("LBR, simulated: the longest complete sampled trace of the same loop",
-          ["setting", "instructions", "what ends it"], rows)
+        rows.append([name, f"{result.complete:,}", f"{result.kept:,}", result.reason])
+    table("LBR, simulated: instructions of a loop with one direct jump",
+          ["lane", "complete 9 times in 10", "kept of 4,002", "reason"], rows)
 
 
 if __name__ == "__main__":
     subprocess.run(["cmake", "--build", BUILD, "--target", "lbr-reach"], check=True,
                    stdout=subprocess.DEVNULL)
-    one_window()
-    sampled()
+    lanes()

@@ -22,21 +22,21 @@ enum zs_backend {
     ZS_BACKEND_RECOMPILE = 1,    /* runs a recording copy of the code; needs ptrace */
     ZS_BACKEND_STEP = 2,         /* the trap flag and a SIGTRAP handler; needs nothing; slow */
     ZS_BACKEND_PTRACE = 3,       /* steps from a helper process; slower still */
-    ZS_BACKEND_LBR = 4,          /* AMD's branch stack, sampled; the code runs in place */
-    ZS_BACKEND_LBR_SNAPSHOT = 5, /* one window of that stack, read at the region's exit */
+    ZS_BACKEND_LBR = 4,          /* AMD's branch stack; the code runs in place */
+    ZS_BACKEND_LBR_SNAPSHOT = 5, /* a window of that stack, read at each of the region's exits */
     ZS_BACKEND_LBR_MSR = 6,      /* one window, read from the registers; pins the thread */
 };
 
 enum zs_policy {
-    ZS_POLICY_BEST = 0,         /* lbr, recompile, step */
+    ZS_POLICY_BEST = 0,         /* lbr, if it has just traced a known routine; recompile; step */
     ZS_POLICY_CEILING_FREE = 1, /* recompile, step: no run is too long for them */
 };
 
-/* Whether ZS_BACKEND_LBR also reads the stack at the region's exit. */
+/* Whether ZS_BACKEND_LBR reads the stack at the region's exits, or else samples it. */
 enum zs_snapshot {
-    ZS_SNAPSHOT_AUTO = 0, /* as well as sampling, where it can be armed */
+    ZS_SNAPSHOT_AUTO = 0, /* where that can be armed, unless `lbr_period` is set */
     ZS_SNAPSHOT_OFF = 1,
-    ZS_SNAPSHOT_ONLY = 2, /* and samples only if it cannot be armed */
+    ZS_SNAPSHOT_ONLY = 2, /* wherever that can be armed */
 };
 
 /* Zero it, set `size`, then set what you need. Later versions add fields at the end. */
@@ -48,7 +48,7 @@ struct zs_tracer_options {
     /* The levers of LBR, which other backends ignore. Set badly, they truncate a trace, but never
      * make it wrong. */
     uint64_t data_size;  /* bytes of ring, rounded up to a power of two of pages; 0 is 256 KiB */
-    uint64_t lbr_period; /* taken branches per interrupt, clamped below the depth; 0 is exact */
+    uint64_t lbr_period; /* taken branches per interrupt, clamped below the depth; 0 chooses */
     enum zs_snapshot snapshot;
     int branch_filter; /* nonzero: the hardware leaves out direct jumps, for longer reach */
 };
@@ -72,7 +72,9 @@ ZS_API int zs_tracer_new(const struct zs_tracer_options *options, struct zs_trac
                          struct zs_error *error);
 /* Abandons a capture in progress. In a forked child, frees only the child's copy. Accepts NULL. */
 ZS_API void zs_tracer_delete(struct zs_tracer *tracer);
-/* The backend that it chose; never ZS_BACKEND_AUTO, except for NULL. */
+/* The backend that it chose; never ZS_BACKEND_AUTO, except for NULL. A trace's summary names the
+ * one that made it: ZS_BACKEND_LBR may take snapshots, or under a policy leave a region to another.
+ */
 ZS_API enum zs_backend zs_tracer_backend(const struct zs_tracer *tracer);
 
 /* Names the `size` bytes of code at `base`. The name is copied, and the same name again replaces

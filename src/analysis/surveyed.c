@@ -276,16 +276,6 @@ static void note_uneven_periods(const struct zs_surveyed *surveyed)
                 "perf's Overhead column does");
 }
 
-static bool is_conditional(struct zs_program *program, const struct zs_binding *at)
-{
-    struct zs_image *image = zs_program_image(program, at->module);
-    size_t size;
-    struct zs_insn insn;
-    const uint8_t *bytes = image ? zs_image_bytes_at(image, at->address, &size) : NULL;
-    return bytes && zs_insn_decode(bytes, size, at->address, &insn) == ZS_DECODE_OK &&
-           insn.flow == ZS_FLOW_CONDITIONAL;
-}
-
 static bool add_branch_sites(struct zs_surveyed *surveyed)
 {
     struct zs_profile *profile = surveyed->profile;
@@ -298,7 +288,7 @@ static bool add_branch_sites(struct zs_surveyed *surveyed)
         struct zs_site site = {branch->at.address, branch->at.module, branch->at.function,
                                .taken = branch->taken, .not_taken = branch->not_taken};
         if (fits && zs_map_find(&sampled, site.function) &&
-            (branch->not_taken || is_conditional(profile->program, &branch->at)))
+            (branch->not_taken || zs_surveyed_is_conditional(surveyed, &branch->at)))
             fits = zs_vec_push(&profile->sites, site);
     }
     zs_map_free(&sampled);

@@ -61,6 +61,9 @@ static inline bool zs_surveyed_keeps(const struct zs_surveyed *surveyed,
     return zs_program_keeps(surveyed->profile->program, surveyed->query, at->function, at->address);
 }
 
+/* False too if the code cannot be read. */
+bool zs_surveyed_is_conditional(const struct zs_surveyed *surveyed, const struct zs_binding *at);
+
 /* By module and address. The caller frees the list. */
 bool zs_surveyed_list_branches(const struct zs_surveyed *surveyed,
                                struct zs_branch_costs *branches);

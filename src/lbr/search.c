@@ -105,12 +105,26 @@ static void add_candidate(struct attempt *attempt, bool proven)
     attempt->verdict = ZS_LBR_UNPROVEN;
 }
 
+/* A long loop is seldom counted exactly, and here the number of laps is not claimed. But an error
+ * in the taken branches alone is just what an edge that is missing from the window would look like.
+ */
+static bool shows_laps(const struct zs_lbr_query *query, const struct zs_lbr_walker *walker,
+                       enum fit fit)
+{
+    bool others_agree = query->counts->branches == walker->spent.branches &&
+                        query->counts->conditional == walker->spent.conditional;
+    return walker->laps > ZS_LBR_COUNT_SLACK &&
+           (fit == EXACT || (fit == CLOSE && !others_agree && !walker->locked));
+}
+
 /* Returns whether the walk ends here. */
 static bool arrive(struct attempt *attempt, const struct zs_lbr_walker *walker)
 {
     const struct zs_lbr_query *query = attempt->query;
     enum fit fit = fit_of(query, walker);
-    if (query->laps ? fit == EXACT && walker->laps > ZS_LBR_COUNT_SLACK : fit != FAR_OFF)
+    if (query->laps)
+        fit = shows_laps(query, walker, fit) ? EXACT : FAR_OFF;
+    if (fit != FAR_OFF)
         add_candidate(attempt, fit == EXACT);
     /* With no edges to tell, only the counts say that the thread went on from there. */
     if (query->unrecorded)

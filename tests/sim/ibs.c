@@ -130,9 +130,11 @@ static bool dress_op(const struct sim_event *event, const struct sim_op *op,
                      struct sim_sample *sample, struct sim_payload *payload)
 {
     bool filtered = event->attr.config & OP_L3_MISS_ONLY || event->attr.config1;
+    /* A fused pair may be reported at either address. */
+    uint64_t address = op->compare && event->interrupts % 2 ? op->compare : op->address;
     const uint64_t registers[9] = {
         event->attr.config | OP_ENABLED_AND_VALID,
-        op->address,
+        address,
         (op->is_branch ? OP_BRANCH : 0) | (op->taken ? OP_TAKEN : 0),
         filtered ? OP_FROM_DRAM : 0,
         (op->load ? OP_LOAD : 0) | (op->store ? OP_STORE : 0) |
@@ -142,7 +144,7 @@ static bool dress_op(const struct sim_event *event, const struct sim_op *op,
         sim_machine()->perfmon ? op->data % BIT(30) : 0,
         op->target,
     };
-    sample->ip = op->address;
+    sample->ip = address;
     sample->addr = op->data;
     put_registers(registers, 7u + has(CAP_BRANCH_TARGET, 0) + has(CAP_OP_DATA4, 0), sample,
                   payload);

@@ -161,8 +161,10 @@ static struct sim_op op_of(const struct zs_sample *sample)
     find_access(&insn, sample, &op);
     /* A compare and its jump are one op, and a timer never stops between them. */
     if (!op.data && !op.is_branch && decode(sample->pid, op.next, &following) &&
-        following.flow == ZS_FLOW_CONDITIONAL)
-        return flow_of(&following);
+        following.flow == ZS_FLOW_CONDITIONAL) {
+        op = flow_of(&following);
+        op.compare = insn.address;
+    }
     return op;
 }
 

@@ -12,6 +12,7 @@
 /* What the interrupted instruction does. A conditional branch is taken if it goes backwards. */
 struct sim_op {
     uint64_t address, next;
+    uint64_t compare; /* the address of the one that this branch is fused with, or 0 */
     bool is_branch, taken, load, store;
     uint64_t target, data; /* 0 where there is none, or the code does not tell */
 };

@@ -154,6 +154,20 @@ class Branches(surveys.Case):
         [branch] = self.json("report", path, "--view", "branches")["branches"]
         self.assertEqual([branch[key] for key in ("taken", "not_taken", "mispredicted")], [4, 1, 2])
 
+    def test_a_fused_pair_is_one_branch_at_either_address(self):
+        listing = self.run_command(self.need("objdump"), "-d", "--no-show-raw-insn", surveys.busy()).stdout
+        pair = re.search(r"(\w+):\t(?:cmp|test|sub) .*\n +(\w+):\tjn?e +(\w+)", listing)
+        compare, jump, target = (int(address, 16) for address in pair.groups())
+        recording = recordings.Recording("zen2").ibs()
+        recording.mmap(surveys.busy(), 0x400000)
+        for address, data in ((compare, TAKEN), (jump, TAKEN), (compare, TAKEN), (compare, 0)):
+            recording.op(0x400000 + address, data=BRANCH | data, target=0x400000 + target)
+        path = self.write(recording.file())
+        [edge] = self.json("report", path, "--view", "edges")["edges"]
+        self.assertEqual([edge[key] for key in ("from", "to", "count")], [hex(jump), hex(target), 3])
+        [branch] = self.json("report", path, "--view", "branches")["branches"]
+        self.assertEqual([branch[key] for key in ("address", "taken", "not_taken")], [hex(jump), 3, 1])
+
     def test_a_stack_drops_wrong_paths_and_pairs_that_do_not_join(self):
         predicted, mispredicted, wrong_path = 2, 1, 1 << 24
         recording = recordings.Recording().event(fields=recordings.BRANCH_STACK, branch_filter=9)

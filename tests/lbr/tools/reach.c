@@ -2,8 +2,8 @@
  *
  *     lbr-reach MACHINE LANE DATA_SIZE PERIOD FILTER
  *
- * Prints the instructions of the longest run that comes back complete; then, for a run twice as
- * long, how many the trace keeps and why it is truncated. */
+ * Prints the instructions of the longest run that comes back complete for nine seeds in ten; then,
+ * for a run of 1,000 trips, how many a trace keeps on average and why the last is truncated. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -11,7 +11,7 @@
 #include "lbr/capture.h"
 #include "sim/sim.h"
 
-enum { PER_TRIP = 4, MOST_TRIPS = 1 << 20 };
+enum { PER_TRIP = 4, LONG_RUN = 1000, SEEDS = 20 };
 
 /* Makes the execution of `trips` trips from that of two, since stepping is slow. */
 static void stretch(struct program *program, const struct retired *two_trips, uint64_t trips)
@@ -31,16 +31,25 @@ struct trial {
     struct program program;
     struct retired two_trips[2 * PER_TRIP + 2];
     struct capture capture;
+    uint64_t kept; /* over all seeds */
 };
 
 static bool is_complete(struct trial *trial, uint64_t trips)
 {
-    capture_free(&trial->capture);
+    unsigned complete = 0;
+    trial->kept = 0;
     stretch(&trial->program, trial->two_trips, trips);
-    sim_boot(trial->machine);
-    capture_replayed(&trial->program, trial->options, 0, &trial->capture);
-    assert_true(capture_is_true(&trial->capture, &trial->program, 1));
-    return !trial->capture.truncated;
+    for (int seed = 0; seed < SEEDS; seed++) {
+        char machine[256];
+        snprintf(machine, sizeof machine, "%s,seed=%d", trial->machine, seed);
+        sim_boot(machine);
+        capture_free(&trial->capture);
+        capture_replayed(&trial->program, trial->options, 0, &trial->capture);
+        assert_true(capture_is_true(&trial->capture, &trial->program, 1));
+        complete += !trial->capture.truncated;
+        trial->kept += trial->capture.instructions;
+    }
+    return complete >= SEEDS * 9 / 10;
 }
 
 int main(int argc, char **argv)
@@ -59,16 +68,15 @@ int main(int argc, char **argv)
     memcpy(trial.two_trips, trial.program.execution.items, sizeof trial.two_trips);
 
     uint64_t fits = 0, fails = 1;
-    for (; fails < MOST_TRIPS && is_complete(&trial, fails); fails *= 2)
+    for (; fails < LONG_RUN && is_complete(&trial, fails); fails *= 2)
         fits = fails;
     while (fails - fits > 1) {
         uint64_t middle = (fits + fails) / 2;
         *(is_complete(&trial, middle) ? &fits : &fails) = middle;
     }
-    is_complete(&trial, 2 * fails);
-    printf("%" PRIu64 " %" PRIu64 " %.*s\n", fits ? fits * PER_TRIP + 2 : 0,
-           trial.capture.instructions, (int)strcspn(trial.capture.reasons, ":"),
-           trial.capture.reasons);
+    is_complete(&trial, LONG_RUN);
+    printf("%" PRIu64 " %" PRIu64 " %.*s\n", fits ? fits * PER_TRIP + 2 : 0, trial.kept / SEEDS,
+           (int)strcspn(trial.capture.reasons, ":"), trial.capture.reasons);
     capture_free(&trial.capture);
     program_free(&trial.program);
     return 0;
