@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """The pipeline model: its hypotheses, its error on ordinary routines, its cost, and experiments.
 
-    bench/bench_model.py BUILD_DIR [PART...]    calibration, hypotheses, tuning, held-out, cost, experiment
+    bench/bench_model.py BUILD_DIR [PART...]    calibration, hypotheses, tuning, held-out, programs,
+                                                roofline, cost, experiment
 """
 
 import json
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from measure import ROOT, SCRATCH, ZENSCOPE, Command, compile_program, machine, run, table
@@ -62,17 +64,46 @@ def hypotheses() -> None:
           [fit(" ".join(case), model(program, *case).keys) for case in cases])
 
 
+def error_table(what: str, results: dict[str, dict[str, Any]]) -> None:
+    sizes = [abs(keys["model_error_percent"]) for keys in results.values()]
+    table(f"Model error on {what}", FIT,
+          [*(fit(name, keys) for name, keys in results.items()),
+           ["median, without sign", "", "", "", f"{statistics.median(sizes):.1f}%"],
+           ["worst", "", "", "", f"{max(sizes):.1f}%"]])
+
+
 def errors(wanted: str) -> None:
     folder = ROOT / "bench/workloads/ordinary"
     program = compile_program(str(folder / "ordinary.c"), folder / "tuning.c",
                               folder / "more_tuning.c", folder / "held_out.c", "-lm")
     listed = subprocess.run([program], check=True, capture_output=True, text=True).stdout
     names = [name for name, kind in map(str.split, listed.splitlines()) if kind == wanted]
-    results = {name: model(program, name).keys for name in names}
-    median = statistics.median(abs(keys["model_error_percent"]) for keys in results.values())
-    table(f"Model error on the {wanted} routines", FIT,
-          [*(fit(name, keys) for name, keys in results.items()),
-           ["median, without sign", "", "", "", f"{median:.1f}%"]])
+    error_table(f"the {wanted} routines", {name: model(program, name).keys for name in names})
+
+
+def programs() -> None:
+    text = SCRATCH / "headers.txt"
+    text.write_bytes(b"".join(map(Path.read_bytes, sorted(Path("/usr/include").glob("*.h"))))[:2000000])
+    commands: dict[str, Command] = {
+        "gzip": ["gzip", "-c", text],
+        "xz": ["xz", "-c", "-1", text],
+        "sort": ["sort", "--parallel=1", text, text, text, text],
+        "sed": ["sed", "-E", r"s/([a-z]+)_([a-z]+)/\2\1/g", text],
+        "perl": ["perl", "-ne", r"$seen{lc $1}++ while /(\w+)/g", text],
+        "python": [sys.executable, "-S", "-c", "sorted(str(i * i % 1009) for i in range(500000))"],
+    }
+    error_table("whole programs",
+                {name: ask("topdown", "--model", "--", *command).keys for name, command in commands.items()})
+
+
+def roofline() -> None:
+    program = compile_program("bench/workloads/roofs.c", "-O3", "-march=native")
+    rows = []
+    for name, kib in [("compute", 1), ("triad", 8), ("triad", 128), ("triad", 1024), ("triad", 131072),
+                      ("dot", 131072)]:
+        keys = ask("roofline", "--function", f"work_{name}", "--", program, name, kib).keys
+        rows.append([name, f"{kib:,}", keys["bound"], f"{keys['gflops']}", f"{keys['percent_of_roof']:.0f}%"])
+    table("Kernels of roofs.c", ["kernel", "KiB in each array", "bound", "GFLOP/s", "of its roof"], rows)
 
 
 def cost() -> None:
@@ -104,7 +135,7 @@ def main() -> None:
     os.environ["ZENSCOPE_CALIBRATION"] = str(SCRATCH / "calibration.json")
     parts = {"calibration": calibration, "hypotheses": hypotheses,
              "tuning": lambda: errors("tuning"), "held-out": lambda: errors("held-out"),
-             "cost": cost, "experiment": experiment}
+             "programs": programs, "roofline": roofline, "cost": cost, "experiment": experiment}
     for name in sys.argv[2:] or parts:
         parts[name]()
 

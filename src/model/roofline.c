@@ -155,6 +155,8 @@ static void find_least(const struct zs_work *work, const struct zs_core *core, d
 static double vector_gain(const struct zs_work *work, const struct zs_core *core,
                           const double least[ZS_ROOFS], double seconds)
 {
+    if (zs_work_is_scant(work))
+        return 1;
     double compute = compute_cycles(&work->vectorised) / core->hertz;
     double ports = port_cycles(&work->vectorised) / core->hertz;
     double floor = fmax(compute, ports);

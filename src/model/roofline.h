@@ -37,6 +37,13 @@ struct zs_work {
 void zs_work_add(struct zs_work *work, const struct zs_core *core, const struct zs_flop_site *exact,
                  const struct zs_model_site *modelled);
 
+/* Whether so few of its instructions do arithmetic that vectorising them can gain nothing. */
+#define ZS_SCANT_PERCENT 1
+static inline bool zs_work_is_scant(const struct zs_work *work)
+{
+    return 100 * work->arithmetic_instructions < ZS_SCANT_PERCENT * work->instructions;
+}
+
 /* A figure that would divide by zero is not finite. */
 struct zs_roofline {
     double seconds, gflops;

@@ -86,6 +86,8 @@ class Roofline(Case):
         self.assertGreater(functions["divisions"]["vectorising_gain"], 1)
         self.assertLessEqual(functions["divisions"]["vectorising_gain"], min(WIDEST, 256) / 64)
         self.assertEqual(functions["divisions"]["locality_gain"], 1)
+        left = sum(row["percent"] / row["vectorising_gain"] for row in functions.values())
+        self.assertLessEqual(result["vectorising_gain"], 100 / left + 0.02)
         self.assertEqual(result["evidence_of"]["seconds"], "counted")
         self.assertAlmostEqual(result["gflops"] * result["seconds"] * 1e9 / result["flops"], 1, delta=0.01)
 

@@ -2,27 +2,24 @@
 
 #include <math.h>
 
-#include "analysis/function_work.h"
+#include "analysis/rooflines.h"
 #include "base/util.h"
 #include "model/probes.h"
 #include "report/view/calibration.h"
 #include "report/view/wording.h"
 
 /* In percent. */
-#define HOT_SHARE 1.0        /* of the time, for a function to be listed */
-#define FAR_BELOW 50.0       /* of the roof */
-#define WELL_ABOVE 110.0     /* of the roof: more than timing's noise */
-#define SCANT_ARITHMETIC 1.0 /* of the instructions */
+#define HOT_SHARE 1.0    /* of the time, for a function to be listed */
+#define FAR_BELOW 50.0   /* of the roof */
+#define WELL_ABOVE 110.0 /* of the roof: more than timing's noise */
 
 struct view {
     struct zs_result *result;
     const struct zs_roofline_evidence *evidence;
     struct zs_program *program;
     struct zs_core core;
-    struct zs_function_work work;
-    struct zs_roofline whole;
+    struct zs_rooflines lines;
     bool is_timed;
-    double seconds_per_slot;
 };
 
 /* Three figures, however small the number. */
@@ -58,14 +55,15 @@ static void show_figures(const struct view *view)
 {
     static const struct zs_column columns[] = {
         {NULL, "figure"}, {NULL, "value"}, {NULL, "evidence"}};
-    const struct zs_roofline *line = &view->whole;
+    const struct zs_roofline *line = &view->lines.whole.line;
     enum zs_evidence time = view->is_timed ? ZS_EVIDENCE_COUNTED : ZS_EVIDENCE_MODELLED;
     const struct {
         const char *key, *label;
         struct zs_value value;
         enum zs_evidence evidence;
     } figures[] = {
-        {"flops", "floating-point operations", zs_count(view->work.whole.flops), ZS_EVIDENCE_EXACT},
+        {"flops", "floating-point operations", zs_count(view->lines.whole.work.flops),
+         ZS_EVIDENCE_EXACT},
         {"seconds", "time outside the kernel", zs_seconds(line->seconds), time},
         {"gflops", "GFLOP/s", rate(line->gflops), time},
         {"peak_gflops", "peak GFLOP/s of one core", rate(line->peak_gflops), ZS_EVIDENCE_COUNTED},
@@ -155,18 +153,16 @@ static void show_roofs(struct zs_result *result, const struct zs_roofline *line)
     zs_result_close(result);
 }
 
-static void show_function(const struct view *view, const struct zs_own_work *own)
+static void show_function(const struct view *view, const struct zs_roofed *own)
 {
-    struct zs_roofline line = zs_roofline_of(&own->work, &view->core, view->seconds_per_slot);
-    bool computes = own->work.flops > 0;
-    zs_result_row(view->result, zs_percent(100 * line.seconds / view->whole.seconds, 1),
+    struct zs_roofline line = own->line;
+    zs_result_row(view->result, zs_percent(100 * line.seconds / view->lines.whole.line.seconds, 1),
                   zs_seconds(line.seconds), zs_count(own->work.flops), rate(line.gflops),
                   rate(line.intensity[line.memory_bound]), zs_text(zs_roof_name(line.bound)),
-                  zs_percent(line.percent_of_roof, 1),
-                  zs_real(computes ? line.vector_gain : NAN, 2), zs_real(line.locality_gain, 2),
-                  bytes_of(&line, ZS_L1), bytes_of(&line, ZS_L2), bytes_of(&line, ZS_L3),
-                  bytes_of(&line, ZS_DRAM), rate(line.roofs[ZS_L1]), rate(line.roofs[ZS_L2]),
-                  rate(line.roofs[ZS_L3]), rate(line.roofs[ZS_DRAM]),
+                  zs_percent(line.percent_of_roof, 1), zs_real(line.vector_gain, 2),
+                  zs_real(line.locality_gain, 2), bytes_of(&line, ZS_L1), bytes_of(&line, ZS_L2),
+                  bytes_of(&line, ZS_L3), bytes_of(&line, ZS_DRAM), rate(line.roofs[ZS_L1]),
+                  rate(line.roofs[ZS_L2]), rate(line.roofs[ZS_L3]), rate(line.roofs[ZS_DRAM]),
                   rate(line.roofs[ZS_ROOF_COMPUTE]), rate(line.peak_gflops),
                   zs_text(zs_program_module_name(view->program, own->function)),
                   zs_text(zs_program_name(view->program, own->function)));
@@ -198,10 +194,11 @@ static void show_functions(const struct view *view, size_t top)
     zs_result_table(view->result, "functions",
                     "Hot functions, without their callees (exact operations, the rest modelled)",
                     columns, ZS_COUNT(columns));
-    double least = HOT_SHARE / 100 * zs_model_all_slots(&view->work.whole.counts);
-    for (size_t i = 0; i < ZS_MIN(view->work.count, top); i++)
-        if (i == 0 || zs_model_all_slots(&view->work.functions[i].work.counts) >= least)
-            show_function(view, &view->work.functions[i]);
+    const struct zs_rooflines *lines = &view->lines;
+    for (size_t i = 0; i < ZS_MIN(lines->count, top); i++)
+        if (i == 0 ||
+            100 * lines->functions[i].line.seconds >= HOT_SHARE * lines->whole.line.seconds)
+            show_function(view, &view->lines.functions[i]);
     zs_result_close(view->result);
 }
 
@@ -211,7 +208,7 @@ static void show_finding(const struct view *view)
         "the rate of loads and stores", "the bandwidth of L2", "the bandwidth of L3",
         "the bandwidth of memory", "the arithmetic units, for the instructions that it uses"};
     struct zs_result *result = view->result;
-    const struct zs_roofline *line = &view->whole;
+    const struct zs_roofline *line = &view->lines.whole.line;
     zs_result_line(result, ZS_TONE_PLAIN, "%s", "");
     zs_result_line(result, ZS_TONE_STRONG,
                    "Bound: %s (%s). The code reaches %.0f%% of that roof: %s of %s GFLOP/s.",
@@ -231,18 +228,18 @@ static void note_limits(const struct view *view)
 {
     struct zs_result *result = view->result;
     const struct zs_timed *timed = view->evidence->timed;
-    const struct zs_work *work = &view->work.whole;
+    const struct zs_work *work = &view->lines.whole.work;
     if (!view->is_timed)
         zs_result_note(result, "The time is the model's own, with an unknown error: %s.",
                        timed->why_not);
-    if (view->whole.percent_of_roof > WELL_ABOVE)
+    if (view->lines.whole.line.percent_of_roof > WELL_ABOVE)
         zs_result_note(result, "The code passes its roof, so the model overrates its bytes, or "
                                "the machine was slower when it was calibrated.");
-    if (100 * (double)work->arithmetic_instructions < SCANT_ARITHMETIC * (double)work->instructions)
+    if (zs_work_is_scant(work))
         zs_result_note(result,
-                       "Under %.0f%% of the instructions do floating-point arithmetic, so "
+                       "Under %d%% of the instructions do floating-point arithmetic, so "
                        "a roofline says little of this code.",
-                       SCANT_ARITHMETIC);
+                       ZS_SCANT_PERCENT);
     if (zs_reader_info(view->evidence->reader)->thread_count > 1)
         zs_result_note(result, "The roofs are those of one core, and the time is summed over the "
                                "threads. Bandwidth that cores share is not modelled.");
@@ -258,17 +255,12 @@ static void show(struct view *view, size_t top)
 {
     const struct zs_roofline_evidence *evidence = view->evidence;
     struct zs_result *result = view->result;
-    double seconds =
-        view->is_timed ? evidence->timed->user_seconds : evidence->model->cycles / view->core.hertz;
-    view->seconds_per_slot = seconds / zs_model_all_slots(&view->work.whole.counts);
-    view->whole = zs_roofline_of(&view->work.whole, &view->core, view->seconds_per_slot);
-
     begin(result, ZS_EVIDENCE_MODELLED, zs_reader_info(evidence->reader));
     zs_result_fact(result, "runs", "runs of the program", zs_count(1 + evidence->timed->runs));
     show_figures(view);
-    show_keys(result, &view->whole);
-    show_operations(result, &view->work.whole);
-    show_roofs(result, &view->whole);
+    show_keys(result, &view->lines.whole.line);
+    show_operations(result, &view->lines.whole.work);
+    show_roofs(result, &view->lines.whole.line);
     show_functions(view, top);
     show_finding(view);
     note_limits(view);
@@ -291,15 +283,17 @@ int zs_roofline_view(struct zs_result *result, const struct zs_roofline_evidence
         return zs_fail_memory(error);
     view.core.hertz =
         view.is_timed ? timed->cycles / timed->user_seconds : machine->clock_ghz * 1e9;
+    double seconds =
+        view.is_timed ? timed->user_seconds : evidence->model->cycles / view.core.hertz;
 
     struct zs_recording recording = {0};
     int status = zs_recording_join(&recording, "the trace", evidence->reader, view.program, error);
     if (status == ZS_OK)
-        status = zs_function_work_gather(&recording, &view.core, evidence->count, evidence->model,
-                                         &view.work, error);
+        status = zs_rooflines_find(&recording, &view.core, evidence->count, evidence->model,
+                                   seconds, &view.lines, error);
     if (status == ZS_OK)
         show(&view, top);
-    zs_function_work_free(&view.work);
+    zs_rooflines_free(&view.lines);
     zs_recording_free(&recording);
     zs_program_free(view.program);
     return status;
