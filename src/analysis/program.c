@@ -99,9 +99,21 @@ int zs_program_status(const struct zs_program *program, struct zs_error *error)
     return program->out_of_memory ? zs_fail_memory(error) : ZS_OK;
 }
 
+static uint32_t identity_of(const struct zs_program *program, const struct zs_module *module)
+{
+    for (uint32_t i = 0; i < program->modules.count; i++) {
+        const struct zs_module *known = &program->modules.items[i]->module;
+        if (zs_build_id_equal(&known->build_id, &module->build_id) &&
+            (module->build_id.size || known->path == module->path))
+            return i;
+    }
+    return (uint32_t)program->modules.count;
+}
+
 static uint32_t add_module(struct zs_program *program, struct zs_module_state state)
 {
     struct zs_module *module = &state.module;
+    module->identity = identity_of(program, module);
     module->is_library = module->path[0] != '/' || zs_module_is_library(module->name);
     module->selected = !program->query->module ||
                        zs_module_matches(program->query->module, module->name, module->path);

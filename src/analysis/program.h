@@ -17,13 +17,15 @@
 struct zs_module {
     const char *path, *name; /* `name` is the base name */
     struct zs_build_id build_id;
-    bool is_library; /* a shared object, or not a file at all */
-    bool selected;   /* by --module; true without it */
+    uint32_t identity; /* the first module with its code, as a copy under another name has */
+    bool is_library;   /* a shared object, or not a file at all */
+    bool selected;     /* by --module; true without it */
 };
 
 /* `pattern` is as --module takes it: a base name, a path or a glob. "libc" names libc.so.6. */
 bool zs_module_matches(const char *pattern, const char *name, const char *path);
 bool zs_module_is_library(const char *name);
+bool zs_module_is_loader(const char *name);
 
 struct zs_function {
     const char *symbol; /* mangled; "[unknown]" for all the code of a module that has no name */

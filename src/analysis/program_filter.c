@@ -31,6 +31,11 @@ bool zs_module_is_library(const char *name)
     return name[0] == '[' || fnmatch("*.so", name, 0) == 0 || fnmatch("*.so.[0-9]*", name, 0) == 0;
 }
 
+bool zs_module_is_loader(const char *name)
+{
+    return fnmatch("ld-linux*", name, 0) == 0 || strcmp(name, "ld.so") == 0;
+}
+
 struct ifunc_search {
     struct zs_program *program;
     struct zs_module_state *state;

@@ -1,10 +1,12 @@
 #include "analysis/recording.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "analysis/program_private.h"
+#include "base/util.h"
 
 /* A file with no build id is the recorded one if it holds the code that ran. */
 static void check_unidentified_files(const struct zs_recording *recording)
@@ -62,6 +64,20 @@ void zs_recording_free(struct zs_recording *recording)
     free(recording->modules);
     free(recording->functions);
     recording->modules = recording->functions = NULL;
+}
+
+uint64_t zs_recording_code_key(const struct zs_recording *recording, uint32_t id)
+{
+    const struct zs_module *module =
+        zs_program_module(recording->program, zs_recording_module(recording, id));
+    uint64_t address = zs_recording_address(recording, id);
+    /* Generated code moves by whole pages, and may hold addresses that move too. */
+    if (strcmp(module->path, "[anon]") == 0) {
+        uint64_t shape = (uint64_t)recording->info->insns[id].length << CHAR_BIT |
+                         *zs_trace_insn_bytes(recording->info, id);
+        address = address % ZS_PAGE_SIZE + shape * ZS_PAGE_SIZE;
+    }
+    return zs_place_key(module->identity + 1, address);
 }
 
 const char *zs_recording_disassemble(const struct zs_recording *recording, uint32_t id,

@@ -32,6 +32,9 @@ static inline uint64_t zs_recording_address(const struct zs_recording *recording
     return insn->address - recording->info->modules[insn->module].module.bias;
 }
 
+/* Equal for one instruction in any run of the program, wherever it was loaded; never 0. */
+uint64_t zs_recording_code_key(const struct zs_recording *recording, uint32_t id);
+
 /* Returns `text`. */
 const char *zs_recording_disassemble(const struct zs_recording *recording, uint32_t id,
                                      char text[ZS_DISASM_SIZE]);

@@ -81,6 +81,12 @@ static enum zs_probe probe_of(const char *symbol)
     return ZS_PROBE_NONE;
 }
 
+bool zs_name_is_allocator(const char *symbol)
+{
+    enum zs_probe probe = probe_of(symbol);
+    return probe != ZS_PROBE_NONE && probe != ZS_PROBE_UNLOCK;
+}
+
 static void consider(void *context, const struct zs_symbol *symbol)
 {
     struct zs_allocator *allocator = context;

@@ -14,6 +14,8 @@ struct zs_allocator {
     bool out_of_memory;
 };
 
+bool zs_name_is_allocator(const char *symbol);
+
 /* False when out of memory. */
 bool zs_allocator_find(struct zs_allocator *allocator, struct zs_image *image);
 void zs_allocator_free(struct zs_allocator *allocator);

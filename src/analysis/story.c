@@ -1,0 +1,113 @@
+#include "analysis/story.h"
+
+#include <string.h>
+
+enum { BATCH = 1024 };
+
+/* What a frame did to the story. */
+enum tag { TAG_NONE, TAG_DEEPER = 1, TAG_UNSEEN = 2 };
+
+static int add(struct zs_story *story, const uint32_t *spots, uint32_t count, uint64_t position)
+{
+    struct zs_stretch stretch = {spots, position, story->depth, count};
+    story->may_call = count > 0;
+    return zs_vec_push(&story->queue, stretch) ? ZS_OK : zs_fail_memory(story->error);
+}
+
+static enum zs_function_role role_of(const struct zs_story *story, uint32_t function)
+{
+    if (story->unseen)
+        return ZS_ROLE_HIDDEN;
+    if (story->only_named && !story->depth &&
+        !zs_program_function(story->code->traces->program, function)->named)
+        return ZS_ROLE_TRANSPARENT;
+    return story->code->functions[function].role;
+}
+
+static int enter(void *context, struct zs_frame *frame)
+{
+    static const uint32_t between_calls = ZS_BETWEEN_CALLS;
+    struct zs_story *story = context;
+    enum zs_function_role role = role_of(story, frame->function);
+    frame->tag = TAG_NONE;
+    if (role == ZS_ROLE_HIDDEN || role == ZS_ROLE_ROUTINE) {
+        frame->tag |= TAG_UNSEEN;
+        story->unseen++;
+    }
+    if (role == ZS_ROLE_HIDDEN || role == ZS_ROLE_TRANSPARENT)
+        return ZS_OK;
+    if (!story->may_call)
+        ZS_TRY(add(story, &between_calls, 1, frame->entered));
+    frame->tag |= TAG_DEEPER;
+    story->depth++;
+    const uint32_t *entry = &story->code->functions[frame->function].spot;
+    ZS_TRY(add(story, entry, 0, frame->entered));
+    return role == ZS_ROLE_ROUTINE ? add(story, entry, 1, frame->entered) : ZS_OK;
+}
+
+static void leave(void *context, const struct zs_frame *frame, uint64_t position,
+                  enum zs_leaving how)
+{
+    (void)position, (void)how;
+    struct zs_story *story = context;
+    story->unseen -= (frame->tag & TAG_UNSEEN) != 0;
+    if (frame->tag & TAG_DEEPER) {
+        story->depth--;
+        story->may_call = false;
+    }
+}
+
+int zs_story_open(struct zs_story *story, const struct zs_common_code *code, size_t recording,
+                  const struct zs_stacks *stacks, uint32_t thread, struct zs_error *error)
+{
+    const struct zs_recording *chosen = &code->traces->all[recording];
+    *story = (struct zs_story){.code = code,
+                               .spots_by_id = code->spots_by_id[recording],
+                               .error = error,
+                               .end.depth = ZS_STORY_END,
+                               .has_ended = thread >= chosen->info->thread_count,
+                               .only_named = zs_program_query(chosen->program)->function};
+    if (story->has_ended)
+        return ZS_OK;
+    story->end.position = chosen->info->threads[thread].instructions;
+    ZS_TRY(zs_cursor_open(chosen->reader, thread, &story->cursor, error));
+    struct zs_stack_visitor visitor = {.enter = enter, .leave = leave, .context = story};
+    return zs_walker_open(stacks, story->cursor, &visitor, &story->walker, error);
+}
+
+void zs_story_close(struct zs_story *story)
+{
+    zs_walker_close(story->walker);
+    zs_cursor_close(story->cursor);
+    zs_vec_free(&story->queue);
+    *story = (struct zs_story){0};
+}
+
+static void read_run(struct zs_story *story)
+{
+    struct zs_run run;
+    int status = zs_walker_next(story->walker, &run);
+    story->has_ended = status <= 0;
+    if (status > 0 && run.count && story->depth && !story->unseen &&
+        story->spots_by_id[run.first] != ZS_NO_SPOT)
+        status = add(story, &story->spots_by_id[run.first], run.count, run.position);
+    if (status < 0) {
+        story->status = status;
+        story->has_ended = true;
+    }
+}
+
+struct zs_stretch *zs_story_read_ahead(struct zs_story *story, size_t ahead)
+{
+    size_t left = story->queue.count - story->head;
+    if (story->head > left) {
+        memmove(story->queue.items, story->queue.items + story->head,
+                left * sizeof *story->queue.items);
+        story->queue.count = left;
+        story->head = 0;
+    }
+    size_t at = story->head + ahead;
+    while (!story->has_ended && story->queue.count <= at + BATCH)
+        read_run(story);
+    return at < story->queue.count ? &story->queue.items[at] : &story->end;
+}
