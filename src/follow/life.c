@@ -18,6 +18,9 @@ bool zs_life_is_spawning(const struct zs_task *task)
 static void inherit_space(struct zs_space *child, struct zs_space *parent)
 {
     zs_codemap_inherit(&child->code, &parent->code);
+    child->suspensions.calls = parent->suspensions.calls;
+    child->session->modules.out_of_memory |=
+        !zs_contexts_copy(&child->suspensions.contexts, &parent->suspensions.contexts);
     child->has_run_unseen = parent->has_run_unseen;
     if (child->session->engine->forked)
         child->session->engine->forked(child, parent);

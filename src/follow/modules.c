@@ -33,16 +33,15 @@ static struct zs_image *open_vdso(const struct zs_memory *memory, const struct z
 struct search {
     struct zs_modules *modules;
     struct zs_module_file *file;
-    enum zs_landmark kind;
 };
 
 static void add_landmark(void *context, const struct zs_symbol *symbol)
 {
     struct search *search = context;
-    struct zs_file_landmark landmark = {symbol->address,
-                                        symbol->size ? symbol->size : DEFAULT_RESOLVER_SIZE,
-                                        symbol->is_ifunc ? ZS_LANDMARK_RESOLVER : search->kind};
-    search->modules->matched |= search->kind == ZS_LANDMARK_ENTRY;
+    struct zs_file_landmark landmark = {
+        symbol->address, symbol->size ? symbol->size : DEFAULT_RESOLVER_SIZE,
+        symbol->is_ifunc ? ZS_LANDMARK_RESOLVER : ZS_LANDMARK_ENTRY};
+    search->modules->matched = true;
     search->modules->out_of_memory |= !zs_vec_push(&search->file->landmarks, landmark);
 }
 
@@ -59,13 +58,11 @@ static void add_stop_point(void *context, const struct zs_symbol *symbol)
 
 static void find_landmarks(struct zs_modules *modules, struct zs_module_file *file)
 {
-    struct search search = {modules, file, ZS_LANDMARK_SWITCH};
+    struct search search = {modules, file};
     for (const char *const *name = modules->stop_names; file->image && name && *name; name++)
         zs_image_match(file->image, *name, add_stop_point, &search);
     if (!file->image || !modules->function)
         return;
-    zs_image_match(file->image, "swapcontext", add_landmark, &search);
-    search.kind = ZS_LANDMARK_ENTRY;
     zs_image_match(file->image, modules->function, add_landmark, &search);
 }
 
@@ -104,6 +101,9 @@ static struct zs_module_file *add_file(struct zs_modules *modules, struct zs_mod
     }
     *file = opened;
     find_landmarks(modules, file);
+    if (file->image && modules->writer)
+        file->go = zs_go_runtime_find(file->image);
+    modules->has_go |= file->go.image != NULL;
     if (file->image && modules->writer && zs_writer_has_memory(modules->writer))
         modules->out_of_memory |= !zs_allocator_find(&file->allocator, file->image);
     return file;

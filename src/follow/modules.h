@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "code/allocator.h"
+#include "code/switch_site.h"
 #include "process/memory.h"
 #include "trace/writer.h"
 
@@ -12,7 +13,6 @@ enum zs_landmark {
     ZS_LANDMARK_NONE,
     ZS_LANDMARK_ENTRY,    /* the chosen function */
     ZS_LANDMARK_RESOLVER, /* code that returns the chosen function's address */
-    ZS_LANDMARK_SWITCH,   /* swapcontext, which leaves a stack without unwinding it */
 };
 
 struct zs_file_landmark {
@@ -27,6 +27,7 @@ struct zs_module_file {
     struct zs_image *image; /* NULL unless it is an ELF file */
     ZS_VEC(struct zs_file_landmark) landmarks;
     ZS_VEC(uint64_t) stop_points;
+    struct zs_go_runtime go;
     struct zs_allocator allocator; /* sought only for a trace with data addresses */
     /* The trace's modules for it, which all address spaces share: the first for the first place at
      * which a space has the file, and so on. */
@@ -42,7 +43,7 @@ struct zs_modules {
     uint64_t stop_address;
     ZS_VEC(struct zs_module_file *) files;
     uint32_t space_count;
-    bool matched, matched_stop, out_of_memory;
+    bool has_go, matched, matched_stop, out_of_memory;
 };
 
 struct zs_loaded_module {

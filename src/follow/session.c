@@ -102,6 +102,7 @@ void zs_session_rename(struct zs_task *task, pid_t tid)
 static void delete_space(struct zs_space *space)
 {
     zs_codemap_free(&space->code);
+    zs_contexts_free(&space->suspensions.contexts);
     zs_memory_close(&space->memory);
     free(space);
 }

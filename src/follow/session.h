@@ -21,6 +21,7 @@ struct zs_space {
     struct zs_session *session;
     struct zs_memory memory;
     struct zs_codemap code;
+    struct zs_suspensions suspensions;
     struct zs_repeats repeats;
     size_t tasks;
     bool has_run_unseen; /* before we came, or under another engine */

@@ -5,6 +5,9 @@
 #include "follow/session.h"
 #include "trace/contexts.h"
 
+/* The module that has Go's runtime, or NULL. */
+const struct zs_loaded_module *zs_go_load(const struct zs_codemap *code);
+
 /* What an instruction of this address space does to the stack, if it has to be recorded. */
 enum zs_switch_kind zs_switch_kind_of(struct zs_codemap *code, const struct zs_insn *insn);
 

@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "engine/recompile/inlined.h"
 #include "engine/recompile/rewrite.h"
+#include "engine/recompile/switch.h"
 
 /* A detour that is taken less often than these odds say is kept out of the hot code. */
 enum { HARDLY_EVER = ZS_CERTAIN * 15 / 16 };
@@ -289,18 +290,23 @@ struct zs_ending zs_body_emit(struct zs_fragment *fragment, bool checks_first,
 {
     const struct zs_recompiler *recompiler = fragment->cache->recompiler;
     const struct zs_path *path = fragment->path;
+    enum zs_switch_kind switches =
+        path->count == 1 ? zs_switch_kind_of(&fragment->cache->space->code, path->insns)
+                         : ZS_SWITCH_NONE;
     struct body body = {.fragment = fragment,
                         .detours = detours,
                         .checks_first = checks_first,
-                        .has_checked = recompiler->has_values,
+                        .has_checked = recompiler->has_values || switches,
                         .check_at = SIZE_MAX};
     /* Values go straight into the record, so its slot must be settled before the first. */
-    if (recompiler->has_values)
+    if (body.has_checked)
         zs_guard_without_flags(fragment);
     else
         place_check(&body);
     if (recompiler->captures_sp)
         zs_emit_store(fragment->code, zs_value_operand(fragment->next_value++), ZS_RSP);
+    if (switches)
+        zs_switch_begin(fragment, switches);
     for (size_t i = 0; i < path->count; i++) {
         const struct zs_insn *insn = &path->insns[i];
         emit_guards(&body, i);
@@ -314,7 +320,10 @@ struct zs_ending zs_body_emit(struct zs_fragment *fragment, bool checks_first,
         else if (!is_last(path, i))
             emit_inner_transfer(&body, i);
     }
-    return emit_end(&body);
+    if (!switches)
+        return emit_end(&body);
+    zs_switch_end(fragment);
+    return (struct zs_ending){.open = true, .open_pc = fragment->state.pc};
 }
 
 static void emit_stale_exit(struct zs_fragment *fragment)

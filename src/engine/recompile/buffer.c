@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "engine/recompile/switch_layout.h"
 #include "engine/recompile/translate.h"
 
 enum { THREADS_PER_SPARE = 8 };

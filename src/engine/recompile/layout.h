@@ -44,6 +44,10 @@
 #define ZS_BLOCK_ENDS 0x120     /* by slot: the cursor at which it was left */
 #define ZS_BLOCK_CPU 0x140      /* 32 bits: where the latest slot was filled */
 #define ZS_BLOCK_RELEASED 0x180 /* by slot, 32 bits: the value of PRODUCED that may use it */
+/* Switches of stacks. */
+#define ZS_BLOCK_SEQUENCE 0x1c0  /* of the one that is being recorded */
+#define ZS_BLOCK_SWITCH_ID 0x1c8 /* 32 bits: one more than the id of its instruction */
+#define ZS_BLOCK_SWITCHED 0x1d0  /* the cursor after the latest in this slot, or 0 */
 /* By the low byte of a return address, for the latest call with that byte: the complement of that
  * address, and where the translation goes on. */
 #define ZS_BLOCK_EXPECTED 0x200
@@ -77,6 +81,7 @@
 #define ZS_KIND_FULL 6     /* from here on, a record is under way */
 #define ZS_KIND_SYSCALL 7
 #define ZS_KIND_RESOLVED 8 /* rax is an address of the chosen function */
+#define ZS_KIND_SWITCH 15  /* take the next number among the switches of stacks */
 
 /* By the low 16 bits of a target: the first of a chain of pads that each recognise one target. */
 #define ZS_TABLE_COUNT 0x10000
@@ -86,7 +91,8 @@
 #define ZS_CONTROL_DOORBELL 0x00
 #define ZS_CONTROL_SPINS 0x08 /* 32 bits each */
 #define ZS_CONTROL_WATCH_COUNT 0x0c
-#define ZS_CONTROL_LIMITED 0x10 /* calls that enlarge the address space go to the tracer */
+#define ZS_CONTROL_LIMITED 0x10  /* calls that enlarge the address space go to the tracer */
+#define ZS_CONTROL_SWITCHES 0x38 /* how many there have been */
 #define ZS_CONTROL_SPARE_DOORBELL 0x40
 #define ZS_CONTROL_WATCHED 0x80 /* start and end of each range whose remapping we must see */
 #define ZS_WATCH_CAPACITY 1000

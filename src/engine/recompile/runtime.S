@@ -107,6 +107,8 @@ label zs_runtime_flags_saved
     mov BLOCK(KIND), eax
     cmp eax, ZS_KIND_FULL
     je .Lnext_slot
+    cmp eax, ZS_KIND_SWITCH
+    je .Lswitch
     cmp eax, ZS_KIND_SYSCALL
     jne .Lask
 
@@ -176,7 +178,16 @@ label zs_runtime_flags_saved
     mov r9d, ZS_REQUEST_NONE
     jmp .Lring
 
+.Lswitch:
+    mov rdx, BLOCK(CONTROL)
+    mov eax, 1
+    lock xadd [rdx + ZS_CONTROL_SWITCHES], rax
+    inc rax
+    mov BLOCK(SEQUENCE), rax
+    jmp .Ldone
+
 .Lnext_slot:
+    mov qword ptr BLOCK(SWITCHED), 0
     mov rdi, BLOCK(SELF)
     add rdi, ZS_BLOCK_CPU
     xor esi, esi

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "engine/recompile/rewrite.h"
+#include "follow/switches.h"
 
 enum {
     /* Of a first path. */
@@ -27,7 +28,8 @@ struct choice {
     struct zs_guide *guide;
     struct zs_path *path;
     size_t conditionals;
-    unsigned odds; /* of getting this far */
+    bool at_switch; /* of stacks, which is a path of its own */
+    unsigned odds;  /* of getting this far */
 
     size_t depth; /* of calls that the path is inside */
     uint64_t returns[ZS_PATH_MAX_DEPTH];
@@ -66,11 +68,12 @@ static const struct zs_insn *add_insn(struct choice *choice, uint64_t pc)
     struct zs_path *path = choice->path;
     struct zs_insn *insn = &path->insns[path->count];
     if (path->count == selector->max_insns || path->page_count + 2 > ZS_PATH_MAX_PAGES ||
-        pc == selector->stop_address)
+        zs_codemap_is_stop_point(selector->fetcher->code, pc))
         return NULL;
     if (!zs_fetch_insn(selector->fetcher, pc, insn, &path->obstacle))
         return NULL;
-    if (path->count > 0 && is_boundary(choice, insn))
+    choice->at_switch = zs_switch_kind_of(selector->fetcher->code, insn);
+    if (path->count > 0 && (choice->at_switch || is_boundary(choice, insn)))
         return NULL;
 
     add_page(path, region->changeable ? pc : region->range.start);
@@ -245,7 +248,7 @@ bool zs_select_path(const struct zs_selector *selector, uint64_t pc, struct zs_g
     zs_fetcher_refresh(selector->fetcher);
     do {
         const struct zs_insn *insn = add_insn(&choice, pc);
-        pc = insn ? pass(&choice, insn) : 0;
+        pc = insn && !choice.at_switch ? pass(&choice, insn) : 0;
     } while (pc != 0 && !is_lost_inside(&choice));
 
     /* A callee that the path does not come back from is really called. */

@@ -22,8 +22,7 @@ static void store_small(struct zs_fragment *fragment, size_t offset, uint32_t va
     zs_emit_store_word(fragment->code, in_event(fragment, offset + sizeof value), 0);
 }
 
-/* What can be known before the instruction runs. */
-static void begin_event(struct zs_fragment *fragment, enum zs_switch_kind kind)
+void zs_switch_begin(struct zs_fragment *fragment, enum zs_switch_kind kind)
 {
     struct zs_code *code = fragment->code;
     zs_emit_store_word(code, in_event(fragment, 0),
@@ -37,34 +36,19 @@ static void begin_event(struct zs_fragment *fragment, enum zs_switch_kind kind)
     zs_emit_store_word(code, zs_block(ZS_BLOCK_SWITCH_ID), fragment->state.first_id + 1);
 }
 
-static void end_event(struct zs_fragment *fragment)
+void zs_switch_end(struct zs_fragment *fragment)
 {
     struct zs_code *code = fragment->code;
     zs_fragment_call_out(fragment, ZS_KIND_SWITCH);
+    zs_fragment_borrow_r10(fragment);
     zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SEQUENCE), sizeof(uint64_t));
-    fragment->r10_loaded = false;
     zs_emit_store(code, in_event(fragment, FIELD(sequence)), ZS_R10);
     zs_emit_store(code, in_event(fragment, FIELD(to)), ZS_RSP);
-}
-
-void zs_switch_emit(struct zs_fragment *fragment, enum zs_switch_kind kind)
-{
-    struct zs_code *code = fragment->code;
-    zs_guard_without_flags(fragment);
-    if (fragment->cache->recompiler->captures_sp)
-        zs_emit_store(code, zs_value_operand(fragment->next_value++), ZS_RSP);
-    begin_event(fragment, kind);
-    zs_values_before(fragment, 0);
-    zs_fragment_copy(fragment, fragment->path->insns, true);
-    zs_values_after(fragment, 0);
-    end_event(fragment);
-
-    zs_emit_store_word(code, zs_at(ZS_R11, 0), fragment->state.first_id);
+    zs_fragment_store_id(fragment, 1);
     zs_emit_lea(code, ZS_R11, in_event(fragment, EVENT_SIZE - sizeof(uint32_t)));
     fragment->state.phase = ZS_PHASE_CLOSED;
     zs_fragment_mark(fragment);
     zs_emit_store(code, zs_block(ZS_BLOCK_SWITCHED), ZS_R11);
-    zs_fragment_link(fragment, ZS_ALWAYS, fragment->state.pc);
 }
 
 uint64_t zs_switch_complete(struct zs_code_cache *cache, const struct zs_window *block, uint32_t id,

@@ -4,11 +4,12 @@
 #define ZS_ENGINE_RECOMPILE_SWITCH_H
 
 #include "engine/recompile/fragment.h"
-#include "engine/recompile/switch_layout.h"
 #include "follow/switches.h"
 
-/* Writes such a path from the point where its record is open, and leaves. */
-void zs_switch_emit(struct zs_fragment *fragment, enum zs_switch_kind kind);
+/* Before and after the instruction, with the record's slot settled. The second completes the
+ * record. */
+void zs_switch_begin(struct zs_fragment *fragment, enum zs_switch_kind kind);
+void zs_switch_end(struct zs_fragment *fragment);
 
 /* For a thread that has stopped after the last instruction of record `id`, which starts at
  * `cursor`. If that was a switch, completes the record and its event, and returns their end; else

@@ -1,10 +1,12 @@
 #include "engine/stepper/stepper.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "engine/stepper/capture.h"
+#include "follow/switches.h"
 #include "trace/builder.h"
 
 /* From this count on, a breakpoint after a `rep` is cheaper than a step for each repeat. */
@@ -15,6 +17,7 @@ struct stepper {
     bool repeating; /* `insn` is a `rep` that has begun */
     bool in_resolver;
     struct zs_insn insn;
+    struct zs_switch change; /* which it makes, if its kind is not ZS_SWITCH_NONE */
     uint32_t module;
     struct zs_access_plan *plan;
     uint64_t values[ZS_INSN_MAX_VALUES];
@@ -46,9 +49,21 @@ static bool watch_landmarks(struct zs_task *task)
     zs_map_each (point, &task->space->code.stop_points)
         fits &= zs_breakpoints_add(&wanted, point->key, ZS_ON_EXECUTE);
     zs_map_each (landmark, &task->space->code.landmarks)
-        if (landmark->value != ZS_LANDMARK_SWITCH)
-            fits &= zs_breakpoints_add(&wanted, landmark->key, ZS_ON_EXECUTE);
+        fits &= zs_breakpoints_add(&wanted, landmark->key, ZS_ON_EXECUTE);
+    const struct zs_loaded_module *go = zs_go_load(&task->space->code);
+    if (go) {
+        fits &= zs_breakpoints_add(&wanted, go->file->go.resume + go->bias, ZS_ON_EXECUTE);
+        fits &= zs_breakpoints_add(&wanted, go->file->go.recovery + go->bias, ZS_ON_EXECUTE);
+    } else if (task->space->suspensions.calls) {
+        return false; /* there is no telling which instruction will resume them */
+    }
     return fits && zs_breakpoints_set(&task->breakpoints, task->tid, &wanted);
+}
+
+static bool is_at_resumption(const struct zs_codemap *code, uint64_t pc)
+{
+    const struct zs_loaded_module *go = zs_go_load(code);
+    return go && (pc == go->file->go.resume + go->bias || pc == go->file->go.recovery + go->bias);
 }
 
 /* Threads that run freely must stop to take on a new breakpoint. */
@@ -136,6 +151,10 @@ static void step(struct zs_task *task, struct user_regs_struct *registers)
         struct zs_repeat resumed = zs_repeats_resume(&task->space->repeats, registers);
         zs_repeat_rewind(&resumed, stepper->values);
     }
+    enum zs_switch_kind kind = zs_switch_kind_of(&task->space->code, insn);
+    stepper->change = (struct zs_switch){.kind = kind,
+                                         .from = registers->rsp,
+                                         .owner = zs_switch_has_owner(kind) ? registers->r14 : 0};
     if (insn->flow == ZS_FLOW_SYSCALL) {
         requeue_held_trap(task);
         zs_task_run_syscall(task);
@@ -169,7 +188,8 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
     observe(task, landmark, registers->rsp);
     stepper->in_resolver |= landmark == ZS_LANDMARK_RESOLVER;
     stepper->stepping = false;
-    if (!zs_task_is_in_scope(task) && !stepper->in_resolver && watch_landmarks(task)) {
+    if (!zs_task_is_in_scope(task) && !stepper->in_resolver &&
+        !is_at_resumption(&task->space->code, registers->rip) && watch_landmarks(task)) {
         resume(task, registers, PTRACE_SYSCALL);
         return;
     }
@@ -212,6 +232,26 @@ static void hide_pushed_trap_flag(struct zs_task *task, uint64_t sp)
     zs_memory_write(&task->space->memory, sp, &flags, sizeof flags);
 }
 
+static void record_switch(struct zs_task *task, uint64_t sp)
+{
+    struct zs_session *session = task->session;
+    struct zs_suspensions *suspensions = &task->space->suspensions;
+    struct zs_switch change = ((struct stepper *)task->engine_state)->change;
+    size_t calls_before = suspensions->calls;
+    bool left;
+    change.to = sp;
+    change.sequence = ++suspensions->sequence;
+    unsigned count = zs_task_switch(task, &change, &left);
+    uint64_t values[ZS_SWITCH_VALUES];
+    memcpy(values, &change, sizeof change);
+    if (left)
+        zs_builder_mark(session->engine_state, task->thread, ZS_MARKER_LEAVE, 0);
+    if (count && session->budget > 0)
+        zs_builder_add_event(session->engine_state, task->thread, ZS_EVENT_STACK, values, count);
+    if (suspensions->calls && !calls_before && !zs_go_load(&task->space->code))
+        announce_landmarks(task->space);
+}
+
 static void finish_step(struct zs_task *task, struct user_regs_struct *registers)
 {
     struct stepper *stepper = task->engine_state;
@@ -227,6 +267,8 @@ static void finish_step(struct zs_task *task, struct user_regs_struct *registers
         zs_writer_truncate(task->session->writer, "unsupported",
                            "one step ran two instructions, as it does after a load of ss");
     }
+    if (stepper->change.kind)
+        record_switch(task, registers->rsp);
     if (zs_codemap_ends_resolver(&task->space->code, insn)) {
         stepper->in_resolver = false;
         zs_codemap_add_landmark(&task->space->code, registers->rax, ZS_LANDMARK_ENTRY);
