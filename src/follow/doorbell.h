@@ -18,6 +18,9 @@
 struct zs_doorbell_page {
     _Atomic uint32_t rings, sleeping;
     _Atomic uint64_t groups[ZS_DOORBELL_GROUPS / 64];
+    /* Where the tracer and the latest caller were seen running, plus one. Each spins only for one
+     * that is elsewhere, and yields to one that is not. */
+    _Atomic uint32_t tracer_cpu, caller_cpu;
 };
 
 struct zs_doorbell {

@@ -8,10 +8,10 @@
 #include "base/util.h"
 
 /* Requests come in bursts, and waking from a futex costs tens of microseconds. So after one, spin
- * briefly, then yield for a while, and only then sleep. */
+ * briefly, then pack, or with nothing to pack keep watch for a while, and only then sleep. */
 enum {
-    SPIN_NS = 2000,
-    YIELD_NS = 300000,
+    SPIN_NS = 3000,
+    WATCH_NS = 200000,
     POLL_NS = 200000, /* between looks at processes that cannot ring */
     CHORE_NS = 20000000,
     /* The kernel looks at every thread to find any that has stopped. With many, the ones that
@@ -27,7 +27,6 @@ enum {
 struct loop {
     struct zs_session *session;
     uint64_t attached, started, last_busy, last_chores, root_ended;
-    uint64_t spin_ns;
     uint64_t sweep_due; /* or 0 */
     unsigned names_seen;
 };
@@ -138,19 +137,34 @@ static void do_chores(struct loop *loop, uint64_t now)
     }
 }
 
+/* Passes a moment. False once it is time to sleep. */
+static bool stay_awake(struct loop *loop, uint64_t now)
+{
+    struct zs_session *session = loop->session;
+    struct zs_doorbell_page *page = session->doorbell.page;
+    uint32_t cpu = (uint32_t)sched_getcpu() + 1;
+    if (page->tracer_cpu != cpu)
+        page->tracer_cpu = cpu;
+    bool shares_core = !session->has_spare_core || page->caller_cpu == cpu || !page->caller_cpu;
+    uint64_t idle_ns = now - loop->last_busy;
+    if (idle_ns >= SPIN_NS && zs_writer_work(session->writer))
+        return true;
+    if (shares_core)
+        sched_yield();
+    else
+        _mm_pause();
+    return idle_ns < WATCH_NS;
+}
+
 static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
 {
     struct zs_session *session = loop->session;
     /* Threads that run natively are being measured, and should have the cores to themselves. */
-    while (session->writer && session->doorbell.page->rings == seen &&
-           now - loop->last_busy < YIELD_NS) {
-        if (now - loop->last_busy < loop->spin_ns)
-            _mm_pause();
-        else
-            sched_yield();
-        if (session->needs_polling)
-            return;
+    while (session->writer && session->doorbell.page->rings == seen && stay_awake(loop, now)) {
         now = zs_now_ns();
+        bool polls = session->needs_polling || session->deferring_tasks || loop->sweep_due;
+        if (polls || now - loop->last_chores >= CHORE_NS)
+            return;
     }
     bool polls = session->needs_polling || session->deferring_tasks || loop->sweep_due;
     uint64_t nap = polls ? POLL_NS : CHORE_NS;
@@ -162,7 +176,7 @@ static void wait_for_ring(struct loop *loop, uint32_t seen, uint64_t now)
 
 void zs_session_run(struct zs_session *session)
 {
-    struct loop loop = {.session = session, .spin_ns = session->has_spare_core ? SPIN_NS : 0};
+    struct loop loop = {.session = session};
     loop.attached = loop.started = loop.last_busy = loop.last_chores = zs_now_ns();
     while (!is_over(session)) {
         uint32_t seen = session->doorbell.page->rings;

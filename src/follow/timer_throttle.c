@@ -1,20 +1,27 @@
 /* A timer that fires again before the tracer has dealt with its last signal would starve the
- * thread. Such a signal is blocked for a moment, unseen: the thread gets its own mask back before
- * any system call or other signal. Ticks merge meanwhile, as they do on any busy machine. */
+ * thread. So would a thread that repeats its signal until this one gets on, as Go's runtime does.
+ * Such a signal is blocked for a moment, unseen: the thread gets its own mask back before any
+ * system call or other signal. Repeats merge meanwhile, as they do on any busy machine. */
 #include "follow/session.h"
 
 #include "base/util.h"
 
-enum { RESPITE_NS = 1000000 };
+enum { RESPITE_NS = 150000 };
+
+static bool may_repeat(const siginfo_t *signal)
+{
+    int number = signal->si_signo;
+    if (signal->si_code == SI_KERNEL)
+        return number == SIGALRM || number == SIGVTALRM || number == SIGPROF;
+    return signal->si_code == SI_TIMER || (signal->si_code == SI_TKILL && number <= SIGSYS);
+}
 
 static bool is_starving(const struct zs_task *task, const struct user_regs_struct *registers,
                         const siginfo_t *signal)
 {
-    int number = signal->si_signo;
-    bool interval_timer = number == SIGALRM || number == SIGVTALRM || number == SIGPROF;
-    return (signal->si_code == SI_TIMER || (signal->si_code == SI_KERNEL && interval_timer)) &&
-           number == task->signal.si_signo && registers->rip == task->resumed_pc &&
-           registers->rsp == task->resumed_sp && (int)registers->orig_rax < 0;
+    return may_repeat(signal) && signal->si_signo == task->signal.si_signo &&
+           registers->rip == task->resumed_pc && registers->rsp == task->resumed_sp &&
+           (int)registers->orig_rax < 0;
 }
 
 void zs_timer_throttle_consider(struct zs_task *task, const struct user_regs_struct *registers,

@@ -12,7 +12,7 @@
 #include "trace/event_stream.h"
 #include "trace/vector.h"
 
-enum { NO_NODE = 0xffff };
+enum { NO_NODE = 0xffff, LITERALS_PER_STEP = 128 };
 
 struct entry {
     uint16_t node;  /* 0 until the word appears in this chunk */
@@ -25,12 +25,29 @@ struct node {
     uint32_t values, history; /* how many follow it, and where its previous ones are */
 };
 
+/* The steps of a chunk, in order. The streams that only some chunks have may be nothing to do. */
+enum stage { SPLIT, WORDS, LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS, STAGES };
+
+struct chunk {
+    enum stage stage;
+    const uint32_t *words; /* without values and events */
+    size_t count, packed;
+    size_t previous; /* the node of the latest packed word */
+    size_t taken;    /* of the input */
+    size_t frame_start;
+};
+
 struct zs_packer {
+    struct zs_pack_input input; /* what is left of it */
+    struct zs_bytes *out;
+    bool intact;
+    struct chunk chunk;
+
     const struct zs_path_store *paths;
     bool memory;
     size_t chunk_words;
     ZSTD_CCtx *zstd;
-    struct zs_stream_habit symbol_habit, length_habit, value_habit;
+    struct zs_stream_habit escape_habit, symbol_habit, length_habit, value_habit;
     struct entry *by_id;
     uint32_t id_count, id_capacity;
     struct zs_bytes layout, long_lengths, coded_events;
@@ -149,15 +166,20 @@ static inline void put_length(struct zs_packer *packer, size_t length)
         zs_bytes_put_number(&packer->long_lengths, length - ZS_LONG_LENGTH);
 }
 
-/* Returns how many of the words it took: all, unless one is bad or the nodes have run out. */
-static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t count)
+/* Packs some more of the chunk. It ends early at a bad word, or if the nodes run out. */
+static void pack_words(struct zs_packer *packer)
 {
-    size_t at = 0, previous = 0;
-    while (at < count) {
+    struct chunk *chunk = &packer->chunk;
+    const uint32_t *words = chunk->words;
+    const size_t count = chunk->count;
+    size_t at = chunk->packed, previous = chunk->previous;
+    for (size_t literals = 0; at < count && literals < LITERALS_PER_STEP; literals++) {
         uint32_t word = read_once(&words[at]);
         struct entry *entry = entry_of(packer, word);
-        if (!entry || (!entry->node && !add_node(packer, word, entry)))
+        if (!entry || (!entry->node && !add_node(packer, word, entry))) {
+            chunk->count = at;
             break;
+        }
         uint16_t node = entry->node;
         packer->weights[at++] = entry->weight;
         size_t source = packer->sources[node];
@@ -177,7 +199,8 @@ static size_t pack_words(struct zs_packer *packer, const uint32_t *words, size_t
         zs_repeat_elements(packer->weights + at, at - source, length, sizeof *packer->weights);
         at += length;
     }
-    return at;
+    chunk->packed = at;
+    chunk->previous = previous;
 }
 
 /* Returns how many words the event at `words` takes, or 0 if there is no whole one. */
@@ -357,31 +380,52 @@ static uint32_t count_calls(const struct zs_packer *packer, const uint32_t *word
     return calls;
 }
 
-static void put_frame(struct zs_packer *packer, uint32_t thread, const uint32_t *words,
-                      size_t count, struct zs_bytes *out)
+static void begin_chunk(struct zs_packer *packer)
 {
-    struct zs_file_frame frame = {.thread = thread,
-                                  .instructions = zs_add_up_bytes(packer->weights, count),
-                                  .calls = count_calls(packer, words, count)};
-    size_t start = out->count;
-    zs_bytes_put(out, &frame, sizeof frame);
-    put_layout(packer, count, out);
-    zs_stream_compress(packer->zstd, packer->escapes,
-                       packer->escape_count * sizeof *packer->escapes, out);
-    zs_stream_compress_like(packer->zstd, &packer->symbol_habit, packer->symbols,
-                            packer->symbol_count, out);
-    zs_stream_compress_like(packer->zstd, &packer->length_habit, packer->lengths,
-                            packer->length_count, out);
+    struct chunk *chunk = &packer->chunk;
+    clear_node(packer, 0, 0);
+    chunk->words = packer->records;
     if (packer->memory)
-        zs_stream_compress_like(packer->zstd, &packer->value_habit, packer->values,
-                                packer->value_bytes, out);
-    if (packer->coded_events.count > 0)
-        zs_stream_compress(packer->zstd, packer->coded_events.items, packer->coded_events.count,
-                           out);
-    if (out->failed)
-        return;
-    frame.size = (uint32_t)(out->count - start - sizeof frame);
-    memcpy(out->items + start, &frame, sizeof frame);
+        chunk->taken =
+            split_values(packer, packer->input.words, packer->input.count, &chunk->count);
+    else
+        chunk->words = split_events(packer, packer->input, &chunk->count);
+}
+
+static void begin_frame(struct zs_packer *packer)
+{
+    struct chunk *chunk = &packer->chunk;
+    size_t event_words = code_events(packer, chunk->count);
+    if (!packer->memory)
+        chunk->taken = chunk->count + event_words;
+    struct zs_file_frame frame = {.thread = packer->input.thread,
+                                  .instructions = zs_add_up_bytes(packer->weights, chunk->count),
+                                  .calls = count_calls(packer, chunk->words, chunk->count)};
+    chunk->frame_start = packer->out->count;
+    zs_bytes_put(packer->out, &frame, sizeof frame);
+    packer->out->failed |= packer->coded_events.failed;
+}
+
+static void put_stream(struct zs_packer *packer, enum stage stage)
+{
+    ZSTD_CCtx *zstd = packer->zstd;
+    struct zs_bytes *out = packer->out;
+    if (stage == LAYOUT)
+        put_layout(packer, packer->chunk.count, out);
+    else if (stage == ESCAPES)
+        zs_stream_compress_like(zstd, &packer->escape_habit, packer->escapes,
+                                packer->escape_count * sizeof *packer->escapes, out);
+    else if (stage == SYMBOLS)
+        zs_stream_compress_like(zstd, &packer->symbol_habit, packer->symbols, packer->symbol_count,
+                                out);
+    else if (stage == LENGTHS)
+        zs_stream_compress_like(zstd, &packer->length_habit, packer->lengths, packer->length_count,
+                                out);
+    else if (stage == VALUES && packer->memory)
+        zs_stream_compress_like(zstd, &packer->value_habit, packer->values, packer->value_bytes,
+                                out);
+    else if (stage == EVENTS && packer->coded_events.count > 0)
+        zs_stream_compress(zstd, packer->coded_events.items, packer->coded_events.count, out);
 }
 
 static void reset(struct zs_packer *packer)
@@ -391,28 +435,27 @@ static void reset(struct zs_packer *packer)
     packer->node_count = packer->announced = 0;
     packer->symbol_count = packer->length_count = packer->escape_count = packer->history_count = 0;
     packer->long_lengths.count = packer->events.count = packer->coded_events.count = 0;
+    packer->chunk = (struct chunk){0};
 }
 
-/* Returns how many words it took: none if the first is bad. */
-static size_t pack_chunk(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
+static void end_chunk(struct zs_packer *packer)
 {
-    const uint32_t *words = packer->records;
-    size_t taken, count;
-    clear_node(packer, 0, 0);
-    if (packer->memory) {
-        taken = split_values(packer, input.words, input.count, &count);
-        pack_words(packer, words, count);
-        code_events(packer, count);
-    } else {
-        words = split_events(packer, input, &count);
-        count = pack_words(packer, words, count);
-        taken = count + code_events(packer, count);
+    static const uint32_t gap = ZS_MARKER_BIT | ZS_MARKER_GAP << 8;
+    const struct chunk *chunk = &packer->chunk;
+    struct zs_bytes *out = packer->out;
+    uint32_t size = (uint32_t)(out->count - chunk->frame_start - sizeof(struct zs_file_frame));
+    if (!out->failed)
+        memcpy(out->items + chunk->frame_start + offsetof(struct zs_file_frame, size), &size,
+               sizeof size);
+    packer->input.words += chunk->taken;
+    packer->input.count -= chunk->taken;
+    if (chunk->taken == 0) {
+        out->count = chunk->frame_start;
+        packer->intact = false;
+        packer->input.words = &gap;
+        packer->input.count = 1;
     }
-    out->failed |= packer->coded_events.failed;
-    if (taken > 0)
-        put_frame(packer, input.thread, words, count, out);
     reset(packer);
-    return taken;
 }
 
 /* A new table rather than a longer one leaves the pages of ids that never run untouched. */
@@ -428,20 +471,37 @@ static bool admit_ids(struct zs_packer *packer, uint32_t id_count)
     return packer->id_count == id_count;
 }
 
-bool zs_packer_pack(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
+void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
 {
     out->failed |= !admit_ids(packer, input.id_count);
-    while (input.count > 0 && !out->failed) {
-        size_t taken = pack_chunk(packer, input, out);
-        if (taken == 0) {
-            uint32_t gap = zs_marker_word(ZS_MARKER_GAP, 0);
-            input.words = &gap;
-            input.count = 1;
-            pack_chunk(packer, input, out);
-            return false;
-        }
-        input.words += taken;
-        input.count -= taken;
+    packer->input = input;
+    packer->out = out;
+    packer->intact = true;
+}
+
+bool zs_packer_step(struct zs_packer *packer)
+{
+    struct chunk *chunk = &packer->chunk;
+    if (chunk->stage == SPLIT && (packer->input.count == 0 || packer->out->failed))
+        return false;
+    if (chunk->stage == SPLIT) {
+        begin_chunk(packer);
+    } else if (chunk->stage == WORDS) {
+        pack_words(packer);
+        if (chunk->packed < chunk->count)
+            return true;
+        begin_frame(packer);
+    } else {
+        put_stream(packer, chunk->stage);
     }
+    if (++chunk->stage == STAGES)
+        end_chunk(packer);
     return true;
+}
+
+bool zs_packer_end(struct zs_packer *packer)
+{
+    while (zs_packer_step(packer))
+        continue;
+    return packer->intact;
 }

@@ -18,8 +18,12 @@ struct zs_packer;
 struct zs_packer *zs_packer_new(const struct zs_path_store *paths, bool memory, size_t chunk_words);
 void zs_packer_delete(struct zs_packer *packer);
 
-/* Appends whole frames, still without checksums, to `out`, to which lack of memory sticks. At a
- * word that makes no sense it puts ZS_MARKER_GAP in place of the rest and returns false. */
-bool zs_packer_pack(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out);
+/* From here to zs_packer_end(), it appends whole frames, still without checksums, to `out`, to
+ * which lack of memory sticks. */
+void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out);
+/* Does some microseconds of the work. False if none was left. */
+bool zs_packer_step(struct zs_packer *packer);
+/* Does all that is left. False if a word made no sense: ZS_MARKER_GAP then stands for the rest. */
+bool zs_packer_end(struct zs_packer *packer);
 
 #endif

@@ -9,7 +9,7 @@ struct zs_pool_options {
     const struct zs_path_store *paths;
     bool memory;
     size_t chunk_words;
-    /* Called on any thread, one call at a time. `intact` is the result of zs_packer_pack(). */
+    /* Called on any thread, one call at a time. `intact` is the result of zs_packer_end(). */
     void (*deliver)(void *context, uint32_t space, struct zs_bytes *frames, bool intact);
     void *context;
 };
@@ -28,6 +28,9 @@ bool zs_pool_submit(struct zs_pack_pool *pool, struct zs_pack_input input,
 void zs_pool_keep_off_cpu(struct zs_pack_pool *pool, int cpu);
 /* Sets workers to what has been submitted. */
 void zs_pool_dispatch(struct zs_pack_pool *pool);
+/* Does some microseconds of the work, unless there are cores enough for workers to do it. False if
+ * it did none. A caller must keep at it while there is any, since it stands in for a worker. */
+bool zs_pool_step(struct zs_pack_pool *pool);
 /* Helps with the work until at most `most` submissions are undelivered. */
 void zs_pool_wait(struct zs_pack_pool *pool, size_t most);
 

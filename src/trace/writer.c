@@ -361,6 +361,11 @@ void zs_writer_keep_off_cpu(struct zs_writer *writer, int cpu)
     zs_pool_keep_off_cpu(writer->pool, cpu);
 }
 
+bool zs_writer_work(struct zs_writer *writer)
+{
+    return zs_pool_step(writer->pool);
+}
+
 void zs_writer_drain(struct zs_writer *writer)
 {
     zs_pool_wait(writer->pool, 0);

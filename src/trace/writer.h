@@ -90,6 +90,8 @@ void zs_writer_add_event(struct zs_writer *writer, uint32_t thread, enum zs_even
                          const uint64_t *values, unsigned count);
 /* The traced program last ran on this core, so packing uses it only when the others fall behind. */
 void zs_writer_keep_off_cpu(struct zs_writer *writer, int cpu);
+/* For a thread with time on its hands: see zs_pool_step(). */
+bool zs_writer_work(struct zs_writer *writer);
 /* Waits until every `done` has been called. */
 void zs_writer_drain(struct zs_writer *writer);
 /* The thread adds nothing more, so its buffers can go. */
