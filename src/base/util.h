@@ -12,6 +12,7 @@
 #define ZS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define ZS_PAGE_SIZE UINT64_C(4096)
+#define ZS_CACHE_LINE_SIZE 64
 
 /* `unit` is a power of two. */
 static inline uint64_t zs_align_down(uint64_t value, uint64_t unit)

@@ -94,6 +94,15 @@ uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size)
     return unit & (unit - 1) ? 0 : unit;
 }
 
+bool zs_disasm_divides(const uint8_t *bytes, size_t size)
+{
+    struct decoded decoded;
+    if (!decode(bytes, size, &decoded))
+        return false;
+    const char *name = ZydisMnemonicGetString(decoded.insn.mnemonic);
+    return strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt"));
+}
+
 bool zs_disasm_switches_stack(const uint8_t *bytes, size_t size)
 {
     /* This is asked of every instruction in a trace, so rule most out without decoding. */

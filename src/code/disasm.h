@@ -25,4 +25,7 @@ bool zs_disasm_switches_stack(const uint8_t *bytes, size_t size);
 /* N, if the instruction rounds a 64-bit register down to a multiple of N; else 0. */
 uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size);
 
+/* A division or a square root, whose time depends on its operands. */
+bool zs_disasm_divides(const uint8_t *bytes, size_t size);
+
 #endif

@@ -159,6 +159,16 @@ bool zs_image_segment(const struct zs_image *image, uint32_t type, struct zs_seg
     return false;
 }
 
+struct zs_segment zs_image_extent(const struct zs_image *image)
+{
+    uint64_t start = image->segments.count ? UINT64_MAX : 0, end = 0;
+    zs_vec_each (segment, &image->segments) {
+        start = ZS_MIN(start, segment->p_vaddr);
+        end = ZS_MAX(end, segment->p_vaddr + segment->p_memsz);
+    }
+    return (struct zs_segment){.address = start, .size = end - start};
+}
+
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address)
 {
     /* Segments may share a page of the file, each at its own address: the executable one wins. */

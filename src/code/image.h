@@ -66,6 +66,9 @@ struct zs_segment {
 /* The first segment of a type such as PT_TLS. */
 bool zs_image_segment(const struct zs_image *image, uint32_t type, struct zs_segment *segment);
 
+/* From its lowest loaded address to its highest, with the zeroed data. */
+struct zs_segment zs_image_extent(const struct zs_image *image);
+
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);
 /* Where in the file the page of code at `address` lies. */

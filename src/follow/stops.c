@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include "follow/program_start.h"
+
 enum { USER_CODE_64 = 0x33, PEEK_COUNT = 32 };
 
 void zs_task_resume(struct zs_task *task, enum __ptrace_request request)
@@ -130,6 +132,8 @@ static void run_or_release(struct zs_task *task, struct user_regs_struct *regist
         task->before = *registers;
         begin(task, injector);
     }
+    if (!task->releasing && !injector->has_status)
+        zs_program_start_note(task, registers);
     if (!task->releasing && task->space->has_run_unseen)
         catch_up(task->space, injector);
     if (injector->has_status)

@@ -4,7 +4,6 @@
 
 #include "survey/access.h"
 
-#define ZS_CACHE_LINE_SIZE 64
 /* Of edges, of pages and of cache lines. Samples of further ones are counted in `unlisted`. */
 #define ZS_HISTOGRAM_MAX_ROWS (1 << 21)
 

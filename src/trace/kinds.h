@@ -37,6 +37,17 @@ enum {
 enum zs_annotation_kind {
     ZS_ANNOTATION_CLOCK = 0,  /* a time, CLOCK_MONOTONIC then, and whether the counter has failed */
     ZS_ANNOTATION_REGION = 1, /* the address and size of the only code that was recorded */
+    /* With data addresses: a program starts. The text is a hash of its environment. */
+    ZS_ANNOTATION_START = 7,
+};
+
+enum zs_start_value {
+    ZS_START_SPACE,
+    ZS_START_STACK,        /* rsp, once the tracer has aligned it */
+    ZS_START_KERNEL_STACK, /* rsp, as the kernel left it */
+    ZS_START_STRINGS,      /* of the arguments and then of the environment */
+    ZS_START_STRINGS_END,
+    ZS_START_HEAP,
 };
 
 #endif

@@ -275,7 +275,7 @@ static void judge(const struct differ *differ, const uint64_t totals[2])
                              differ->sides->unit, percent_change(totals), options->fail_over);
 }
 
-static void show(const struct differ *differ)
+static void show(struct differ *differ)
 {
     struct zs_request *request = differ->request;
     struct zs_result *result = request->result;
@@ -329,6 +329,7 @@ int zs_diff(struct zs_request *request, const struct zs_diff_options *options,
 {
     struct differ differ = {.request = request, .options = options};
     int status = compare(&differ, error);
+    zs_comparison_free(&differ.comparison);
     zs_traces_close(&differ.traces);
     zs_costs_free(&differ.sides[0]);
     zs_costs_free(&differ.sides[1]);

@@ -15,8 +15,8 @@ struct zs_diff_options {
 int zs_diff(struct zs_request *request, const struct zs_diff_options *options,
             struct zs_error *error);
 
-/* The verdict of --same and the first divergence, inside a result that has begun. */
-void zs_comparison_show(const struct zs_comparison *comparison, const struct zs_traces *traces,
+/* The verdict of --same and the places that differ, inside a result that has begun. */
+void zs_comparison_show(struct zs_comparison *comparison, const struct zs_traces *traces,
                         enum zs_sameness sameness, struct zs_request *request);
 
 #endif

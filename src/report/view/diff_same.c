@@ -1,10 +1,15 @@
 /* Shows where two traces part. */
 #include <inttypes.h>
 
+#include "analysis/memory_facts.h"
 #include "base/util.h"
 #include "report/view/diff.h"
 
-enum { TEXT_SIZE = 256 };
+enum { TEXT_SIZE = 256, PLACES_FOR_PEOPLE = 20, DIVISIONS_FOR_PEOPLE = 5 };
+
+static const char *const kind_names[ZS_DIVERGENCE_KINDS] = {[ZS_DIVERGENCE_BYTE] = "byte",
+                                                            [ZS_DIVERGENCE_LINE] = "cache line",
+                                                            [ZS_DIVERGENCE_PATH] = "path"};
 
 struct spot {
     const struct zs_recording *recording;
@@ -16,7 +21,7 @@ struct spot {
 static struct spot spot_at(const struct zs_recording *recording, uint32_t id)
 {
     struct spot spot = {.recording = recording, .id = id};
-    if (id != ZS_NO_ID) {
+    if (id != ZS_NO_INSN) {
         spot.module = zs_recording_module(recording, id);
         spot.address = zs_recording_address(recording, id);
         spot.frame = zs_program_line_at(recording->program, spot.module, spot.address);
@@ -46,7 +51,7 @@ static void describe_next(const struct spot *spot, char text[TEXT_SIZE])
 {
     struct zs_program *program = spot->recording->program;
     const char *place = zs_program_place(program, &spot->frame);
-    if (spot->id == ZS_NO_ID)
+    if (spot->id == ZS_NO_INSN)
         snprintf(text, TEXT_SIZE, "ends here");
     else
         snprintf(text, TEXT_SIZE, "goes to 0x%" PRIx64 " in %.120s, %.80s", spot->address,
@@ -54,36 +59,60 @@ static void describe_next(const struct spot *spot, char text[TEXT_SIZE])
                  place ? place : zs_program_module(program, spot->module)->name);
 }
 
-/* Run-time addresses differ anyway, so also count from what ASLR moved. */
-static void describe_access(const struct zs_recording *recording, uint32_t thread,
-                            const struct zs_access *access, char text[TEXT_SIZE])
+struct anchor {
+    const char *name;
+    uint64_t address;
+};
+
+static uint64_t distance(uint64_t a, uint64_t b)
 {
-    const struct zs_trace_info *info = recording->info;
-    const char *area = "the stack";
-    uint64_t base = info->threads[thread].thread.stack_pointer, address = access->address;
-    uint64_t nearest = ZS_MIN(base - address, address - base),
-             heap = info->threads[thread].thread.heap_start;
-    if (heap && address - heap < nearest) {
-        area = "the heap";
-        base = heap;
-        nearest = address - heap;
+    return ZS_MIN(a - b, b - a);
+}
+
+static void prefer_nearer(struct anchor *best, struct anchor other, uint64_t address)
+{
+    if (other.address && distance(other.address, address) < distance(best->address, address))
+        *best = other;
+}
+
+/* The nearest of the things that ASLR moved. */
+static struct anchor anchor_of(const struct zs_recording *recording, uint32_t thread,
+                               uint32_t space, uint64_t address)
+{
+    const struct zs_trace_thread *start = &recording->info->threads[thread].thread;
+    const uint64_t *program = zs_recording_start(recording, space);
+    struct anchor best = {"the stack", program ? program[ZS_START_STACK] : start->stack_pointer};
+    uint64_t heap = program ? program[ZS_START_HEAP] : start->heap_start;
+    if (address >= heap)
+        prefer_nearer(&best, (struct anchor){"the heap", heap}, address);
+    size_t count;
+    const struct zs_trace_load *loads = zs_reader_loads(recording->reader, space, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct zs_module *module =
+            zs_program_module(recording->program, recording->modules[loads[i].module]);
+        if (module->path[0] == '/')
+            prefer_nearer(&best, (struct anchor){module->name, loads[i].bias}, address);
     }
-    for (uint32_t i = 0; i < info->module_count; i++) {
-        uint64_t bias = info->modules[i].module.bias,
-                 apart = ZS_MIN(bias - address, address - bias);
-        if (info->modules[i].module.path[0] == '/' && apart < nearest) {
-            area = zs_program_module(recording->program, recording->modules[i])->name;
-            base = bias;
-            nearest = apart;
-        }
-    }
+    return best;
+}
+
+/* Run-time addresses differ anyway, so also count from an anchor. */
+static void describe_access(const struct zs_recording *recording,
+                            const struct zs_divergence *divergence, size_t side,
+                            char text[TEXT_SIZE])
+{
+    const struct zs_access *access = &divergence->accesses[side];
+    uint64_t address = access->address;
+    struct anchor anchor =
+        anchor_of(recording, divergence->thread, divergence->spaces[side], address);
     if (!access->size)
         snprintf(text, TEXT_SIZE, "touches no more memory");
     else
         snprintf(text, TEXT_SIZE,
                  "%s %" PRIu64 " byte%s at 0x%" PRIx64 " (%.100s %c 0x%" PRIx64 ")",
                  access->writes ? "writes" : "reads", access->size, access->size == 1 ? "" : "s",
-                 address, area, address < base ? '-' : '+', nearest);
+                 address, anchor.name, address < anchor.address ? '-' : '+',
+                 distance(address, anchor.address));
 }
 
 static void show_side(struct zs_result *result, const char *key,
@@ -92,10 +121,10 @@ static void show_side(struct zs_result *result, const char *key,
 {
     struct spot spot = spot_at(recording, divergence->ids[side]);
     const struct zs_access *access = &divergence->accesses[side];
-    bool by_address = divergence->kind == ZS_DIVERGENCE_ADDRESS;
+    bool by_address = divergence->kind != ZS_DIVERGENCE_PATH;
     char text[TEXT_SIZE];
     if (by_address)
-        describe_access(recording, divergence->thread, access, text);
+        describe_access(recording, divergence, side, text);
     else
         describe_next(&spot, text);
     if (zs_result_for_people(result)) {
@@ -108,7 +137,7 @@ static void show_side(struct zs_result *result, const char *key,
         zs_result_fact(result, "data_address", NULL,
                        access->size ? zs_address(access->address) : zs_null());
         zs_result_fact(result, "size", NULL, zs_count(access->size));
-    } else if (spot.id != ZS_NO_ID) {
+    } else if (spot.id != ZS_NO_INSN) {
         show_spot(result, &spot);
     }
     zs_result_close(result);
@@ -117,55 +146,139 @@ static void show_side(struct zs_result *result, const char *key,
 /* For a path, the instruction to blame is the branch before the first one that differs. */
 static struct spot culprit(const struct zs_divergence *divergence, const struct zs_traces *traces)
 {
-    if (divergence->kind == ZS_DIVERGENCE_PATH && divergence->previous != ZS_NO_ID)
+    if (divergence->kind == ZS_DIVERGENCE_PATH && divergence->previous != ZS_NO_INSN)
         return spot_at(traces->all, divergence->previous);
-    size_t side = divergence->ids[0] == ZS_NO_ID;
+    size_t side = divergence->ids[0] == ZS_NO_INSN;
     return spot_at(&traces->all[side], divergence->ids[side]);
 }
 
-void zs_comparison_show(const struct zs_comparison *comparison, const struct zs_traces *traces,
-                        enum zs_sameness sameness, struct zs_request *request)
+static const char *where(const struct spot *spot)
+{
+    struct zs_program *program = spot->recording->program;
+    const char *place = zs_program_place(program, &spot->frame);
+    return place ? place : zs_program_module(program, spot->module)->name;
+}
+
+static void show_first(struct zs_comparison *comparison, const struct zs_traces *traces,
+                       struct zs_request *request)
 {
     struct zs_result *result = request->result;
-    const struct zs_divergence *first = &comparison->first;
-    const char *label = sameness == ZS_SAME_PATH ? "same path" : "same path and addresses";
-    /* Two truncated traces that agree prove nothing. */
-    bool unknown = !first->kind && (traces->truncated || !comparison->instructions);
-    zs_result_fact(result, "same", label,
-                   unknown
-                       ? zs_null()
-                       : zs_toned(first->kind ? ZS_TONE_BAD : ZS_TONE_GOOD, zs_flag(!first->kind)));
-    if (unknown)
-        zs_request_fail_gate(request, "the gate cannot pass: no instructions were compared");
-    if (!first->kind) {
-        zs_result_fact(result, "first_divergence", ZS_HIDDEN, zs_null());
-        return;
-    }
+    struct zs_program *program = traces->program;
+    const struct zs_divergence *first = comparison->places.items;
     const char *kind = first->kind == ZS_DIVERGENCE_PATH ? "path" : "address";
     struct spot spot = culprit(first, traces);
     zs_result_object(result, "first_divergence", "First divergence");
-    zs_result_fact(result, "kind", NULL, zs_text(kind));
+    zs_result_fact(result, "kind", ZS_HIDDEN, zs_text(kind));
+    zs_result_fact(result, "differs", "differs in", zs_text(kind_names[first->kind]));
     zs_result_fact(result, "thread", NULL, zs_integer(first->thread));
-    zs_result_fact(result, "position", "instructions alike", zs_count(first->position));
+    zs_result_fact(result, "position", "instructions alike", zs_count(first->alike));
+    zs_result_fact(result, "stack", NULL,
+                   zs_text(zs_stack_table_text(&comparison->stacks, program, first->stack)));
     show_spot(result, &spot);
     show_side(result, "before", &traces->all[0], first, 0);
     show_side(result, "after", &traces->all[1], first, 1);
     zs_result_close(result);
-    struct zs_program *program = traces->program;
-    const struct zs_module *module = zs_program_module(program, spot.module);
-    const char *place = zs_program_place(program, &spot.frame);
-    zs_request_fail_gate(request, "the traces diverge in %s at %.60s (%.80s)", kind,
-                         place ? place : module->name,
+    zs_request_fail_gate(request, "the traces diverge in %s at %.60s (%.80s)", kind, where(&spot),
                          zs_program_spell(program, spot.frame.function));
-    const struct zs_access *pair = first->accesses;
-    if (first->kind == ZS_DIVERGENCE_ADDRESS && pair[0].size == pair[1].size &&
-        (pair[1].address - pair[0].address) % ZS_PAGE_SIZE == 0)
-        zs_result_note(
-            result,
-            "the addresses differ by whole pages; if they lie in a mapping, the kernel may have "
-            "placed it otherwise, which recording under `setarch -R` rules out");
-    if (module->is_library && !request->query.function && !traces->all->info->function)
+    if (zs_program_module(program, spot.module)->is_library && !request->query.function &&
+        !traces->all->info->function)
         zs_result_note(result,
                        "start-up code depends on the arguments and on ASLR; --function NAME "
                        "compares only the calls of one function");
+}
+
+static void show_counts(const struct zs_comparison *comparison, struct zs_result *result)
+{
+    uint64_t counts[ZS_DIVERGENCE_KINDS] = {0};
+    zs_vec_each (place, &comparison->places)
+        counts[place->worst]++;
+    zs_result_object(result, "places", "Places that differ");
+    zs_result_fact(result, "path", "in the path", zs_count(counts[ZS_DIVERGENCE_PATH]));
+    zs_result_fact(result, "cache_line", "in the cache line", zs_count(counts[ZS_DIVERGENCE_LINE]));
+    zs_result_fact(result, "byte", "only in the byte", zs_count(counts[ZS_DIVERGENCE_BYTE]));
+    zs_result_close(result);
+    if (comparison->passed_over)
+        zs_result_note(result,
+                       "%s instructions ran while the paths were apart, and were not compared",
+                       zs_grouped(comparison->passed_over));
+}
+
+static void show_places(struct zs_comparison *comparison, const struct zs_traces *traces,
+                        const struct zs_request *request)
+{
+    static const struct zs_column columns[] = {
+        {"differs", NULL},     {"count", "times"},  {"thread", ZS_HIDDEN},
+        {"module", ZS_HIDDEN}, {"address", NULL},   {NULL, "line"},
+        {"file", ZS_HIDDEN},   {"line", ZS_HIDDEN}, {"function", ZS_HIDDEN},
+        {"instruction", NULL}, {"stack", NULL}};
+    struct zs_program *program = traces->program;
+    size_t rows = zs_request_rows(request, comparison->places.count, PLACES_FOR_PEOPLE);
+    zs_result_aside(request->result, "divergences", NULL, columns, ZS_COUNT(columns));
+    for (size_t i = 0; i < rows; i++) {
+        const struct zs_divergence *place = &comparison->places.items[i];
+        struct spot spot = culprit(place, traces);
+        char text[ZS_DISASM_SIZE];
+        zs_result_row(request->result, zs_text(kind_names[place->worst]), zs_count(place->count),
+                      zs_integer(place->thread),
+                      zs_text(zs_program_module(program, spot.module)->name),
+                      zs_address(spot.address), zs_text(where(&spot)), zs_text(spot.frame.file),
+                      spot.frame.file ? zs_integer(spot.frame.line) : zs_null(),
+                      zs_text(zs_program_spell(program, spot.frame.function)),
+                      zs_text(zs_recording_disassemble(spot.recording, spot.id, text)),
+                      zs_text(zs_stack_table_text(&comparison->stacks, program, place->stack)));
+    }
+    zs_result_close(request->result);
+}
+
+static void show_divisions(const struct zs_comparison *comparison, const struct zs_traces *traces,
+                           const struct zs_request *request)
+{
+    static const struct zs_column columns[] = {{"count", "times"},    {"module", ZS_HIDDEN},
+                                               {"address", NULL},     {"place", "line"},
+                                               {"instruction", NULL}, {"function", NULL}};
+    struct zs_program *program = traces->program;
+    size_t count = comparison->divisions.count;
+    if (!count)
+        return;
+    zs_result_note(request->result,
+                   "a division or square root ran at %zu place(s); its time can depend on its "
+                   "operands, which a trace does not hold",
+                   count);
+    zs_result_aside(request->result, "divisions", "Divisions", columns, ZS_COUNT(columns));
+    for (size_t i = 0; i < ZS_MIN(count, zs_request_row_limit(request, DIVISIONS_FOR_PEOPLE));
+         i++) {
+        const struct zs_division *division = &comparison->divisions.items[i];
+        struct spot spot = spot_at(&traces->all[division->side], division->id);
+        char text[ZS_DISASM_SIZE];
+        zs_result_row(request->result, zs_count(division->count),
+                      zs_text(zs_program_module(program, spot.module)->name),
+                      zs_address(spot.address), zs_text(where(&spot)),
+                      zs_text(zs_recording_disassemble(spot.recording, spot.id, text)),
+                      zs_text(zs_program_spell(program, spot.frame.function)));
+    }
+    zs_result_close(request->result);
+}
+
+void zs_comparison_show(struct zs_comparison *comparison, const struct zs_traces *traces,
+                        enum zs_sameness sameness, struct zs_request *request)
+{
+    struct zs_result *result = request->result;
+    bool differ = comparison->places.count > 0;
+    const char *label = sameness == ZS_SAME_PATH ? "same path" : "same path and addresses";
+    /* Two truncated traces that agree prove nothing. */
+    bool unknown = !differ && (traces->truncated || !comparison->instructions);
+    zs_result_fact(result, "same", label,
+                   unknown ? zs_null()
+                           : zs_toned(differ ? ZS_TONE_BAD : ZS_TONE_GOOD, zs_flag(!differ)));
+    if (unknown)
+        zs_request_fail_gate(request, "the gate cannot pass: no instructions were compared");
+    if (differ) {
+        show_first(comparison, traces, request);
+        show_counts(comparison, result);
+    } else {
+        zs_result_fact(result, "first_divergence", ZS_HIDDEN, zs_null());
+    }
+    if (differ || !zs_result_for_people(result))
+        show_places(comparison, traces, request);
+    show_divisions(comparison, traces, request);
 }
