@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/search.h"
 #include "base/util.h"
 
 bool zs_symtab_add(struct zs_symtab *table, const struct zs_symbol *symbol)
@@ -54,9 +55,30 @@ const struct zs_symbol *zs_symtab_alias(const struct zs_symtab *table,
     return next->address == symbol->address && next->since == symbol->since ? next : NULL;
 }
 
-bool zs_symtab_index(struct zs_symtab *table)
+/* Settles the sizes of the symbols from `first` to `next`, which have one address, and returns the
+ * largest. */
+static uint64_t settle_sizes(struct zs_symtab *table, size_t first, size_t next,
+                             uint64_t *covered_until)
 {
     struct zs_symbol *symbols = table->symbols.items;
+    uint64_t address = symbols[first].address, largest = 0;
+    for (struct zs_symbol *symbol = symbols + first; symbol < symbols + next; symbol++) {
+        bool is_best = symbol == symbols + first || symbol[-1].since != symbol->since;
+        if (symbol->is_unsized && (!is_best || address < *covered_until))
+            symbol->size = 0;
+        else if (symbol->is_unsized && next < table->symbols.count)
+            symbol->size = ZS_MIN(symbol->size, symbols[next].address - address);
+        else if (is_best)
+            *covered_until = ZS_MAX(*covered_until, address + symbol->size);
+        if (is_best)
+            largest = ZS_MAX(largest, symbol->size);
+        table->is_dated |= symbol->since != 0;
+    }
+    return largest;
+}
+
+bool zs_symtab_index(struct zs_symtab *table)
+{
     size_t count = table->symbols.count;
     if (table->indexed == count)
         return true;
@@ -65,18 +87,12 @@ bool zs_symtab_index(struct zs_symtab *table)
     zs_vec_sort(&table->symbols, by_address_then_merit);
     bool fits = true;
     uint64_t covered_until = 0;
-    for (size_t first = 0, next; first < count; first = next) {
-        struct zs_symbol *best = &symbols[first];
-        for (next = first + 1; zs_symtab_alias(table, &symbols[next - 1]); next++)
-            if (symbols[next].is_unsized)
-                symbols[next].size = 0;
-        if (!best->is_unsized)
-            covered_until = ZS_MAX(covered_until, best->address + best->size);
-        else if (best->address < covered_until)
-            best->size = 0;
-        else if (next < count)
-            best->size = ZS_MIN(best->size, symbols[next].address - best->address);
-        fits &= zs_spans_add(&table->spans, best->address, best->address + best->size, first);
+    for (size_t first = 0, next = 0; first < count; first = next) {
+        uint64_t address = table->symbols.items[first].address;
+        while (next < count && table->symbols.items[next].address == address)
+            next++;
+        uint64_t size = settle_sizes(table, first, next, &covered_until);
+        fits &= zs_spans_add(&table->spans, address, address + size, first);
     }
     zs_spans_index(&table->spans);
     return fits;
@@ -87,23 +103,55 @@ bool zs_since_suits_better(uint64_t a, uint64_t b, uint64_t time)
     return b > time ? a < b : a > b && a <= time;
 }
 
+static bool covers(const struct zs_symbol *symbol, uint64_t address)
+{
+    return address - symbol->address < symbol->size;
+}
+
 void zs_symtab_each_at(const struct zs_symtab *table, uint64_t address,
                        void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
+    const struct zs_symbol *end = table->symbols.items + table->symbols.count;
     for (const struct zs_span *span = zs_spans_find(&table->spans, address); span;
          span = zs_spans_outer(&table->spans, span, address))
-        for (const struct zs_symbol *symbol = &table->symbols.items[span->item]; symbol;
-             symbol = zs_symtab_alias(table, symbol))
-            visit(context, symbol);
+        for (const struct zs_symbol *symbol = &table->symbols.items[span->item];
+             symbol < end && symbol->address == span->start; symbol++)
+            if (!table->is_dated || covers(symbol, address))
+                visit(context, symbol);
+}
+
+static bool is_no_later(const void *item, const void *key)
+{
+    const struct zs_symbol *a = item, *b = key;
+    return a->address != b->address ? a->address < b->address : a->since <= b->since;
+}
+
+/* A runtime may start any number of functions at one address, so they are searched by halves. */
+static const struct zs_symbol *find_in_span(const struct zs_symtab *table,
+                                            const struct zs_span *span, uint64_t address,
+                                            uint64_t time)
+{
+    const struct zs_symbol *symbols = table->symbols.items;
+    struct zs_symbol key = {.address = span->start, .since = time};
+    size_t later = zs_vec_count_before(&table->symbols, is_no_later, &key);
+    for (size_t i = later; i-- > span->item;)
+        if (covers(&symbols[i], address) &&
+            (i == span->item || symbols[i - 1].since != symbols[i].since))
+            return &symbols[i];
+    while (!covers(&symbols[later], address))
+        later++;
+    return &symbols[later];
 }
 
 const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_t address,
                                           uint64_t time)
 {
+    const struct zs_span *span = zs_spans_find(&table->spans, address);
+    if (span && !table->is_dated)
+        return &table->symbols.items[span->item];
     const struct zs_symbol *found = NULL;
-    for (const struct zs_span *span = zs_spans_find(&table->spans, address); span;
-         span = zs_spans_outer(&table->spans, span, address)) {
-        const struct zs_symbol *symbol = &table->symbols.items[span->item];
+    for (; span; span = zs_spans_outer(&table->spans, span, address)) {
+        const struct zs_symbol *symbol = find_in_span(table, span, address, time);
         if (!found || zs_since_suits_better(symbol->since, found->since, time))
             found = symbol;
     }

@@ -20,8 +20,9 @@ struct zs_symbol {
 
 struct zs_symtab {
     ZS_VEC(struct zs_symbol) symbols; /* once indexed: by address, each best name first */
-    struct zs_spans spans;            /* one for each best name */
+    struct zs_spans spans;            /* one for each address, from its first symbol */
     size_t indexed;
+    bool is_dated; /* some symbol has a `since` */
 };
 
 /* Copies the name. False when out of memory. Ends the life of the symbols found so far. */

@@ -7,7 +7,7 @@
 struct storing {
     struct zs_trace_output *output;
     const struct zs_named_module *modules;
-    struct zs_map *stored; /* for each module, by the symbol's own address */
+    struct zs_map *stored; /* for each module: symbols by their pointers, addresses inverted */
     bool out_of_memory;
 
     uint32_t module;
@@ -15,14 +15,19 @@ struct storing {
     const struct zs_symbol *latest; /* of that module's image */
 };
 
+static bool is_new(struct storing *storing, uint64_t key)
+{
+    uint64_t *visits = zs_map_insert(&storing->stored[storing->module], key);
+    storing->out_of_memory |= !visits;
+    return visits && (*visits)++ == 0;
+}
+
 static void store_symbol(void *context, const struct zs_symbol *symbol)
 {
     struct storing *storing = context;
     if (zs_name_first_id(symbol) > storing->known_by && zs_name_first_id(symbol) != ZS_NAMED_LATE)
         return;
-    uint64_t *stored = zs_map_insert(&storing->stored[storing->module], (uintptr_t)symbol);
-    storing->out_of_memory |= !stored;
-    if (!stored || (*stored)++)
+    if (!is_new(storing, (uintptr_t)symbol))
         return;
     /* The file does not keep all that ranked the names of an address, so it says which lost. */
     struct zs_symbol copy = *symbol;
@@ -30,6 +35,15 @@ static void store_symbol(void *context, const struct zs_symbol *symbol)
         storing->latest && symbol != storing->latest && symbol->address == storing->latest->address;
     zs_facts_put_symbol(&storing->output->facts, storing->module, &copy);
     zs_trace_output_limit_facts(storing->output);
+}
+
+static void name_generated(struct storing *storing, const struct zs_generated_names *names,
+                           uint64_t address)
+{
+    for (; names; names = names->parent) {
+        zs_symtab_each_at(&names->table, address, store_symbol, storing);
+        storing->known_by = names->forked_at;
+    }
 }
 
 /* `address` is as objdump shows it. */
@@ -44,10 +58,8 @@ static void name_address(struct storing *storing, uint32_t index, uint64_t addre
     storing->latest = module->image ? zs_image_symbol_at(module->image, address) : NULL;
     if (storing->latest)
         zs_image_each_name_at(module->image, address, store_symbol, storing);
-    for (const struct zs_generated_names *names = module->generated; names; names = names->parent) {
-        zs_symtab_each_at(&names->table, address, store_symbol, storing);
-        storing->known_by = names->forked_at;
-    }
+    if (module->generated && is_new(storing, ~address))
+        name_generated(storing, module->generated, address);
 }
 
 bool zs_trace_names_store(struct zs_trace_output *output, const struct zs_named_module *modules,

@@ -229,8 +229,12 @@ static bool answer(struct zs_task *task, uint32_t kind)
     }
     if (kind > ZS_KIND_STALE)
         return false;
-    if (kind == ZS_KIND_STALE)
+    if (kind == ZS_KIND_STALE) {
         zs_code_cache_drop_entry(cache, *zs_field(block, ZS_BLOCK_RESUME));
+        struct zs_range renamed = zs_codemap_note_change(&cache->space->code, pc);
+        if (renamed.end)
+            zs_code_cache_drop_range(cache, renamed.start, renamed.end);
+    }
     const char *obstacle = NULL;
     const struct zs_target *target =
         zs_translate(cache, pc, kind == ZS_KIND_INDIRECT, NULL, &obstacle);
