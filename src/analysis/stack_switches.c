@@ -24,7 +24,7 @@ struct saved_frame {
 struct outcome {
     uint64_t position;
     uint32_t sequence; /* its low half */
-    uint32_t stack;
+    uint32_t stack, context;
 };
 
 struct saved_frames {
@@ -42,6 +42,7 @@ struct zs_switches {
     struct thread_outcomes *threads;
     ZS_VEC(struct saved_frames *) processes;
     pthread_mutex_t scouting;
+    uint32_t contexts; /* that began at a switch */
     atomic_bool has_doubt;
 };
 
@@ -168,20 +169,21 @@ static int restore_stack(struct zs_walker *walker, const struct saved_frames *fr
 }
 
 static int change_context(struct zs_walker *walker, const struct zs_switch *change,
-                          const struct saved_frames *frames, uint32_t stack)
+                          const struct saved_frames *frames, const struct outcome *outcome)
 {
     bool is_over = walker->is_ending || change->kind == ZS_SWITCH_RESUME;
     zs_walker_pop_to(walker, 0, is_over ? ZS_LEAVE_UNWOUND : ZS_LEAVE_SUSPENDED);
     walker->interruptions.count = 0;
     walker->is_ending = false;
-    walker->is_fresh = stack == NO_STACK;
+    walker->context = outcome->context;
+    walker->is_fresh = outcome->stack == NO_STACK;
     walker->switch_kind = (uint8_t)change->kind;
     bool goes_on = change->kind != ZS_SWITCH_CALLS || change->to;
     walker->landing = goes_on ? ZS_LANDING_AHEAD : ZS_LANDED;
     walker->previous = ZS_NO_INSN;
     if (change->kind == ZS_SWITCH_CALLS && goes_on && walker->is_fresh)
         zs_walker_doubt(walker);
-    return restore_stack(walker, frames, stack);
+    return restore_stack(walker, frames, outcome->stack);
 }
 
 /* One thread's part in the scouting. */
@@ -233,13 +235,17 @@ static int take_switch(struct scouting *scouting, struct scout *scout)
     uint32_t left = NO_STACK;
     if (!walker->is_ending && change->kind != ZS_SWITCH_RESUME)
         ZS_TRY(save_stack(walker, scouting->frames, &left));
-    zs_contexts_put(&scouting->contexts, change, scout->top, left);
+    zs_contexts_put(&scouting->contexts, change, scout->top,
+                    (uint64_t)walker->context << 32 | left);
     scout->top = arrived.top;
-    struct outcome outcome = {walker->position, (uint32_t)change->sequence,
-                              (uint32_t)arrived.value};
+    struct outcome outcome = {walker->position, (uint32_t)change->sequence, (uint32_t)arrived.value,
+                              (uint32_t)(arrived.value >> 32)};
+    if (!outcome.stack)
+        outcome.context =
+            walker->recording->info->thread_count + walker->stacks->switches->contexts++;
     if (scouting->contexts.out_of_memory || !zs_vec_push(&scout->outcomes->all, outcome))
         return zs_fail_memory(scouting->error);
-    return change_context(walker, change, scouting->frames, outcome.stack);
+    return change_context(walker, change, scouting->frames, &outcome);
 }
 
 static void close_scout(struct scouting *scouting, struct scout *scout)
@@ -361,5 +367,5 @@ int zs_walker_switch(struct zs_walker *walker)
     }
     walker->is_ending |= change.kind == ZS_SWITCH_EXIT;
     const struct outcome *outcome = find_outcome(walker, outcomes, change.sequence);
-    return outcome ? change_context(walker, &change, outcomes->frames, outcome->stack) : ZS_OK;
+    return outcome ? change_context(walker, &change, outcomes->frames, outcome) : ZS_OK;
 }

@@ -124,6 +124,7 @@ int zs_walker_push(struct zs_walker *walker, struct zs_stack_slot slot)
     struct zs_function_state *function = &walker->functions[slot.frame.function];
     uint32_t index = (uint32_t)walker->slots.count;
     slot.frame.entered = walker->position;
+    slot.frame.context = walker->context;
     slot.base = slot.frame.kind == ZS_CALL_TAIL && index ? top(walker)->base : index;
     slot.older = function->newest;
     slot.is_glue = function->is_glue && index;
@@ -438,6 +439,7 @@ int zs_walker_open(const struct zs_stacks *stacks, struct zs_cursor *cursor,
                                  .error = error,
                                  .previous = ZS_NO_INSN,
                                  .stacks = stacks,
+                                 .context = zs_cursor_thread(cursor),
                                  .hides_switches = !(wanted & ZS_EVENT_BIT(ZS_EVENT_STACK))};
     *result = walker;
     return ZS_OK;

@@ -24,6 +24,7 @@ struct zs_frame {
     uint8_t kind;     /* enum zs_call_kind */
     uint8_t signal;   /* with ZS_CALL_SIGNAL */
     bool resumed;     /* no call: the frame is back from suspension */
+    uint32_t context; /* unique in the trace; a thread starts in the one with its own number */
     uint32_t tag;     /* the visitor's own */
 };
 

@@ -69,6 +69,7 @@ struct zs_walker {
 
     const struct zs_stacks *stacks;
     size_t next_outcome;
+    uint32_t context;
     int verdict;         /* of the visitor, on the frames that a switch brought back */
     uint8_t switch_kind; /* of the latest */
     bool is_fresh;       /* that led to no saved stack */
