@@ -137,15 +137,21 @@ static void do_chores(struct loop *loop, uint64_t now)
     }
 }
 
+static uint32_t publish_cpu(struct zs_doorbell_page *page)
+{
+    uint32_t cpu = (uint32_t)sched_getcpu() + 1;
+    if (page->tracer_cpu != cpu)
+        page->tracer_cpu = cpu;
+    return cpu;
+}
+
 /* Passes a moment. False once it is time to sleep. */
 static bool stay_awake(struct loop *loop, uint64_t now)
 {
     struct zs_session *session = loop->session;
     struct zs_doorbell_page *page = session->doorbell.page;
-    uint32_t cpu = (uint32_t)sched_getcpu() + 1;
-    if (page->tracer_cpu != cpu)
-        page->tracer_cpu = cpu;
-    bool shares_core = !session->has_spare_core || page->caller_cpu == cpu || !page->caller_cpu;
+    bool shares_core =
+        !session->has_spare_core || !page->caller_cpu || page->caller_cpu == publish_cpu(page);
     uint64_t idle_ns = now - loop->last_busy;
     if (idle_ns >= SPIN_NS && zs_writer_work(session->writer))
         return true;
@@ -180,6 +186,7 @@ void zs_session_run(struct zs_session *session)
     loop.attached = loop.started = loop.last_busy = loop.last_chores = zs_now_ns();
     while (!is_over(session)) {
         uint32_t seen = session->doorbell.page->rings;
+        publish_cpu(session->doorbell.page);
         bool busy = session->engine->serve && session->engine->serve(session);
         busy |= reap(&loop);
         if (session->is_handing_over)

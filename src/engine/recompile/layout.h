@@ -42,7 +42,7 @@
 #define ZS_BLOCK_PC 0x110
 #define ZS_BLOCK_RESUME 0x118
 #define ZS_BLOCK_ENDS 0x120     /* by slot: the cursor at which it was left */
-#define ZS_BLOCK_CPU 0x140      /* 32 bits: where the latest slot was filled */
+#define ZS_BLOCK_CPU 0x140      /* 32 bits: where the thread last rang */
 #define ZS_BLOCK_RELEASED 0x180 /* by slot, 32 bits: the value of PRODUCED that may use it */
 /* Switches of stacks. */
 #define ZS_BLOCK_SEQUENCE 0x1c0  /* of the one that is being recorded */

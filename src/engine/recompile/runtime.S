@@ -19,8 +19,13 @@
 #define DOORBELL_RINGS 0
 #define DOORBELL_SLEEPING 4
 #define DOORBELL_GROUPS 8
+#define DOORBELL_TRACER_CPU 64
+#define DOORBELL_CALLER_CPU 68
+#define CPU_SEGMENT 0x7b /* its limit is the number of the CPU, as the vdso knows */
+#define CPU_MASK 0xfff
+#define ARCH_SET_FS 0x1002
 #define RED_ZONE 128
-#define YIELDS 300
+#define ROUNDS 100
 
 #define BLOCK(field) gs:[ZS_BLOCK_##field]
 
@@ -121,18 +126,23 @@ label zs_runtime_flags_saved
     jb .Ldone
     on_syscall .Lask, __NR_rt_sigreturn, __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
     on_syscall .Lask, __NR_execve, __NR_execveat, __NR_exit, __NR_exit_group, __NR_ptrace
-    on_syscall .Lask, __NR_arch_prctl, __NR_seccomp, __NR_shmat, __NR_shmdt, __NR_mlockall
+    on_syscall .Lask, __NR_seccomp, __NR_shmat, __NR_shmdt, __NR_mlockall
     on_syscall .Lgrowth, __NR_mmap, __NR_mremap, __NR_brk
     on_syscall .Lsetrlimit, __NR_setrlimit
     on_syscall .Lprlimit, __NR_prlimit64
     on_syscall .Lmprotect, __NR_mprotect, __NR_pkey_mprotect
     on_syscall .Lrange, __NR_munmap, __NR_madvise, __NR_remap_file_pages
+    on_syscall .Larch_prctl, __NR_arch_prctl
     cmp eax, __NR_prctl
     jne .Ldone
     cmp edi, PR_SET_SECCOMP
     je .Lask
     cmp edi, PR_SET_SYSCALL_USER_DISPATCH
     je .Lask
+    jmp .Ldone
+.Larch_prctl:
+    cmp edi, ARCH_SET_FS
+    jne .Lask
     jmp .Ldone
 .Lprlimit:
     test rdx, rdx
@@ -188,12 +198,6 @@ label zs_runtime_flags_saved
 
 .Lnext_slot:
     mov qword ptr BLOCK(SWITCHED), 0
-    mov rdi, BLOCK(SELF)
-    add rdi, ZS_BLOCK_CPU
-    xor esi, esi
-    mov eax, __NR_getcpu
-    syscall
-    mov r11, BLOCK(CURSOR)
     mov r9d, BLOCK(PRODUCED)
     mov eax, r9d
     and eax, ZS_SLOT_COUNT - 1
@@ -212,10 +216,17 @@ label zs_runtime_flags_saved
     neg rax
     mov BLOCK(MINUS_LIMIT), rax
 
-/* Rings the doorbell, then waits for the word at r8 to be r9d: spinning, yielding, and then asleep. */
+/* Rings the doorbell, then waits for the word at r8 to be r9d: spinning while the tracer is on another
+ * core, yielding while it is on this one, and in the end asleep. */
 .Lring:
     mov rdi, BLOCK(CONTROL)
     mov rdi, [rdi + ZS_CONTROL_DOORBELL]
+    mov r10d, CPU_SEGMENT
+    lsl r10d, r10d
+    and r10d, CPU_MASK
+    mov BLOCK(CPU), r10d
+    inc r10d
+    mov [rdi + DOORBELL_CALLER_CPU], r10d
     mov eax, BLOCK(GROUP)
     lock bts [rdi + DOORBELL_GROUPS], eax
     lock inc dword ptr [rdi + DOORBELL_RINGS]
@@ -225,20 +236,26 @@ label zs_runtime_flags_saved
     mov edx, 1
     mov eax, __NR_futex
     syscall
-1:  mov rdx, BLOCK(CONTROL)
-    mov edx, [rdx + ZS_CONTROL_SPINS]
-2:  cmp [r8], r9d
-    je .Ldone
-    pause
-    dec edx
-    jg 2b
-    mov edx, YIELDS
-3:  mov eax, __NR_sched_yield
-    syscall
+1:  mov edx, ROUNDS
+2:  mov rsi, BLOCK(CONTROL)
+    mov esi, [rsi + ZS_CONTROL_SPINS]
     cmp [r8], r9d
     je .Ldone
-    dec edx
+    test esi, esi
+    jz .Lyield
+    cmp [rdi + DOORBELL_TRACER_CPU], r10d
+    jne 3f
+.Lyield:
+    mov eax, __NR_sched_yield
+    syscall
+    xor esi, esi
+3:  cmp [r8], r9d
+    je .Ldone
+    pause
+    dec esi
     jg 3b
+    dec edx
+    jg 2b
     mov eax, 1
     xchg BLOCK(WAITING), eax
 4:  mov edx, [r8]
