@@ -30,7 +30,8 @@ static void read_thread(struct zs_replay *replay, uint32_t thread)
     struct zs_playback *playback;
     const struct zs_item *item;
     uint64_t line = 0;
-    check(zs_playback_open(replay, thread, ZS_ITEM_INSTRUCTIONS | ZS_ITEM_ENTER, &playback, &error));
+    check(
+        zs_playback_open(replay, thread, ZS_ITEM_INSTRUCTIONS | ZS_ITEM_ENTER, &playback, &error));
     while (check(zs_playback_next(playback, &item, &error))) {
         size_t depth = 0;
         if (item->kind == ZS_ITEM_ENTER)

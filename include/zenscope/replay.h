@@ -63,9 +63,11 @@ struct zs_replay_instruction {
     bool is_branch; /* a jump, taken or not, a call or a return */
 };
 
-/* The source line, and its file; or 0 and NULL if the module has none there, is gone, or has changed. */
+/* The source line, and its file; or 0 and NULL if the module has none there, is gone, or has
+ * changed. */
 ZS_API uint32_t zs_replay_locate(struct zs_replay *replay,
-                                 const struct zs_replay_instruction *instruction, const char **file);
+                                 const struct zs_replay_instruction *instruction,
+                                 const char **file);
 
 enum zs_item_kind {
     ZS_ITEM_INSTRUCTIONS = 1 << 0,
@@ -109,16 +111,18 @@ struct zs_item {
 
 struct zs_playback;
 
-/* Reads one thread from its start. Frames that remain at its end are not left. `kinds` is a set of enum zs_item_kind. ZS_ERR_NOT_FOUND if there
- * is no such thread, or if it asks for times or accesses and the trace has none. */
+/* Reads one thread from its start. Frames that remain at its end are not left. `kinds` is a set of
+ * enum zs_item_kind. ZS_ERR_NOT_FOUND if there is no such thread, or if it asks for times or
+ * accesses and the trace has none. */
 ZS_API int zs_playback_open(struct zs_replay *replay, uint32_t thread, unsigned kinds,
-                           struct zs_playback **result, struct zs_error *error);
+                            struct zs_playback **result, struct zs_error *error);
 /* Returns 1 with an item that is good until the next call, 0 at the end, or a status. */
 ZS_API int zs_playback_next(struct zs_playback *reading, const struct zs_item **item,
-                           struct zs_error *error);
-/* The call stack after the latest item, outermost first, and its depth. Good as long as the item. */
+                            struct zs_error *error);
+/* The call stack after the latest item, outermost first, and its depth. Good as long as the item.
+ */
 ZS_API const struct zs_replay_function *const *zs_playback_stack(const struct zs_playback *reading,
-                                                                size_t *depth);
+                                                                 size_t *depth);
 /* Accepts NULL. */
 ZS_API void zs_playback_close(struct zs_playback *reading);
 

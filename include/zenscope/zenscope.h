@@ -4,6 +4,7 @@
 
 #include <zenscope/counter.h>
 #include <zenscope/error.h>
+#include <zenscope/replay.h>
 #include <zenscope/survey.h>
 #include <zenscope/trace.h>
 

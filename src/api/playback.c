@@ -74,7 +74,8 @@ static int prepare(struct zs_replay *replay, struct zs_error *error)
         return zs_fail_memory(error);
     if (replay->instructions)
         return ZS_OK;
-    if (!(replay->instructions = calloc((size_t)info->insn_count + 1, sizeof *replay->instructions)))
+    if (!(replay->instructions =
+              calloc((size_t)info->insn_count + 1, sizeof *replay->instructions)))
         return zs_fail_memory(error);
     for (uint32_t id = 0; id < info->insn_count; id++)
         replay->instructions[id] = (struct zs_replay_instruction){

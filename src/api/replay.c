@@ -115,7 +115,8 @@ static int rank_functions(struct zs_replay *replay, const struct zs_profile *pro
     if (!(replay->ranked = calloc(profile->functions.count + 1, sizeof *replay->ranked)))
         return zs_fail_memory(error);
     for (size_t i = 0; i < profile->functions.count; i++) {
-        struct zs_replay_function *function = &replay->functions[profile->functions.items[i].function];
+        struct zs_replay_function *function =
+            &replay->functions[profile->functions.items[i].function];
         function->instructions = profile->functions.items[i].own;
         replay->ranked[i] = function;
     }

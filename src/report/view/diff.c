@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "code/names.h"
 #include "report/costs.h"
+#include "report/view/diff_calls.h"
 #include "report/view/wording.h"
 
 enum { ROWS_FOR_PEOPLE = 20, MOST_WARNINGS = 8 };
@@ -25,8 +26,11 @@ struct differ {
     ZS_VEC(struct change) changes;
     const char *warnings[MOST_WARNINGS];
     size_t warning_count;
-    struct zs_traces traces; /* with --same */
+    struct zs_traces traces; /* with --same or --view calls */
     struct zs_comparison comparison;
+    struct zs_input inputs[3]; /* with --view calls: the two, and the noise */
+    struct zs_query calls_query;
+    struct zs_partings partings;
 };
 
 #define warn(differ, ...)                                                                          \
@@ -47,9 +51,12 @@ static int check_kinds(const struct differ *differ, struct zs_error *error)
     const struct zs_input *inputs = differ->request->query.inputs;
     if ((inputs[0].kind == ZS_INPUT_SURVEY) != (inputs[1].kind == ZS_INPUT_SURVEY))
         return refuse(differ, "one is exact, from a trace, and the other is sampled", error);
-    if (differ->options->has_same &&
-        (inputs[0].kind != ZS_INPUT_TRACE || inputs[1].kind != ZS_INPUT_TRACE))
+    bool are_traces = inputs[0].kind == ZS_INPUT_TRACE && inputs[1].kind == ZS_INPUT_TRACE;
+    if (differ->options->has_same && !are_traces)
         return refuse(differ, "--same needs two traces, since nothing else has the order", error);
+    if (differ->options->shows_calls && !are_traces)
+        return refuse(differ, "--view calls needs two traces, since nothing else has the order",
+                      error);
     return ZS_OK;
 }
 
@@ -295,12 +302,33 @@ static void show(struct differ *differ)
         zs_comparison_show(&differ->comparison, &differ->traces, differ->options->same, request);
     else if (differ->options->has_fail_over)
         zs_result_fact(result, "passed", "within the limit", zs_flag(!request->gate_failure[0]));
-    show_changes(differ);
+    if (differ->options->shows_calls)
+        zs_partings_show(&differ->partings, request);
+    if (!differ->options->shows_calls || zs_request_is(request, ZS_FORMAT_JSON))
+        show_changes(differ);
     show_warnings(differ);
     /* Counts of samples vary as Poisson counts do. */
     if (differ->sides->evidence == ZS_EVIDENCE_SAMPLED && totals[0])
         zs_result_note(result, "chance alone moves a total of this many samples by up to %.1f%%",
                        200 * sqrt((double)(totals[0] + totals[1])) / (double)totals[0]);
+}
+
+static int find_partings(struct differ *differ, struct zs_error *error)
+{
+    struct zs_query *query = &differ->calls_query;
+    *query = differ->request->query;
+    memcpy(differ->inputs, query->inputs, query->input_count * sizeof *query->inputs);
+    query->inputs = differ->inputs;
+    query->callees = true;
+    if (differ->options->noise) {
+        struct zs_input *noise = &differ->inputs[query->input_count++];
+        ZS_TRY(zs_input_open(differ->options->noise, noise, error));
+        if (noise->kind != ZS_INPUT_TRACE)
+            return zs_fail(error, ZS_ERR_FORMAT, "--noise needs a trace, and %s is none",
+                           noise->name);
+    }
+    ZS_TRY(zs_traces_open(&differ->traces, query, error));
+    return zs_partings_find(&differ->partings, &differ->traces, error);
 }
 
 static int compare(struct differ *differ, struct zs_error *error)
@@ -311,6 +339,8 @@ static int compare(struct differ *differ, struct zs_error *error)
         ZS_TRY(zs_costs_load(&differ->sides[i], &differ->texts, &request->query.inputs[i],
                              &request->query, error));
     ZS_TRY(check_scopes(differ, error));
+    if (differ->options->shows_calls)
+        ZS_TRY(find_partings(differ, error));
     check_endings(differ);
     pair_modules(differ);
     if (!pair_functions(differ))
@@ -327,10 +357,12 @@ static int compare(struct differ *differ, struct zs_error *error)
 int zs_diff(struct zs_request *request, const struct zs_diff_options *options,
             struct zs_error *error)
 {
-    struct differ differ = {.request = request, .options = options};
+    struct differ differ = {.request = request, .options = options, .inputs[2].fd = -1};
     int status = compare(&differ, error);
     zs_comparison_free(&differ.comparison);
+    zs_partings_free(&differ.partings);
     zs_traces_close(&differ.traces);
+    zs_input_close(&differ.inputs[2]);
     zs_costs_free(&differ.sides[0]);
     zs_costs_free(&differ.sides[1]);
     zs_vec_free(&differ.changes);

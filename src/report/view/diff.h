@@ -9,6 +9,8 @@ struct zs_diff_options {
     bool has_fail_over, has_same;
     double fail_over;
     enum zs_sameness same;
+    bool shows_calls;
+    const char *noise; /* with `shows_calls`, the path of a second good run; or NULL */
 };
 
 /* `request` has two inputs. Begins its result and fills it. */
