@@ -1,9 +1,35 @@
 #include "engine/record.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "engine/native/engine.h"
 #include "engine/recompile/engine.h"
 #include "engine/stepper/stepper.h"
 #include "follow/session.h"
+
+static void note(struct zs_writer *writer, const char *format, ...) ZS_PRINTF(2);
+
+static void note(struct zs_writer *writer, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    zs_writer_annotate(writer, &(struct zs_annotation){.kind = ZS_ANNOTATION_NOTE, .text = text});
+}
+
+static void note_window(struct zs_session *session)
+{
+    const struct zs_record_options *options = session->options;
+    if (options->start_at)
+        note(session->writer, "the trace began at the first call of %s", options->start_at);
+    if (options->stop_at && session->result.has_stopped)
+        note(session->writer, "the trace ended at the first call of %s", options->stop_at);
+    if (options->stop_at && !session->modules.matched_stop)
+        zs_modules_explain_no_match(&session->modules, options->stop_at, &session->result.no_stop);
+}
 
 static int conclude(struct zs_session *session, struct zs_error *error)
 {
@@ -23,8 +49,6 @@ static int conclude(struct zs_session *session, struct zs_error *error)
     }
     if (!session->writer)
         return zs_session_explain_no_call(session, error);
-    if (options->stop_at && !session->modules.matched_stop)
-        zs_modules_explain_no_match(&session->modules, options->stop_at, &session->result.no_stop);
     if (!session->begun) {
         zs_writer_begin(session->writer, session->engine->name);
         if (!zs_writer_totals(session->writer).truncation)
@@ -34,6 +58,7 @@ static int conclude(struct zs_session *session, struct zs_error *error)
                     ? "the program ended before tracing began"
                     : "the process was stopped, so nothing ran; continue it with SIGCONT");
     }
+    note_window(session);
     if (session->result.ended)
         zs_writer_set_exit(session->writer, session->result.wait_status);
     /* If tracing ended early, the function may have been called after that. */

@@ -74,6 +74,24 @@ static void catch_up(struct zs_space *space, struct zs_injector *injector)
     zs_inject_end(injector);
 }
 
+/* With no end in sight, a mistyped name would be silence. */
+static int look_for_names(struct zs_space *space, struct zs_error *error)
+{
+    const struct zs_session *session = space->session;
+    const struct zs_record_options *options = session->options;
+    const struct zs_modules *modules = &session->modules;
+    if (modules->function || modules->stop_names)
+        zs_codemap_load_all(&space->code);
+    if (options->command || options->duration_ns)
+        return ZS_OK;
+    if (!session->writer)
+        return modules->matched ? ZS_OK : zs_modules_explain_no_call(modules, error);
+    if (!options->stop_at || modules->matched_stop)
+        return ZS_OK;
+    zs_modules_explain_no_match(modules, options->stop_at, error);
+    return ZS_ERR_NOT_FOUND;
+}
+
 /* Settles on an engine, at the first stop at which one can be tried. */
 static void begin(struct zs_task *task, struct zs_injector *injector)
 {
@@ -89,18 +107,18 @@ static void begin(struct zs_task *task, struct zs_injector *injector)
         status = session->engine->prepare(task, injector, &error);
     }
     zs_inject_end(injector);
+    if (status == ZS_OK && session->writer)
+        zs_writer_begin(session->writer, session->engine->name);
+    if (status == ZS_OK)
+        status = look_for_names(task->space, &error);
     if (status != ZS_OK) {
         zs_session_fail(session, &error);
         return;
     }
     session->begun = true;
-    if (session->writer)
-        zs_writer_begin(session->writer, session->engine->name);
     /* Threads that exist already are numbered now, which is in their order of creation. */
     zs_vec_each (other, &session->tasks)
         zs_task_name_thread(*other, *other == task ? task->before.rsp : 0);
-    if (session->options->function)
-        zs_codemap_load_all(&task->space->code);
     if (session->options->started && !session->has_run)
         session->options->started(session->options->context, session->root);
     session->has_run = true;

@@ -37,6 +37,7 @@ enum {
 enum zs_annotation_kind {
     ZS_ANNOTATION_CLOCK = 0,  /* a time, CLOCK_MONOTONIC then, and whether the counter has failed */
     ZS_ANNOTATION_REGION = 1, /* the address and size of the only code that was recorded */
+    ZS_ANNOTATION_NOTE = 8,   /* the text says what part of the run was asked for */
     /* With data addresses: a program starts. The text is a hash of its environment. */
     ZS_ANNOTATION_START = 7,
 };

@@ -30,8 +30,10 @@ class Limits(Case):
     def test_an_inherited_limit_is_named(self):
         if harness.SANITIZED:
             self.skipTest("AddressSanitizer cannot run under such a limit")
-        self.run_command("prlimit", "--as=60000000", harness.ZENSCOPE, "trace", "-o", "t", "--", "true")
-        self.assertIn("ulimit -v", self.summary()["reasons"][0])
+        for mib in range(40, 140, 15):
+            result = self.run_command("prlimit", f"--as={mib << 20}", harness.ZENSCOPE, "trace", "-o", "t", "--",
+                                      program("processes.c"), "threads", status=None)
+            self.assertIn("ulimit -v", result.stderr)
 
     def test_freed_ranges_stay_free(self):
         self.assert_followed(program("limits.c"), "takes_back_what_it_freed")

@@ -74,17 +74,10 @@ static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs
     thread->call = (struct zs_watch_call){.pid = task->pid, .tid = task->tid};
     task->engine_state = thread;
     space->threads_outside++;
-    const struct zs_session *session = task->session;
-    if (!session->modules.function || space->knows_trap_action)
-        return ZS_OK;
+    if (task->session->modules.function && !space->knows_trap_action)
+        zs_trap_action_fetch(&space->trap_action, injector);
     space->knows_trap_action = true;
-    zs_trap_action_fetch(&space->trap_action, injector);
-    zs_codemap_load_all(&task->space->code);
-    /* With no end in sight, a mistyped name would be silence. */
-    bool is_endless = !session->options->command && !session->options->duration_ns;
-    return is_endless && !session->modules.matched
-               ? zs_modules_explain_no_call(&session->modules, error)
-               : ZS_OK;
+    return ZS_OK;
 }
 
 static bool tell(struct zs_task *task,

@@ -29,7 +29,6 @@ static int open_cache(struct zs_space *space, struct zs_injector *injector, stru
     bool has_values = cache->recompiler->has_values;
     cache->selector =
         (struct zs_selector){.fetcher = &cache->fetcher,
-                             .stop_address = space->session->options->stop_address,
                              .max_insns = has_values ? ZS_PLAN_MAX_INSNS : ZS_PATH_MAX_INSNS,
                              .passes_transfers = !has_values,
                              .translation_at = translation_at,

@@ -53,7 +53,6 @@ enum zs_translation { ZS_UNTRANSLATED, ZS_TRANSLATED, ZS_TRANSLATED_HOT };
 
 struct zs_selector {
     struct zs_fetcher *fetcher;
-    uint64_t stop_address;
     size_t max_insns;
     bool passes_transfers; /* a path may have calls, returns and indirect jumps inside it */
 

@@ -160,7 +160,9 @@ void zs_window_use_huge_page(const struct zs_window *window, uint64_t address)
 
 static int map_view(struct zs_shared *shared, struct zs_window *window, struct zs_error *error)
 {
-    if (ftruncate(shared->fd, (off_t)(shared->used + window->size + ZS_PAGE_SIZE)) != 0)
+    /* A window that failed has left the file longer, and it is sealed against shrinking. */
+    shared->size = ZS_MAX(shared->size, shared->used + window->size + ZS_PAGE_SIZE);
+    if (ftruncate(shared->fd, (off_t)shared->size) != 0)
         return zs_fail_errno(error, "cannot enlarge the code cache");
     if (!zs_vec_reserve(&shared->windows, 1))
         return zs_fail_memory(error);

@@ -16,7 +16,7 @@ struct zs_window {
 struct zs_shared {
     int fd;
     uint64_t gadget;
-    uint64_t used;                    /* of the file */
+    uint64_t used, size;              /* of the file */
     uint64_t anchor;                  /* the process's mapping of the page at `used` */
     uint64_t lowest;                  /* windows with no place of their own go below this */
     ZS_VEC(struct zs_window) windows; /* our own mappings */
