@@ -127,7 +127,7 @@ bool zs_heat_is_warm(const struct zs_code_cache *cache, const struct zs_target *
                      unsigned round)
 {
     enum { SHARE = 3 };
-    if (!target || !target->entry || target->round >= round)
+    if (!target || !target->entry || target->round >= ZS_MIN(round, ZS_COUNT(due)))
         return false;
     return cache->recompiler->shapes.items[target->first_id].entries >= due[target->round] / SHARE;
 }
