@@ -217,7 +217,8 @@ static int align(struct aligner *aligner, uint32_t thread)
             continue;
         }
         aligner->depth = ours->depth;
-        aligner->spot = ours->spots[alike - 1];
+        if (*ours->spots != ZS_BETWEEN_CALLS)
+            aligner->spot = ours->spots[alike - 1];
         aligner->credit += CREDIT_PER_STRETCH;
         consume(a, ours, alike);
         consume(b, theirs, alike);

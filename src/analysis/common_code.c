@@ -1,5 +1,6 @@
 #include "analysis/common_code.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "code/names.h"
@@ -26,6 +27,17 @@ static uint32_t number(struct numbering *numbering, uint64_t key, struct zs_spot
     return (uint32_t)*known;
 }
 
+/* Go's scheduler and collector run when they please, and its maps hash at random. */
+static enum zs_function_role role_in_go_runtime(const char *symbol)
+{
+    if (fnmatch("runtime.@(main|doInit*|goexit*|deferreturn|call+([0-9])*)", symbol,
+                FNM_EXTMATCH) == 0)
+        return ZS_ROLE_TRANSPARENT;
+    if (fnmatch("runtime.@(*[pP]anic*|throw|fatal*)", symbol, FNM_EXTMATCH) == 0)
+        return ZS_ROLE_ROUTINE;
+    return ZS_ROLE_HIDDEN;
+}
+
 static enum zs_function_role role_of(const struct zs_program *program, uint32_t number,
                                      const struct zs_map *variants)
 {
@@ -39,6 +51,8 @@ static enum zs_function_role role_of(const struct zs_program *program, uint32_t 
         return ZS_ROLE_HIDDEN;
     if (zs_module_is_loader(module->name))
         return ZS_ROLE_TRANSPARENT;
+    if (fnmatch("@(runtime.*|_rt0_amd64*|gogo)", function->symbol, FNM_EXTMATCH) == 0)
+        return role_in_go_runtime(function->symbol);
     /* The vDSO retries when the clock ticks. */
     bool is_routine = zs_name_is_routine(function->symbol) || strcmp(module->name, "[vdso]") == 0 ||
                       zs_map_find(&variants[function->module], function->address);

@@ -11,6 +11,7 @@ static int add(struct zs_story *story, const uint32_t *spots, uint32_t count, ui
 {
     struct zs_stretch stretch = {spots, position, story->depth, count};
     story->may_call = count > 0;
+    story->suspended.count = 0;
     return zs_vec_push(&story->queue, stretch) ? ZS_OK : zs_fail_memory(story->error);
 }
 
@@ -22,6 +23,13 @@ static enum zs_function_role role_of(const struct zs_story *story, uint32_t func
         !zs_program_function(story->code->traces->program, function)->named)
         return ZS_ROLE_TRANSPARENT;
     return story->code->functions[function].role;
+}
+
+/* A goroutine that was only preempted, or given a larger stack, never left the story. */
+static bool goes_on_unnoticed(const struct zs_story *story, const struct zs_frame *frame)
+{
+    size_t count = story->suspended.count;
+    return frame->resumed && count && story->suspended.items[count - 1] == frame->function;
 }
 
 static int enter(void *context, struct zs_frame *frame)
@@ -36,9 +44,15 @@ static int enter(void *context, struct zs_frame *frame)
     }
     if (role == ZS_ROLE_HIDDEN || role == ZS_ROLE_TRANSPARENT)
         return ZS_OK;
+    frame->tag |= TAG_DEEPER;
+    if (goes_on_unnoticed(story, frame)) {
+        story->suspended.count--;
+        story->depth++;
+        story->may_call = true;
+        return ZS_OK;
+    }
     if (!story->may_call)
         ZS_TRY(add(story, &between_calls, 1, frame->entered));
-    frame->tag |= TAG_DEEPER;
     story->depth++;
     const uint32_t *entry = &story->code->functions[frame->function].spot;
     ZS_TRY(add(story, entry, 0, frame->entered));
@@ -48,13 +62,17 @@ static int enter(void *context, struct zs_frame *frame)
 static void leave(void *context, const struct zs_frame *frame, uint64_t position,
                   enum zs_leaving how)
 {
-    (void)position, (void)how;
+    (void)position;
     struct zs_story *story = context;
     story->unseen -= (frame->tag & TAG_UNSEEN) != 0;
-    if (frame->tag & TAG_DEEPER) {
-        story->depth--;
-        story->may_call = false;
-    }
+    if (!(frame->tag & TAG_DEEPER))
+        return;
+    story->depth--;
+    story->may_call = false;
+    if (how != ZS_LEAVE_SUSPENDED)
+        story->suspended.count = 0;
+    else if (!zs_vec_push(&story->suspended, frame->function))
+        story->status = zs_fail_memory(story->error);
 }
 
 int zs_story_open(struct zs_story *story, const struct zs_common_code *code, size_t recording,
@@ -80,6 +98,7 @@ void zs_story_close(struct zs_story *story)
     zs_walker_close(story->walker);
     zs_cursor_close(story->cursor);
     zs_vec_free(&story->queue);
+    zs_vec_free(&story->suspended);
     *story = (struct zs_story){0};
 }
 

@@ -24,7 +24,7 @@ struct zs_story {
     struct zs_cursor *cursor;
     struct zs_walker *walker;
     struct zs_error *error;
-    int status; /* the first failure, which also ends the story */
+    int status; /* the first failure */
 
     ZS_VEC(struct zs_stretch) queue;
     size_t head;
@@ -32,9 +32,10 @@ struct zs_story {
     bool has_ended;
 
     int32_t depth;
-    uint32_t unseen; /* how many frames are inside a routine, or hidden */
-    bool only_named; /* nothing shows outside the calls of the query's function */
-    bool may_call;   /* the latest stretch is of the top frame */
+    ZS_VEC(uint32_t) suspended; /* the functions of such frames, until anything else shows */
+    uint32_t unseen;            /* how many frames are inside a routine, or hidden */
+    bool only_named;            /* nothing shows outside the calls of the query's function */
+    bool may_call;              /* the latest stretch is of the top frame */
 };
 
 /* A thread that the recording lacks has an empty story. It must not move. Close it even if this
