@@ -36,7 +36,7 @@ def cost(command: Command) -> tuple[float, float]:
 def partings() -> None:
     """Python seeds its hashes anew in each run, so the two part in many of their look-ups."""
     rows = []
-    for trips in 100_000, 1_000_000:
+    for trips in 40_000, 400_000:
         (first, instructions), (second, _) = (
             record(name, "/usr/bin/python3", "-S", "-c", WORDS, trips) for name in ("a.trace", "b.trace"))
         seconds, peak = cost([ZENSCOPE, "diff", first, second, "--view", "calls"])

@@ -117,6 +117,17 @@ class Interpreters(PartingCase):
         self.assertNotRegex(str([row["function"] for row in report["divergences"]]), "avx|sse|evex|_int_malloc")
 
 
+class Go(PartingCase):
+    def test_a_goroutine_is_followed_past_the_scheduler(self):
+        self.run_command(self.need("go"), "build", "-o", "parse", harness.ROOT / "tests/report/programs/parse.go",
+                         env={**os.environ, "GOCACHE": str(harness.BUILD / "go-cache")})
+        report = self.diff(self.trace("./parse", 1), self.trace("./parse", "x", "yield"), "--function", "main.main")
+        self.assertEqual(report["only_after"][-1], "main.complain")
+        self.assertNotIn("end", [row["kind"] for row in report["divergences"]])
+        self.assertEqual((report["divergences"][-1]["stack"], report["divergences"][-1]["after_calls"]),
+                         ("main.main", "main.complain"))
+
+
 class RandomProgram:
     """Nested conditions, loops and calls. Each decision is a hash of where the run has come to, and
     the argument flips a few. So the places where two runs part follow from the structure alone."""
