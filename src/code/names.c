@@ -298,3 +298,10 @@ void zs_name_offer(struct zs_near *near, const char *symbol)
         zs_near_offer(near, name);
     free(name);
 }
+
+bool zs_name_is(const char *symbol, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(symbol, name, length) == 0 &&
+           (!symbol[length] || strcmp(symbol + length, ".abi0") == 0);
+}

@@ -31,4 +31,7 @@ bool zs_name_is_plt_stub(const char *symbol);
 /* The name that code/image.h makes up for a function that has none. */
 bool zs_name_is_made_up(const char *symbol);
 
+/* Whether `symbol` is `name`, with or without the suffix that Go gives a function in assembly. */
+bool zs_name_is(const char *symbol, const char *name);
+
 #endif

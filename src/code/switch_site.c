@@ -3,7 +3,9 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "code/image_private.h"
+#include "code/names.h"
 
 enum { BYTES_BEFORE = 192, INSNS_AFTER = 48, MAX_SAVED_OFFSET = 8 };
 
@@ -192,51 +194,64 @@ enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
     return past.stored_copy || past.copies ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
 }
 
-static void find_loads(struct zs_image *image, const struct zs_symbol *function, uint64_t *first,
-                       uint64_t *last)
+/* A function's first and last loads of rsp, and its instruction before a call of mcall. */
+struct findings {
+    uint64_t first_load, last_load, before_mcall;
+};
+
+static struct findings search(const struct zs_go_runtime *go, const struct zs_symbol *function)
 {
     size_t size;
-    const uint8_t *bytes = zs_image_bytes_at(image, function->address, &size);
-    struct zs_insn insn;
-    for (size_t at = 0; bytes && at < function->size; at += insn.length) {
+    const uint8_t *bytes = zs_image_bytes_at(go->image, function->address, &size);
+    struct findings found = {0};
+    struct zs_insn insn = {0};
+    for (size_t at = 0; bytes && at < ZS_MIN(function->size, size); at += insn.length) {
+        uint64_t previous = insn.flow == ZS_FLOW_NEXT ? insn.address : 0;
         if (zs_insn_decode(bytes + at, size - at, function->address + at, &insn) != ZS_DECODE_OK)
-            return;
+            break;
+        if (insn.flow == ZS_FLOW_CALL && insn.target == go->mcall)
+            found.before_mcall = previous;
         if (!zs_switch_is_candidate(&insn))
             continue;
-        *first = *first ? *first : insn.address;
-        *last = insn.address;
+        found.first_load = found.first_load ? found.first_load : insn.address;
+        found.last_load = insn.address;
     }
+    return found;
 }
 
-static bool is_named(const struct zs_symbol *symbol, const char *name)
-{
-    size_t length = strlen(name);
-    return strncmp(symbol->name, name, length) == 0 &&
-           (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0);
-}
-
-static void note_function(void *context, const struct zs_symbol *symbol)
+static void note_entry(void *context, const struct zs_symbol *symbol)
 {
     struct zs_go_runtime *go = context;
-    if (is_named(symbol, "gogo"))
-        find_loads(go->image, symbol, &go->resume, &go->resume);
-    else if (is_named(symbol, "runtime.systemstack"))
-        find_loads(go->image, symbol, &go->visit, &go->back);
-    else if (is_named(symbol, "runtime.mcall"))
+    if (zs_name_is(symbol->name, "runtime.mcall"))
         go->mcall = symbol->address;
-    else if (is_named(symbol, "runtime.morestack"))
+    else if (zs_name_is(symbol->name, "runtime.morestack"))
         go->morestack = symbol->address;
-    else if (is_named(symbol, "runtime.recovery"))
+    else if (zs_name_is(symbol->name, "runtime.recovery"))
         go->recovery = symbol->address;
-    else if (is_named(symbol, "runtime.goexit1") && !go->exit)
-        go->exit = symbol->address; /* a wrapper of the same name comes later */
+}
+
+/* A wrapper may have the name of the function that it calls. */
+static void note_sites(void *context, const struct zs_symbol *symbol)
+{
+    struct zs_go_runtime *go = context;
+    if (zs_name_is(symbol->name, "gogo")) {
+        go->resume = search(go, symbol).last_load;
+    } else if (zs_name_is(symbol->name, "runtime.goexit1") && !go->exit) {
+        go->exit = search(go, symbol).before_mcall;
+    } else if (zs_name_is(symbol->name, "runtime.systemstack") && !go->visit) {
+        struct findings found = search(go, symbol);
+        go->visit = found.first_load;
+        go->back = found.last_load;
+    }
 }
 
 struct zs_go_runtime zs_go_runtime_find(struct zs_image *image)
 {
     struct zs_go_runtime go = {.image = image};
-    if (zs_go_has_table(image))
-        zs_image_each_function(image, note_function, &go);
+    if (zs_go_has_table(image)) {
+        zs_image_each_function(image, note_entry, &go);
+        zs_image_each_function(image, note_sites, &go);
+    }
     return go.resume && go.mcall && go.morestack ? go : (struct zs_go_runtime){0};
 }
 

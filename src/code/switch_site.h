@@ -40,8 +40,9 @@ enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
 /* Where an image has Go's runtime, as objdump shows it; or all 0. */
 struct zs_go_runtime {
     struct zs_image *image;
-    uint64_t mcall, morestack, exit, recovery; /* entries */
-    uint64_t resume, visit, back;              /* loads of rsp */
+    uint64_t mcall, morestack, recovery; /* entries */
+    uint64_t exit;                       /* where nothing can come before its last mcall */
+    uint64_t resume, visit, back;        /* loads of rsp */
 };
 
 struct zs_go_runtime zs_go_runtime_find(struct zs_image *image);

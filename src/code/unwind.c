@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "code/image_private.h"
 #include "code/insn.h"
+#include "code/names.h"
 
 enum { WORD = 8, RED_ZONE = 128, MAX_CALL_LENGTH = 8, MAX_ENTRY_CODE = 96 };
 
@@ -173,12 +174,9 @@ static bool may_follow_call(const struct zs_image *image, uint64_t address)
 
 static bool is_among(const struct zs_symbol *symbol, const char *const *names)
 {
-    for (; symbol && *names; names++) {
-        size_t length = strlen(*names);
-        if (strncmp(symbol->name, *names, length) == 0 &&
-            (!symbol->name[length] || strcmp(symbol->name + length, ".abi0") == 0))
+    for (; symbol && *names; names++)
+        if (zs_name_is(symbol->name, *names))
             return true;
-    }
     return false;
 }
 

@@ -46,12 +46,14 @@ static int load_trace(struct zs_costs *costs, struct zs_query *query, struct zs_
     query->callees = true;
     struct zs_traces traces;
     struct zs_profile profile = {0};
+    size_t reasons = query->notes ? query->notes->reasons.count : 0;
     int status = zs_traces_open(&traces, query, error);
     if (status == ZS_OK)
         status = zs_traces_profile(&traces, query, 0, &profile, error);
     if (status == ZS_OK) {
         take_profile(costs, &profile);
-        costs->truncated = traces.truncated;
+        costs->truncated =
+            traces.truncated || (query->notes && query->notes->reasons.count > reasons);
         costs->signal = zs_recording_fatal_signal(traces.all);
         costs->exit_status = zs_recording_exit_status(traces.all);
         costs->scope = zs_costs_keep(costs, traces.all->info->function);

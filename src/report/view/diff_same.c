@@ -266,7 +266,8 @@ void zs_comparison_show(struct zs_comparison *comparison, const struct zs_traces
     bool differ = comparison->places.count > 0;
     const char *label = sameness == ZS_SAME_PATH ? "same path" : "same path and addresses";
     /* Two truncated traces that agree prove nothing. */
-    bool unknown = !differ && (traces->truncated || !comparison->instructions);
+    bool unknown = !differ && (traces->truncated || request->query.notes->reasons.count ||
+                               !comparison->instructions);
     zs_result_fact(result, "same", label,
                    unknown ? zs_null()
                            : zs_toned(differ ? ZS_TONE_BAD : ZS_TONE_GOOD, zs_flag(!differ)));

@@ -1,10 +1,12 @@
 /* Two coroutines and their driver each call work(), in the ratio 1 : 3 : 5. A macro chooses how
- * they switch. With an argument, they go on in another thread each time. */
+ * they switch. With an argument, they go on in another thread each time. With two, the first runs
+ * on at each byte of the input. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noipa))
 #define NO_TAIL_CALL __asm__ volatile("")
@@ -181,6 +183,16 @@ KEPT static void drive(int migrates)
     }
 }
 
+KEPT static void serve(void)
+{
+    for (;;) {
+        for (int i = 0; i < 100; i++)
+            transfer(&driver, current = &tasks[0]);
+        if (write(STDOUT_FILENO, "\n", 1) < 0 || read(STDIN_FILENO, &(char){0}, 1) <= 0)
+            exit(0);
+    }
+}
+
 int main(int count, char **words)
 {
     (void)words;
@@ -194,6 +206,8 @@ int main(int count, char **words)
 #else
     prepare(&tasks[1], inner);
 #endif
+    if (count > 2)
+        serve();
     drive(count > 1);
     return 0;
 }

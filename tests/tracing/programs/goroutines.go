@@ -35,8 +35,11 @@ func descend(depth int) {
 //go:noinline
 func grower() {
 	descend(200)
-	runtime.GC()
-	runtime.GC()
+	// With more threads, the collector spins for as long as the machine is busy.
+	if runtime.GOMAXPROCS(0) == 1 || len(os.Args) > 2 {
+		runtime.GC()
+		runtime.GC()
+	}
 	work()
 }
 
