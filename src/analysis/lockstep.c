@@ -86,8 +86,10 @@ static void describe(const struct comparer *comparer, struct side *side, uint32_
         traits->divides = zs_disasm_divides(bytes, length);
     }
     /* Generated code moves by whole pages, and may hold addresses that move too. */
-    if (strcmp(module->path, "[anon]") == 0)
+    if (strcmp(module->path, "[anon]") == 0) {
         address = address % ZS_PAGE_SIZE + ZS_PAGE_SIZE * (length << 8 | *bytes);
+        identity = ZS_UNKNOWN; /* each process has a module of its own */
+    }
     side->keys[id] = (identity + 1) << MODULE_SHIFT ^ address;
 }
 

@@ -327,6 +327,17 @@ uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module
     return (uint32_t)*known;
 }
 
+bool zs_program_is_entry(const struct zs_program *program, uint32_t function, uint32_t module,
+                         uint64_t address)
+{
+    const struct zs_module_state *state = program->modules.items[module];
+    const struct zs_function *found = program->functions.items[function];
+    if (!found->size || !state->is_generated)
+        return found->size && found->address == address;
+    const struct zs_symbol *tier = zs_symtab_find_at(state->tables.items[0], address, state->time);
+    return tier && tier->address == address;
+}
+
 /* `symbol` is interned, and so aligned: its lowest bit is free to tell the two spellings apart. */
 static const char *spell(struct zs_program *program, const char *symbol, bool fold)
 {

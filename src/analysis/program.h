@@ -80,6 +80,10 @@ uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uin
 /* The function of a frame that is inlined at `address`. */
 uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module, uint64_t address,
                                      const struct zs_source_frame *frame);
+/* Whether `function`, which covers the address, starts there. Generated ones have several starts.
+ */
+bool zs_program_is_entry(const struct zs_program *program, uint32_t function, uint32_t module,
+                         uint64_t address);
 
 /* Demangled, and folded if the query asks for that. */
 const char *zs_program_name(struct zs_program *program, uint32_t function);

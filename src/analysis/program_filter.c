@@ -66,10 +66,9 @@ static bool are_unrelated(const char *a, const char *b)
     return unrelated;
 }
 
-static const char *match_aliases(struct zs_program *program, const struct zs_symtab *table,
-                                 const struct zs_symbol *best)
+static const char *match_aliases(struct zs_program *program, const char *pattern,
+                                 const struct zs_symtab *table, const struct zs_symbol *best)
 {
-    const char *pattern = program->query->function;
     const struct zs_symbol *match = best;
     while (match && (match->is_ifunc || !zs_name_matches(pattern, match->name)))
         match = zs_symtab_alias(table, match);
@@ -92,8 +91,12 @@ const char *zs_program_match(struct zs_program *program, uint32_t module,
 {
     const char *pattern = program->query->function;
     struct zs_module_state *state = program->modules.items[module];
-    if (!pattern)
-        return symbol->name;
+    if (!pattern) {
+        const char *traced = table && program->traced_function
+                                 ? match_aliases(program, program->traced_function, table, symbol)
+                                 : NULL;
+        return traced ? traced : symbol->name;
+    }
     if (!state->ifuncs_sought && zs_program_image_quietly(program, module))
         zs_image_match_ifuncs(state->image, pattern, add_ifunc,
                               &(struct ifunc_search){program, state});
@@ -104,9 +107,9 @@ const char *zs_program_match(struct zs_program *program, uint32_t module,
     const struct zs_symbol *in_file = own ? zs_symtab_find(own, symbol->address) : NULL;
     const char *match = NULL;
     if (symbol->size && in_file && in_file->address == symbol->address)
-        match = match_aliases(program, own, in_file);
+        match = match_aliases(program, pattern, own, in_file);
     if (!match && table)
-        match = match_aliases(program, table, symbol);
+        match = match_aliases(program, pattern, table, symbol);
     if (match || !zs_name_matches(pattern, symbol->name))
         return match;
     state->has_opaque_ifunc |= symbol->is_ifunc && !state->image;

@@ -31,6 +31,7 @@ struct zs_source_file {
 
 struct zs_program {
     const struct zs_query *query;
+    const char *traced_function; /* which picks among aliases where --function is not given */
     bool out_of_memory;
     ZS_VEC(struct zs_module_state *) modules;
     ZS_VEC(struct zs_function *) functions;

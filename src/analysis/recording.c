@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "analysis/generated_names.h"
 #include "analysis/program_private.h"
 #include "base/util.h"
 
@@ -51,9 +52,13 @@ int zs_recording_join(struct zs_recording *recording, const char *name, struct z
     for (uint32_t i = 0; i < info->module_count; i++) {
         const struct zs_reader_module *stored = &info->modules[i];
         recording->modules[i] =
-            zs_program_add_module(program, stored->module.path, &stored->module.build_id);
+            zs_generated_names_exist(stored)
+                ? zs_program_add_generated_module(program)
+                : zs_program_add_module(program, stored->module.path, &stored->module.build_id);
         zs_program_lend_symbols(program, recording->modules[i], &stored->names);
     }
+    program->traced_function = zs_program_intern(program, info->function);
+    ZS_TRY(zs_generated_names_resolve(recording, program->query->notes, error));
     check_unidentified_files(recording);
     name_functions(recording);
     return zs_program_status(program, error);
@@ -63,7 +68,8 @@ void zs_recording_free(struct zs_recording *recording)
 {
     free(recording->modules);
     free(recording->functions);
-    recording->modules = recording->functions = NULL;
+    free(recording->generated_modules);
+    recording->modules = recording->functions = recording->generated_modules = NULL;
 }
 
 uint64_t zs_recording_code_key(const struct zs_recording *recording, uint32_t id)

@@ -10,9 +10,10 @@ struct zs_recording {
     const char *name;
     struct zs_reader *reader;
     const struct zs_trace_info *info;
-    struct zs_program *program; /* borrowed */
-    uint32_t *modules;          /* the program's number for each module of the trace */
-    uint32_t *functions;        /* by instruction id */
+    struct zs_program *program;  /* borrowed */
+    uint32_t *modules;           /* the program's number for each module of the trace */
+    uint32_t *functions;         /* by instruction id */
+    uint32_t *generated_modules; /* by id, in place of `modules`, if generated code has names */
 };
 
 /* Joins a reader, which stays the caller's. */
@@ -22,6 +23,8 @@ void zs_recording_free(struct zs_recording *recording);
 
 static inline uint32_t zs_recording_module(const struct zs_recording *recording, uint32_t id)
 {
+    if (recording->generated_modules)
+        return recording->generated_modules[id];
     return recording->modules[recording->info->insns[id].module];
 }
 

@@ -60,6 +60,17 @@ bool zs_image_is_overwritten(const struct zs_image *image)
            !zs_file_is_unchanged(then, &now);
 }
 
+void zs_image_secure_names(struct zs_image *image)
+{
+    /* A package manager puts a new file in the old one's place, which does no harm. */
+    static const char packaged[] = "/usr/lib";
+    if (image->file.status.st_size <= LARGEST_COPIED ||
+        strncmp(image->file.path, packaged, strlen(packaged)) == 0)
+        return;
+    zs_image_functions(image);
+    zs_image_inferred_functions(image);
+}
+
 struct zs_build_id zs_elf_build_id(Elf *elf)
 {
     const void *bytes;

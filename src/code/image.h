@@ -52,6 +52,9 @@ const struct zs_build_id *zs_image_identity(struct zs_image *image);
 const struct stat *zs_image_status(const struct zs_image *image);
 /* Whether the file has been written to since, and the image, being too large to copy, with it. */
 bool zs_image_is_overwritten(const struct zs_image *image);
+/* Reads the names of its functions now if overwriting the file is both likely and would lose them.
+ */
+void zs_image_secure_names(struct zs_image *image);
 /* When the file was last written, in seconds since 1970; 0 if it has no file. */
 double zs_image_modified(const struct zs_image *image);
 

@@ -111,6 +111,8 @@ const struct zs_symtab *zs_image_inferred_functions(struct zs_image *image)
     if (image->has_inferred_functions)
         return &image->inferred;
     image->has_inferred_functions = true;
+    if (zs_image_is_overwritten(image))
+        return &image->inferred;
     struct stubs stubs = {.image = image};
     zs_elf_each_relocation(image->elf, add_slot, &stubs);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {

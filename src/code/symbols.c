@@ -81,12 +81,13 @@ static bool read_symbols(struct zs_image *image, struct zs_symtab *table)
 
 const struct zs_symtab *zs_image_functions(struct zs_image *image)
 {
-    if (!image->has_read_functions) {
-        image->has_read_functions = true;
+    if (image->has_read_functions)
+        return &image->functions;
+    image->has_read_functions = true;
+    if (!zs_image_is_overwritten(image))
         image->has_all_names = read_symbols(image, &image->functions) ||
                                zs_go_read_functions(image, &image->functions);
-        zs_symtab_index(&image->functions);
-    }
+    zs_symtab_index(&image->functions);
     return &image->functions;
 }
 

@@ -143,9 +143,8 @@ static int add_keeping(struct keeper *keeper, struct keeping keeping, struct zs_
 static bool is_out_of_reach(const struct zs_code_source *source)
 {
     struct stat status;
-    return source->image && !zs_image_is_overwritten(source->image) &&
-           (stat(source->path, &status) != 0 ||
-            !zs_file_is_unchanged(zs_image_status(source->image), &status));
+    return source->image && (stat(source->path, &status) != 0 ||
+                             !zs_file_is_unchanged(zs_image_status(source->image), &status));
 }
 
 static int choose_sources(struct zs_mapped_code *code, struct keeper *keeper,

@@ -182,6 +182,8 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
         zs_writer_fail_memory(writer);
         return 0;
     }
+    if (image && !writer->nameless)
+        zs_image_secure_names(image);
     pthread_mutex_lock(&writer->lock);
     zs_facts_put_module(&writer->facts, module);
     pthread_mutex_unlock(&writer->lock);

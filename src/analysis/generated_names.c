@@ -1,0 +1,192 @@
+#include "analysis/generated_names.h"
+
+#include <string.h>
+
+#include "base/map.h"
+#include "code/listing.h"
+#include "trace/names.h"
+
+/* A runtime patches an instruction or two of live code. More than that is other code. */
+enum { MOST_PATCHED = 2, LARGEST_COMPARED = 16 << 20, INSIDE_INSTRUCTION = UINT8_MAX };
+
+/* What is known of one symbol that names something. */
+struct use {
+    /* For a late one. By offset: the length of the newest instruction that started there, or
+     * INSIDE_INSTRUCTION, or 0. */
+    uint8_t *lengths;
+    bool has_reached_older_code;
+};
+
+struct resolver {
+    struct zs_recording *recording;
+    struct zs_map uses; /* by the symbol's own address */
+    struct zs_map starts;
+    uint32_t nameless; /* the module */
+    bool out_of_memory, has_replaced_code, has_rivals;
+    const struct zs_symbol *chosen;
+};
+
+bool zs_generated_names_exist(const struct zs_reader_module *module)
+{
+    return module->module.space && module->names.symbols.count;
+}
+
+static struct use *use_of(struct resolver *resolver, const struct zs_symbol *symbol)
+{
+    uint64_t *slot = zs_map_insert(&resolver->uses, (uintptr_t)symbol);
+    if (slot && !*slot)
+        *slot = (uintptr_t)calloc(1, sizeof(struct use));
+    resolver->out_of_memory |= !slot || !*slot;
+    return slot ? (struct use *)(uintptr_t)*slot : NULL;
+}
+
+/* Whether newer code was cut into other instructions here. If none ran here, this is the newest. */
+static bool contradicts(struct use *use, const struct zs_symbol *symbol,
+                        const struct zs_trace_insn *insn)
+{
+    if (!use->lengths && symbol->size <= LARGEST_COMPARED)
+        use->lengths = calloc(symbol->size + ZS_INSN_MAX_LENGTH, 1);
+    if (!use->lengths)
+        return false;
+    uint8_t *at = use->lengths + (insn->address - symbol->address);
+    if (*at)
+        return *at != insn->length;
+    *at = insn->length;
+    for (size_t i = 1; i < insn->length && !at[i]; i++)
+        at[i] = INSIDE_INSTRUCTION;
+    return false;
+}
+
+static const struct zs_symbol *symbol_of(const struct zs_trace_info *info, uint32_t id,
+                                         uint64_t time)
+{
+    const struct zs_reader_module *module = &info->modules[info->insns[id].module];
+    if (!zs_generated_names_exist(module))
+        return NULL;
+    return zs_symtab_find_at(&module->names, info->insns[id].address, time);
+}
+
+/* A map that is written at the end, as the JVM's is, has only the code that is left. So once a path
+ * is found to be other code, it and all older ones there ran before the function came. */
+static void resolve_path(struct resolver *resolver, const struct zs_defined_path *path)
+{
+    struct zs_recording *recording = resolver->recording;
+    const struct zs_trace_info *info = recording->info;
+    uint64_t time = zs_name_since(path->stored_first, UINT32_MAX);
+    size_t contradictions = 0;
+    for (uint32_t id = path->first; id < path->first + path->count; id++) {
+        const struct zs_trace_insn *insn = &info->insns[id];
+        const struct zs_symbol *symbol = symbol_of(info, id, time);
+        struct use *use = symbol ? use_of(resolver, symbol) : NULL;
+        uint32_t module = recording->modules[insn->module];
+        if (use && symbol->since > time && contradicts(use, symbol, insn))
+            use->has_reached_older_code |= ++contradictions > MOST_PATCHED;
+        if (use && use->has_reached_older_code) {
+            module = resolver->nameless;
+            resolver->has_replaced_code = true;
+        } else if (use) {
+            module = zs_program_module_at(recording->program, module, insn->address, time);
+        }
+        recording->generated_modules[id] = module;
+    }
+}
+
+/* A later function at the same address that names nothing may have run all the same: its code may
+ * be equal, or both may have been named late. */
+static void consider_rival(void *context, const struct zs_symbol *symbol)
+{
+    struct resolver *resolver = context;
+    const struct zs_symbol *chosen = resolver->chosen;
+    resolver->has_rivals |= symbol->since > chosen->since &&
+                            !zs_map_find(&resolver->uses, (uintptr_t)symbol) &&
+                            strcmp(symbol->name, chosen->name) != 0;
+}
+
+static void find_rivals(struct resolver *resolver, const struct zs_defined_path *path)
+{
+    const struct zs_trace_info *info = resolver->recording->info;
+    const struct zs_trace_insn *insn = &info->insns[path->first];
+    resolver->chosen = symbol_of(info, path->first, zs_name_since(path->stored_first, UINT32_MAX));
+    if (!resolver->chosen)
+        return;
+    /* The oldest path at an address has the most rivals. */
+    uint64_t *visits =
+        zs_map_insert(&resolver->starts, (uint64_t)insn->module << 47 ^ insn->address);
+    if (visits && (*visits)++ == 0)
+        zs_symtab_each_at(&info->modules[insn->module].names, insn->address, consider_rival,
+                          resolver);
+}
+
+static int resolve(struct zs_recording *recording, struct zs_notes *notes, struct zs_error *error)
+{
+    recording->generated_modules =
+        calloc((size_t)recording->info->insn_count + 1, sizeof *recording->generated_modules);
+    if (!recording->generated_modules)
+        return zs_fail_memory(error);
+    struct resolver resolver = {
+        recording, .nameless = zs_program_add_module(recording->program, "[anon]", NULL)};
+    size_t count = recording->info->path_count;
+    const struct zs_defined_path *paths = recording->info->paths;
+    for (size_t i = count; i-- > 0;)
+        resolve_path(&resolver, &paths[i]);
+    for (size_t i = 0; i < count && !resolver.has_rivals; i++)
+        find_rivals(&resolver, &paths[i]);
+    zs_map_each (entry, &resolver.uses) {
+        struct use *use = (struct use *)(uintptr_t)entry->value;
+        free(use ? use->lengths : NULL);
+        free(use);
+    }
+    zs_map_free(&resolver.uses);
+    zs_map_free(&resolver.starts);
+    if (resolver.has_replaced_code)
+        zs_note(notes, "some generated code had been replaced when its runtime wrote the map, and "
+                       "is [unknown]; the JVM keeps all with -XX:-UseCodeCacheFlushing");
+    if (resolver.has_rivals)
+        zs_note(notes, "a runtime put one function after another at some addresses, and which of "
+                       "them ran cannot always be told: equal code keeps the first name, and in a "
+                       "map that was written late the last name wins");
+    return resolver.out_of_memory ? zs_fail_memory(error) : ZS_OK;
+}
+
+static const char *remedy_for(const struct zs_recording *recording, uint32_t space)
+{
+    size_t count = recording->info->module_count;
+    const struct zs_trace_load *loads =
+        space ? zs_reader_loads(recording->reader, space, &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *path = recording->info->modules[loads ? loads[i].module : i].module.path;
+        const char *remedy = zs_listing_remedy(basename(path));
+        if (remedy)
+            return remedy;
+    }
+    return "have its runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof";
+}
+
+static void note_nameless(const struct zs_recording *recording, struct zs_notes *notes)
+{
+    const struct zs_trace_info *info = recording->info;
+    struct zs_map seen = {0};
+    for (uint32_t id = 0; id < info->insn_count; id++) {
+        uint32_t index = info->insns[id].module;
+        if (id && index == info->insns[id - 1].module)
+            continue;
+        const struct zs_reader_module *module = &info->modules[index];
+        if (strcmp(module->module.path, "[anon]") != 0 || module->names.symbols.count)
+            continue;
+        uint64_t *visits = zs_map_insert(&seen, index);
+        if (visits && !(*visits)++)
+            zs_note(notes, "[anon] is generated code (JIT), which has no names without a map; %s",
+                    remedy_for(recording, module->module.space));
+    }
+    zs_map_free(&seen);
+}
+
+int zs_generated_names_resolve(struct zs_recording *recording, struct zs_notes *notes,
+                               struct zs_error *error)
+{
+    note_nameless(recording, notes);
+    for (uint32_t i = 0; i < recording->info->module_count; i++)
+        if (zs_generated_names_exist(&recording->info->modules[i]))
+            return resolve(recording, notes, error);
+    return ZS_OK;
+}
