@@ -161,7 +161,7 @@ static void step_through(const void *routine, uint64_t seed)
         run.arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     for (size_t i = 0; i < ARENA_SIZE; i++)
-        run.copy[i] = run.arena[i] = (uint8_t)test_random(&seed);
+        run.copy[i] = run.arena[i] = (uint8_t)zs_random(&seed);
     run.count = 0;
     call_stepped(run.arena, routine, run.arena + ARENA_SIZE);
     sigaction(SIGTRAP, &trap_before, NULL);

@@ -10,9 +10,9 @@ static void map_agrees_with_a_plain_array(void **state)
     uint64_t plain[KEYS] = {0}, seed = 1;
     struct zs_map map = {0};
     for (uint64_t round = 1; round < 20000; round++) {
-        uint64_t key = test_random(&seed) % KEYS, *value = zs_map_find(&map, key << 12);
+        uint64_t key = zs_random(&seed) % KEYS, *value = zs_map_find(&map, key << 12);
         assert_int_equal(value ? *value : 0, plain[key]);
-        plain[key] = test_random(&seed) % 3 ? round : 0;
+        plain[key] = zs_random(&seed) % 3 ? round : 0;
         if (plain[key])
             *zs_map_insert(&map, key << 12) = round;
         else

@@ -99,7 +99,7 @@ static void spans_find_the_latest_to_start(void **state)
         uint64_t random = seed, ends[SPANS];
         struct zs_spans spans = {0};
         for (size_t i = SPANS; i-- > 0;) {
-            ends[i] = i * (EXTENT / SPANS) + test_random(&random) % 60;
+            ends[i] = i * (EXTENT / SPANS) + zs_random(&random) % 60;
             assert_true(zs_spans_add(&spans, i * (EXTENT / SPANS), ends[i], i));
         }
         zs_spans_index(&spans);

@@ -33,7 +33,7 @@ static void emit_bytes(struct assembler *a, const uint8_t *bytes, size_t size)
 
 static unsigned pick(struct assembler *a, unsigned limit)
 {
-    return (unsigned)(test_random(&a->random) % limit);
+    return (unsigned)(zs_random(&a->random) % limit);
 }
 
 /* Each of these ends with a displacement, and returns the offset after it for link_to(). */
@@ -213,8 +213,7 @@ static struct assembler begin(struct program *program, size_t start, uint64_t se
 void program_random(struct program *program, uint64_t seed)
 {
     /* Half of them straddle a page boundary. */
-    size_t start =
-        ROUTINE + (test_random(&seed) % 2 ? ZS_PAGE_SIZE - test_random(&seed) % 64 - 1 : 0);
+    size_t start = ROUTINE + (zs_random(&seed) % 2 ? ZS_PAGE_SIZE - zs_random(&seed) % 64 - 1 : 0);
     struct assembler a = begin(program, start, seed);
     a.many_exits = pick(&a, 2);
     if (a.many_exits && pick(&a, 2)) {

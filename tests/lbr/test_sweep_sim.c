@@ -45,18 +45,18 @@ static struct test_case draw_case(uint64_t seed)
     static const uint64_t sizes[] = {0, 0, 1 << 22, 1, 5000, 20000};
     struct test_case test = {0};
     snprintf(test.machine, sizeof test.machine, "root,seed=%" PRIu64, seed);
-    test.options.lane = (enum zs_lbr_lane)(test_random(&seed) % (ZS_LBR_MSR + 1));
-    test.options.period = test_random(&seed) % 2 ? test_random(&seed) % 20 : 0;
-    test.options.branch_filter = test_random(&seed) % 3 == 0;
-    test.calls = test_random(&seed) % 3;
-    test.options.data_size = sizes[test_random(&seed) % ZS_COUNT(sizes)];
+    test.options.lane = (enum zs_lbr_lane)(zs_random(&seed) % (ZS_LBR_MSR + 1));
+    test.options.period = zs_random(&seed) % 2 ? zs_random(&seed) % 20 : 0;
+    test.options.branch_filter = zs_random(&seed) % 3 == 0;
+    test.calls = zs_random(&seed) % 3;
+    test.options.data_size = sizes[zs_random(&seed) % ZS_COUNT(sizes)];
     for (size_t i = 0; i < ZS_COUNT(traits); i++)
-        if (test_random(&seed) % 10 == 0)
+        if (zs_random(&seed) % 10 == 0)
             add_word(&test, traits[i]);
-    uint64_t fault_count = test_random(&seed) % 4;
+    uint64_t fault_count = zs_random(&seed) % 4;
     test.faulty = fault_count > 0;
     while (fault_count--)
-        add_word(&test, faults[test_random(&seed) % ZS_COUNT(faults)]);
+        add_word(&test, faults[zs_random(&seed) % ZS_COUNT(faults)]);
     return test;
 }
 
@@ -84,7 +84,7 @@ static void a_trace_is_exact_or_truncated(void **state)
                 program_free(&program);
             program_random(&program, seed);
             /* Repetitive arguments make repetitive paths, which are the hard ones to align. */
-            uint64_t bits = test_random(&seed);
+            uint64_t bits = zs_random(&seed);
             program_record(&program, (long)(seed % 3 ? bits : UINT64_C(1) << bits % 64));
         }
         struct test_case test = draw_case(number);

@@ -60,8 +60,7 @@ static void wild_timings_give_bounded_sizes(void **state)
         struct zs_curve curves[] = {curve_of(&real, false), curve_of(&real, true)};
         for (int spikes = 0; spikes < 8; spikes++) {
             struct zs_curve *curve = &curves[spikes % 2];
-            curve->cycles[test_random(&seed) % curve->count] *=
-                (double)(1 + test_random(&seed) % 50);
+            curve->cycles[zs_random(&seed) % curve->count] *= (double)(1 + zs_random(&seed) % 50);
         }
         zs_curves_interpret(curves[0], curves[1], &found);
         assert_true(found.levels[ZS_L1].bytes <= 1 << 18 && found.levels[ZS_L2].bytes <= 1 << 24);

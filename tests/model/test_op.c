@@ -92,7 +92,7 @@ static void any_bytes_decode_to_an_op_in_range(void **state)
     (void)state;
     uint64_t seed = 1;
     for (int i = 0; i < 20000; i++) {
-        uint64_t bytes[] = {test_random(&seed), test_random(&seed)};
+        uint64_t bytes[] = {zs_random(&seed), zs_random(&seed)};
         struct zs_op op;
         zs_op_decode((const uint8_t *)bytes, ZS_INSN_MAX_LENGTH, &op);
         assert_true(op.slots > 0 && op.class <= ZS_CLASS_UNKNOWN);

@@ -42,8 +42,7 @@ static unsigned wrong_in_interpreter(bool target_history)
     start(target_history);
     for (unsigned step = 0; step < 20000; step++) {
         uint64_t seed = step % 50;
-        unsigned missed =
-            wrong(ZS_FLOW_INDIRECT_JUMP, 0x1000, 0x2000 + test_random(&seed) % 8 * 16);
+        unsigned missed = wrong(ZS_FLOW_INDIRECT_JUMP, 0x1000, 0x2000 + zs_random(&seed) % 8 * 16);
         count += step >= 19000 ? missed : 0;
     }
     return count;

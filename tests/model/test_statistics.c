@@ -12,7 +12,7 @@ struct world {
 
 static double uniform(uint64_t *seed)
 {
-    return (double)(test_random(seed) >> 11) / 0x1p53;
+    return (double)(zs_random(seed) >> 11) / 0x1p53;
 }
 
 /* The machine also slows down as it goes, and every other run finds its caches cold. */

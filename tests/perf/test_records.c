@@ -25,7 +25,7 @@ static void records_come_whole_round_the_end_of_a_ring(void **state)
     struct zs_error error;
     assert_ok(zs_ring_init(&ring, mapping, 2 * ZS_PAGE_SIZE, &error));
     for (int pass = 0; pass < 200; pass++) {
-        for (size_t count; count = 2 + test_random(&seed) % (MOST - 1),
+        for (size_t count; count = 2 + zs_random(&seed) % (MOST - 1),
                            page->data_head + 8 * count - page->data_tail <= ZS_PAGE_SIZE;) {
             for (size_t i = 1; i < count; i++)
                 words[i] = written++;
@@ -131,9 +131,9 @@ static void rounds_come_out_in_stable_order_of_time(void **state)
                                 PERF_ATTR_SIZE_VER0, &error));
     for (int round = 0; round < 500; round++) {
         for (size_t ring = 0; ring < RINGS; read_at[ring++] = now) {
-            now += 1 + test_random(&seed) % (MOST / RINGS);
+            now += 1 + zs_random(&seed) % (MOST / RINGS);
             for (words[1] = read_at[ring] + 1; words[1] <= now;
-                 words[1] += 1 + test_random(&seed) % 3) {
+                 words[1] += 1 + zs_random(&seed) % 3) {
                 struct zs_record record = make_record(words, PERF_RECORD_SAMPLE, 2);
                 assert_ok(zs_order_push(&order, &record, ++pushed, &error));
             }

@@ -11,12 +11,12 @@ enum area { PROGRAM, HEAP, LIBRARY, MAPPING, ALIGNED_MAPPING, STACK, AREAS };
 /* Where Linux puts things. */
 static void randomise(uint64_t *random, uint64_t areas[AREAS], struct zs_trace_thread *thread)
 {
-    areas[PROGRAM] = 0x555555554000 + test_random(random) % (1 << 28) * ZS_PAGE_SIZE;
-    areas[HEAP] = areas[PROGRAM] + (64 + test_random(random) % (1 << 18)) * ZS_PAGE_SIZE;
-    areas[LIBRARY] = 0x7ff000000000 - test_random(random) % (1 << 28) * ZS_PAGE_SIZE;
+    areas[PROGRAM] = 0x555555554000 + zs_random(random) % (1 << 28) * ZS_PAGE_SIZE;
+    areas[HEAP] = areas[PROGRAM] + (64 + zs_random(random) % (1 << 18)) * ZS_PAGE_SIZE;
+    areas[LIBRARY] = 0x7ff000000000 - zs_random(random) % (1 << 28) * ZS_PAGE_SIZE;
     areas[MAPPING] = areas[LIBRARY] - 32 * ZS_PAGE_SIZE;
     areas[ALIGNED_MAPPING] = zs_align_down(areas[MAPPING] - 2 * HUGE_PAGE, HUGE_PAGE);
-    areas[STACK] = 0x7ffffff00000 - test_random(random) % (1 << 22) * ZS_PAGE_SIZE;
+    areas[STACK] = 0x7ffffff00000 - zs_random(random) % (1 << 22) * ZS_PAGE_SIZE;
     *thread = (struct zs_trace_thread){.stack_pointer = areas[STACK] + 0x20000,
                                        .heap_start = areas[HEAP]};
 }
@@ -82,9 +82,9 @@ static void folding_finds_the_longest_repetition(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 2000; seed++) {
         uint64_t random = seed, steps[40];
-        size_t count = 1 + test_random(&random) % ZS_COUNT(steps), best = 1;
+        size_t count = 1 + zs_random(&random) % ZS_COUNT(steps), best = 1;
         for (size_t i = 0; i < count; i++)
-            steps[i] = test_random(&random) % 5 == 0;
+            steps[i] = zs_random(&random) % 5 == 0;
         for (size_t period = 1; period <= count / 2; period++) {
             size_t length = period;
             while (length + period <= count &&

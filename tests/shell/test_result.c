@@ -178,7 +178,7 @@ static void any_bytes_make_strict_json(void **state)
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
     for (int round = 0; round < 20000; round++) {
         char text[9] = "";
-        uint64_t bits = test_random(&seed) & (round % 2 ? UINT64_MAX : 0x7f7f7f7f7f7f7f7f);
+        uint64_t bits = zs_random(&seed) & (round % 2 ? UINT64_MAX : 0x7f7f7f7f7f7f7f7f);
         memcpy(text, &bits, sizeof bits);
         struct zs_sink sink = {0};
         zs_escape_json(&sink, text, true);

@@ -33,7 +33,7 @@ const struct sim_faults *sim_faults(void)
 
 uint64_t sim_random(uint64_t limit)
 {
-    return test_random(&random_state) % limit;
+    return zs_random(&random_state) % limit;
 }
 
 bool sim_chance(int64_t in_thousand)

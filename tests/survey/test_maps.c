@@ -15,12 +15,12 @@ static void mappings_and_forks_agree_with_an_array(void **state)
     const uint64_t base = -(uint64_t)SIZE;
     uint64_t seed = 3;
     for (uint32_t module = 1; module < 2000; module++) {
-        size_t which = test_random(&seed) % SPACES, other = test_random(&seed) % SPACES;
+        size_t which = zs_random(&seed) % SPACES, other = zs_random(&seed) % SPACES;
         if (module % 10 == 0 && other != which) {
             spaces[which] = zs_maps_fork(&spaces[other]);
             memcpy(expected[which], expected[other], sizeof expected[0]);
         }
-        uint64_t first = test_random(&seed) % SIZE, last = first + test_random(&seed) % 20;
+        uint64_t first = zs_random(&seed) % SIZE, last = first + zs_random(&seed) % 20;
         last = ZS_MIN(last, SIZE - 1);
         assert_ok(zs_maps_map(&pool, &spaces[which],
                               &(struct zs_extent){base + first, base + last, module, module},

@@ -145,7 +145,7 @@ static void partial_counts_claim_only_what_the_rest_cannot_beat(void **state)
 
 static double uniform(uint64_t *seed)
 {
-    return (double)(test_random(seed) >> 11) / (double)(UINT64_C(1) << 53);
+    return (double)(zs_random(seed) >> 11) / (double)(UINT64_C(1) << 53);
 }
 
 static long tenths(double percent)
@@ -157,17 +157,17 @@ static long tenths(double percent)
 static void draw_slots(struct zs_slots *slots, uint64_t *seed)
 {
     zs_slots_init(slots, ZS_SLOTS_COUNTED);
-    double left = test_random(seed) % 4 ? 1 : 2 * uniform(seed);
-    bool on_half_tenths = test_random(seed) % 3 == 0; /* where rounding ties */
+    double left = zs_random(seed) % 4 ? 1 : 2 * uniform(seed);
+    bool on_half_tenths = zs_random(seed) % 3 == 0; /* where rounding ties */
     for (enum zs_bucket b = 0; b < ZS_LEVEL1_COUNT; b++) {
         double share = b == ZS_LEVEL1_COUNT - 1 ? left : left * uniform(seed);
         share = on_half_tenths ? floor(share * 2000) / 2000 : share;
         left -= share;
-        if (b == ZS_BUCKET_RETIRING || test_random(seed) % 8)
-            slots->share[b] = share - (test_random(seed) % 16 ? 0 : 0.1 * uniform(seed));
+        if (b == ZS_BUCKET_RETIRING || zs_random(seed) % 8)
+            slots->share[b] = share - (zs_random(seed) % 16 ? 0 : 0.1 * uniform(seed));
         enum zs_bucket first = zs_bucket_first_child(b);
-        if (first != ZS_BUCKET_NONE && test_random(seed) % 4)
-            slots->share[first + test_random(seed) % 2] = share * (1.2 * uniform(seed) - 0.1);
+        if (first != ZS_BUCKET_NONE && zs_random(seed) % 4)
+            slots->share[first + zs_random(seed) % 2] = share * (1.2 * uniform(seed) - 0.1);
     }
 }
 

@@ -23,7 +23,7 @@ void synthetic_add_paths(struct synthetic *trace, size_t count)
     size_t longest = trace->memory ? ZS_PLAN_MAX_INSNS : UINT8_MAX;
     for (; count > 0; count--) {
         uint32_t first = (uint32_t)trace->first_of.count;
-        size_t length = 1 + test_random(&trace->random) % (count % 16 ? 6 : longest);
+        size_t length = 1 + zs_random(&trace->random) % (count % 16 ? 6 : longest);
         for (uint32_t i = 0, id = first; i < length; i++, id++) {
             insns[i] = (struct zs_insn){
                 .address = synthetic_address(id), .bytes = {0x8a, 0x88}, .length = 6};
@@ -41,7 +41,7 @@ void synthetic_add_paths(struct synthetic *trace, size_t count)
 static uint32_t next_word(struct synthetic *trace, const struct history *history, unsigned style,
                           size_t period)
 {
-    uint64_t random = test_random(&trace->random);
+    uint64_t random = zs_random(&trace->random);
     if (style < 2 && period <= history->count)
         return history->items[history->count - period].word;
     if (random % 97 == 0)
@@ -56,12 +56,12 @@ void synthetic_run(struct synthetic *trace, uint32_t thread, size_t count)
     struct history *history = &trace->threads[thread];
     size_t from = history->count;
     while (history->count < from + count) {
-        unsigned style = test_random(&trace->random) % 5;
-        size_t period = 1 + test_random(&trace->random) % (style == 0 ? 5 : 3000);
-        size_t length = 1 + test_random(&trace->random) % 5000;
+        unsigned style = zs_random(&trace->random) % 5;
+        size_t period = 1 + zs_random(&trace->random) % (style == 0 ? 5 : 3000);
+        size_t length = 1 + zs_random(&trace->random) % 5000;
         for (; length > 0 && history->count < from + count; length--) {
             struct event event = {.word = next_word(trace, history, style, period)};
-            event.value = test_random(&trace->random) >> (style == 4 ? length % 64 : 56);
+            event.value = zs_random(&trace->random) >> (style == 4 ? length % 64 : 56);
             if (!zs_vec_push(history, event))
                 fail();
         }
@@ -74,12 +74,12 @@ static uint32_t event_before(const struct synthetic *trace, size_t index,
                              uint64_t values[ZS_EVENT_MAX_VALUES])
 {
     uint64_t random = index;
-    if (!trace->event_interval || test_random(&random) % trace->event_interval)
+    if (!trace->event_interval || zs_random(&random) % trace->event_interval)
         return 0;
-    unsigned count = test_random(&random) % (ZS_EVENT_MAX_VALUES + 1);
+    unsigned count = zs_random(&random) % (ZS_EVENT_MAX_VALUES + 1);
     for (unsigned i = 0; i < ZS_EVENT_MAX_VALUES; i++)
-        values[i] = i < count ? test_random(&random) >> index % 64 : 0;
-    enum zs_event_kind kind = test_random(&random) % ZS_EVENT_KINDS;
+        values[i] = i < count ? zs_random(&random) >> index % 64 : 0;
+    enum zs_event_kind kind = zs_random(&random) % ZS_EVENT_KINDS;
     return zs_event_word(kind == ZS_EVENT_TICK ? ZS_EVENT_TIME : kind, count);
 }
 
@@ -103,7 +103,7 @@ void synthetic_send(struct synthetic *trace, uint32_t thread, size_t from)
             at += 2;
         }
     }
-    if (test_random(&trace->random) % 3) {
+    if (zs_random(&trace->random) % 3) {
         zs_writer_lend(trace->writer, thread, words, (size_t)(at - words), free, words);
         return;
     }

@@ -37,7 +37,7 @@ static void compare_seeks(struct synthetic *trace, const struct zs_reader *reade
     struct zs_error error;
     struct zs_cursor *cursor;
     uint64_t total = synthetic_instructions(trace, thread);
-    const uint64_t positions[] = {total + 5, test_random(&trace->random) % (total + 1),
+    const uint64_t positions[] = {total + 5, zs_random(&trace->random) % (total + 1),
                                   total - total / 1000, total};
     assert_ok(zs_cursor_open(reader, thread, &cursor, &error));
     zs_cursor_want_events(cursor, ZS_ALL_EVENTS);
@@ -124,8 +124,8 @@ static void round_trip(uint64_t seed, bool memory, size_t paths, size_t batches,
     trace.event_interval = event_intervals[seed % 5];
     for (size_t i = 0; i < batches; i++) {
         synthetic_add_paths(&trace, 1 + paths / batches);
-        synthetic_run(&trace, test_random(&trace.random) % SYNTHETIC_THREADS,
-                      1 + test_random(&trace.random) % (i % 2 ? 300 : most_words));
+        synthetic_run(&trace, zs_random(&trace.random) % SYNTHETIC_THREADS,
+                      1 + zs_random(&trace.random) % (i % 2 ? 300 : most_words));
     }
     struct zs_reader *reader = synthetic_finish(&trace);
     assert_false(zs_reader_info(reader)->truncated);
@@ -138,7 +138,7 @@ static void round_trip(uint64_t seed, bool memory, size_t paths, size_t batches,
     }
     assert_int_equal(zs_reader_info(reader)->calls, calls);
     compare_tally(&trace, reader, ZS_ALL_THREADS, 0);
-    compare_tally(&trace, reader, ZS_ALL_THREADS, 1 + test_random(&trace.random) % most_words);
+    compare_tally(&trace, reader, ZS_ALL_THREADS, 1 + zs_random(&trace.random) % most_words);
     compare_tally(&trace, reader, 1, 1);
     compare_tally(&trace, reader, 2, 0);
     trace.event_interval = 0; /* a cursor that wants no events sees none */
@@ -169,7 +169,7 @@ static void remembered_phrases_do_not_outlast_their_ranks(void **state)
     synthetic_open(&trace, 1, false, 0);
     synthetic_add_paths(&trace, 20);
     for (size_t i = 0; i < 3 * ZS_CHUNK_WORDS; i++) {
-        uint64_t random = test_random(&trace.random);
+        uint64_t random = zs_random(&trace.random);
         struct event event = {.word = (uint32_t)((random >> 32) % (random % 3000 ? 2 : 20))};
         assert_true(zs_vec_push(&trace.threads[0], event));
     }

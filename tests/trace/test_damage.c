@@ -142,7 +142,7 @@ static void forge(const struct sample *sample, uint64_t *random, struct zs_bytes
     ZSTD_DCtx *decompressor = ZSTD_createDCtx();
     struct zs_bytes payload = {0}, stream = {0};
     uint64_t checksum = ZS_FORMAT_VERSION;
-    size_t victim = test_random(random) % (sample->frames.count - 2);
+    size_t victim = zs_random(random) % (sample->frames.count - 2);
     zs_bytes_put(out, sample->bytes, sample->frames.items[0]);
     for (size_t i = 0; i + 1 < sample->frames.count; i++) {
         struct zs_file_frame frame;
@@ -150,11 +150,11 @@ static void forge(const struct sample *sample, uint64_t *random, struct zs_bytes
         memcpy(&frame, at, sizeof frame);
         struct zs_byte_span in = zs_span_of(at + sizeof frame, frame.size);
         payload.count = 0;
-        size_t wanted = frame.thread == ZS_FRAME_FACTS ? 0 : test_random(random) % 4;
+        size_t wanted = frame.thread == ZS_FRAME_FACTS ? 0 : zs_random(random) % 4;
         for (size_t index = 0; i == victim && index <= wanted; index++) {
             zs_stream_decompress(decompressor, &in, &stream);
             for (int k = 0; index == wanted && stream.count > 0 && k < 2; k++)
-                stream.items[test_random(random) % stream.count] = (uint8_t)test_random(random);
+                stream.items[zs_random(random) % stream.count] = (uint8_t)zs_random(random);
             zs_stream_compress(compressor, stream.items, stream.count, &payload);
         }
         zs_bytes_put(&payload, in.at, (size_t)(in.end - in.at));

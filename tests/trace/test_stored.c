@@ -47,7 +47,7 @@ static void a_file_of_version_1_is_read_in_full(void **state)
 /* A load through rax, whose displacement now and then differs at the same address. */
 static struct zs_insn next_insn(uint64_t *random, uint64_t *address, uint64_t *rax)
 {
-    uint64_t choice = test_random(random);
+    uint64_t choice = zs_random(random);
     if (choice % 90 == 0 || *address > 600)
         *address = (choice >> 8) % 4 * 30;
     *address += 3;

@@ -481,7 +481,7 @@ static void a_long_loop_is_complete(void **state)
 static bool fold(void *context, const struct zs_instruction *instruction)
 {
     uint64_t state = *(uint64_t *)context + 2 * instruction->offset + instruction->starts_block;
-    *(uint64_t *)context = test_random(&state);
+    *(uint64_t *)context = zs_random(&state);
     return true;
 }
 

@@ -14,7 +14,7 @@ OPERATION(c)
 OPERATION(d)
 OPERATION(x)
 
-#define NEXT goto *targets[(unsigned char)*code++]
+#define NEXT goto *targets[(unsigned char)*code++] /* NOLINT(bugprone-macro-parentheses) */
 
 __attribute__((noipa)) void interpret(const char *code)
 {
