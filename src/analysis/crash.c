@@ -1,5 +1,7 @@
 #include "analysis/crash.h"
 
+#include <signal.h>
+
 #include "analysis/folding.h"
 #include "analysis/trace_profile.h"
 #include "base/util.h"
@@ -24,6 +26,57 @@ struct history {
     uint32_t previous; /* the instruction that ran last, or where the next frame out was */
     bool out_of_memory;
 };
+
+/* The program's own death before that of a child, and a broken pipe last. */
+static int rank_crash(const struct zs_recording *recording, const struct zs_trace_crash *crash)
+{
+    const struct zs_reader_thread *threads = recording->info->threads;
+    return threads[crash->thread].thread.pid == threads->thread.pid ? 2 : crash->signal != SIGPIPE;
+}
+
+int zs_recording_find_crash(const struct zs_recording *recording, uint32_t thread,
+                            struct zs_trace_crash *crash, struct zs_error *error)
+{
+    const struct zs_trace_info *info = recording->info;
+    /* SIGKILL leaves no record, and the other threads of a process die with it. */
+    *crash = (struct zs_trace_crash){.thread = thread == ZS_ALL_THREADS ? 0 : thread,
+                                     .signal = zs_recording_fatal_signal(recording)};
+    int best = -1;
+    for (size_t i = 0; i < info->crash_count; i++) {
+        const struct zs_trace_crash *stored = &info->crashes[i];
+        if ((thread == ZS_ALL_THREADS || stored->thread == thread) &&
+            rank_crash(recording, stored) > best) {
+            best = rank_crash(recording, stored);
+            *crash = *stored;
+        }
+    }
+    if (best >= 0 || (crash->signal && info->thread_count))
+        return ZS_OK;
+    zs_error_set(error, ZS_ERR_NOT_FOUND, "%s holds no crash: no signal killed the program",
+                 recording->name);
+    zs_error_advise(error, "`--view insns --last N` shows how each thread ended");
+    return ZS_ERR_NOT_FOUND;
+}
+
+/* It did not retire, so the trace has its bytes only if it lies in a path that ran before. */
+const uint8_t *zs_crash_code(const struct zs_recording *recording,
+                             const struct zs_trace_crash *crash, size_t *size)
+{
+    const struct zs_trace_info *info = recording->info;
+    if (!crash->has_registers || crash->module >= info->module_count)
+        return NULL;
+    uint64_t address = crash->rip - crash->bias;
+    for (uint32_t id = info->insn_count; id-- > 0;) {
+        if (zs_recording_address(recording, id) == address &&
+            info->insns[id].module == crash->module) {
+            *size = info->insns[id].length;
+            return zs_trace_insn_bytes(info, id);
+        }
+    }
+    struct zs_image *image =
+        zs_program_image(recording->program, recording->modules[crash->module]);
+    return image ? zs_image_bytes_at(image, address, size) : NULL;
+}
 
 static void add_entry(struct history *history, struct entry entry)
 {

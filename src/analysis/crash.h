@@ -25,6 +25,13 @@ struct zs_crash_story {
     uint64_t depth;
 };
 
+/* The crash to tell of, in `thread` or in ZS_ALL_THREADS. Fails if no signal killed anything. */
+int zs_recording_find_crash(const struct zs_recording *recording, uint32_t thread,
+                            struct zs_trace_crash *crash, struct zs_error *error);
+/* The bytes of the instruction that did not retire, and perhaps more; or NULL. */
+const uint8_t *zs_crash_code(const struct zs_recording *recording,
+                             const struct zs_trace_crash *crash, size_t *size);
+
 /* Keeps about `rows` of each list. Of the filters, the path obeys all and the stack --last. Free
  * the story even if this fails. */
 int zs_crash_story_build(const struct zs_recording *recording, const struct zs_query *query,

@@ -99,6 +99,14 @@ static int observe(void *context, const struct zs_observation *seen, struct zs_e
     return 1;
 }
 
+static bool observe_access(void *context, const struct zs_observation *seen,
+                           const struct zs_sampled_access *access)
+{
+    struct zs_surveyed *surveyed = context;
+    return !zs_surveyed_keeps(surveyed, zs_surveyed_at(surveyed, seen->frames[0])) ||
+           zs_sampled_lines_add(&surveyed->lines, &surveyed->binder, seen, access);
+}
+
 static void append(char *text, size_t size, const char *word)
 {
     size_t length = strlen(text);
@@ -329,6 +337,10 @@ static struct zs_aggregator_options options_for(struct zs_surveyed *surveyed)
         options.parts |= ZS_AGGREGATOR_BRANCHES;
     if (surveyed->parts & ZS_PROFILE_ACCESSES)
         options.parts |= ZS_AGGREGATOR_MEMORY;
+    if (surveyed->parts & ZS_PROFILE_SHARING) {
+        options.parts |= ZS_AGGREGATOR_STACKS;
+        options.observe_access = observe_access;
+    }
     bool filters_early = surveyed->parts & ZS_PROFILE_ACCESSES && zs_query_chooses_code(query);
     if (options.parts & ZS_AGGREGATOR_STACKS || filters_early)
         options.observe = observe;
@@ -392,6 +404,7 @@ void zs_surveyed_close(struct zs_surveyed *surveyed)
     zs_aggregator_free(&surveyed->aggregator);
     zs_meta_free(&surveyed->machine);
     zs_vec_free(&surveyed->stack);
+    zs_sampled_lines_free(&surveyed->lines);
     zs_inline_chains_free(&surveyed->inlined);
     if (surveyed->profile) {
         zs_program_free(surveyed->profile->program);

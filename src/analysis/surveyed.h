@@ -7,6 +7,7 @@
 #include "analysis/binder.h"
 #include "analysis/inline_chains.h"
 #include "analysis/profile.h"
+#include "analysis/sampled_lines.h"
 #include "survey/aggregator.h"
 
 /* One branch instruction. */
@@ -37,6 +38,7 @@ struct zs_surveyed {
     struct zs_survey_facts facts;
     uint64_t samples; /* that passed every filter */
     uint64_t file_bytes;
+    struct zs_sampled_lines lines; /* with ZS_PROFILE_SHARING */
     ZS_VEC(struct zs_call_node) stack;
     struct zs_inline_chains inlined;
 };

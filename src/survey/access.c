@@ -81,6 +81,8 @@ static void describe_op(const struct zs_ibs_sample *ibs, struct zs_sampled_acces
     *access = (struct zs_sampled_access){
         .kind = data3.load ? ZS_SAMPLED_LOAD : ZS_SAMPLED_STORE,
         .address = data3.linear_valid ? ibs->linear : 0,
+        .size = data3.width ? 1U << (data3.width - 1) : 0,
+        .also_stores = data3.load && data3.store,
         .physical = has_physical ? ibs->physical : 0,
         .page_size = zs_ibs_page_size(ibs),
         .has_latency = data3.load && data3.cache_miss && !data3.uncached,

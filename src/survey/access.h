@@ -30,6 +30,8 @@ enum zs_sampled_kind { ZS_SAMPLED_LOAD, ZS_SAMPLED_STORE, ZS_SAMPLED_FETCH, ZS_S
 struct zs_sampled_access {
     uint64_t address, physical, page_size; /* each 0 if it is not known */
     uint32_t latency;                      /* in cycles, with has_latency */
+    uint32_t size;                         /* in bytes, or 0 if it is not known */
+    bool also_stores;                      /* a load that changes what it read */
     bool has_latency;                      /* IBS times fetches, and loads that miss L1 */
     bool remote;                           /* served by another node */
     bool modified;                         /* another cache held the line modified */

@@ -63,7 +63,7 @@ struct visit {
     const struct zs_aggregator_event *event;
     struct zs_sample sample;
     unsigned mode;
-    uint32_t process;
+    uint32_t process, thread;
 };
 
 /* The code of a guest or of the hypervisor is in no mapping that we know. */
@@ -184,6 +184,13 @@ static int count_ibs_branch(const struct visit *visit, const struct zs_ibs_sampl
                : zs_fail_memory(error);
 }
 
+static struct zs_observation observation_of(const struct visit *visit)
+{
+    const struct zs_aggregator *aggregator = visit->aggregator;
+    return (struct zs_observation){&visit->sample, aggregator->frames.items,
+                                   aggregator->frames.count, visit->thread};
+}
+
 static int count_details(const struct visit *visit, struct zs_error *error)
 {
     struct zs_aggregator *aggregator = visit->aggregator;
@@ -207,6 +214,10 @@ static int count_details(const struct visit *visit, struct zs_error *error)
                       !zs_sampled_access_of_fields(attr, sample, &access))
         return ZS_OK;
     aggregator->with_access++;
+    struct zs_observation observation = observation_of(visit);
+    if (aggregator->options.observe_access &&
+        !aggregator->options.observe_access(aggregator->options.context, &observation, &access))
+        return zs_fail_memory(error);
     if (aggregator->options.parts & ZS_AGGREGATOR_MEMORY &&
         !zs_histogram_add_access(&aggregator->histogram, aggregator->frames.items[0], sample,
                                  &access))
@@ -242,8 +253,7 @@ static int count_selected(struct visit *visit, struct zs_error *error)
     if (aggregator->options.parts & ZS_AGGREGATOR_STACKS)
         ZS_TRY(locate_callers(visit, error));
     if (aggregator->options.observe) {
-        struct zs_observation observation = {sample, aggregator->frames.items,
-                                             aggregator->frames.count};
+        struct zs_observation observation = observation_of(visit);
         int verdict = aggregator->options.observe(aggregator->options.context, &observation, error);
         if (verdict <= 0)
             return verdict;
@@ -287,6 +297,7 @@ static int count_sample(struct zs_aggregator *aggregator, const struct zs_perf_i
     visit.event = event;
     visit.mode = zs_record_mode(&item->record);
     visit.process = thread->process;
+    visit.thread = index;
     return count_selected(&visit, error);
 }
 

@@ -22,6 +22,7 @@ struct zs_observation {
      * caller's is the last byte of its call. */
     const uint32_t *frames;
     size_t frame_count;
+    uint32_t thread; /* counted from 0 */
 };
 
 struct zs_aggregator_options {
@@ -31,6 +32,9 @@ struct zs_aggregator_options {
     const char *symfs; /* where to look first for the unwind tables; or NULL */
     /* May be NULL. Returns 1 to count the sample, 0 to leave it out, or a status. */
     int (*observe)(void *context, const struct zs_observation *observation, struct zs_error *error);
+    /* May be NULL. Told of the access of each sample that counts. False when out of memory. */
+    bool (*observe_access)(void *context, const struct zs_observation *observation,
+                           const struct zs_sampled_access *access);
     void *context;
 };
 

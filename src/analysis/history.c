@@ -1,0 +1,247 @@
+#include "analysis/history.h"
+
+#include <xxhash.h>
+
+#include "analysis/memory_facts.h"
+#include "base/util.h"
+
+/* A stretch of known things with more rows than this is folded. */
+enum { LONGEST_UNFOLDED = 24 };
+
+struct tallied {
+    struct zs_history_row row;
+    uint64_t order; /* of its last time */
+};
+
+struct historian {
+    struct zs_data_walk walk;
+    const struct zs_history_target *target;
+    struct zs_history *history;
+    uint32_t space; /* in which the target is at `start` to `end` */
+    uint64_t start, end;
+
+    /* The rows from `stretch` on are of known things. Once they are too many, they and all that
+     * follow go to `loop` instead. */
+    size_t stretch;
+    ZS_VEC(struct tallied) loop;
+    struct zs_map known; /* by key: its index in `loop` plus one, or 0 */
+    uint64_t touches, changes;
+    struct zs_object object; /* at `start`, as of `changes` */
+    bool out_of_memory;
+};
+
+static uint64_t key_of(const struct historian *historian, const struct zs_history_row *row)
+{
+    const struct zs_trace_insn *insn = &historian->walk.recording->info->insns[row->id];
+    const uint64_t parts[] = {insn->address, (uint64_t)row->stack << 32 | row->last.thread,
+                              (uint64_t)row->space << 32 | row->action};
+    return XXH3_64bits(parts, sizeof parts);
+}
+
+static void absorb(struct zs_history_row *row, const struct zs_history_row *later)
+{
+    struct zs_history_row earlier = *row;
+    *row = *later;
+    row->count += earlier.count;
+    row->first = earlier.first;
+    row->first_position = earlier.first_position;
+}
+
+static void add_to_loop(struct historian *historian, const struct zs_history_row *row,
+                        uint64_t *index)
+{
+    if (*index == 0 && !zs_vec_push(&historian->loop, (struct tallied){.row = *row})) {
+        historian->out_of_memory = true;
+        return;
+    }
+    if (*index == 0)
+        *index = historian->loop.count;
+    else
+        absorb(&historian->loop.items[*index - 1].row, row);
+    historian->loop.items[*index - 1].order = historian->touches++;
+}
+
+static uint64_t *index_of(struct historian *historian, const struct zs_history_row *row)
+{
+    return zs_map_find(&historian->known, key_of(historian, row));
+}
+
+static void begin_loop(struct historian *historian)
+{
+    struct zs_history *history = historian->history;
+    for (size_t i = historian->stretch; i < history->rows.count; i++)
+        add_to_loop(historian, &history->rows.items[i],
+                    index_of(historian, &history->rows.items[i]));
+    history->rows.count = historian->stretch;
+}
+
+static int by_order(const void *left, const void *right)
+{
+    const struct tallied *a = left, *b = right;
+    return ZS_COMPARE(a->order, b->order);
+}
+
+static void end_loop(struct historian *historian)
+{
+    zs_vec_sort(&historian->loop, by_order);
+    zs_vec_each (tallied, &historian->loop) {
+        *index_of(historian, &tallied->row) = 0;
+        tallied->row.in_loop = true;
+        historian->out_of_memory |= !zs_vec_push(&historian->history->rows, tallied->row);
+    }
+    historian->loop.count = 0;
+}
+
+static void add_row(struct historian *historian, const struct zs_history_row *row)
+{
+    struct zs_history *history = historian->history;
+    uint64_t key = key_of(historian, row), *index = zs_map_find(&historian->known, key);
+    history->counts[row->action]++;
+    if (index && historian->loop.count) {
+        add_to_loop(historian, row, index);
+        return;
+    }
+    if (index && key_of(historian, &history->rows.items[history->rows.count - 1]) == key) {
+        absorb(&history->rows.items[history->rows.count - 1], row);
+        return;
+    }
+    end_loop(historian);
+    if (!zs_vec_push(&history->rows, *row) || !zs_map_insert(&historian->known, key)) {
+        historian->out_of_memory = true;
+        return;
+    }
+    if (!index)
+        historian->stretch = history->rows.count;
+    else if (history->rows.count - historian->stretch > LONGEST_UNFOLDED)
+        begin_loop(historian);
+}
+
+static void locate_target(struct historian *historian, uint32_t space)
+{
+    const struct zs_recording *recording = historian->walk.recording;
+    const struct zs_history_target *target = historian->target;
+    bool present = target->module == ZS_UNKNOWN;
+    historian->space = space;
+    historian->start = target->address;
+    historian->changes = UINT64_MAX;
+    size_t count = 0;
+    const struct zs_trace_load *loads =
+        present ? NULL : zs_reader_loads(recording->reader, space, &count);
+    for (size_t i = 0; i < count && !present; i++) {
+        present = recording->modules[loads[i].module] == target->module;
+        historian->start = target->address + loads[i].bias;
+    }
+    historian->end = historian->start + target->size;
+    if (!present || (target->space != ZS_ANY_SPACE && target->space != space))
+        historian->start = historian->end = 0;
+}
+
+static void account_for(struct historian *historian, const struct zs_history_row *row)
+{
+    const struct zs_history_target *target = historian->target;
+    struct zs_history *history = historian->history;
+    if (history->read.count)
+        return;
+    if (target->has_read && row->last.thread == target->thread && row->position == target->position)
+        history->read = *row;
+    else if (row->action == ZS_ACTION_WRITE || row->action == ZS_ACTION_KERNEL_WRITE)
+        history->last_write = *row;
+    else if (row->action == ZS_ACTION_FREE)
+        history->last_free = *row;
+}
+
+static void take_touch(struct historian *historian, const struct zs_touch *touch)
+{
+    struct zs_objects *objects = &historian->walk.objects;
+    if (historian->changes != objects->changes || !historian->object.bounds.end)
+        historian->object = zs_objects_find(objects, touch->space, historian->start);
+    historian->changes = objects->changes;
+    struct zs_history_row row = {
+        .action = touch->action,
+        .space = touch->space,
+        .stack = zs_touch_stack(touch),
+        .id = touch->block && touch->block->site != ZS_NO_INSN ? touch->block->site : touch->id,
+        .count = 1,
+        .first_position = touch->position,
+        .position = touch->position,
+        .first = touch->slice->moment,
+        .last = touch->slice->moment,
+        .address = touch->address,
+        .size = touch->size,
+        .object = historian->object,
+        .target = historian->start,
+    };
+    account_for(historian, &row);
+    if (zs_data_walk_keeps(&historian->walk, touch) && !historian->out_of_memory)
+        add_row(historian, &row);
+}
+
+static void visit(void *context, const struct zs_touch *touch)
+{
+    struct historian *historian = context;
+    if (touch->space != historian->space)
+        locate_target(historian, touch->space);
+    if (touch->address < historian->end && touch->address + touch->size > historian->start)
+        take_touch(historian, touch);
+}
+
+/* In a loop only the last times have an order. */
+static void mark_order(struct zs_history *history)
+{
+    zs_vec_each (row, &history->rows)
+        row->ordered =
+            row == history->rows.items ||
+            zs_moments_are_ordered(&row[-1].last, row->in_loop ? &row->last : &row->first);
+    history->last_write.ordered =
+        zs_moments_are_ordered(&history->last_write.last, &history->read.first);
+    history->last_free.ordered =
+        zs_moments_are_ordered(&history->last_free.last, &history->read.first);
+}
+
+static void note_limits(const struct zs_recording *recording, const struct zs_query *query,
+                        const struct zs_history *history)
+{
+    const struct zs_history_row *first = history->rows.count ? history->rows.items : NULL;
+    zs_recording_note_unseen(recording, query, first && first->action == ZS_ACTION_ALLOCATE);
+    zs_vec_each (row, &history->rows)
+        if (row->space != first->space)
+            zs_note(query->notes,
+                    "several processes or programs used this address, each in memory of "
+                    "its own unless they share a mapping; --thread N keeps one thread");
+}
+
+int zs_history_build(const struct zs_recording *recording, const struct zs_query *query,
+                     const struct zs_history_target *target, struct zs_history *history,
+                     struct zs_error *error)
+{
+    *history = (struct zs_history){0};
+    struct historian historian = {
+        .walk = {.recording = recording,
+                 .query = query,
+                 .stacks = &history->stacks,
+                 .visit = visit,
+                 .context = &historian},
+        .target = target,
+        .history = history,
+        .space = ZS_ANY_SPACE,
+    };
+    int status = zs_data_walk_run(&historian.walk, error);
+    end_loop(&historian);
+    if (!history->read.count && target->space != ZS_ANY_SPACE && status == ZS_OK) {
+        history->read.target = target->address;
+        history->read.object =
+            zs_objects_find(&historian.walk.objects, target->space, target->address);
+    }
+    mark_order(history);
+    note_limits(recording, query, history);
+    zs_data_walk_free(&historian.walk);
+    zs_vec_free(&historian.loop);
+    zs_map_free(&historian.known);
+    return historian.out_of_memory ? zs_fail_memory(error) : status;
+}
+
+void zs_history_free(struct zs_history *history)
+{
+    zs_vec_free(&history->rows);
+    zs_stack_table_free(&history->stacks);
+}
