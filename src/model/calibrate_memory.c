@@ -20,7 +20,7 @@ enum {
     CHASE_ROUNDS = 16,
     CHASE_ATTEMPTS = 6,
     LONGEST_WARM_UP = 1 << 18, /* loads */
-    CACHED_LAPS = 8,
+    CACHED_LAPS = 5,
     SCATTER_ROUNDS = 32,
     SCATTER_ADDRESSES = SCATTER_ROUNDS * ZS_PROBE_ROUND * ZS_PROBE_TRIALS,
     SWEEP_BYTES = ZS_PROBE_ROUND * ZS_LINE_BYTES,
@@ -103,15 +103,41 @@ static double time_scatter(zs_probe *probe, char *arena, size_t bytes, char **ad
     return zs_probe_time(probe, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
 }
 
-/* Independent loads from lines that the second cache holds, on more pages than the TLBs do. */
-static double time_walks(char *arena, char **addresses)
+/* Independent accesses to one line of each of `pages`, a power of two. The lines fill the sets of a
+ * cache evenly, or with `aliased` all fall in one set of the first level. */
+static double time_pages(zs_probe *probe, char *arena, size_t pages, bool aliased, char **addresses)
 {
-    size_t pages = step(FEWEST_PAGES, TLB_POINTS - 1);
-    for (size_t i = 0; i < SCATTER_ADDRESSES; i++)
-        addresses[i] = (char *)node(arena, i * PAGE_SCRAMBLER % pages, true);
+    for (size_t i = 0; i < SCATTER_ADDRESSES; i++) {
+        size_t page = i * PAGE_SCRAMBLER % pages;
+        addresses[i] = aliased ? arena + page * ZS_PAGE_SIZE : (char *)node(arena, page, true);
+    }
     char **cursor = addresses;
-    zs_probe_scatter(SCATTER_ADDRESSES / ZS_PROBE_ROUND, &cursor);
-    return zs_probe_time(zs_probe_scatter, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
+    probe(SCATTER_ADDRESSES / ZS_PROBE_ROUND, &cursor);
+    return zs_probe_time(probe, SCATTER_ROUNDS, &addresses) / ZS_PROBE_ROUND;
+}
+
+static void time_conflicts(struct zs_machine *machine, char *arena, char **addresses)
+{
+    static const size_t pages[] = {[ZS_L2] = 64, [ZS_L3] = 1024};
+    machine->walk_interval =
+        time_pages(zs_probe_scatter, arena, step(FEWEST_PAGES, TLB_POINTS - 1), false, addresses);
+    for (int level = ZS_L2; level <= ZS_L3; level++) {
+        double *interval = machine->levels[level].set_interval;
+        interval[false] = time_pages(zs_probe_scatter, arena, pages[level], true, addresses);
+        interval[true] = time_pages(zs_probe_scatter_write, arena, pages[level], true, addresses);
+    }
+}
+
+/* The size at which a sweep has gone a quarter of the way from the pace of the last cache to that
+ * of memory. The rise is slow, since a cache keeps a part of what has outgrown it. */
+static double stream_capacity(const struct zs_machine *machine, char *arena)
+{
+    const struct zs_level_timing *levels = machine->levels;
+    double slowed = (3 * levels[ZS_L3].read_line + levels[ZS_DRAM].read_line) / 4;
+    size_t bytes = (size_t)levels[ZS_L3].bytes;
+    while (bytes < ARENA_BYTES / 2 && time_sweep(zs_probe_read, arena, bytes * 4 / 3) < slowed)
+        bytes = bytes * 4 / 3;
+    return (double)bytes;
 }
 
 static void time_bandwidth(struct zs_machine *machine, char *arena, char **addresses)
@@ -176,7 +202,8 @@ int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *hi
     settle(&packed, history->packed, history->passes++);
     zs_curves_interpret(packed, spread, machine);
     time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));
-    machine->walk_interval = time_walks(arena, (char **)(arena + ARENA_BYTES));
+    time_conflicts(machine, arena, (char **)(arena + ARENA_BYTES));
+    machine->l3_stream_bytes = stream_capacity(machine, arena);
     machine->prefetch_stride = longest_stride(machine, arena);
     munmap(arena, size);
     return ZS_OK;

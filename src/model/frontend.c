@@ -39,7 +39,9 @@ static struct zs_lookup open_group(struct zs_frontend *frontend, uint64_t addres
     bool new_line = address / ZS_LINE_BYTES != frontend->line;
     frontend->line = address / ZS_LINE_BYTES;
     frontend->group_room = frontend->group_size;
-    frontend->decoding = !zs_cache_touch_spread(&frontend->op_cache, address);
+    /* Code in sequence fills the sets evenly. */
+    uint32_t set = (uint32_t)(frontend->line % frontend->op_cache.sets);
+    frontend->decoding = !zs_cache_touch(&frontend->op_cache, set, address);
     return frontend->decoding && new_line ? zs_hierarchy_code(frontend->hierarchy, address)
                                           : (struct zs_lookup){0};
 }

@@ -26,6 +26,7 @@ bool zs_hierarchy_init(struct zs_hierarchy *hierarchy, const struct zs_machine *
 {
     const struct zs_level_timing *levels = machine->levels;
     hierarchy->page_room = (size_t)(levels[ZS_L3].bytes / ZS_PAGE_SIZE);
+    hierarchy->stream_page_room = (size_t)(machine->l3_stream_bytes / ZS_PAGE_SIZE);
     hierarchy->longest_stride = (uint64_t)machine->prefetch_stride;
     return zs_cache_init(&hierarchy->data, PAGE_LINES, levels[ZS_L1].bytes / ZS_PAGE_SIZE) &&
            zs_cache_init(&hierarchy->code, PAGE_LINES, machine->code_cache_bytes / ZS_PAGE_SIZE) &&
@@ -72,9 +73,10 @@ static bool footprint_fits(struct zs_hierarchy *hierarchy, uint64_t line, bool s
     uint64_t *page = zs_map_insert(&hierarchy->pages, line / PAGE_LINES);
     if (page && streamed && !*page) {
         *page = true;
-        hierarchy->overflows = ++hierarchy->streamed_pages > hierarchy->page_room;
+        hierarchy->overflows = ++hierarchy->streamed_pages > hierarchy->stream_page_room;
     }
-    return hierarchy->pages.count <= hierarchy->page_room;
+    return hierarchy->pages.count <=
+           (streamed ? hierarchy->stream_page_room : hierarchy->page_room);
 }
 
 static uint8_t find_outside(struct zs_hierarchy *hierarchy, uint64_t line, bool streamed)

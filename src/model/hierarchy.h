@@ -36,7 +36,7 @@ struct zs_hierarchy {
     } strides[ZS_STRIDES];
     uint64_t longest_stride;
     struct zs_map pages; /* seen so far, each with whether a stream ran through it */
-    size_t page_room;
+    size_t page_room, stream_page_room;
     bool overflows; /* streams are known to pass over more than the last cache holds */
     size_t streamed_pages;
     uint64_t streamed_lines; /* from memory, since the last gap */

@@ -87,6 +87,16 @@ static void soil(struct zs_loadstore *unit, const struct zs_step *step, struct z
         zs_step_count(step, ZS_MODEL_L1_WRITE_BACK + level);
 }
 
+/* Misses in one set of the first level take turns, which makes a stride of 4 KiB slow. */
+static double wait_for_set(struct zs_loadstore *unit, struct zs_lookup found, bool writes,
+                           double dispatch)
+{
+    double *set = &unit->sets[found.fill->line % ZS_COUNT(unit->sets)];
+    double start = zs_later(*set, dispatch);
+    *set = start + unit->machine->levels[ZS_MIN(found.level, ZS_L3)].set_interval[writes];
+    return start;
+}
+
 /* Page walks are few at a time. Those of a stream are done ahead of it. */
 static double wait_for_walker(struct zs_loadstore *unit, double dispatch)
 {
@@ -129,17 +139,19 @@ static struct zs_arrival reach_line(struct zs_loadstore *unit, const struct zs_s
     }
     if (found.level != ZS_L1 || found.translation != ZS_TLB1_HIT)
         count_lookup(step, found);
-    double walk = 0;
+    double turn = 0, dispatch = times->dispatch - times->head_start;
     if (found.translation == ZS_PAGE_WALK && found.prefetch != ZS_PREFETCH_STREAM)
-        walk = wait_for_walker(unit, times->dispatch - times->head_start);
-    double arrival = zs_later(times->issue, walk) + machine->levels[ZS_L1].latency;
+        turn = wait_for_walker(unit, dispatch);
+    if (found.level != ZS_L1 && found.prefetch != ZS_PREFETCH_STREAM)
+        turn = zs_later(turn, wait_for_set(unit, found, writes, dispatch));
+    double arrival = zs_later(times->issue, turn) + machine->levels[ZS_L1].latency;
     if (found.level == ZS_L1)
         arrival += translation_cycles(machine, found);
     else if (found.prefetch)
         found.fill->arrival = prefetch(unit, found, times->dispatch);
     else
         found.fill->arrival =
-            demand(unit, found, writes, zs_later(times->issue - times->head_start, walk));
+            demand(unit, found, writes, zs_later(times->issue - times->head_start, turn));
     if (unit->contention)
         arrival = zs_later(arrival, regain(unit, step, address, times->issue));
     if (found.fill && writes && !found.fill->dirty)
@@ -151,16 +163,22 @@ static struct zs_arrival reach_line(struct zs_loadstore *unit, const struct zs_s
                                .starved = late && found.prefetch};
 }
 
+/* It lies in two lines, and so takes its port twice. */
+static bool is_split(const struct zs_access *access)
+{
+    return access->address % ZS_LINE_BYTES + ZS_MIN(access->size, ZS_LINE_BYTES) > ZS_LINE_BYTES;
+}
+
 static struct zs_arrival reach(struct zs_loadstore *unit, const struct zs_step *step,
                                const struct zs_access *access, bool writes,
                                const struct zs_load_times *times)
 {
     step->counts->events[ZS_MODEL_BYTES] += step->weight * (double)access->size;
     struct zs_arrival first = reach_line(unit, step, access->address, writes, times);
-    uint64_t last = access->address + ZS_MIN(access->size, ZS_LINE_BYTES) - 1;
-    if (last / ZS_LINE_BYTES == access->address / ZS_LINE_BYTES)
+    if (!is_split(access))
         return first;
-    struct zs_arrival second = reach_line(unit, step, last, writes, times);
+    struct zs_arrival second =
+        reach_line(unit, step, zs_align_up(access->address, ZS_LINE_BYTES), writes, times);
     return second.time > first.time ? second : first;
 }
 
@@ -207,7 +225,7 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
         ready = zs_later(ready, unit->addresses_known);
     else if (habit->wariness > 0)
         ready = zs_later(ready, unit->habits[habit->feared].address_known);
-    double interval = zs_op_ports(op, machine).load_interval;
+    double interval = zs_op_ports(op, machine).load_interval * (1 + is_split(access));
     double issue = times->issue = zs_unit_book(&unit->load_unit, ready, (float)interval);
     double latency = hit_latency(machine, op);
 
@@ -256,7 +274,7 @@ struct zs_arrival zs_loadstore_store(struct zs_loadstore *unit, const struct zs_
               &(struct zs_load_times){.dispatch = times.dispatch, .issue = times.address});
 
     /* Stores reach the cache in order, after they retire. */
-    double interval = zs_op_ports(op, machine).store_interval;
+    double interval = zs_op_ports(op, machine).store_interval * (1 + is_split(access));
     double turn = zs_later(times.retire, unit->last_commit + interval);
     unit->last_commit = zs_later(turn, line.time);
     remember_store(unit, &(struct zs_store){access->address, access->address + access->size,

@@ -2,6 +2,7 @@
 #ifndef ZS_MODEL_LOADSTORE_H
 #define ZS_MODEL_LOADSTORE_H
 
+#include "base/util.h"
 #include "model/contention.h"
 #include "model/hierarchy.h"
 #include "model/resource.h"
@@ -25,7 +26,8 @@ struct zs_loadstore {
     struct zs_unit load_unit;
     struct zs_pool misses[2][ZS_LEVELS]; /* of loads, and of stores */
     double streams[ZS_LEVELS]; /* when each level has delivered all that was prefetched from it */
-    double walks;              /* when the next page walk can start */
+    double sets[ZS_PAGE_SIZE / ZS_LINE_BYTES]; /* when each set of the first level can miss again */
+    double walks;                              /* when the next page walk can start */
     double addresses_known, last_commit;
 
     /* The latest stores, and for each byte, by the low bits of its address, which one wrote it. */

@@ -44,6 +44,11 @@ static double assume_none(const struct zs_machine *machine)
     return 0;
 }
 
+static double assume_l3(const struct zs_machine *machine)
+{
+    return machine->levels[ZS_L3].bytes;
+}
+
 static double assume_load(const struct zs_machine *machine)
 {
     return machine->ports[ZS_BITS_128].load_interval;
@@ -116,6 +121,11 @@ static const struct zs_parameter parameters[] = {
     LEVEL("memory", ZS_DRAM),
     EXTRA("l3_stream_line", levels[ZS_L3].stream_line, LOW),
     EXTRA("memory_stream_line", levels[ZS_DRAM].stream_line, MEDIAN),
+    ADDED("l3_stream_bytes", l3_stream_bytes, "bytes", 32 * KIB, 256 * MIB, MEDIAN, assume_l3),
+    EXTRA("l2_set_interval", levels[ZS_L2].set_interval[false], LOW),
+    EXTRA("l2_set_write_interval", levels[ZS_L2].set_interval[true], LOW),
+    EXTRA("l3_set_interval", levels[ZS_L3].set_interval[false], LOW),
+    EXTRA("l3_set_write_interval", levels[ZS_L3].set_interval[true], LOW),
     PLAIN(tlb1_entries, "entries", 4, 1024, LAST),
     CYCLES(tlb1_miss, LAST),
     PLAIN(tlb2_entries, "entries", 4, 65536, LAST),

@@ -114,7 +114,11 @@ struct zs_machine {
         double read_line, write_line, code_line; /* per cache line, in sequence */
         double stream_line;                      /* the same for reading one stream alone */
         double overlap, write_overlap;           /* misses that can be under way at once */
+        double set_interval[2]; /* between misses in one set of the first level: reads, writes */
     } levels[ZS_LEVELS];
+    /* Where others share the last cache, a line survives there only so long. Streams come back to
+     * theirs sooner than a chase does, so for them it is larger. */
+    double l3_stream_bytes;
     double tlb1_entries, tlb1_miss, tlb2_entries, tlb2_miss;
     double walk_interval;   /* between page walks that do not wait for each other */
     double handoff;         /* of a line, from another core; 0 if it could not be timed */

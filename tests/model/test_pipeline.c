@@ -284,6 +284,31 @@ static void page_walks_take_turns(void **state)
     assert_near(run_on(&machine, loop).cycles, 40, 3);
 }
 
+static uint64_t down_a_column(size_t trip, uint64_t stride)
+{
+    return DATA + trip % 32 * stride;
+}
+
+static void misses_in_one_set_take_turns(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    machine.levels[ZS_L2].set_interval[false] = 9;
+    struct loop column = {.code = LOAD, .address = down_a_column, .argument = 4096};
+    assert_near(run_on(&machine, column).cycles, 9, 3);
+    column.argument += 64;
+    assert_near(run_on(&machine, column).cycles, 1, 3);
+}
+
+static void an_access_across_two_lines_takes_its_port_twice(void **state)
+{
+    (void)state;
+    struct loop split = {.code = STORE, .address = down_a_column, .argument = 64, .size = 64};
+    assert_near(run(split).cycles, 1, 1);
+    split.argument += 1;
+    assert_near(run(split).cycles, 2, 3);
+}
+
 static void a_stream_that_is_behind_takes_the_blame(void **state)
 {
     (void)state;
@@ -400,6 +425,8 @@ int main(void)
         cmocka_unit_test(misses_that_do_not_depend_on_each_other_overlap),
         cmocka_unit_test(prefetching_leaves_only_the_bandwidth),
         cmocka_unit_test(page_walks_take_turns),
+        cmocka_unit_test(misses_in_one_set_take_turns),
+        cmocka_unit_test(an_access_across_two_lines_takes_its_port_twice),
         cmocka_unit_test(a_stream_that_is_behind_takes_the_blame),
         cmocka_unit_test(a_contended_line_is_lost_and_regained),
         cmocka_unit_test(a_string_costs_by_its_length),
