@@ -100,6 +100,7 @@ static void do_chores(struct loop *loop, uint64_t now)
     const struct zs_record_options *options = session->options;
     struct zs_error error;
     loop->last_chores = now;
+    zs_clock_store_if_due(&session->clock, session->writer);
     if (options->progress.update && session->writer)
         options->progress.update(options->progress.context,
                                  zs_writer_totals(session->writer).instructions, 0);

@@ -129,6 +129,7 @@ void zs_session_remove(struct zs_task *task, struct zs_injector *injector)
 {
     struct zs_session *session = task->session;
     leave_space(task, injector);
+    zs_timing_change(task, ZS_TIMING_RUNNING);
     zs_timer_throttle_end(task);
     if (task->thread != ZS_NO_THREAD)
         zs_writer_end_thread(session->writer, task->thread);
@@ -192,6 +193,7 @@ void zs_task_name_thread(struct zs_task *task, uint64_t stack_pointer)
                                      .stack_pointer = stack_pointer,
                                      .heap_start = zs_tracee_heap_start(task->tid)};
     task->thread = zs_writer_add_thread(task->session->writer, &thread);
+    zs_timing_change(task, ZS_TIMING_PAUSED);
     note_space(task);
 }
 

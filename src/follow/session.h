@@ -7,6 +7,7 @@
 #ifndef ZS_FOLLOW_SESSION_H
 #define ZS_FOLLOW_SESSION_H
 
+#include "follow/clock.h"
 #include "follow/codemap.h"
 #include "follow/doorbell.h"
 #include "follow/options.h"
@@ -37,6 +38,17 @@ enum zs_task_state {
     ZS_TASK_DELIVERING, /* the kernel is acting on `signal` */
 };
 
+/* What a task's time goes on, as far as the tracer keeps it. */
+struct zs_timing {
+    enum zs_timing_phase {
+        ZS_TIMING_RUNNING,
+        ZS_TIMING_PAUSED,
+        ZS_TIMING_IN_SYSCALL,
+        ZS_TIMING_STOPPED, /* by a signal */
+    } phase;
+    uint64_t since;
+};
+
 struct zs_task {
     struct zs_session *session;
     struct zs_space *space; /* may be NULL if it is being released */
@@ -46,6 +58,7 @@ struct zs_task {
     enum zs_task_state state;
     struct zs_breakpoints breakpoints;
     struct zs_scope scope;
+    struct zs_timing timing;
     void *engine_state;
 
     /* As of the entry to the current system call, or the delivery of `signal`. */
@@ -89,6 +102,9 @@ struct zs_engine {
     /* Why the engine cannot let the task make the system call in `task->before`, or NULL. */
     const char *(*object_to_syscall)(struct zs_task *task);
     void (*mark)(struct zs_task *task, enum zs_marker marker, uint8_t argument);
+    /* NULL if the engine's traces have no clock. */
+    void (*add_event)(struct zs_task *task, enum zs_event_kind kind, const uint64_t *values,
+                      unsigned count);
     /* The space's code map still has what was there before. */
     void (*remapped)(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how);
     /* `child` has just been made as a copy of `parent`. */
@@ -112,6 +128,7 @@ struct zs_session {
     /* NULL under the native engine. No task has a `thread` then. */
     struct zs_writer *writer;
     struct zs_doorbell doorbell;
+    struct zs_clock clock;
     struct zs_modules modules;
     const struct zs_engine *engine, *fallback;
     void *engine_state;
@@ -221,6 +238,16 @@ void zs_timer_throttle_consider(struct zs_task *task, const struct user_regs_str
                                 const siginfo_t *signal);
 void zs_timer_throttle_end(struct zs_task *task);
 void zs_timer_throttle_expire(struct zs_session *session, uint64_t now);
+
+/* timing.c: the times of a stopped task, whose records have been taken. */
+/* Adds an event, unless the task is not being recorded. */
+void zs_timing_add(struct zs_task *task, uint32_t header, const uint64_t *values);
+uint32_t zs_timing_syscall_header(const struct zs_session *session, bool is_futex);
+/* Records the phase that this ends. */
+void zs_timing_change(struct zs_task *task, enum zs_timing_phase phase);
+void zs_timing_enter_syscall(struct zs_task *task);
+void zs_timing_exit_syscall(struct zs_task *task, uint64_t result);
+void zs_timing_stamp(struct zs_task *task);
 
 /* syscalls.c: system calls made in place. */
 void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *registers);

@@ -116,6 +116,8 @@ static void begin(struct zs_task *task, struct zs_injector *injector)
         return;
     }
     session->begun = true;
+    if (session->engine->add_event)
+        zs_clock_store(&session->clock, session->writer);
     /* Threads that exist already are numbered now, which is in their order of creation. */
     zs_vec_each (other, &session->tasks)
         zs_task_name_thread(*other, *other == task ? task->before.rsp : 0);
@@ -237,6 +239,8 @@ static bool take_back(struct zs_task *task, enum zs_stop stop, struct user_regs_
     enum zs_task_state state = task->state;
     task->state = ZS_TASK_IDLE;
     task->expects_trap = false;
+    if (task->timing.phase == ZS_TIMING_STOPPED)
+        zs_timing_change(task, ZS_TIMING_PAUSED);
     if (state == ZS_TASK_RUNNING)
         return task->session->engine->halt(task, registers, signal);
     if (state == ZS_TASK_DELIVERING && stop != ZS_STOP_EXIT)
@@ -313,10 +317,12 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
         zs_life_exit(task, &registers, state == ZS_TASK_DELIVERING);
         break;
     default:
-        if (stop == ZS_STOP_GROUP && !task->releasing)
+        if (stop == ZS_STOP_GROUP && !task->releasing) {
+            zs_timing_change(task, ZS_TIMING_STOPPED);
             zs_tracee_request(task->tid, PTRACE_LISTEN, 0);
-        else
+        } else {
             proceed(task, &registers);
+        }
     }
 }
 

@@ -111,6 +111,7 @@ void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *regis
     zs_timer_throttle_end(task);
     task->before = *registers;
     task->state = ZS_TASK_IN_SYSCALL;
+    zs_timing_enter_syscall(task);
     if ((task->space && clear_the_way(task)) || task->releasing) {
         task->held = true;
         task->session->held_tasks++;
@@ -193,6 +194,7 @@ void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *regist
     uint64_t result = registers->rax;
     bool succeeded = result < (uint64_t)-MAX_ERRNO;
     task->waits_on_child = false;
+    zs_timing_exit_syscall(task, result);
     if (!space)
         return;
     switch ((int)call->orig_rax) {

@@ -133,9 +133,12 @@ int zs_session_follow(struct zs_session *session, struct zs_error *error)
 {
     const struct zs_record_options *options = session->options;
     session->has_spare_core = has_spare_core();
+    zs_clock_start(&session->clock);
     session->budget = options->limit ? options->limit : UINT64_MAX;
     int status = options->command ? launch(session, error) : attach(session, error);
     remove_tasks(session);
+    if (session->clock.stored_ns)
+        zs_clock_store(&session->clock, session->writer);
     return status;
 }
 

@@ -12,13 +12,15 @@
 
 /* An event lies between two records of a thread. */
 enum zs_event_kind {
-    ZS_EVENT_STACK = 0,     /* rsp was loaded from elsewhere: the old rsp, the new, its owner */
-    ZS_EVENT_TIME = 1,      /* the time */
-    ZS_EVENT_SYSCALL = 2,   /* after its instruction; see below */
-    ZS_EVENT_PAUSE = 3,     /* the thread waited for the tracer: the start, the duration */
-    ZS_EVENT_PREEMPTED = 4, /* it could have run, but had no CPU: the same */
+    ZS_EVENT_STACK = 0,   /* rsp was loaded from elsewhere: the old rsp, the new, its owner */
+    ZS_EVENT_TIME = 1,    /* the time */
+    ZS_EVENT_SYSCALL = 2, /* after its instruction; see below */
+    ZS_EVENT_PAUSE = 3,   /* the thread waited for the tracer: the start, the duration */
+    ZS_EVENT_PREEMPTED =
+        4, /* it could have run, but had no CPU: the same, then 1 if a signal stopped it */
     ZS_EVENT_TICK = 5, /* never stored: a time that the packer keeps only where the pace changes */
     ZS_EVENT_KERNEL_WRITE = 6, /* address, size */
+    ZS_EVENT_CALL = 7, /* after ZS_MARKER_ENTER, where calls are left out: the number of this one */
 };
 
 /* The values of ZS_EVENT_SYSCALL. It has six arguments in a trace with data addresses, and else two

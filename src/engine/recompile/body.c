@@ -267,8 +267,12 @@ static struct zs_ending emit_end(struct body *body)
     const struct zs_insn *last = &fragment->path->insns[fragment->path->count - 1];
     if (zs_flow_is_call(last->flow))
         return emit_call(body, last);
-    if (last->flow <= ZS_FLOW_CONDITIONAL)
-        return run_on(fragment);
+    if (last->flow <= ZS_FLOW_CONDITIONAL) {
+        struct zs_ending ending = run_on(fragment);
+        if (last->flow == ZS_FLOW_SYSCALL)
+            zs_fragment_call_out(fragment, ZS_KIND_RETURNED);
+        return ending;
+    }
     if (zs_codemap_ends_resolver(&fragment->cache->space->code, last))
         zs_fragment_call_out(fragment, ZS_KIND_RESOLVED);
     zs_guard_last(fragment);

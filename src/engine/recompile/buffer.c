@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "engine/recompile/stamps.h"
 #include "engine/recompile/translate.h"
 
 enum { THREADS_PER_SPARE = 8 };
@@ -71,6 +72,7 @@ int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_cod
     for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
         *released(buffer, i) = i;
     join_group(buffer, cache->recompiler);
+    zs_stamps_open(task, block, injector);
     return ZS_OK;
 }
 
@@ -137,7 +139,11 @@ void zs_buffer_mend_resumed(struct zs_buffer *buffer)
     if (!buffer->resumed.moved)
         return;
     const struct zs_recompiler *recompiler = buffer->task->session->engine_state;
-    zs_repeat_rewind(&buffer->resumed, current_slot(buffer) + (recompiler->captures_sp ? 3 : 1));
+    uint32_t *record = current_slot(buffer);
+    for (const uint32_t *end = record + ZS_SLOT_SLACK / sizeof *record;
+         record < end && zs_word_is_event(*record);)
+        record += zs_word_event_size(*record);
+    zs_repeat_rewind(&buffer->resumed, record + (recompiler->captures_sp ? 3 : 1));
     buffer->resumed.moved = 0;
 }
 

@@ -4,6 +4,7 @@
 #include "engine/recompile/misaligned.h"
 #include "engine/recompile/record_filter.h"
 #include "engine/recompile/recover.h"
+#include "engine/recompile/stamps.h"
 #include "engine/recompile/translate.h"
 #include "engine/recompile/vet.h"
 
@@ -88,7 +89,9 @@ static void enter(struct zs_task *task, struct user_regs_struct *registers, uint
     *zs_field(&buffer->block, ZS_BLOCK_APP_R11) = registers->r11;
     *zs_word(&buffer->block, ZS_BLOCK_ASK_FROM) = task->deferred_signal ? 0 : FIRST_X32_SYSCALL;
     registers->r11 = zs_buffer_rewind(buffer) - sizeof(uint32_t);
+    uint64_t pc = registers->rip;
     registers->rip = entry;
+    zs_stamps_enter(task, &buffer->block, pc, registers);
     registers->gs_base = buffer->block.address;
     registers->orig_rax = ZS_NO_SYSCALL;
     if (!zs_tracee_set_registers(task->tid, registers))
@@ -168,8 +171,12 @@ static void fix_signal_address(struct zs_task *task, siginfo_t *signal, uint64_t
 
 static bool halt(struct zs_task *task, struct user_regs_struct *registers, siginfo_t *signal)
 {
-    if (!zs_recover(task->space->engine_state, task->engine_state, registers))
+    struct zs_code_cache *cache = task->space->engine_state;
+    struct zs_buffer *buffer = task->engine_state;
+    bool has_put_events = registers->rip == zs_agent_label(&cache->agent, zs_runtime_events_put);
+    if (!zs_recover(cache, buffer, registers))
         zs_record_filter_report_damage(task);
+    zs_stamps_halt(task, &buffer->block, has_put_events, registers);
     zs_record_filter_settle(task, registers->rsp);
     registers->gs_base = 0;
     zs_tracee_set_registers(task->tid, registers);
@@ -194,6 +201,12 @@ static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)
 {
     uint32_t word = zs_marker_word(marker, argument);
     zs_writer_append(task->session->writer, task->thread, &word, 1);
+}
+
+static void add_event(struct zs_task *task, enum zs_event_kind kind, const uint64_t *values,
+                      unsigned count)
+{
+    zs_writer_add_event(task->session->writer, task->thread, kind, values, count);
 }
 
 static void remapped(struct zs_space *space, uint64_t start, uint64_t end, enum zs_remapping how)
@@ -321,6 +334,7 @@ const struct zs_engine zs_recompile_engine = {
     .retire_syscall = retire_syscall,
     .object_to_syscall = zs_vet_syscall,
     .mark = mark,
+    .add_event = add_event,
     .remapped = remapped,
     .serve = serve,
     .end_task = end_task,

@@ -74,7 +74,8 @@ uint64_t zs_record_filter_advance(struct zs_task *task, uint32_t *words, size_t 
                 if (change.sequence >= pass->horizon && (awaited = change.sequence))
                     break;
                 out = put_switch(task, change, budget, out);
-            } else if (zs_task_is_in_scope(task) && budget > 0) {
+            } else if (budget > 0 &&
+                       (zs_task_is_in_scope(task) || zs_event_outlasts_scope(id, at + 1))) {
                 out = put_record(id, at + 1, zs_word_event_size(id) - 1, out);
             }
             at += zs_word_event_size(id);

@@ -4,6 +4,7 @@
 #include <asm/unistd.h>
 
 #include "engine/recompile/layout.h"
+#include "engine/recompile/stamps_layout.h"
 
 #define FUTEX_WAIT 0
 #define FUTEX_WAKE 1
@@ -14,6 +15,7 @@
 #define MREMAP_FIXED 2
 #define RLIMIT_AS 9
 #define PR_SET_SECCOMP 22
+#define PR_SET_TSC 26
 #define PR_SET_SYSCALL_USER_DISPATCH 59
 #define ARCH_SET_GS 0x1001
 #define DOORBELL_RINGS 0
@@ -55,6 +57,17 @@
     mov rax, BLOCK(CONTROL)
     test dword ptr [rax + ZS_CONTROL_TRACER], FUTEX_OWNER_DIED
     jnz .Lescape
+.endm
+
+/* The next call out comes after a tick's worth of records, or at the end of the slot. */
+.macro set_limit
+    mov rax, BLOCK(CURSOR)
+    add rax, ZS_TICK_BYTES
+    cmp rax, BLOCK(SLOT_END)
+    cmova rax, BLOCK(SLOT_END)
+    mov BLOCK(LIMIT), rax
+    neg rax
+    mov BLOCK(MINUS_LIMIT), rax
 .endm
 
 .macro on_syscall target, numbers:vararg
@@ -111,7 +124,13 @@ label zs_runtime_flags_saved
     mov eax, [rcx + ZS_CALL_KIND]
     mov BLOCK(KIND), eax
     cmp eax, ZS_KIND_FULL
-    je .Lnext_slot
+    je .Lat_limit
+    cmp eax, ZS_KIND_RETURNED
+    je .Lreturned
+    cmp eax, ZS_KIND_STAMP
+    je .Lstamp
+    cmp eax, ZS_KIND_START
+    je .Lstart
     cmp eax, ZS_KIND_SWITCH
     je .Lswitch
     cmp eax, ZS_KIND_SYSCALL
@@ -123,7 +142,7 @@ label zs_runtime_flags_saved
     cmp eax, BLOCK(ASK_FROM)
     jae .Lask
     cmp eax, __NR_mmap
-    jb .Ldone
+    jb .Lbegin_syscall
     on_syscall .Lask, __NR_rt_sigreturn, __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
     on_syscall .Lask, __NR_execve, __NR_execveat, __NR_exit, __NR_exit_group, __NR_ptrace
     on_syscall .Lask, __NR_seccomp, __NR_shmat, __NR_shmdt, __NR_mlockall
@@ -134,29 +153,31 @@ label zs_runtime_flags_saved
     on_syscall .Lrange, __NR_munmap, __NR_madvise, __NR_remap_file_pages
     on_syscall .Larch_prctl, __NR_arch_prctl
     cmp eax, __NR_prctl
-    jne .Ldone
+    jne .Lbegin_syscall
+    cmp edi, PR_SET_TSC
+    je .Lask
     cmp edi, PR_SET_SECCOMP
     je .Lask
     cmp edi, PR_SET_SYSCALL_USER_DISPATCH
     je .Lask
-    jmp .Ldone
+    jmp .Lbegin_syscall
 .Larch_prctl:
     cmp edi, ARCH_SET_FS
     jne .Lask
-    jmp .Ldone
+    jmp .Lbegin_syscall
 .Lprlimit:
     test rdx, rdx
-    jz .Ldone
+    jz .Lbegin_syscall
     mov edi, esi
 .Lsetrlimit:
     cmp edi, RLIMIT_AS
     je .Lask
-    jmp .Ldone
+    jmp .Lbegin_syscall
 .Lgrowth:
     mov r8, BLOCK(CONTROL)
     cmp dword ptr [r8 + ZS_CONTROL_LIMITED], 0
     jne .Lask
-    on_syscall .Ldone, __NR_brk
+    on_syscall .Lbegin_syscall, __NR_brk
     on_syscall .Lmmap, __NR_mmap
     test r10d, MREMAP_FIXED
     jnz .Lask
@@ -165,7 +186,7 @@ label zs_runtime_flags_saved
     test r10d, MAP_FIXED | MAP_FIXED_NOREPLACE
     jnz .Lmprotect
     test edx, PROT_EXEC
-    jz .Ldone
+    jz .Lbegin_syscall
 .Lmprotect:
     test edx, PROT_EXEC
     jnz .Lask
@@ -175,13 +196,16 @@ label zs_runtime_flags_saved
     mov edx, [r8 + ZS_CONTROL_WATCH_COUNT]
     shl edx, 4
 1:  sub edx, 16
-    jb .Ldone
+    jb .Lbegin_syscall
     cmp rdi, [r8 + rdx + ZS_CONTROL_WATCHED + 8]
     jae 1b
     cmp rsi, [r8 + rdx + ZS_CONTROL_WATCHED]
     jbe 1b
 
 .Lask:
+    lea r9, [rip + .Lpost]
+    jmp .Lbegin_pause
+.Lpost:
     mov dword ptr BLOCK(REQUEST), ZS_REQUEST_POSTED
     mov r8, BLOCK(SELF)
     add r8, ZS_BLOCK_REQUEST
@@ -196,8 +220,14 @@ label zs_runtime_flags_saved
     mov BLOCK(SEQUENCE), rax
     jmp .Ldone
 
+.Lat_limit:
+    cmp r11, BLOCK(SLOT_END)
+    jb .Ltick
+    lea r9, [rip + .Lnext_slot]
+    jmp .Lbegin_pause
 .Lnext_slot:
     mov qword ptr BLOCK(SWITCHED), 0
+    mov r11, BLOCK(CURSOR)
     mov r9d, BLOCK(PRODUCED)
     mov eax, r9d
     and eax, ZS_SLOT_COUNT - 1
@@ -212,9 +242,8 @@ label zs_runtime_flags_saved
     lea rax, [rdx + rax + ZS_BLOCK_SLOTS]
     mov BLOCK(CURSOR), rax
     add rax, ZS_SLOT_SIZE
-    mov BLOCK(LIMIT), rax
-    neg rax
-    mov BLOCK(MINUS_LIMIT), rax
+    mov BLOCK(SLOT_END), rax
+    set_limit
 
 /* Rings the doorbell, then waits for the word at r8 to be r9d: spinning while the tracer is on another
  * core, yielding while it is on this one, and in the end asleep. */
@@ -240,7 +269,7 @@ label zs_runtime_flags_saved
 2:  mov rsi, BLOCK(CONTROL)
     mov esi, [rsi + ZS_CONTROL_SPINS]
     cmp [r8], r9d
-    je .Ldone
+    je .Lend_event
     test esi, esi
     jz .Lyield
     cmp [rdi + DOORBELL_TRACER_CPU], r10d
@@ -250,7 +279,7 @@ label zs_runtime_flags_saved
     syscall
     xor esi, esi
 3:  cmp [r8], r9d
-    je .Ldone
+    je .Lend_event
     pause
     dec esi
     jg 3b
@@ -269,6 +298,9 @@ label zs_runtime_flags_saved
     syscall
     jmp 4b
 5:  mov dword ptr BLOCK(WAITING), 0
+    jmp .Lend_event
+
+#include "engine/recompile/stamps.inc"
 
 .Ldone:
     restore_flags_and_registers

@@ -6,7 +6,8 @@
 
 extern const uint8_t zs_runtime_start[], zs_runtime_return_elsewhere[], zs_runtime_return_pushed[],
     zs_runtime_return_miss[], zs_runtime_lookup[], zs_runtime_lookup_miss[], zs_runtime_callout[],
-    zs_runtime_registers_saved[], zs_runtime_flags_saved[], zs_runtime_end[];
+    zs_runtime_registers_saved[], zs_runtime_flags_saved[], zs_runtime_events_put[],
+    zs_runtime_end[];
 
 static inline uint64_t zs_runtime_offset(const uint8_t *label)
 {

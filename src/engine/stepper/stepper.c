@@ -11,11 +11,13 @@
 
 /* From this count on, a breakpoint after a `rep` is cheaper than a step for each repeat. */
 enum { LONG_REPEAT = 8 };
+enum { BRANCHES_PER_STAMP = 16 };
 
 struct stepper {
     bool stepping;  /* through `insn`; else it runs freely, outside the chosen function */
     bool repeating; /* `insn` is a `rep` that has begun */
     bool in_resolver;
+    unsigned branches;
     struct zs_insn insn;
     struct zs_switch change; /* which it makes, if its kind is not ZS_SWITCH_NONE */
     uint32_t module;
@@ -104,6 +106,7 @@ static void resume(struct zs_task *task, const struct user_regs_struct *register
     unblock_trap(task, registers);
     task->state = ZS_TASK_RUNNING;
     task->expects_trap = true;
+    zs_timing_change(task, ZS_TIMING_RUNNING);
     zs_task_resume(task, request);
 }
 
@@ -111,11 +114,15 @@ static void observe(struct zs_task *task, enum zs_landmark landmark, uint64_t sp
 {
     struct zs_session *session = task->session;
     unsigned change = zs_scope_observe(&task->scope, &task->space->memory, landmark, sp);
-    if (change & ZS_SCOPE_LEFT)
+    if (change & ZS_SCOPE_LEFT) {
+        uint64_t now = zs_clock_now(&session->clock);
+        zs_builder_add_event(session->engine_state, task->thread, ZS_EVENT_TIME, &now, 1);
         zs_builder_mark(session->engine_state, task->thread, ZS_MARKER_LEAVE, 0);
+    }
     if (change & ZS_SCOPE_ENTERED) {
         session->calls++;
         zs_task_mark(task, ZS_MARKER_ENTER, 0);
+        zs_timing_stamp(task);
     }
 }
 
@@ -222,6 +229,8 @@ static void retire(struct zs_task *task)
     session->budget--;
     zs_builder_step(session->engine_state, task->thread, stepper->module, &stepper->insn,
                     stepper->plan ? stepper->values : NULL);
+    if (zs_flow_is_branch(stepper->insn.flow) && ++stepper->branches % BRANCHES_PER_STAMP == 0)
+        zs_timing_stamp(task);
 }
 
 static void hide_pushed_trap_flag(struct zs_task *task, uint64_t sp)
@@ -310,6 +319,13 @@ static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)
         zs_builder_mark(task->session->engine_state, task->thread, marker, argument);
 }
 
+static void add_event(struct zs_task *task, enum zs_event_kind kind, const uint64_t *values,
+                      unsigned count)
+{
+    if (task->session->engine_state)
+        zs_builder_add_event(task->session->engine_state, task->thread, kind, values, count);
+}
+
 static void end_task(struct zs_task *task, struct zs_injector *injector)
 {
     (void)injector;
@@ -338,6 +354,7 @@ const struct zs_engine zs_stepper_engine = {
     .halt = halt,
     .retire_syscall = retire,
     .mark = mark,
+    .add_event = add_event,
     .end_task = end_task,
     .end_session = end_session,
 };
