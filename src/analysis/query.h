@@ -21,6 +21,7 @@ struct zs_query {
     uint64_t last;             /* keep this many instructions at the end of each thread; or 0 */
     const char *event;         /* of a survey that has several; or NULL */
     bool by_period;            /* weigh each sample by its period */
+    bool wall;                 /* weigh by time */
 
     bool fold_names;        /* shorten long template names */
     bool names_inputs;      /* say which file a note is about, even if there is one */

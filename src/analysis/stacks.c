@@ -62,9 +62,9 @@ static void describe_steps(struct zs_stacks *stacks)
         step->function = stacks->functions[recording->functions[id]].owner;
         step->is_injected = stacks->functions[step->function].is_injected;
         step->flow = info->insns[id].flow;
-        const struct zs_function *function =
-            zs_program_function(recording->program, step->function);
-        step->is_entry = function->size && function->address == zs_recording_address(recording, id);
+        step->is_entry = zs_program_is_entry(recording->program, step->function,
+                                             zs_recording_module(recording, id),
+                                             zs_recording_address(recording, id));
         bool ends = id + 1 == info->insn_count || info->insns[id + 1].first == id + 1 ||
                     zs_flow_is_call(step->flow) || step->flow == ZS_FLOW_RETURN ||
                     step[1].function != step->function;

@@ -5,9 +5,15 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "survey/wall.h"
 
 /* How far the shares by samples may differ from those by period before a report says so. */
 #define UNEVEN_PERIODS 0.05
+
+static bool weighs_by_period(const struct zs_query *query)
+{
+    return query->by_period || query->wall;
+}
 
 int zs_surveyed_blame(const struct zs_input *input, int status, struct zs_error *error)
 {
@@ -76,7 +82,7 @@ static bool add_stack(struct zs_surveyed *surveyed, const struct zs_observation 
         if (!push(surveyed, at->function, rooted) || !push_inlined(surveyed, chain, rooted))
             return false;
     }
-    uint64_t weight = query->by_period ? seen->sample->period : 1;
+    uint64_t weight = weighs_by_period(query) ? seen->sample->period : 1;
     return !surveyed->inlined.out_of_memory &&
            zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items,
                                  surveyed->stack.count, weight);
@@ -147,7 +153,7 @@ static int merge_facts(struct zs_surveyed *surveyed, const struct zs_input *inpu
     if (strcmp(merged->events, facts->events) != 0)
         return zs_fail(error, ZS_ERR_FORMAT, "cannot merge its samples of %s with samples of %s",
                        facts->events, merged->events);
-    if (strcmp(merged->rates, facts->rates) != 0 && !query->by_period)
+    if (strcmp(merged->rates, facts->rates) != 0 && !weighs_by_period(query))
         zs_note(query->notes,
                 "%s was sampled at another rate (%s, not %s), so its samples weigh "
                 "differently; --by-period evens that out",
@@ -248,6 +254,13 @@ static int note_events(const struct zs_surveyed *surveyed, struct zs_error *erro
     zs_vec_each (event, &surveyed->aggregator.events) {
         if (!event->selected || !event->samples)
             continue;
+        if (query->wall && strcmp(event->name, ZS_WALL_EVENT) != 0) {
+            zs_error_set(error, ZS_ERR_FORMAT,
+                         "--wall needs samples by the wall clock, and those of %s miss all waiting",
+                         event->name);
+            zs_error_advise(error, "record with `zenscope sample --wall`");
+            return ZS_ERR_FORMAT;
+        }
         if (event->discarding_term && query->by_period)
             return zs_fail(error, ZS_ERR_ARGUMENT,
                            "--by-period cannot be used: %s skews the periods of %s",
@@ -278,7 +291,7 @@ static void note_uneven_periods(const struct zs_surveyed *surveyed)
         distance += fabs((double)hit->period / period -
                          (double)hit->samples / (double)surveyed->aggregator.counted) /
                     2;
-    if (distance > UNEVEN_PERIODS && !surveyed->query->by_period)
+    if (distance > UNEVEN_PERIODS && !weighs_by_period(surveyed->query))
         zs_note(surveyed->query->notes,
                 "the samples' periods vary; --by-period weighs each by its period, as "
                 "perf's Overhead column does");
@@ -314,7 +327,8 @@ static bool add_sites(struct zs_surveyed *surveyed)
             continue;
         surveyed->samples += hit->samples;
         struct zs_site site = {at->address, at->module, at->function,
-                               .count = surveyed->query->by_period ? hit->period : hit->samples};
+                               .count =
+                                   weighs_by_period(surveyed->query) ? hit->period : hit->samples};
         if (site.count && !zs_vec_push(&surveyed->profile->sites, site))
             return false;
     }
@@ -356,7 +370,9 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
         return zs_fail_memory(error);
     *profile = (struct zs_profile){.program = zs_program_new(query),
                                    .evidence = ZS_EVIDENCE_SAMPLED,
-                                   .unit = query->by_period ? "period" : "samples",
+                                   .unit = query->wall        ? "wall_ns"
+                                           : query->by_period ? "period"
+                                                              : "samples",
                                    .has_tree = parts & ZS_PROFILE_TREE};
     if (!profile->program)
         return zs_fail_memory(error);

@@ -61,9 +61,8 @@ void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *regist
         return;
     if (!(flags & CLONE_THREAD))
         child->scope = parent->scope;
-    uint64_t new_stack = (int)registers->orig_rax == SYS_clone ? registers->rsi : 0;
     if (session->begun)
-        zs_task_name_thread(child, new_stack ? new_stack : registers->rsp);
+        zs_task_add_thread(child);
 }
 
 /* The task is about to leave its space. */
@@ -189,6 +188,6 @@ pid_t zs_life_adopt_orphan(struct zs_session *session)
         return 0;
     child->releasing |= pid != tid; /* a thread dies with its process */
     if (!child->releasing && zs_task_enter_space(child, NULL))
-        zs_task_name_thread(child, 0);
+        zs_task_add_thread(child);
     return tid;
 }

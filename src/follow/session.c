@@ -1,5 +1,7 @@
 #include "follow/session.h"
 
+#include "host/sysfs.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -128,6 +130,7 @@ static void leave_space(struct zs_task *task, struct zs_injector *injector)
 void zs_session_remove(struct zs_task *task, struct zs_injector *injector)
 {
     struct zs_session *session = task->session;
+    zs_task_describe(task, 0);
     leave_space(task, injector);
     zs_timing_change(task, ZS_TIMING_RUNNING);
     zs_timer_throttle_end(task);
@@ -184,14 +187,23 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
     return true;
 }
 
-void zs_task_name_thread(struct zs_task *task, uint64_t stack_pointer)
+void zs_task_describe(struct zs_task *task, uint64_t stack_pointer)
+{
+    char name[64];
+    if (task->thread == ZS_NO_THREAD)
+        return;
+    task->is_described = true;
+    if (zs_sysfs_text(name, sizeof name, "/proc/%d/task/%d/comm", task->pid, task->tid) ||
+        stack_pointer)
+        zs_writer_name_thread(task->session->writer, task->thread, name, stack_pointer);
+}
+
+void zs_task_add_thread(struct zs_task *task)
 {
     if (!task->session->writer)
         return;
-    struct zs_trace_thread thread = {.pid = task->pid,
-                                     .tid = task->tid,
-                                     .stack_pointer = stack_pointer,
-                                     .heap_start = zs_tracee_heap_start(task->tid)};
+    struct zs_trace_thread thread = {
+        .pid = task->pid, .tid = task->tid, .heap_start = zs_tracee_heap_start(task->tid)};
     task->thread = zs_writer_add_thread(task->session->writer, &thread);
     zs_timing_change(task, ZS_TIMING_PAUSED);
     note_space(task);

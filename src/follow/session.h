@@ -75,6 +75,7 @@ struct zs_task {
     bool waits_on_child; /* in vfork, where nothing can stop it */
     bool expects_trap;   /* a SIGTRAP of ours may be on its way */
     bool owed_interrupt;
+    bool is_described;
     bool is_parked;             /* kept stopped until a hand-over is complete */
     bool has_stale_breakpoints; /* of the engine before this one */
 };
@@ -181,7 +182,10 @@ void zs_session_rename(struct zs_task *task, pid_t tid);
 void zs_session_remove(struct zs_task *task, struct zs_injector *injector);
 /* Puts the task in `space`, or in a new one if that is NULL. False if it has been abandoned. */
 bool zs_task_enter_space(struct zs_task *task, struct zs_space *space);
-void zs_task_name_thread(struct zs_task *task, uint64_t stack_pointer);
+/* Gives it its number in the trace. */
+void zs_task_add_thread(struct zs_task *task);
+/* Stores its present name, and where its stack starts unless that is 0. */
+void zs_task_describe(struct zs_task *task, uint64_t stack_pointer);
 void zs_task_mark(struct zs_task *task, enum zs_marker marker, uint8_t argument);
 
 /* These let tasks go on untraced, each at its next stop. */

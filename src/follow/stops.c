@@ -120,7 +120,7 @@ static void begin(struct zs_task *task, struct zs_injector *injector)
         zs_clock_store(&session->clock, session->writer);
     /* Threads that exist already are numbered now, which is in their order of creation. */
     zs_vec_each (other, &session->tasks)
-        zs_task_name_thread(*other, *other == task ? task->before.rsp : 0);
+        zs_task_add_thread(*other);
     if (session->options->started && !session->has_run)
         session->options->started(session->options->context, session->root);
     session->has_run = true;
@@ -152,6 +152,8 @@ static void run_or_release(struct zs_task *task, struct user_regs_struct *regist
         task->before = *registers;
         begin(task, injector);
     }
+    if (!task->is_described)
+        zs_task_describe(task, registers->rsp);
     if (!task->releasing && !injector->has_status)
         zs_program_start_note(task, registers);
     if (!task->releasing && task->space->has_run_unseen)

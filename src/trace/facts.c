@@ -213,8 +213,11 @@ static bool take_thread_name(struct zs_facts *facts, struct zs_byte_span *in)
 {
     uint32_t thread = take_index(in, facts->threads.count);
     const char *name = keep(facts, zs_span_string(in));
+    uint64_t stack_pointer = in->at != in->end ? take_u64(in) : 0;
     if (name && !in->failed)
         facts->threads.items[thread].name = name;
+    if (stack_pointer && !in->failed)
+        facts->threads.items[thread].thread.stack_pointer = stack_pointer;
     return name;
 }
 

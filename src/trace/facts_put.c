@@ -93,11 +93,13 @@ void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash
     zs_fact_close(out, start);
 }
 
-void zs_facts_put_thread_name(struct zs_bytes *out, uint32_t thread, const char *name)
+void zs_facts_put_thread_name(struct zs_bytes *out, uint32_t thread, const char *name,
+                              uint64_t stack_pointer)
 {
     size_t start = zs_fact_open(out, ZS_FACT_THREAD_NAME);
     zs_bytes_put_number(out, thread);
     zs_bytes_put_string(out, name);
+    zs_bytes_put_number(out, stack_pointer);
     zs_fact_close(out, start);
 }
 

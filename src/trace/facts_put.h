@@ -11,7 +11,8 @@ void zs_facts_put_begin(struct zs_bytes *out, const char *function, bool memory,
                         uint64_t ring_bytes, char *const *command);
 void zs_facts_put_module(struct zs_bytes *out, const struct zs_trace_module *module);
 void zs_facts_put_thread(struct zs_bytes *out, const struct zs_trace_thread *thread);
-void zs_facts_put_thread_name(struct zs_bytes *out, uint32_t thread, const char *name);
+void zs_facts_put_thread_name(struct zs_bytes *out, uint32_t thread, const char *name,
+                              uint64_t stack_pointer);
 void zs_facts_put_symbol(struct zs_bytes *out, uint32_t module, const struct zs_symbol *symbol);
 void zs_facts_put_reason(struct zs_bytes *out, const char *name, const char *text);
 void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash);

@@ -240,10 +240,11 @@ uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_th
     return index;
 }
 
-void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name)
+void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name,
+                           uint64_t stack_pointer)
 {
     pthread_mutex_lock(&writer->lock);
-    zs_facts_put_thread_name(&writer->facts, thread, name);
+    zs_facts_put_thread_name(&writer->facts, thread, name, stack_pointer);
     pthread_mutex_unlock(&writer->lock);
 }
 

@@ -54,8 +54,10 @@ uint32_t zs_writer_next_id(const struct zs_writer *writer);
 
 /* Returns the thread's index. */
 uint32_t zs_writer_add_thread(struct zs_writer *writer, const struct zs_trace_thread *thread);
-/* The latest name counts. */
-void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name);
+/* The latest name counts. A `stack_pointer` other than 0 replaces the one that it was added with.
+ */
+void zs_writer_name_thread(struct zs_writer *writer, uint32_t thread, const char *name,
+                           uint64_t stack_pointer);
 /* What the thread adds from now on ran in this address space. */
 void zs_writer_enter_space(struct zs_writer *writer, uint32_t thread, uint32_t space);
 void zs_writer_annotate(struct zs_writer *writer, const struct zs_annotation *annotation);

@@ -35,6 +35,21 @@ class Case(harness.Case):
         return summary
 
 
+class Threads(Case):
+    def test_each_has_its_name_and_its_own_stack_pointer(self):
+        program = harness.compile_program("tests/tracing/programs/named_threads.c", "-static")
+        frames = [int(line, 16) for line in self.zenscope("trace", "-o", "t", "--", program).stdout.split()]
+        names = ["boss", 'first "one"', "boss", "third"]
+        threads = self.json("dump", "t", "--last", "1")["threads"]
+        self.assertEqual([thread["name"] for thread in threads], names)
+        for thread, frame in zip(threads, frames):
+            self.assertIn(int(thread["stack_pointer"], 16) - frame, range(4096))
+        self.assertEqual([thread["name"] for thread in self.json("report", "t")["tasks"]], names)
+        self.assertIn("third", self.zenscope("report", "t").stdout)
+        events = json.loads(self.zenscope("report", "t", "--format", "perfetto").stdout)["traceEvents"]
+        self.assertEqual([event["args"]["name"].partition(": ")[2] for event in events if event["name"] == "thread_name"], names)
+
+
 class Coroutines(Case):
     def program(self, switch):
         if switch == "BOOST" and not os.path.exists("/usr/include/boost/context/fiber.hpp"):

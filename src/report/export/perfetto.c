@@ -135,12 +135,19 @@ static void write_track_names(struct zs_sink *sink, const struct zs_request *req
                    number ? "," : "", number + 1);
     zs_escape_json(sink, recording->name, false);
     zs_sink_text(sink, "}}");
-    for (uint32_t i = 0; i < recording->info->thread_count; i++)
-        if (wants_thread(request, i))
-            zs_sink_format(sink,
-                           ",\n{\"ph\":\"M\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
-                           ",\"name\":\"thread_name\",\"args\":{\"name\":\"thread %" PRIu32 "\"}}",
-                           number + 1, i + 1, i);
+    for (uint32_t i = 0; i < recording->info->thread_count; i++) {
+        if (!wants_thread(request, i))
+            continue;
+        char name[64];
+        const char *own = recording->info->threads[i].name;
+        snprintf(name, sizeof name, "thread %" PRIu32 "%s%s", i, *own ? ": " : "", own);
+        zs_sink_format(sink,
+                       ",\n{\"ph\":\"M\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
+                       ",\"name\":\"thread_name\",\"args\":{\"name\":",
+                       number + 1, i + 1);
+        zs_escape_json(sink, name, false);
+        zs_sink_text(sink, "}}");
+    }
 }
 
 static void write_slice(struct zs_sink *sink, struct zs_program *program, const struct slice *slice)

@@ -147,15 +147,17 @@ static void dump_modules(const struct zs_trace_info *info, struct zs_result *res
 static void dump_threads(const struct zs_trace_info *info, struct zs_result *result)
 {
     static const struct zs_column columns[] = {
-        {.key = "thread"},  {.key = "pid"},   {.key = "tid"},           {.key = "instructions"},
-        {.key = "dropped"}, {.key = "calls"}, {.key = "stack_pointer"}, {.key = "heap_start"}};
+        {.key = "thread"},        {.key = "pid"},        {.key = "tid"},
+        {.key = "instructions"},  {.key = "dropped"},    {.key = "calls"},
+        {.key = "stack_pointer"}, {.key = "heap_start"}, {.key = "name"}};
     zs_result_aside(result, "threads", "Threads", columns, ZS_COUNT(columns));
     for (uint32_t i = 0; i < info->thread_count; i++) {
         const struct zs_reader_thread *stored = &info->threads[i];
-        zs_result_row(
-            result, zs_integer(i), zs_integer(stored->thread.pid), zs_integer(stored->thread.tid),
-            zs_count(stored->instructions), zs_count(stored->dropped), zs_count(stored->calls),
-            zs_address(stored->thread.stack_pointer), zs_address(stored->thread.heap_start));
+        zs_result_row(result, zs_integer(i), zs_integer(stored->thread.pid),
+                      zs_integer(stored->thread.tid), zs_count(stored->instructions),
+                      zs_count(stored->dropped), zs_count(stored->calls),
+                      zs_address(stored->thread.stack_pointer),
+                      zs_address(stored->thread.heap_start), zs_text(stored->name));
     }
     zs_result_close(result);
 }

@@ -136,11 +136,35 @@ static void suggest_next(const struct zs_profile *profile, const struct zs_reque
     free(name);
 }
 
+/* People get the list only if it is short and has more than one row. */
+static void show_threads(const struct zs_trace_info *info, const struct zs_request *request)
+{
+    static const struct zs_column columns[] = {{.key = "thread"},
+                                               {.key = "instructions"},
+                                               {.key = "pid"},
+                                               {.key = "tid"},
+                                               {.key = "name"}};
+    bool is_shown = info->thread_count > 1 && info->thread_count <= 2 * HOTTEST &&
+                    !zs_query_chooses_code(&request->query);
+    zs_result_aside(request->result, "tasks", is_shown ? "Threads" : ZS_HIDDEN, columns,
+                    ZS_COUNT(columns));
+    for (uint32_t i = 0; i < info->thread_count; i++) {
+        const struct zs_reader_thread *thread = &info->threads[i];
+        if (zs_query_has_thread(&request->query, i))
+            zs_result_row(request->result, zs_integer(i), zs_count(thread->instructions),
+                          zs_integer(thread->thread.pid), zs_integer(thread->thread.tid),
+                          zs_text(*thread->name ? thread->name : NULL));
+    }
+    zs_result_close(request->result);
+}
+
 static int show_summary(const struct zs_traces *traces, const struct zs_profile *profile,
                         const struct zs_request *request, struct zs_error *error)
 {
     zs_result_begin(request->result, ZS_EVIDENCE_EXACT, "Trace summary");
     ZS_TRY(zs_traces_show_facts(traces, profile, request, error));
+    if (traces->count == 1)
+        show_threads(traces->all->info, request);
     ZS_TRY(zs_profile_show_modules(profile, request->result, error));
     zs_profile_show_hottest(profile, request, HOTTEST);
     suggest_next(profile, request);
