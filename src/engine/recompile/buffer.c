@@ -72,7 +72,7 @@ int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_cod
     for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
         *released(buffer, i) = i;
     join_group(buffer, cache->recompiler);
-    zs_stamps_open(task, block, injector);
+    zs_stamps_prepare(task, block, injector);
     return ZS_OK;
 }
 

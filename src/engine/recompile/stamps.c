@@ -7,8 +7,8 @@
 #include "engine/recompile/layout.h"
 #include "engine/recompile/stamps_layout.h"
 
-void zs_stamps_open(struct zs_task *task, const struct zs_window *block,
-                    struct zs_injector *injector)
+void zs_stamps_prepare(struct zs_task *task, const struct zs_window *block,
+                       struct zs_injector *injector)
 {
     struct zs_session *session = task->session;
     *zs_word(block, ZS_BLOCK_START_CALL + ZS_CALL_KIND) = ZS_KIND_START;

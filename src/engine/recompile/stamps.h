@@ -6,8 +6,8 @@
 #include "follow/session.h"
 
 /* Call once for a thread, with its new block. */
-void zs_stamps_open(struct zs_task *task, const struct zs_window *block,
-                    struct zs_injector *injector);
+void zs_stamps_prepare(struct zs_task *task, const struct zs_window *block,
+                       struct zs_injector *injector);
 /* The registers are about to enter a translation of `pc`. Sends them through the runtime first,
  * which ends the pause when the thread really runs. */
 void zs_stamps_enter(struct zs_task *task, const struct zs_window *block, uint64_t pc,
