@@ -9,15 +9,6 @@ struct mappings {
     ZS_VEC(struct zs_effect) all;
 };
 
-uint32_t zs_module_identity(const struct zs_program *program, uint32_t module)
-{
-    const struct zs_build_id *id = &zs_program_module(program, module)->build_id;
-    for (uint32_t i = 0; id->size && i < module; i++)
-        if (zs_build_id_equal(id, &zs_program_module(program, i)->build_id))
-            return i;
-    return module;
-}
-
 /* An allocator aligns a mapping by asking for more and cutting off its start. */
 static bool take_effect(struct mappings *mappings, struct zs_effect effect)
 {
@@ -162,7 +153,7 @@ int zs_layout_pair_traces(struct zs_layout *layout, const struct zs_recording *p
 
 static uint32_t identity_of(const struct zs_recording *recording, const struct zs_trace_load *load)
 {
-    return zs_module_identity(recording->program, recording->modules[load->module]);
+    return zs_program_module(recording->program, recording->modules[load->module])->identity;
 }
 
 static size_t count_same(const struct zs_recording *recording, const struct zs_trace_load *loads,

@@ -16,8 +16,4 @@ void zs_layout_pair_spaces(struct zs_layout *layout, const struct zs_recording *
 /* Only traces with data addresses can tell. */
 bool zs_environments_differ(const struct zs_recording *pair);
 
-/* The first of the program's modules that has the same content: a copy of a file under another name
- * is the same code. */
-uint32_t zs_module_identity(const struct zs_program *program, uint32_t module);
-
 #endif

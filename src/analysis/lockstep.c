@@ -9,7 +9,7 @@
 #include "base/random.h"
 #include "base/util.h"
 
-enum { MODULE_SHIFT = 48, STEPS_BETWEEN_UPDATES = 1 << 20, ADDRESS_ALIGNMENT_LIMIT = 256 };
+enum { STEPS_BETWEEN_UPDATES = 1 << 20, ADDRESS_ALIGNMENT_LIMIT = 256 };
 
 /* What to know of an instruction besides its key. */
 struct traits {
@@ -59,15 +59,7 @@ struct comparer {
     struct zs_error *error;
 };
 
-/* Its string functions branch on the alignment of the stack, which ASLR chooses. */
-static bool is_loader(const struct zs_module *module)
-{
-    return strncmp(module->name, "ld-linux", strlen("ld-linux")) == 0 ||
-           strcmp(module->name, "ld.so") == 0;
-}
-
-static void describe(const struct comparer *comparer, struct side *side, uint32_t id,
-                     uint64_t identity)
+static void describe(const struct comparer *comparer, struct side *side, uint32_t id)
 {
     const struct zs_recording *recording = side->recording;
     const struct zs_module *module =
@@ -78,19 +70,15 @@ static void describe(const struct comparer *comparer, struct side *side, uint32_
     struct traits *traits = &side->traits[id];
     traits->skipped =
         !zs_program_keeps(recording->program, &comparer->query, recording->functions[id], address);
-    if (!traits->skipped && !comparer->query.module && is_loader(module))
+    /* The loader's string functions branch on the alignment of what ASLR moves. */
+    if (!traits->skipped && !comparer->query.module && zs_module_is_loader(module->name))
         traits->skipped = side->skips_loader = true;
     if (comparer->addresses && !traits->skipped) {
         uint64_t unit = zs_disasm_alignment(bytes, length);
         traits->alignment = unit <= ADDRESS_ALIGNMENT_LIMIT ? (uint16_t)unit : 0;
         traits->divides = zs_disasm_divides(bytes, length);
     }
-    /* Generated code moves by whole pages, and may hold addresses that move too. */
-    if (strcmp(module->path, "[anon]") == 0) {
-        address = address % ZS_PAGE_SIZE + ZS_PAGE_SIZE * (length << 8 | *bytes);
-        identity = ZS_UNKNOWN; /* each process has a module of its own */
-    }
-    side->keys[id] = (identity + 1) << MODULE_SHIFT ^ address;
+    side->keys[id] = zs_recording_code_key(recording, id);
 }
 
 static int prepare_side(struct comparer *comparer, struct side *side)
@@ -104,12 +92,8 @@ static int prepare_side(struct comparer *comparer, struct side *side)
     side->stacks = zs_stacks_new(recording);
     if (!side->keys || !side->traits || !side->stacks)
         return zs_fail_memory(comparer->error);
-    uint32_t identity = 0;
-    for (uint32_t id = 0; id < info->insn_count; id++) {
-        if (id == 0 || info->insns[id].module != info->insns[id - 1].module)
-            identity = zs_module_identity(recording->program, zs_recording_module(recording, id));
-        describe(comparer, side, id, identity);
-    }
+    for (uint32_t id = 0; id < info->insn_count; id++)
+        describe(comparer, side, id);
     return ZS_OK;
 }
 

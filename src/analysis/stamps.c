@@ -59,8 +59,10 @@ static void take_event(struct zs_stamps *stamps)
 {
     const uint64_t *values = zs_cursor_event(stamps->cursor);
     uint64_t position = stamps->rest.position;
-    /* The event of a system call follows its instruction. */
-    bool is_call = stamps->rest.argument == ZS_EVENT_SYSCALL && position > 0;
+    /* The event of a system call follows its instruction, unless that is outside the chosen
+     * function. */
+    bool is_call = stamps->rest.argument == ZS_EVENT_SYSCALL && stamps->after_syscall;
+    stamps->after_syscall &= !is_call;
     add(stamps, position - is_call, values[ZS_SYSCALL_START]);
     if (stamps->rest.argument != ZS_EVENT_TIME)
         add(stamps, position, values[ZS_SYSCALL_START] + values[ZS_SYSCALL_DURATION]);
@@ -72,6 +74,8 @@ static void take_instructions(struct zs_stamps *stamps)
     struct zs_run *rest = &stamps->rest;
     uint32_t distance = stamps->distances[rest->first];
     if (distance >= rest->count) {
+        stamps->after_syscall =
+            stamps->recording->info->insns[rest->first + rest->count - 1].flow == ZS_FLOW_SYSCALL;
         rest->count = 0;
         return;
     }
@@ -83,6 +87,7 @@ static void take_instructions(struct zs_stamps *stamps)
         if (is_stamp(recipe))
             add(stamps, rest->position + distance + (recipe->kind == ZS_RECIPE_STAMP_AFTER),
                 values[recipe->base]);
+    stamps->after_syscall = false;
     rest->first += distance + 1;
     rest->count -= distance + 1;
     rest->position += distance + 1;

@@ -17,6 +17,7 @@ struct zs_stamps {
     const uint8_t *distances;
     struct zs_cursor *cursor;
     struct zs_run rest; /* of the cursor's latest run */
+    bool after_syscall; /* and its event has yet to come */
     struct zs_stamp latest, due[2];
     size_t due_count, due_next;
 };

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "follow/scatter.h"
 
 enum { MAX_ERRNO = 4095, SYSCALL_EPOLL_PWAIT2 = 441 };
 
@@ -197,6 +198,7 @@ void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *regist
     zs_timing_exit_syscall(task, result);
     if (!space)
         return;
+    zs_scatter_record(task, result);
     switch ((int)call->orig_rax) {
     case SYS_rt_sigreturn:
         zs_task_mark(task, ZS_MARKER_SIGRETURN, 0);

@@ -141,11 +141,28 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
     }
 }
 
+/* Code that was translated before the program set PR_SET_TSC still has its stamps. */
+static bool skip_stamp(struct zs_code_cache *cache, struct user_regs_struct *registers)
+{
+    enum { RDTSC_LENGTH = 2 };
+    const struct zs_arena *arena = zs_code_cache_arena_at(cache, registers->rip);
+    struct zs_mark mark;
+    if (!arena || !zs_arena_state_at(arena, registers->rip, &mark) ||
+        !(mark.flags & ZS_MARK_SPILLED_BASE) || mark.reg != ZS_NO_GPR)
+        return false;
+    registers->rip += RDTSC_LENGTH;
+    registers->rax = registers->rdx = 0;
+    return true;
+}
+
 static bool absorb(struct zs_task *task, struct user_regs_struct *registers,
                    const siginfo_t *signal)
 {
-    if (signal->si_signo != SIGBUS || signal->si_code != BUS_ADRALN ||
-        !zs_misaligned_emulate(task->space->engine_state, registers))
+    struct zs_code_cache *cache = task->space->engine_state;
+    bool misaligned = signal->si_signo == SIGBUS && signal->si_code == BUS_ADRALN;
+    bool forbidden = signal->si_signo == SIGSEGV && signal->si_code == SI_KERNEL;
+    if (!(misaligned && zs_misaligned_emulate(cache, registers)) &&
+        !(forbidden && skip_stamp(cache, registers)))
         return false;
     zs_tracee_set_registers(task->tid, registers);
     /* This stop has used up any that was asked for. */

@@ -17,6 +17,7 @@
 #define PR_SET_SECCOMP 22
 #define PR_SET_TSC 26
 #define PR_SET_SYSCALL_USER_DISPATCH 59
+#define SYSCALL_VALUES_WITH_MEMORY 10 /* ZS_SYSCALL_MAX_VALUES, in the low byte of the header */
 #define ARCH_SET_GS 0x1001
 #define DOORBELL_RINGS 0
 #define DOORBELL_SLEEPING 4
@@ -152,6 +153,8 @@ label zs_runtime_flags_saved
     on_syscall .Lmprotect, __NR_mprotect, __NR_pkey_mprotect
     on_syscall .Lrange, __NR_munmap, __NR_madvise, __NR_remap_file_pages
     on_syscall .Larch_prctl, __NR_arch_prctl
+    on_syscall .Lscatter, __NR_readv, __NR_preadv, __NR_preadv2, __NR_process_vm_readv
+    on_syscall .Lscatter, __NR_recvmsg, __NR_recvmmsg
     cmp eax, __NR_prctl
     jne .Lbegin_syscall
     cmp edi, PR_SET_TSC
@@ -159,6 +162,10 @@ label zs_runtime_flags_saved
     cmp edi, PR_SET_SECCOMP
     je .Lask
     cmp edi, PR_SET_SYSCALL_USER_DISPATCH
+    je .Lask
+    jmp .Lbegin_syscall
+.Lscatter:
+    cmp byte ptr BLOCK(SYSCALL_HEADER), SYSCALL_VALUES_WITH_MEMORY
     je .Lask
     jmp .Lbegin_syscall
 .Larch_prctl:

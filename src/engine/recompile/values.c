@@ -61,12 +61,23 @@ static void load_fs_base(struct zs_code *code, unsigned reg)
     zs_emit_load(code, reg, zs_at(ZS_NO_GPR, 0), sizeof(uint64_t));
 }
 
+/* Readers pass over a stamp that goes back in time. */
+static void store_lost_stamp(struct zs_fragment *fragment, struct zs_operand to)
+{
+    to.offset += (int64_t)sizeof(uint32_t);
+    zs_emit_store_word(fragment->code, to, 0);
+}
+
 /* The fence keeps the reading behind all that came before it. Each half is stored with four zero
  * bytes after it, where the next value has yet to go. */
 static void store_clock(struct zs_fragment *fragment, struct zs_operand to)
 {
     static const uint8_t lfence[] = {0x0f, 0xae, 0xe8}, rdtsc[] = {0x0f, 0x31};
     struct zs_code *code = fragment->code;
+    if (!fragment->cache->space->session->clock.reads_tsc) {
+        store_lost_stamp(fragment, to);
+        return;
+    }
     zs_emit_store(code, zs_block(ZS_BLOCK_RAX), ZS_RAX);
     zs_emit_store(code, zs_block(ZS_BLOCK_RDX), ZS_RDX);
     fragment->state.reg = ZS_NO_GPR;
@@ -122,11 +133,8 @@ void zs_values_before(struct zs_fragment *fragment, size_t index)
     while ((next = next_of(fragment, index)) && !next->after)
         take(fragment);
     /* A thread that stops before the second stamp is whole leaves one that readers know as lost. */
-    if (next && next->kind == ZS_CAPTURE_CLOCK) {
-        struct zs_operand high_half = zs_value_operand(fragment->next_value);
-        high_half.offset += (int64_t)sizeof(uint32_t);
-        zs_emit_store_word(fragment->code, high_half, 0);
-    }
+    if (next && next->kind == ZS_CAPTURE_CLOCK)
+        store_lost_stamp(fragment, zs_value_operand(fragment->next_value));
 }
 
 void zs_values_after(struct zs_fragment *fragment, size_t index)
