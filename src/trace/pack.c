@@ -12,18 +12,20 @@
 #include "trace/event_stream.h"
 #include "trace/vector.h"
 
-enum { NO_NODE = 0xffff, LITERALS_PER_STEP = 128 };
+enum { NO_NODE = 0xffff, LITERALS_PER_STEP = 128, BUCKET_BITS = 15 };
 
-struct entry {
-    uint16_t node;  /* 0 until the word appears in this chunk */
-    uint8_t weight; /* its instructions */
-    bool known;     /* `weight` is set, which outlasts the chunk */
-};
-
+/* A distinct word of the chunk. All that a literal needs of it lies together. */
 struct node {
+    __m128i successors;
     uint32_t word;
-    uint32_t values, history; /* how many follow it, and where its previous ones are */
+    uint32_t source;                    /* the word after its latest literal, or 0 */
+    uint32_t values : 12, history : 20; /* how many follow it, and where its previous ones are */
+    uint16_t next_in_bucket;
+    uint8_t weight; /* its instructions */
+    uint8_t victim; /* the successor to replace next */
 };
+
+_Static_assert(ZS_RECORD_MAX_VALUES < 1 << 12 && ZS_CHUNK_MAX_VALUES < 1 << 20, "they fit a node");
 
 /* The steps of a chunk, in order. The streams that only some chunks have may be nothing to do. */
 enum stage { SPLIT, WORDS, LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS, STAGES };
@@ -47,9 +49,8 @@ struct zs_packer {
     bool memory;
     size_t chunk_words;
     ZSTD_CCtx *zstd;
-    struct zs_stream_habit escape_habit, symbol_habit, length_habit, value_habit;
-    struct entry *by_id;
-    uint32_t id_count, id_capacity;
+    struct zs_stream_habit layout_habit, escape_habit, symbol_habit, length_habit, value_habit;
+    ZS_VEC(uint8_t) weight_of_id;
     struct zs_bytes layout, long_lengths, coded_events;
     ZS_VEC(struct zs_lifted_event) events;
 
@@ -57,12 +58,9 @@ struct zs_packer {
     uint32_t announced;  /* those that the symbols have introduced */
     size_t symbol_count, length_count, escape_count, history_count, value_bytes;
 
-    struct entry by_marker[ZS_MARKER_WORDS];
+    uint16_t buckets[1 << BUCKET_BITS]; /* the first node of each, or 0 */
     /* Only as much of these is touched as a chunk needs. */
-    __m128i successors[ZS_CHUNK_MAX_NODES + 1];
     struct node nodes[ZS_CHUNK_MAX_NODES + 1];
-    uint32_t sources[ZS_CHUNK_MAX_NODES + 1]; /* the word after each node's latest literal, or 0 */
-    uint8_t victims[ZS_CHUNK_MAX_NODES + 1];  /* the successor to replace next */
     uint8_t symbols[ZS_CHUNK_WORDS], lengths[ZS_CHUNK_WORDS];
     uint8_t weights[ZS_CHUNK_WORDS + ZS_SHORT_COPY];
     uint16_t escapes[ZS_CHUNK_WORDS];
@@ -95,7 +93,7 @@ void zs_packer_delete(struct zs_packer *packer)
     zs_bytes_free(&packer->long_lengths);
     zs_bytes_free(&packer->coded_events);
     zs_vec_free(&packer->events);
-    free(packer->by_id);
+    zs_vec_free(&packer->weight_of_id);
     free(packer);
 }
 
@@ -105,44 +103,45 @@ static inline uint32_t read_once(const uint32_t *word)
     return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-static inline struct entry *entry_of(struct zs_packer *packer, uint32_t word)
+/* A table by id would be simpler, but far larger than the processor's caches. */
+static inline uint16_t *bucket_of(struct zs_packer *packer, uint32_t word)
 {
-    if (word < packer->id_count)
-        return &packer->by_id[word];
-    return zs_word_is_known_marker(word) ? &packer->by_marker[word - ZS_MARKER_BIT] : NULL;
+    return &packer->buckets[word * UINT32_C(0x9e3779b1) >> (32 - BUCKET_BITS)];
 }
 
-static uint8_t weight_of(const struct zs_packer *packer, uint32_t word)
+/* 0 if the word has not appeared in this chunk. */
+static inline uint16_t find_node(struct zs_packer *packer, uint32_t word)
 {
-    if (zs_word_is_marker(word))
-        return 0;
-    return (uint8_t)(word - zs_path_store_find(packer->paths, word)->first + 1);
+    uint16_t node = *bucket_of(packer, word);
+    while (node && packer->nodes[node].word != word)
+        node = packer->nodes[node].next_in_bucket;
+    return node;
 }
 
 static void clear_node(struct zs_packer *packer, uint32_t node, uint32_t word)
 {
-    packer->nodes[node] = (struct node){.word = word};
-    packer->sources[node] = packer->victims[node] = 0;
-    packer->successors[node] = _mm_set1_epi16((short)NO_NODE);
+    packer->nodes[node] = (struct node){.successors = _mm_set1_epi16((short)NO_NODE), .word = word};
 }
 
-/* False if the chunk has no more numbers. */
-static bool add_node(struct zs_packer *packer, uint32_t word, struct entry *entry)
+/* 0 if the word is bad, or the chunk has no more numbers. */
+static uint16_t add_node(struct zs_packer *packer, uint32_t word)
 {
-    if (packer->node_count == ZS_CHUNK_MAX_NODES)
-        return false;
-    if (!entry->known)
-        *entry = (struct entry){.weight = weight_of(packer, word), .known = true};
-    entry->node = (uint16_t)++packer->node_count;
-    clear_node(packer, entry->node, word);
-    return true;
+    bool is_record = word < packer->input.id_count;
+    if (packer->node_count == ZS_CHUNK_MAX_NODES || !(is_record || zs_word_is_known_marker(word)))
+        return 0;
+    uint16_t node = (uint16_t)++packer->node_count, *bucket = bucket_of(packer, word);
+    clear_node(packer, node, word);
+    packer->nodes[node].weight = is_record ? packer->weight_of_id.items[word] : 0;
+    packer->nodes[node].next_in_bucket = *bucket;
+    return *bucket = node;
 }
 
 /* Gives `node` a place among the successors of `previous`, and returns the symbol that says so. */
 static uint8_t add_successor(struct zs_packer *packer, size_t previous, uint16_t node)
 {
-    size_t victim = packer->victims[previous]++ % ZS_NODE_SUCCESSORS;
-    memcpy((uint8_t *)&packer->successors[previous] + victim * sizeof node, &node, sizeof node);
+    size_t victim = packer->nodes[previous].victim++ % ZS_NODE_SUCCESSORS;
+    memcpy((uint8_t *)&packer->nodes[previous].successors + victim * sizeof node, &node,
+           sizeof node);
     if (node > packer->announced) {
         packer->announced = node;
         return ZS_SYMBOL_NEW_NODE;
@@ -153,7 +152,8 @@ static uint8_t add_successor(struct zs_packer *packer, size_t previous, uint16_t
 
 static inline uint8_t code_literal(struct zs_packer *packer, size_t previous, uint16_t node)
 {
-    __m128i equal = _mm_cmpeq_epi16(packer->successors[previous], _mm_set1_epi16((short)node));
+    __m128i equal =
+        _mm_cmpeq_epi16(packer->nodes[previous].successors, _mm_set1_epi16((short)node));
     unsigned found = (unsigned)_mm_movemask_epi8(equal);
     return found ? (uint8_t)((unsigned)__builtin_ctz(found) / sizeof node)
                  : add_successor(packer, previous, node);
@@ -175,24 +175,23 @@ static void pack_words(struct zs_packer *packer)
     size_t at = chunk->packed, previous = chunk->previous;
     for (size_t literals = 0; at < count && literals < LITERALS_PER_STEP; literals++) {
         uint32_t word = read_once(&words[at]);
-        struct entry *entry = entry_of(packer, word);
-        if (!entry || (!entry->node && !add_node(packer, word, entry))) {
+        uint16_t node = find_node(packer, word);
+        if (!node && !(node = add_node(packer, word))) {
             chunk->count = at;
             break;
         }
-        uint16_t node = entry->node;
-        packer->weights[at++] = entry->weight;
-        size_t source = packer->sources[node];
-        packer->sources[node] = (uint32_t)at;
+        packer->weights[at++] = packer->nodes[node].weight;
+        size_t source = packer->nodes[node].source;
+        packer->nodes[node].source = (uint32_t)at;
         packer->symbols[packer->symbol_count++] = code_literal(packer, previous, node);
         previous = node;
         if (source == 0)
             continue;
 
         size_t length = zs_common_words(words + at, words + source, count - at);
-        const struct entry *last = entry_of(packer, read_once(&words[at + length - 1]));
-        if (last && last->node)
-            previous = last->node;
+        uint16_t last = find_node(packer, read_once(&words[at + length - 1]));
+        if (last)
+            previous = last;
         else
             length = 0; /* the program has just written over them */
         put_length(packer, length);
@@ -280,27 +279,23 @@ static void put_values(struct zs_packer *packer, size_t count)
     packer->value_bytes = (size_t)(out - packer->values);
 }
 
-static bool add_node_with_values(struct zs_packer *packer, uint32_t word, struct entry *entry,
-                                 size_t words_left)
-{
-    uint32_t values = zs_word_is_marker(word) ? 0 : zs_path_store_values(packer->paths, word);
-    if (2 * (size_t)values >= words_left || !add_node(packer, word, entry))
-        return false;
-    packer->nodes[entry->node].values = values;
-    packer->nodes[entry->node].history = (uint32_t)packer->history_count;
-    memset(packer->history + packer->history_count, 0, values * sizeof *packer->history);
-    packer->history_count += values;
-    return true;
-}
-
 /* NULL if the word is bad, its values are not all there, or the nodes have run out. */
 static const struct node *admit_record(struct zs_packer *packer, uint32_t word, size_t words_left)
 {
-    struct entry *entry = entry_of(packer, word);
-    if (!entry || (!entry->node && !add_node_with_values(packer, word, entry, words_left)))
+    uint16_t number = find_node(packer, word);
+    if (number)
+        return 2 * (size_t)packer->nodes[number].values < words_left ? &packer->nodes[number]
+                                                                     : NULL;
+    uint32_t values = word < packer->input.id_count ? zs_path_store_values(packer->paths, word) : 0;
+    number = 2 * (size_t)values < words_left ? add_node(packer, word) : 0;
+    if (!number)
         return NULL;
-    const struct node *node = &packer->nodes[entry->node];
-    return 2 * (size_t)node->values < words_left ? node : NULL;
+    struct node *node = &packer->nodes[number];
+    node->values = values & 0xfff;
+    node->history = packer->history_count & 0xfffff;
+    memset(packer->history + packer->history_count, 0, values * sizeof *packer->history);
+    packer->history_count += values;
+    return node;
 }
 
 /* Moves the records to packer->records, and codes each value against the one that the same record
@@ -309,19 +304,16 @@ __attribute__((noinline)) static size_t
 split_values(struct zs_packer *packer, const uint32_t *words, size_t count, size_t *record_count)
 {
     enum { RECORD_MAX_WORDS = 1 + 2 * ZS_RECORD_MAX_VALUES, PREFETCH_WORDS = 256 };
-    const struct entry *by_id = packer->by_id;
-    const uint32_t id_count = packer->id_count;
     const uint32_t *at = words, *enough = words + ZS_MIN(count, packer->chunk_words);
     const uint32_t *near_end = words + (count > RECORD_MAX_WORDS ? count - RECORD_MAX_WORDS : 0);
     uint32_t *record = packer->records;
     uint64_t *difference = packer->differences;
     while (at < enough) {
         uint32_t word = read_once(at);
-        const struct node *node;
-        if (__builtin_expect(at < near_end && word < id_count && by_id[word].node, 1)) {
+        const struct node *node = &packer->nodes[find_node(packer, word)];
+        if (__builtin_expect(at < near_end && node != packer->nodes, 1)) {
             /* The words are in another core's cache. */
             __builtin_prefetch(at + PREFETCH_WORDS);
-            node = &packer->nodes[by_id[word].node];
         } else if (zs_word_is_event(word)) {
             size_t size = take_event(packer, at, count - (size_t)(at - words),
                                      (size_t)(record - packer->records));
@@ -354,14 +346,16 @@ static void put_layout(struct zs_packer *packer, size_t count, struct zs_bytes *
     struct zs_bytes *layout = &packer->layout;
     layout->count = 0;
     zs_bytes_put_number(layout, packer->node_count);
-    for (uint32_t node = 1; node <= packer->node_count; node++) {
+    uint8_t *at = zs_bytes_reserve(layout, packer->node_count * (size_t)ZS_NUMBER_MAX_SIZE);
+    for (uint32_t node = 1; at && node <= packer->node_count; node++) {
         uint64_t difference = (uint64_t)packer->nodes[node].word - packer->nodes[node - 1].word;
-        zs_bytes_put_number(layout, zs_zigzag(difference));
+        at = zs_number_encode(at, zs_zigzag(difference));
+        layout->count = (size_t)(at - layout->items);
     }
     zs_bytes_put_number(layout, count);
     zs_bytes_put(layout, packer->long_lengths.items, packer->long_lengths.count);
     out->failed |= layout->failed || packer->long_lengths.failed;
-    zs_stream_compress(packer->zstd, layout->items, layout->count, out);
+    zs_stream_compress_like(packer->zstd, &packer->layout_habit, layout->items, layout->count, out);
 }
 
 static bool begins_call(uint32_t word)
@@ -431,7 +425,7 @@ static void put_stream(struct zs_packer *packer, enum stage stage)
 static void reset(struct zs_packer *packer)
 {
     for (uint32_t node = 1; node <= packer->node_count; node++)
-        entry_of(packer, packer->nodes[node].word)->node = 0;
+        *bucket_of(packer, packer->nodes[node].word) = 0;
     packer->node_count = packer->announced = 0;
     packer->symbol_count = packer->length_count = packer->escape_count = packer->history_count = 0;
     packer->long_lengths.count = packer->events.count = packer->coded_events.count = 0;
@@ -458,17 +452,21 @@ static void end_chunk(struct zs_packer *packer)
     reset(packer);
 }
 
-/* A new table rather than a longer one leaves the pages of ids that never run untouched. */
 static bool admit_ids(struct zs_packer *packer, uint32_t id_count)
 {
-    if (id_count > packer->id_capacity) {
-        free(packer->by_id);
-        uint32_t capacity = ZS_MIN(2 * id_count, ZS_TRACE_MAX_IDS);
-        packer->by_id = calloc(capacity, sizeof *packer->by_id);
-        packer->id_capacity = packer->by_id ? capacity : 0;
+    size_t known = packer->weight_of_id.count;
+    if (id_count <= known)
+        return true;
+    if (!zs_vec_reserve(&packer->weight_of_id, id_count - known))
+        return false;
+    const struct zs_stored_path *path = zs_path_store_find(packer->paths, (uint32_t)known);
+    for (uint32_t id = (uint32_t)known; id < id_count; id++) {
+        if (id == path->first + path->count)
+            path = path->next;
+        packer->weight_of_id.items[id] = (uint8_t)(id - path->first + 1);
     }
-    packer->id_count = ZS_MIN(id_count, packer->id_capacity);
-    return packer->id_count == id_count;
+    packer->weight_of_id.count = id_count;
+    return true;
 }
 
 void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)

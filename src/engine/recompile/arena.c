@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/search.h"
 #include "base/util.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -15,7 +14,7 @@
 
 /* Stubs are also needed when code is dropped or linked, so translation leaves some over. */
 #define STUB_RESERVE (6 * MIB)
-enum { PATH_MAX_CODE = 1 << 20, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 1 << 16 };
+enum { PATH_MAX_CODE = 1 << 20, PATH_MAX_LITERALS = 1024, PATH_MAX_MARKS = 1 << 15 };
 
 /* A program with less code than this is better off without clearing a huge page. */
 enum { HUGE_PAGE_THRESHOLD = 512 * 1024 };
@@ -63,7 +62,7 @@ int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memo
 void zs_arena_close(struct zs_arena *arena)
 {
     for (size_t i = 0; i < ZS_SECTIONS; i++)
-        zs_vec_free(&arena->sections[i].marks);
+        zs_marks_free(&arena->sections[i].marks);
 }
 
 bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address)
@@ -88,7 +87,7 @@ bool zs_arena_has_room(struct zs_arena *arena)
     for (size_t i = 0; i < ZS_SECTIONS; i++) {
         struct zs_section *section = &arena->sections[i];
         if (section->code.address + PATH_MAX_CODE > section->end ||
-            !zs_vec_reserve(&section->marks, PATH_MAX_MARKS))
+            !zs_marks_reserve(&section->marks, PATH_MAX_MARKS))
             return false;
     }
     return offset_of(arena, arena->stubs.address) + STUB_RESERVE <= LITERALS_START &&
@@ -139,27 +138,12 @@ struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value)
     return operand;
 }
 
-void zs_section_add_mark(struct zs_section *section, struct zs_mark mark)
-{
-    size_t count = section->marks.count;
-    mark.offset = (uint32_t)(section->code.address - section->start);
-    count -= count > 0 && section->marks.items[count - 1].offset == mark.offset;
-    section->marks.items[count] = mark;
-    section->marks.count = count + 1;
-}
-
 bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
                       uint64_t *pc)
 {
-    for (size_t i = 0; i < ZS_SECTIONS; i++) {
-        zs_vec_each (mark, &arena->sections[i].marks) {
-            if (mark->phase == ZS_PHASE_OPEN && mark->first_id == first_id &&
-                mark->executed == executed) {
-                *pc = mark->pc;
-                return true;
-            }
-        }
-    }
+    for (size_t i = 0; i < ZS_SECTIONS; i++)
+        if (zs_marks_find_pc(&arena->sections[i].marks, first_id, executed, pc))
+            return true;
     return false;
 }
 
@@ -171,11 +155,6 @@ uint64_t zs_arena_stub_at(const struct zs_arena *arena, uint64_t address)
     return address - (offset - STUBS_START) % ZS_STUB_SIZE;
 }
 
-static bool starts_by(const void *mark, const void *offset)
-{
-    return ((const struct zs_mark *)mark)->offset <= *(const uint64_t *)offset;
-}
-
 bool zs_arena_state_at(const struct zs_arena *arena, uint64_t address, struct zs_mark *mark)
 {
     const struct zs_section *section = &arena->sections[ZS_COLD];
@@ -185,10 +164,7 @@ bool zs_arena_state_at(const struct zs_arena *arena, uint64_t address, struct zs
         return false;
     uint64_t offset = address - section->start;
     const uint8_t *bytes = position(arena, offset_of(arena, section->start)).at;
-    size_t count = zs_vec_count_before(&section->marks, starts_by, &offset);
-    if (count == 0)
-        return false;
-    *mark = section->marks.items[count - 1];
+    *mark = zs_marks_at(&section->marks, (uint32_t)offset);
     uint64_t end = ZS_MIN(offset, mark->offset + mark->copied);
     struct zs_insn insn;
     for (uint64_t at = mark->offset; at < end; at += insn.length) {

@@ -1,42 +1,10 @@
-/* A stretch of the code cache, with the marks that lead from each of its addresses back to a state
- * of the program. */
+/* A stretch of the code cache. */
 #ifndef ZS_ENGINE_RECOMPILE_ARENA_H
 #define ZS_ENGINE_RECOMPILE_ARENA_H
 
 #include "engine/recompile/agent.h"
 #include "engine/recompile/emit.h"
-
-enum zs_phase {
-    ZS_PHASE_OPEN,    /* `executed` instructions of the path have run, and `pc` is next */
-    ZS_PHASE_CLOSED,  /* the record is complete and ends at the cursor's word; `pc` is next */
-    ZS_PHASE_DYNAMIC, /* the same, with the next address in r10 */
-    ZS_PHASE_UNDO,    /* the same, but its last instruction, at `pc`, has not taken effect */
-};
-
-enum zs_mark_flag {
-    ZS_MARK_APP_R11 = 1 << 0, /* r11 is the program's, and the cursor is in the block */
-    ZS_MARK_SPILLED_RCX = 1 << 1,
-    ZS_MARK_APP_R10 = 1 << 2,       /* r10 is the program's, and newer than the block's */
-    ZS_MARK_SPILLED_BASE = 1 << 3,  /* which is `reg` */
-    ZS_MARK_AFTER_SYSCALL = 1 << 4, /* rcx should be `pc` */
-    ZS_MARK_OWES_VALUE = 1 << 5,    /* the record's last value should be `reg` */
-    ZS_MARK_OWES_POPPED = 1 << 6,   /* r10 belongs just below the stack pointer */
-    ZS_MARK_OWES_RETURN = 1 << 7, /* on top of the stack: r10, or `pc` if r10 is the next address */
-    ZS_MARK_READS_CODE = 1 << 8,  /* any load here is ours */
-};
-
-/* Holds from `offset` in its section to the next mark. */
-struct zs_mark {
-    uint64_t pc;
-    uint32_t offset;
-    uint32_t first_id;
-    uint16_t copied; /* it starts with this many bytes of the program's own instructions */
-    uint16_t flags;
-    uint8_t executed;
-    uint8_t phase;
-    uint8_t reg;
-    int8_t stack_fix; /* to add to rsp, before what is owed */
-};
+#include "engine/recompile/marks.h"
 
 /* A stub spills rcx, points it at its call, and jumps to the runtime. */
 enum { ZS_STUB_SIZE = 40, ZS_STUB_SPILLED = 9, ZS_STUB_CALL = 24 };
@@ -51,7 +19,7 @@ struct zs_call {
 struct zs_section {
     struct zs_code code; /* the next free byte */
     uint64_t start, end, next_huge_page;
-    ZS_VEC(struct zs_mark) marks;
+    struct zs_marks marks;
 };
 
 /* Hot code lies together, so that it takes few cache lines and pages. */
@@ -82,9 +50,12 @@ uint64_t zs_arena_add_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, u
 uint64_t zs_arena_add_bridge(struct zs_arena *arena, uint64_t pc, struct zs_code *pointer);
 struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value);
 /* The mark holds from the next byte of code. */
-void zs_section_add_mark(struct zs_section *section, struct zs_mark mark);
+static inline void zs_section_add_mark(struct zs_section *section, const struct zs_mark *mark)
+{
+    zs_marks_add(&section->marks, mark, (uint32_t)(section->code.address - section->start));
+}
 
-/* Finds where a path is after `executed` instructions, if it has a mark there. This is slow. */
+/* zs_marks_find_pc() in each section. */
 bool zs_arena_find_pc(const struct zs_arena *arena, uint32_t first_id, uint8_t executed,
                       uint64_t *pc);
 

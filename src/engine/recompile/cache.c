@@ -13,10 +13,10 @@ void zs_code_cache_free(struct zs_code_cache *cache)
     zs_fetcher_free(&cache->fetcher);
     zs_vec_free(&cache->targets);
     zs_vec_free(&cache->sites);
-    zs_map_free(&cache->target_of_id);
+    zs_sparse_free(&cache->target_of_id);
     zs_vec_free(&cache->spare_blocks);
     zs_map_free(&cache->crowded_zones);
-    zs_map_free(&cache->target_of_pc);
+    zs_sparse_free(&cache->first_nearby);
     zs_map_free(&cache->first_user_of_page);
     zs_map_free(&cache->votes);
     zs_vec_free(&cache->users);
@@ -67,10 +67,25 @@ struct zs_arena *zs_code_cache_arena_at(struct zs_code_cache *cache, uint64_t ad
     return NULL;
 }
 
+/* A threshold is listed with its callee. */
+static uint64_t neighbourhood(uint64_t pc)
+{
+    enum { NEARBY_BYTES = 16 };
+    return pc % (UINT64_C(1) << THRESHOLD_SHIFT) / NEARBY_BYTES;
+}
+
+/* These indices are plus one. */
+static uint32_t find_from(const struct zs_code_cache *cache, uint32_t index, uint64_t pc)
+{
+    while (index && cache->targets.items[index - 1].pc != pc)
+        index = cache->targets.items[index - 1].next_nearby;
+    return index;
+}
+
 struct zs_target *zs_code_cache_find(const struct zs_code_cache *cache, uint64_t pc)
 {
-    const uint64_t *index = zs_map_find(&cache->target_of_pc, pc);
-    return index ? &cache->targets.items[*index - 1] : NULL;
+    uint32_t index = find_from(cache, zs_sparse_get(&cache->first_nearby, neighbourhood(pc)), pc);
+    return index ? &cache->targets.items[index - 1] : NULL;
 }
 
 bool zs_code_cache_is_translated(const struct zs_code_cache *cache, uint64_t pc)
@@ -81,18 +96,18 @@ bool zs_code_cache_is_translated(const struct zs_code_cache *cache, uint64_t pc)
 
 uint32_t zs_code_cache_target(struct zs_code_cache *cache, uint64_t pc)
 {
-    uint64_t *index =
-        zs_vec_reserve(&cache->targets, 1) ? zs_map_insert(&cache->target_of_pc, pc) : NULL;
-    if (!index) {
+    uint32_t *first = zs_sparse_at(&cache->first_nearby, neighbourhood(pc));
+    uint32_t index = first ? find_from(cache, *first, pc) : 0;
+    if (index)
+        return index - 1;
+    if (!first || !zs_vec_reserve(&cache->targets, 1)) {
         cache->exhausted = true;
         return ZS_NONE;
     }
-    if (*index == 0) {
-        cache->targets.items[cache->targets.count++] =
-            (struct zs_target){.pc = pc, .first_site = ZS_NONE};
-        *index = cache->targets.count;
-    }
-    return (uint32_t)(*index - 1);
+    cache->targets.items[cache->targets.count++] =
+        (struct zs_target){.pc = pc, .next_nearby = *first, .first_site = ZS_NONE};
+    *first = (uint32_t)cache->targets.count;
+    return *first - 1;
 }
 
 static struct zs_code code_at(const struct zs_arena *arena, uint64_t address)
@@ -175,7 +190,7 @@ void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena
 bool zs_code_cache_enlist(struct zs_code_cache *cache, uint32_t index, const struct zs_path *path)
 {
     const struct zs_target *target = &cache->targets.items[index];
-    uint64_t *origin = zs_map_insert(&cache->target_of_id, target->first_id);
+    uint32_t *origin = zs_sparse_at(&cache->target_of_id, target->first_id);
     if (!origin || !zs_vec_reserve(&cache->users, path->page_count))
         return false;
     *origin = index + 1;

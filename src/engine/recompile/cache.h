@@ -7,6 +7,7 @@
 #ifndef ZS_ENGINE_RECOMPILE_CACHE_H
 #define ZS_ENGINE_RECOMPILE_CACHE_H
 
+#include "base/sparse.h"
 #include "engine/recompile/arena.h"
 #include "engine/recompile/select.h"
 
@@ -40,6 +41,7 @@ struct zs_recompiler {
 struct zs_target {
     uint64_t pc;
     uint64_t entry, stub; /* each may be 0 */
+    uint32_t next_nearby; /* an index, plus one */
     uint32_t first_site;
     uint32_t first_id;
     uint32_t version; /* counts the fragments that it has lost */
@@ -74,8 +76,11 @@ struct zs_code_cache {
     ZS_VEC(struct zs_target) targets;
     ZS_VEC(struct zs_link_site) sites;
     ZS_VEC(struct zs_page_user) users;
-    struct zs_map target_of_pc, first_user_of_page; /* indices, plus one */
-    struct zs_map target_of_id;   /* the same, by the first id of every fragment */
+    /* Indices, plus one. */
+    struct zs_sparse first_nearby; /* of the targets in every few bytes of code */
+    struct zs_sparse target_of_id; /* by the first id of every fragment */
+    struct zs_map first_user_of_page;
+
     struct zs_map votes;          /* by id: see heat.c */
     unsigned rest, slots_to_skip; /* of sampling */
     ZS_VEC(struct zs_window) spare_blocks;

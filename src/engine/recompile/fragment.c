@@ -7,7 +7,7 @@
 
 void zs_fragment_mark(struct zs_fragment *fragment)
 {
-    zs_section_add_mark(fragment->section, fragment->state);
+    zs_section_add_mark(fragment->section, &fragment->state);
 }
 
 void zs_fragment_set_flag(struct zs_fragment *fragment, unsigned flag, bool on)
@@ -140,10 +140,10 @@ void zs_fragment_unspill(struct zs_fragment *fragment)
 static void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     struct zs_section *section = fragment->section;
-    const struct zs_mark *last = &section->marks.items[section->marks.count - 1];
+    struct zs_mark *last = &section->marks.newest;
     if (section->start + last->offset + last->copied != fragment->code->address)
         zs_fragment_mark(fragment);
-    section->marks.items[section->marks.count - 1].copied += insn->length;
+    last->copied += insn->length;
     fragment->state.executed++;
     fragment->state.pc = zs_insn_end(insn);
 }

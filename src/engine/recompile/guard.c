@@ -72,7 +72,7 @@ void zs_guard_land(struct zs_fragment *fragment)
     if (!fragment->owes_check)
         return;
     fragment->owes_check = false;
-    zs_section_add_mark(fragment->section, fragment->at_check);
+    zs_section_add_mark(fragment->section, &fragment->at_check);
     zs_aim_short(fragment->if_full, fragment->code->address);
     zs_aim(zs_emit_branch(fragment->code, ZS_ALWAYS),
            add_full_stub(fragment, fragment->at_check.pc, fragment->after_check) + ZS_STUB_SPILLED);

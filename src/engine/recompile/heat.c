@@ -30,8 +30,7 @@ static uint32_t first_of(const struct zs_code_cache *cache, uint32_t id)
 
 static uint32_t target_of(const struct zs_code_cache *cache, uint32_t first_id)
 {
-    const uint64_t *index = zs_map_find(&cache->target_of_id, first_id);
-    return index ? (uint32_t)(*index - 1) : ZS_NONE;
+    return zs_sparse_get(&cache->target_of_id, first_id) - 1; /* which makes 0 ZS_NONE */
 }
 
 static bool has_choice(unsigned flow)
