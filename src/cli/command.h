@@ -65,6 +65,7 @@ enum zs_exit {
 };
 
 struct zs_invocation {
+    const char *line; /* as it was typed, from the name of the command on */
     char *const *files;
     size_t file_count;
 

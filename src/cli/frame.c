@@ -9,6 +9,7 @@
 #include "cli/help.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "report/view/wording.h"
 
 int zs_exit_status_of(int wait_status)
 {
@@ -82,6 +83,7 @@ static int open_outputs(const struct zs_options *options, struct zs_invocation *
         .format = call->format,
         .file = file,
         .remarks = stderr,
+        .invocation = call->line,
         .colour = zs_terminal_has_colour(file),
         .before_write = isatty(fileno(file)) ? zs_terminal_progress_end : NULL,
     });
@@ -118,7 +120,8 @@ int zs_frame_finish_stdout(void)
 int zs_frame_run(const struct zs_command *command, int argc, char **argv)
 {
     struct zs_options options;
-    struct zs_invocation call = {0};
+    char line[ZS_COMMAND_TEXT_SIZE];
+    struct zs_invocation call = {.line = zs_command_text((const char *const *)argv, line)};
     struct zs_output output = {0};
     struct zs_error error = {0};
     occupy_closed_streams();

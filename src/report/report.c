@@ -7,6 +7,7 @@
 #include "report/export/export.h"
 #include "report/view/survey.h"
 #include "report/view/views.h"
+#include "report/view/wording.h"
 
 /* A view or an export. One that has neither `of_surveys` nor `of_profile` refuses surveys. */
 struct view {
@@ -98,7 +99,8 @@ int zs_report_check(struct zs_request *request, enum zs_format format, struct zs
     ZS_TRY(check_export(request, error));
     if (!request->view && request->has_fail_under)
         request->view = "coverage";
-    if (!request->view && (request->inclusive || (query->inlines && !query->function)))
+    if (!request->view && format != ZS_FORMAT_HTML &&
+        (request->inclusive || (query->inlines && !query->function)))
         request->view = "functions";
     if (request->has_fail_under)
         ZS_TRY(check_gate(request, format, error));
@@ -106,6 +108,13 @@ int zs_report_check(struct zs_request *request, enum zs_format format, struct zs
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--inclusive and --inlines do not go together: inlined code has no calls");
     return ZS_OK;
+}
+
+/* Ctrl-C is how people end a recording. */
+static bool crashed(const struct zs_traces *traces)
+{
+    int signal = zs_recording_fatal_signal(traces->all);
+    return traces->count == 1 && traces->all->info->thread_count && signal && signal != SIGINT;
 }
 
 static int page_of_traces(const struct zs_traces *traces, struct zs_request *request,
@@ -117,6 +126,8 @@ static int page_of_traces(const struct zs_traces *traces, struct zs_request *req
         status = zs_export_html(&profile, request, error);
     if (status == ZS_OK)
         status = zs_traces_show_facts(traces, &profile, request, error);
+    if (status == ZS_OK && crashed(traces))
+        status = zs_traces_show_crash(traces, request, error);
     zs_profile_free(&profile);
     return status;
 }
@@ -140,13 +151,6 @@ static struct view choose_view(const struct zs_request *request)
     return *view_named(request->export ? request->export : request->view);
 }
 
-/* Ctrl-C is how people end a recording. */
-static bool crashed(const struct zs_traces *traces)
-{
-    int signal = zs_recording_fatal_signal(traces->all);
-    return traces->count == 1 && traces->all->info->thread_count && signal && signal != SIGINT;
-}
-
 static int show_traces(const struct view *view, const struct zs_traces *traces,
                        struct zs_request *request, struct zs_error *error)
 {
@@ -154,6 +158,10 @@ static int show_traces(const struct view *view, const struct zs_traces *traces,
     if (traces->count > 1 && view->takes_one)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu", view->name,
                        traces->count);
+    char command[ZS_COMMAND_TEXT_SIZE];
+    if (traces->count == 1)
+        zs_result_name_subject(request->result,
+                               zs_command_text(traces->all->info->command, command));
     bool by_default = view->of_traces == zs_view_summary && !request->view;
     if (by_default && zs_request_is(request, ZS_FORMAT_TEXT) && crashed(traces))
         return zs_view_crash(traces, request, error);
@@ -213,6 +221,9 @@ static int check_survey_view(const struct view *view, const struct zs_request *r
 static int show_surveys(const struct view *view, const struct zs_surveyed *surveyed,
                         struct zs_request *request, struct zs_error *error)
 {
+    char command[ZS_COMMAND_TEXT_SIZE];
+    if (request->query.input_count == 1)
+        zs_result_name_subject(request->result, zs_surveyed_command(surveyed, command));
     if (view->of_surveys)
         return view->of_surveys(surveyed, request, error);
     ZS_TRY(zs_surveyed_finish(surveyed, error));

@@ -33,16 +33,30 @@ function el(selector, ...children) {
 }
 
 function card(title, about, controls, ...content) {
-  const caption = about instanceof Node ? about : el("span.about.clip", about);
+  const caption = about instanceof Node ? about : el("span.about", about);
   return el("section.card", { "aria-label": title },
     el("div.head", el("h2", title), caption, controls), content);
 }
 
-function searchBox(label, onChange) {
-  return el("input", {
-    type: "search", placeholder: label, "aria-label": label,
-    oninput: (event) => onChange(event.target.value.toLowerCase()),
-  });
+// A card that is closed until it is wanted.
+function drawer(title, ...content) {
+  return el("details.card", el("summary.head", el("h2", title)), content);
+}
+
+function button(label, onclick, attributes = {}) {
+  return el("button.button", { type: "button", onclick, ...attributes }, label);
+}
+
+function clamp(value, least, most) {
+  return Math.max(least, Math.min(most, value));
+}
+
+// Runs the handler for the key, if there is one. Shortcuts of the browser are left alone.
+function dispatchKey(event, handlers) {
+  const handler = handlers[event.key];
+  if (!handler || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  handler();
 }
 
 const numberFormat = new Intl.NumberFormat("en-US", { maximumFractionDigits: 9 });
@@ -60,8 +74,25 @@ function percent(part, whole) {
   return share >= 99.95 && share < 100 ? ">99.9%" : share.toFixed(1) + "%";
 }
 
+function plural(count, noun, many = noun + "s") {
+  return `${spell(count)} ${count === 1 ? noun : many}`;
+}
+
+function duration(ns, figures = 3) {
+  const [unit, size] = [["s", 1e9], ["ms", 1e6], ["\u00b5s", 1e3]]
+    .find(([, least]) => Math.abs(ns) >= least * 0.9995) ?? ["ns", 1];
+  return `${spell(Number((ns / size).toPrecision(figures)))} ${unit}`;
+}
+
+// A key's ending gives its value's unit.
+function spellAs(key, value) {
+  if (typeof value !== "number") return spell(value);
+  if (key.endsWith("_ns")) return duration(value);
+  return /(^|_)percent(_|$)/.test(key) ? spell(value) + "%" : spell(value);
+}
+
 function labelOf(key) {
-  return key.replaceAll("_", " ").replace(/\b(ipc|cpi|cpu|smt)\b/g, (word) => word.toUpperCase());
+  return key.replace(/_ns$/, "").replaceAll("_", " ").replace(/\b(ipc|cpi|cpu|smt)\b/g, (word) => word.toUpperCase());
 }
 
 // A table of the data as a list of objects.
@@ -71,7 +102,7 @@ function records({ columns, rows }) {
 
 function factList(facts) {
   return el("dl.facts", facts.map(([key, value]) => {
-    const text = spell(value);
+    const text = spellAs(key, value);
     return el("div", el("dt", labelOf(key)), el(text.length > 24 ? "dd.long" : "dd", text));
   }));
 }

@@ -4,11 +4,13 @@
 
 #include <string.h>
 
+#include "analysis/call_links.h"
 #include "analysis/listing.h"
 #include "base/util.h"
 #include "code/names.h"
 
 #define MAX_FLAME_NODES 50000
+#define MAX_LINKS 200000
 #define MAX_LISTINGS 300
 #define MAX_LISTING_ROWS 60000 /* over all listings */
 #define LONG_LISTING 2000      /* past this, instructions that never ran are left out */
@@ -26,8 +28,9 @@ struct page {
     struct zs_program *program;
     const struct zs_request *request;
     struct zs_result *result;
-    struct zs_map rows;  /* from a function to its row in the table, plus 1 */
-    struct zs_map files; /* from a path's address to its number, plus 1 */
+    struct zs_call_links sums; /* of the tree, if there is one */
+    struct zs_map rows;        /* from a function to its row in the table, plus 1 */
+    struct zs_map files;       /* from a path's address to its number, plus 1 */
     ZS_VEC(const char *) paths;
     bool out_of_memory;
 };
@@ -44,6 +47,22 @@ static const char *clip(const char *text, char *buffer, size_t size)
     return buffer;
 }
 
+/* The tree's totals count each frame from its call to its return, and so take in code that a filter
+ * has left out, and know nothing of inlined functions. */
+static struct zs_value inclusive_of(const struct page *page, uint32_t function, uint64_t own)
+{
+    const struct zs_query *query = &page->request->query;
+    const struct zs_calltree *tree = &page->profile->tree;
+    if (!page->profile->has_tree)
+        return zs_null();
+    bool by_frames =
+        !query->module && !query->sources.count && !query->inlines && function < tree->totals.count;
+    uint64_t inclusive = by_frames ? tree->totals.items[function].inclusive
+                                   : page->sums.functions[function].inclusive;
+    /* Stubs and cold parts get no frames, so the tree knows less of them than their own cost. */
+    return zs_count(ZS_MAX(inclusive, own));
+}
+
 static void add_function(struct page *page, uint32_t function, uint64_t own)
 {
     uint64_t *row = zs_map_insert(&page->rows, function);
@@ -51,29 +70,29 @@ static void add_function(struct page *page, uint32_t function, uint64_t own)
     if (!row || *row)
         return;
     *row = page->rows.count;
-    const struct zs_calltree *tree = &page->profile->tree;
-    const struct zs_call_total *total = page->profile->has_tree && function < tree->totals.count
-                                            ? &tree->totals.items[function]
-                                            : NULL;
-    bool counts_calls = total && page->profile->evidence == ZS_EVIDENCE_EXACT;
+    const struct zs_profile *profile = page->profile;
+    const struct zs_function *found = zs_program_function(page->program, function);
+    bool counts_calls = profile->has_tree && profile->evidence == ZS_EVIDENCE_EXACT &&
+                        !found->is_inlined && function < profile->tree.totals.count;
+    if (profile->has_tree && page->request->query.inlines)
+        own = page->sums.functions[function].own;
     const char *full = zs_program_full_name(page->program, function);
     char *folded = page->request->full_names ? NULL : zs_name_fold(full), buffer[MAX_NAME];
     bool differs = folded && strcmp(folded, full) != 0;
-    /* Stubs and cold parts get no frames, so the tree knows less of them than their own cost. */
     zs_result_row(page->result, zs_text(differs ? folded : full),
                   zs_text(differs ? clip(full, buffer, sizeof buffer) : NULL),
-                  zs_count(zs_program_function(page->program, function)->module), zs_count(own),
-                  total ? zs_count(ZS_MAX(total->inclusive, own)) : zs_null(),
-                  counts_calls ? zs_count(total->calls) : zs_null());
+                  zs_count(found->module), zs_count(own), inclusive_of(page, function, own),
+                  counts_calls ? zs_count(profile->tree.totals.items[function].calls) : zs_null(),
+                  zs_count(found->is_inlined));
     free(folded);
 }
 
 /* The first rows are the profile's functions, in its order. Callers with no cost follow. */
 static void add_functions(struct page *page)
 {
-    static const struct zs_column columns[] = {{.key = "name"},      {.key = "full_name"},
-                                               {.key = "module"},    {.key = "own"},
-                                               {.key = "inclusive"}, {.key = "calls"}};
+    static const struct zs_column columns[] = {
+        {.key = "name"},      {.key = "full_name"}, {.key = "module"}, {.key = "own"},
+        {.key = "inclusive"}, {.key = "calls"},     {.key = "inlined"}};
     zs_result_list(page->result, "modules", NULL);
     for (uint32_t i = 0; i < zs_program_module_count(page->program); i++)
         zs_result_fact(page->result, NULL, NULL,
@@ -86,6 +105,23 @@ static void add_functions(struct page *page)
         add_function(page, cost->function, cost->own);
     for (size_t i = 1; profile->has_tree && i < profile->tree.nodes.count; i++)
         add_function(page, profile->tree.nodes.items[i].function, 0);
+    zs_result_close(page->result);
+}
+
+static void add_links(struct page *page)
+{
+    static const struct zs_column columns[] = {
+        {.key = "caller"}, {.key = "callee"}, {.key = "inclusive"}, {.key = "calls"}};
+    size_t count = ZS_MIN(page->sums.links.count, MAX_LINKS);
+    zs_result_fact(page->result, "links_left_out", NULL, zs_count(page->sums.links.count - count));
+    zs_result_table(page->result, "links", NULL, columns, ZS_COUNT(columns));
+    for (const struct zs_call_sum *link = page->sums.links.items; count--; link++) {
+        const uint64_t *caller = zs_map_find(&page->rows, link->caller);
+        const uint64_t *callee = zs_map_find(&page->rows, link->callee);
+        if (caller && callee)
+            zs_result_row(page->result, zs_count(*caller - 1), zs_count(*callee - 1),
+                          zs_count(link->inclusive), zs_count(link->calls));
+    }
     zs_result_close(page->result);
 }
 
@@ -231,40 +267,30 @@ static int add_listings(struct page *page, struct zs_error *error)
     return status;
 }
 
-static void add_scope(struct zs_result *result, const struct zs_request *request)
-{
-    zs_result_list(result, "inputs", NULL);
-    for (size_t i = 0; i < request->query.input_count; i++)
-        zs_result_fact(result, NULL, NULL, zs_text(request->query.inputs[i].name));
-    zs_result_close(result);
-    zs_result_object(result, "filters", NULL);
-    zs_result_fact(result, "function", NULL, zs_text(request->query.function));
-    zs_result_fact(result, "module", NULL, zs_text(request->query.module));
-    zs_result_fact(result, "event", NULL, zs_text(request->query.event));
-    if (request->query.thread != ZS_ALL_THREADS)
-        zs_result_fact(result, "thread", NULL, zs_count(request->query.thread));
-    if (request->query.last)
-        zs_result_fact(result, "last", NULL, zs_count(request->query.last));
-    zs_result_close(result);
-}
-
 int zs_export_html(const struct zs_profile *profile, struct zs_request *request,
                    struct zs_error *error)
 {
     struct zs_result *result = request->result;
     struct page page = {
         .profile = profile, .program = profile->program, .request = request, .result = result};
+    if (profile->has_tree &&
+        !zs_call_links_build(&profile->tree, zs_program_function_count(page.program), &page.sums)) {
+        zs_call_links_free(&page.sums);
+        return zs_fail_memory(error);
+    }
     zs_result_begin(result, profile->evidence,
                     profile->evidence == ZS_EVIDENCE_EXACT ? "Trace" : "Survey");
     zs_result_object(result, "page_profile", NULL);
     zs_result_fact(result, "unit", NULL, zs_text(profile->unit));
     zs_result_fact(result, "total", NULL, zs_count(profile->total));
-    add_scope(result, request);
     add_functions(&page);
-    if (profile->has_tree)
+    if (profile->has_tree) {
         add_flame(&page);
+        add_links(&page);
+    }
     int status = add_listings(&page, error);
     zs_result_close(result);
+    zs_call_links_free(&page.sums);
     zs_map_free(&page.rows);
     zs_map_free(&page.files);
     zs_vec_free(&page.paths);

@@ -1,115 +1,132 @@
 // One function, by source line or by instruction.
 
+// A listing's instructions, and its lines, each of which holds those that came from it.
+function readListing(listing) {
+  const instructions = records(listing.instructions);
+  const newLine = (line) => ({ ...line, count: 0, instructions: [] });
+  const lines = new Map(records(listing.source).map((line) =>
+    [`${line.file}:${line.line}`, newLine(line)]));
+  const lineless = newLine({ text: "(code with no source line here)" });
+  for (const instruction of instructions) {
+    instruction.source = lines.get(`${instruction.file}:${instruction.line}`) ?? lineless;
+    instruction.source.count += instruction.count;
+    instruction.source.instructions.push(instruction);
+  }
+  const hasSource = lines.size > 0;
+  if (hasSource && lineless.instructions.length) lines.set(null, lineless);
+  return { instructions, lines: [...lines.values()], hasSource, leftOut: listing.left_out };
+}
+
 class Listing {
   constructor(profile) {
     this.profile = profile;
     this.prefersSource = true;
-    this.about = el("span.about.clip");
-    this.view = el("div.scroll.listing", { tabindex: 0, role: "group", "aria-label": "Listing" });
-    const button = (label, prefersSource) => el("button.button", {
-      type: "button",
-      onclick: () => {
+    this.about = el("span.about.code");
+    this.remark = el("p.hint");
+    this.rows = new Rows("Listing. Enter opens a line; n goes to the next hottest.",
+      (item) => this.drawItem(item), (item) => this.toggle(item));
+    this.rows.node.classList.add("listing");
+    this.rows.node.addEventListener("keydown", (event) =>
+      dispatchKey(event, { n: () => this.visitHot(1), N: () => this.visitHot(-1) }));
+    this.buttons = [true, false].map((prefersSource) =>
+      button(prefersSource ? "Source" : "Instructions", () => {
         this.prefersSource = prefersSource;
-        this.show(this.fn);
-      },
-    }, label);
-    this.buttons = [button("Source", true), button("Instructions", false)];
-    this.node = card("Annotated", this.about, this.buttons, this.view);
+        this.show(this.chosen);
+      }));
+    // The rows come first for the Tab key, so that they follow the table of functions.
+    this.node = card("Annotated", this.about, el("span.switch", this.buttons), this.remark);
+    this.node.prepend(this.rows.node);
+    this.node.classList.add("annotated");
   }
 
-  show(fn) {
-    this.fn = fn;
-    this.about.textContent = visible(fn.name);
+  // An inlined function's code lies in the one that it was inlined into.
+  show(chosen) {
+    let fn = this.chosen = chosen;
+    for (let steps = 0; fn.inlined && fn.callers.length && steps < 100; steps++) fn = fn.callers[0].fn;
+    this.about.replaceChildren(visible(fitName(fn.name, 60)));
+    this.about.title = visible(fn.full_name ?? fn.name);
     const listing = this.profile.listings[fn.index];
-    const hasSource = listing?.source.rows.length > 0;
-    const bySource = hasSource && this.prefersSource;
-    this.buttons[0].disabled = !hasSource;
-    this.buttons[0].setAttribute("aria-pressed", bySource);
-    this.buttons[1].setAttribute("aria-pressed", !bySource);
-    this.view.replaceChildren(listing ? this.draw(listing, bySource) : this.explainAbsence());
-    const hottest = this.view.querySelector(".hottest");
-    this.view.scrollTop = 0;
-    if (hottest) {
-      const offset = hottest.getBoundingClientRect().top - this.view.getBoundingClientRect().top;
-      this.view.scrollTop = offset - this.view.clientHeight / 2;
-    }
+    this.code = listing && readListing(listing);
+    this.bySource = Boolean(this.code?.hasSource && this.prefersSource);
+    this.buttons[0].disabled = !this.code?.hasSource;
+    this.buttons[0].setAttribute("aria-pressed", this.bySource);
+    this.buttons[1].setAttribute("aria-pressed", !this.bySource);
+    this.remark.textContent = visible(this.remarks(fn).filter(Boolean).join(" "));
+    this.remark.hidden = !this.remark.textContent;
+
+    const shown = (this.bySource ? this.code.lines : this.code?.instructions) ?? [];
+    this.hot = shown.filter(({ count }) => count).sort((a, b) => b.count - a.count);
+    this.total = this.hot.reduce((sum, { count }) => sum + count, 0);
+    this.rank = 0;
+    const last = this.code?.instructions.at(-1);
+    this.rows.node.style.setProperty("--digits", spell(this.hot[0]?.count ?? 0).length);
+    this.rows.node.style.setProperty("--address", (last?.address.length ?? 2) - 2);
+    const items = this.items();
+    this.rows.show(items, Math.max(items.indexOf(this.hot[0]), 0));
   }
 
-  explainAbsence() {
+  remarks(fn) {
     const { unit, listings } = this.profile;
-    return el("p.hint", !this.fn.own ? `This function has no ${unit} of its own here.`
-      : `The page holds the ${spell(listings.length)} costliest functions. ` +
-        "For this one, report again with --function NAME or a larger --top.");
-  }
-
-  draw(listing, bySource) {
-    const instructions = records(listing.instructions);
-    const lines = new Map(records(listing.source).map((line) =>
-      [`${line.file}:${line.line}`, { ...line, count: 0, instructions: [] }]));
-    const lineless = { text: "(code with no source line here)", count: 0, instructions: [] };
-    for (const instruction of instructions) {
-      instruction.source = lines.get(`${instruction.file}:${instruction.line}`) ?? lineless;
-      instruction.source.count += instruction.count;
-      instruction.source.instructions.push(instruction);
+    if (!this.code) {
+      return [!fn.own ? `This function has no ${unit} of its own here.`
+        : `The page holds the ${spell(listings.length)} costliest functions. ` +
+          "For this one, report again with --function NAME or a larger --top."];
     }
-    const shown = bySource ? [...lines.values()] : instructions;
-    if (bySource && lineless.instructions.length) shown.push(lineless);
-    this.most = shown.reduce((most, row) => Math.max(most, row.count), 1);
-    return el("div", { style: { "--digits": spell(this.most).length } },
-      !lines.size && el("p.file", "No source: there is no debug information, or the file is " +
-        "missing or has changed."),
-      listing.left_out > 0 && el("p.file",
-        `${spell(listing.left_out)} instructions with a count of 0 are left out.`),
-      bySource ? this.drawLines(shown) : this.drawInstructions(instructions));
+    return [
+      fn !== this.chosen && `${fitName(this.chosen.name, 60)} was inlined into this function.`,
+      !this.code.hasSource &&
+        "No source: there is no debug information, or the file is missing or has changed.",
+      this.code.leftOut > 0 &&
+        `${spell(this.code.leftOut)} instructions with a count of 0 are left out.`,
+    ];
   }
 
-  row(selector, attributes, count, where, ...content) {
-    const row = el(selector, { ...attributes, style: { "--weight": count / this.most } },
+  items() {
+    if (!this.code) return [];
+    const { lines, instructions } = this.code, { files } = this.profile;
+    if (this.bySource) {
+      return lines.flatMap((line, i) => {
+        const before = lines[i - 1], isNewFile = line.line && line.file !== before?.file;
+        const heading = isNewFile ? { heading: files[line.file] }
+          : line.line !== before.line + 1 && { heading: "\u22ef" };
+        return [heading || [], line, line.open ? line.instructions : []].flat();
+      });
+    }
+    return instructions.flatMap((instruction, i) => {
+      const { file, line, source } = instruction, before = instructions[i - 1];
+      if (file == null || (file === before?.file && line === before.line)) return instruction;
+      const text = source.line ? source.text.trim() : "";
+      return [{ heading: `${files[file].split("/").pop()}:${line}  ${text}` }, instruction];
+    });
+  }
+
+  drawItem(item) {
+    if (item.heading) return el("div.row.heading", item.heading);
+    const { count, address, text, callee, taken, not_taken: notTaken } = item;
+    const row = el(address ? "div.row.instruction" : "div.row",
+      { style: { "--weight": count / (this.hot[0]?.count ?? 1) } },
       el("span.count", count ? spell(count) : ""),
-      el("span.percent", count ? percent(count, this.fn.own) : ""),
-      el("span.where", where), content);
+      el("span.percent", count ? percent(count, this.total) : ""),
+      el("span.where", address ? address.slice(2) : item.line),
+      el("span", address ? text || "(not recorded)" : text),
+      callee != null && el("span.aside", callee),
+      taken + notTaken > 0 && el("span.aside", `taken ${percent(taken, taken + notTaken)}`));
     row.classList.toggle("idle", !count);
-    row.classList.toggle("hottest", count === this.most);
+    row.classList.toggle("inner", Boolean(address && this.bySource));
+    row.classList.toggle("hottest", item === this.hot[0]);
+    if (item.instructions?.length) row.setAttribute("aria-expanded", Boolean(item.open));
     return row;
   }
 
-  drawInstruction({ address, count, text, callee, taken, not_taken: notTaken }) {
-    return this.row("div.row.instruction", {}, count, address.slice(2),
-      el("span", text || "(not recorded)"),
-      callee != null && el("span.aside", callee),
-      taken + notTaken > 0 && el("span.aside", `taken ${percent(taken, taken + notTaken)}`));
+  toggle(item) {
+    if (!item.instructions?.length) return;
+    item.open = !item.open;
+    this.rows.show(this.items());
   }
 
-  drawInstructions(instructions) {
-    return instructions.map((instruction, i) => {
-      const { file, line, source } = instruction, before = instructions[i - 1];
-      const isNewLine = file != null && (file !== before?.file || line !== before.line);
-      const place = isNewLine && `${this.profile.files[file].split("/").pop()}:${line}`;
-      return [isNewLine && el("p.file", place, "  ", source.line ? source.text.trim() : ""),
-        this.drawInstruction(instruction)];
-    });
-  }
-
-  drawLines(lines) {
-    return lines.map((line, i) => {
-      const before = lines[i - 1];
-      const isNewFile = line.line && line.file !== before?.file;
-      const heading = isNewFile ? el("p.file.path", this.profile.files[line.file])
-        : line.line !== before.line + 1 && el("div.gap");
-      const opens = line.instructions.length > 0;
-      const attributes = !opens ? {} : {
-        type: "button", "aria-expanded": false, title: "Show or hide its instructions",
-        onclick: (event) => this.toggle(event.currentTarget, line),
-      };
-      return [heading, this.row(opens ? "button.row" : "div.row", attributes, line.count,
-        line.line, el("span", line.text))];
-    });
-  }
-
-  toggle(row, line) {
-    const wasOpen = row.getAttribute("aria-expanded") === "true";
-    row.setAttribute("aria-expanded", !wasOpen);
-    if (wasOpen) row.nextSibling.remove();
-    else row.after(el("div.inner", line.instructions.map((one) => this.drawInstruction(one))));
+  visitHot(step) {
+    if (!this.hot.length) return;
+    this.rank = clamp(this.rank + step, 0, this.hot.length - 1);
+    this.rows.show(this.rows.items, this.rows.items.indexOf(this.hot[this.rank]));
   }
 }

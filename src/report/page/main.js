@@ -1,4 +1,4 @@
-// Lays out any result: its evidence, its facts, the parts that have a drawing, and all the rest.
+// Lays out any result: what it is of, its verdict, its facts, the parts that have a drawing, and all the rest.
 
 const CLAIMS = {
   exact: "this ran, and nothing else did",
@@ -8,6 +8,8 @@ const CLAIMS = {
   given: "figures as they were typed in",
 };
 
+const MOST_OPEN_NOTES = 3, MOST_OPEN_FACTS = 24;
+
 function isFact(value) {
   return Array.isArray(value) ? value.every((item) => item === null || typeof item !== "object")
     : value === null || typeof value !== "object";
@@ -15,63 +17,88 @@ function isFact(value) {
 
 function drawPart(key, value) {
   if (value.columns) {
-    return card(labelOf(key), el("span.about", value.caption.join(" ")), null, plainTable(value));
+    if (!value.rows.length && !value.title) return [];
+    return card(value.title.trim() || labelOf(key), value.caption.join(" "), null, plainTable(value));
   }
   const members = Object.entries(value);
   const facts = members.filter(([, member]) => isFact(member));
-  return [
-    facts.length > 0 && card(labelOf(key), "", null, factList(facts)),
-    members.filter(([, member]) => !isFact(member))
-      .map(([name, member]) => drawPart(Array.isArray(value) ? key : `${key}: ${name}`, member)),
-  ].flat(Infinity);
+  const inner = members.filter(([, member]) => !isFact(member))
+    .map(([name, member]) => drawPart(Array.isArray(value) ? key : `${key}: ${name}`, member));
+  const isReference = key === "calibration" || facts.length > MOST_OPEN_FACTS;
+  if (isReference) return drawer(labelOf(key), factList(facts), inner.flat(Infinity));
+  return [facts.length > 0 && card(labelOf(key), "", null, factList(facts)), inner];
 }
 
 // A profile's total comes first, whatever else the view says.
 function summaryFacts({ page_facts: said, page_profile: profile }) {
   const facts = new Map(said);
   facts.delete("command");
+  facts.delete("complete");
   if (!profile) return [...facts];
-  const filters = Object.entries(profile.filters)
-    .filter(([key, value]) => value !== null && value !== facts.get(key));
   if (facts.get(profile.unit) === spell(profile.total)) facts.delete(profile.unit);
-  return [
-    [facts.has(profile.unit) ? `${profile.unit} shown` : profile.unit, profile.total],
-    ...filters.map(([key, value]) => [`only ${key}`, value]), ...facts,
-  ];
+  return [[facts.has(profile.unit) ? `${profile.unit} shown` : profile.unit, profile.total], ...facts];
+}
+
+// The command line names the files and the filters, whatever the view. Its flags stand out.
+function drawInvocation(line) {
+  const [own, target] = line.split(/ -- (.*)/s);
+  return ["zenscope ", own.split(/(?<= )(--?[a-z][\w-]*)/).map((text, i) => i % 2 ? el("strong", text) : text),
+    target && ` -- ${target}`];
+}
+
+// A survey keeps the whole command line of the tool that made it, as a page does its own.
+function subjectOf({ page_subject: subject, page_invocation: line, evidence }) {
+  const target = (text) => text?.split(/ -- (.*)/s)[1];
+  return subject && evidence !== "sampled" ? subject : target(subject) ?? subject ?? target(line);
 }
 
 function drawHeader(data) {
-  const command = Array.isArray(data.command) ? data.command.join(" ") : data.command;
-  const title = visible(command || data.page_profile?.inputs.join(", ") || data.page_title || "");
+  const line = data.page_invocation ?? "";
+  const title = visible(subjectOf(data) || data.page_title);
   document.title = `${title} \u2013 zenscope`;
-  Object.assign(document.getElementById("title"), { textContent: title, title, className: "clip" });
+  Object.assign(document.getElementById("title"), { textContent: title, title });
+  document.getElementById("invocation").append(el("span", drawInvocation(line)));
   document.getElementById("evidence").append(el("span",
-    el(`span.badge.${data.evidence}`, data.evidence),
-    data.truncated ? el("span.badge.incomplete", "incomplete") : CLAIMS[data.evidence]));
-  const inputs = data.page_profile ? ` from ${data.page_profile.inputs.join(", ")}` : "";
-  const cpu = data.cpu ? ` Recorded on ${data.cpu}.` : "";
-  document.getElementById("footer").append(
-    visible(`Made by zenscope ${data.page_version}${inputs}.${cpu}`));
+    el("strong", data.page_title), el(`span.badge.${data.evidence}`, data.evidence),
+    data.truncated ? el("span.badge.warn", "incomplete") : el("span.badge.good", "complete"),
+    !data.truncated && el("span.claim", CLAIMS[data.evidence])));
+  const cpu = typeof data.cpu === "string" ? ` Recorded on ${data.cpu}.` : "";
+  document.getElementById("footer").append(visible(`Made by zenscope ${data.page_version}.${cpu}`));
+}
+
+function drawProfile(data) {
+  return data.functions.rows.length ? new Profile(data).nodes
+    : el("p.card.hint", `There are no ${data.unit} to show.`);
+}
+
+function drawNotes(notes) {
+  const list = el("ul.notes", notes.map((note) => el("li", note)));
+  return notes.length > MOST_OPEN_NOTES ? drawer(plural(notes.length, "note"), list)
+    : notes.length > 0 && el("section.card", { "aria-label": "Notes" }, list);
 }
 
 function drawResult(data) {
+  const crash = data.page_crash ?? (data.signal_name && data.stack && data.path && data);
+  const drawn = [crash === data && CRASH_KEYS, data.buckets && TOPDOWN_KEYS, data.roofs && ROOFLINE_KEYS].flat();
   const parts = Object.entries(data).filter(([key, value]) =>
-    !isFact(value) && !key.startsWith("page_") && !TOPDOWN_KEYS.includes(key) &&
-    !(data.roofs && ROOFLINE_KEYS.includes(key)));
-  const facts = summaryFacts(data);
-  const sentences = data.page_sentences.filter(Boolean);
+    !isFact(value) && !key.startsWith("page_") && !drawn.includes(key));
+  // A verdict says what these sentences do.
+  const hasVerdict = Boolean(data.buckets) || crash === data;
+  if (data.buckets && data.functions) data.functions.caption = [];
+  const sentences = hasVerdict || crash ? [] : data.page_sentences.filter(Boolean);
+  const facts = crash === data ? [] : summaryFacts(data);
   return [
     data.truncated && el("div.warning", { role: "alert" },
       data.reasons.map((reason) => el("p", el("strong", "Incomplete (truncated): "), reason))),
+    crash && drawCrash(crash),
+    data.buckets && [drawVerdict(data), drawTopdown(data)],
     facts.length > 0 && el("section.card", { "aria-label": "Summary" }, factList(facts)),
-    data.buckets && drawTopdown(data),
-    data.roofs && drawRoofline(data),
-    data.page_profile && drawProfile(data.page_profile),
+    !data.buckets && drawNotes(data.notes),
     sentences.length > 0 && card("Findings", "", null,
       el("div.body", sentences.map((sentence) => el("p.sentence", sentence)))),
+    data.roofs && drawRoofline(data),
+    data.page_profile && drawProfile(data.page_profile),
     parts.map(([key, value]) => drawPart(key, value)),
-    data.notes.length > 0 && card("Notes", "", null,
-      el("div.body", el("ul", data.notes.map((note) => el("li", note))))),
   ].flat(Infinity).filter(Boolean);
 }
 

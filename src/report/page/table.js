@@ -4,15 +4,17 @@ const TABLE_STEP = 200;
 
 class Table {
   // A column is {label, value(item), numeric, cell(item)}; `cell` and `onChoose` are optional.
-  constructor(columns, items, onChoose) {
-    Object.assign(this, { columns, items: [...items], onChoose });
+  // `onOpen`, also optional, follows `onChoose` on Enter. `minor` columns go on a narrow screen.
+  constructor(columns, items, onChoose, onOpen) {
+    Object.assign(this, { columns, items: [...items], onChoose, onOpen });
     this.limit = TABLE_STEP;
     this.keep = () => true;
     this.headers = columns.map((column, i) =>
-      el(column.numeric ? "th.number" : "th", { scope: "col" },
+      el(`th${column.numeric ? ".number" : ""}${column.minor ? ".minor" : ""}`, { scope: "col" },
         el("button", { type: "button", onclick: () => this.sortBy(i) }, column.label)));
     this.body = el("tbody", { onkeydown: (event) => this.onKey(event) });
-    this.more = el("button.button.more", { type: "button", onclick: () => this.showMore() });
+    this.more = el("button.button.more",
+      { type: "button", tabindex: onChoose ? -1 : 0, onclick: () => this.showMore() });
     this.none = el("p.hint", "Nothing to show.");
     this.node = el("div.scroll",
       el("table", el("thead", el("tr", this.headers)), this.body), this.more, this.none);
@@ -31,10 +33,12 @@ class Table {
       if (a == null || b == null) return (a == null) - (b == null);
       return descending ? order(b, a) : order(a, b);
     });
-    this.filter(this.keep);
+    this.filter(this.keep, this.ifNone);
   }
 
-  filter(keep) {
+  filter(keep, ifNone = "Nothing to show.") {
+    this.ifNone = ifNone;
+    this.none.textContent = visible(ifNone);
     this.keep = keep;
     this.limit = TABLE_STEP;
     this.draw();
@@ -58,9 +62,11 @@ class Table {
   }
 
   drawRow(item) {
-    const cells = this.columns.map(({ cell, numeric, value }) =>
-      cell?.(item) ?? (numeric ? el("td.number", spell(value(item)))
-        : el("td.text", { title: value(item) }, spell(value(item)))));
+    const cells = this.columns.map(({ cell, numeric, minor, value }) => {
+      const node = cell?.(item) ?? el(numeric ? "td.number" : "td.text", spell(value(item)));
+      if (minor) node.classList.add("minor");
+      return node;
+    });
     return el("tr", this.onChoose ? { onclick: () => this.onChoose(item) } : {}, cells);
   }
 
@@ -76,6 +82,15 @@ class Table {
     if (stop) stop.tabIndex = 0;
   }
 
+  // Scrolls the table, and never the page.
+  reveal(item) {
+    const row = this.rows.get(item), view = this.node;
+    if (!row) return;
+    const head = this.headers[0].offsetHeight;
+    view.scrollTop = clamp(view.scrollTop,
+      row.offsetTop + row.offsetHeight - view.clientHeight, row.offsetTop - head);
+  }
+
   onKey(event) {
     const row = event.target;
     if (event.key === "ArrowDown" && !row.nextSibling && !this.more.hidden) this.showMore();
@@ -88,13 +103,23 @@ class Table {
     event.preventDefault();
     next.focus();
     next.click();
+    if (event.key === "Enter") this.onOpen?.();
   }
 }
 
+// Names and stacks may be long, and the rest is kept on one line.
+function plainCell(key, value) {
+  if (typeof value === "number") return el("td.number", spellAs(key, value));
+  if (/(^|_)(stack|cause|by)$/.test(key) && value) return el("td.text.code", drawStack(value));
+  if (/(^|_)function$/.test(key) && value) return el("td.text.code", drawName(value));
+  const isCode = /^(source|instruction)$/.test(key) || /^0x/.test(value);
+  return el(`td${String(value).length > 24 ? ".text" : ""}${isCode ? ".code" : ""}`, spell(value));
+}
+
 function plainTable({ columns, rows }) {
-  return new Table(columns.map((key, i) => ({
-    label: labelOf(key),
-    value: (row) => row[i],
-    numeric: rows.some((row) => typeof row[i] === "number"),
-  })), rows).node;
+  return new Table(columns.map((key, i) => {
+    const numeric = rows.some((row) => typeof row[i] === "number");
+    const cell = (row) => numeric && row[i] == null ? null : plainCell(key, row[i]);
+    return { label: labelOf(key), value: (row) => row[i], numeric, cell };
+  }), rows).node;
 }

@@ -121,6 +121,7 @@ static void begin_page(struct zs_result *result, const char *title)
     begin(result, title);
     zs_result_fact(result, "page_title", ZS_HIDDEN, zs_text(title));
     zs_result_fact(result, "page_version", ZS_HIDDEN, zs_text(ZS_VERSION_STRING));
+    zs_result_fact(result, "page_invocation", ZS_HIDDEN, zs_text(result->options.invocation));
 }
 
 static void page_line(struct zs_result *result, enum zs_tone tone, const char *text)
@@ -161,7 +162,10 @@ static void open_page_part(struct zs_result *result, const char *key)
     }
     struct page *page = result->state;
     start_member(result, result->depth - 1, key);
-    zs_sink_text(&result->sink, "{\"caption\":");
+    const char *label = zs_result_part(result)->label;
+    zs_sink_text(&result->sink, "{\"title\":");
+    zs_escape_json(&result->sink, label ? label : "", true);
+    zs_sink_text(&result->sink, ",\"caption\":");
     write_held(result, &page->sentences);
     zs_sink_text(&result->sink, ",\"columns\":[");
     for (size_t i = 0; i < result->column_count; i++) {
@@ -192,6 +196,7 @@ static void close_page_part(struct zs_result *result)
 static void end_page(struct zs_result *result)
 {
     struct page *page = result->state;
+    zs_result_fact(result, "page_subject", ZS_HIDDEN, zs_text(result->subject));
     start_member(result, 0, "page_facts");
     write_held(result, &page->headlines);
     start_member(result, 0, "page_sentences");

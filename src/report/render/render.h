@@ -14,7 +14,8 @@ enum zs_part_kind { ZS_PART_OBJECT, ZS_PART_LIST, ZS_PART_TABLE, ZS_PART_ASIDE }
 struct zs_part {
     enum zs_part_kind kind;
     bool hidden;
-    uint64_t members; /* shown so far, not counting the one being rendered */
+    const char *label; /* as the view gave it; good only while the part is being opened */
+    uint64_t members;  /* shown so far, not counting the one being rendered */
 };
 
 struct zs_result {
@@ -27,6 +28,7 @@ struct zs_result {
     const char *misuse; /* the first rule that the view broke */
     enum zs_evidence evidence;
     struct zs_notes notes;
+    char *subject;
 
     struct zs_part parts[ZS_RESULT_MAX_DEPTH + 2]; /* the result itself, then what is open */
     size_t depth;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "report/render/escape.h"
 
@@ -47,6 +48,7 @@ void zs_result_free(struct zs_result *result)
         return;
     if (result->renderer->release)
         result->renderer->release(result);
+    free(result->subject);
     zs_notes_free(&result->notes);
     zs_sink_free(&result->sink);
     free(result);
@@ -74,6 +76,15 @@ void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const 
     result->evidence = evidence;
     if (result->renderer->begin)
         result->renderer->begin(result, title);
+}
+
+void zs_result_name_subject(struct zs_result *result, const char *subject)
+{
+    if (result->subject)
+        return;
+    result->subject = strdup(subject);
+    if (!result->subject)
+        result->sink.failure = ENOMEM;
 }
 
 void zs_result_note(struct zs_result *result, const char *format, ...)
@@ -203,7 +214,7 @@ static void open_part(struct zs_result *result, enum zs_part_kind kind, const ch
         return;
     char buffer[128];
     const char *name = name_for_readers(result, key, label, buffer, sizeof buffer);
-    struct zs_part part = {.kind = kind, .hidden = is_hidden(result, name)};
+    struct zs_part part = {.kind = kind, .hidden = is_hidden(result, name), .label = label};
     if (zs_part_is_table(&part) && result->renderer->for_people)
         name = label;
     result->parts[++result->depth] = part;

@@ -45,6 +45,7 @@ struct zs_result_options {
     FILE *file;
     FILE *remarks; /* for what the format has no place for; may be NULL */
     bool colour;
+    const char *invocation;     /* the command line, which a page names; may be NULL */
     void (*before_write)(void); /* may be NULL */
 };
 
@@ -58,6 +59,9 @@ void zs_result_free(struct zs_result *result);
 
 /* Comes before all else but notes and reasons. */
 void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const char *title);
+
+/* What a page is about, such as the command that was traced. At any time; the first is kept. */
+void zs_result_name_subject(struct zs_result *result, const char *subject);
 
 /* These two may come at any time, and are shown at the end. Repeats are dropped. */
 void zs_result_note(struct zs_result *result, const char *format, ...) ZS_PRINTF(2);

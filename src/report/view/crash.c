@@ -311,8 +311,9 @@ static void show_path(const struct scene *scene)
     zs_result_close(scene->result);
 }
 
-int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
-                  struct zs_error *error)
+/* As a result of its own, or else into one that has been begun. */
+static int show_crash(const struct zs_traces *traces, struct zs_request *request, bool alone,
+                      struct zs_error *error)
 {
     struct scene scene = {
         .recording = traces->all, .program = traces->program, .result = request->result};
@@ -330,7 +331,8 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
     int status = zs_crash_story_build(scene.recording, &request->query, scene.crash.thread, rows,
                                       &scene.story, error);
     if (status == ZS_OK) {
-        zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
+        if (alone)
+            zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
         show_signal(&scene);
         if (scene.crash.has_registers) {
             show_place(&scene);
@@ -338,9 +340,25 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         }
         show_stack(&scene);
         show_path(&scene);
-        zs_result_line(scene.result, ZS_TONE_STRONG, "Next");
-        zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
     }
     zs_crash_story_free(&scene.story);
     return status;
+}
+
+int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
+                  struct zs_error *error)
+{
+    ZS_TRY(show_crash(traces, request, true, error));
+    zs_result_line(request->result, ZS_TONE_STRONG, "Next");
+    zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
+    return ZS_OK;
+}
+
+int zs_traces_show_crash(const struct zs_traces *traces, struct zs_request *request,
+                         struct zs_error *error)
+{
+    zs_result_object(request->result, "page_crash", NULL);
+    ZS_TRY(show_crash(traces, request, false, error));
+    zs_result_close(request->result);
+    return ZS_OK;
 }

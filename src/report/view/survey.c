@@ -43,21 +43,26 @@ static void show_threads(const struct zs_places *places, struct zs_result *resul
     zs_result_close(result);
 }
 
+const char *zs_surveyed_command(const struct zs_surveyed *surveyed, char text[ZS_COMMAND_TEXT_SIZE])
+{
+    const char *words[COMMAND_WORDS + 1] = {0};
+    for (size_t i = 0; i < ZS_MIN(surveyed->machine.command.count, COMMAND_WORDS); i++)
+        words[i] = surveyed->machine.command.items[i];
+    return zs_command_text(words, text);
+}
+
 void zs_surveyed_show_facts(const struct zs_surveyed *surveyed, struct zs_result *result)
 {
     const struct zs_aggregator *aggregator = &surveyed->aggregator;
     const struct zs_meta *machine = &surveyed->machine;
     bool single = surveyed->query->input_count == 1;
-    const char *words[COMMAND_WORDS + 1] = {0};
     char command[ZS_COMMAND_TEXT_SIZE];
-    for (size_t i = 0; i < ZS_MIN(machine->command.count, COMMAND_WORDS); i++)
-        words[i] = machine->command.items[i];
+    zs_surveyed_command(surveyed, command);
     size_t threads = 0;
     zs_vec_each (thread, &aggregator->places.threads)
         threads += thread->samples != 0;
 
-    zs_result_fact(result, "command", words[0] && single ? NULL : ZS_HIDDEN,
-                   zs_text(zs_command_text(words, command)));
+    zs_result_fact(result, "command", command[0] && single ? NULL : ZS_HIDDEN, zs_text(command));
     zs_result_fact(result, "samples", NULL, zs_count(surveyed->samples));
     zs_result_fact(
         result, "lost", NULL,
