@@ -129,6 +129,31 @@ static void report_reasons(const struct zs_recording *recording, const struct zs
                            info->reasons[i].text);
 }
 
+static void note_fast_calls(struct zs_notes *notes, const uint64_t *values)
+{
+    zs_note(notes,
+            "only calls slower than %g ms were kept; %s others ran %s instructions in %.3f ms",
+            (double)values[ZS_FAST_THRESHOLD_NS] / 1e6, zs_grouped(values[ZS_FAST_CALLS]),
+            zs_grouped(values[ZS_FAST_INSTRUCTIONS]), (double)values[ZS_FAST_WALL_NS] / 1e6);
+    if (values[ZS_FAST_KEPT_CALLS])
+        zs_note(notes,
+                "%s calls were kept before they proved slow, because they were suspended, crashed "
+                "or grew too large to hold",
+                zs_grouped(values[ZS_FAST_KEPT_CALLS]));
+}
+
+/* What the trace leaves out because it was asked to. */
+static void note_selection(const struct zs_trace_info *info, struct zs_notes *notes)
+{
+    for (size_t i = 0; i < info->annotation_count; i++) {
+        const struct zs_annotation *annotation = &info->annotations[i];
+        if (annotation->kind == ZS_ANNOTATION_NOTE)
+            zs_note(notes, "%s", annotation->text);
+        if (annotation->kind == ZS_ANNOTATION_FAST_CALLS)
+            note_fast_calls(notes, annotation->values);
+    }
+}
+
 static bool has_module(const struct zs_recording *recording, uint32_t module)
 {
     for (uint32_t i = 0; i < recording->info->module_count; i++)
@@ -179,6 +204,7 @@ static int open_one(struct zs_traces *traces, const struct zs_query *query,
     for (const struct zs_recording *earlier = traces->all; earlier < recording; earlier++)
         ZS_TRY(check_same_builds(earlier, recording, error));
     traces->truncated |= info->truncated;
+    note_selection(info, query->notes);
     report_reasons(recording, query, query->names_inputs || query->input_count > 1);
     return ZS_OK;
 }

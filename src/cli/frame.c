@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -117,6 +118,15 @@ int zs_frame_finish_stdout(void)
     return ZS_EXIT_FAILURE;
 }
 
+static void name_memory_limit(struct zs_error *error)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        zs_error_advise(error, "raise the limit on address space with ulimit -v");
+    else if (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        zs_error_advise(error, "raise the limit on data with ulimit -d");
+}
+
 int zs_frame_run(const struct zs_command *command, int argc, char **argv)
 {
     struct zs_options options;
@@ -136,6 +146,8 @@ int zs_frame_run(const struct zs_command *command, int argc, char **argv)
     }
     if (status == ZS_ERR_ARGUMENT && !error.remedy[0])
         zs_error_advise(&error, "see 'zenscope %s --help'", command->name);
+    if (status == ZS_ERR_MEMORY && !error.remedy[0])
+        name_memory_limit(&error);
     if (status < 0)
         zs_terminal_error(&error);
 

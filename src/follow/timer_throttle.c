@@ -28,8 +28,11 @@ void zs_timer_throttle_consider(struct zs_task *task, const struct user_regs_str
                                 const siginfo_t *signal)
 {
     zs_timer_throttle_end(task);
-    if (!is_starving(task, registers, signal) || task->releasing ||
-        !zs_tracee_block(task->tid, signal->si_signo, true))
+    bool starves = is_starving(task, registers, signal);
+    /* The handler's return is not seen if the thread runs freely. */
+    task->resumed_pc = registers->rip;
+    task->resumed_sp = registers->rsp;
+    if (!starves || task->releasing || !zs_tracee_block(task->tid, signal->si_signo, true))
         return;
     task->resumed_pc = 0;
     task->deferred_signal = signal->si_signo;

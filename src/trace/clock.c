@@ -4,21 +4,25 @@
 
 enum { TIME, MONOTONIC_NS, HAS_FAILED };
 
+void zs_trace_clock_observe(struct zs_trace_clock *clock, const struct zs_annotation *annotation)
+{
+    const uint64_t *values = annotation->values;
+    if (annotation->kind != ZS_ANNOTATION_CLOCK)
+        return;
+    if (!clock->exists)
+        *clock = (struct zs_trace_clock){
+            .exists = true, .first_tick = values[TIME], .first_ns = values[MONOTONIC_NS]};
+    clock->end_ns = values[MONOTONIC_NS] - clock->first_ns;
+    clock->has_failed |= values[HAS_FAILED] != 0;
+    if (!(values[TIME] & ZS_TIME_IN_NS) && values[TIME] > clock->first_tick && !clock->has_failed)
+        clock->ns_per_tick = (double)clock->end_ns / (double)(values[TIME] - clock->first_tick);
+}
+
 struct zs_trace_clock zs_trace_clock_of(const struct zs_trace_info *info)
 {
     struct zs_trace_clock clock = {0};
-    for (size_t i = 0; i < info->annotation_count; i++) {
-        const uint64_t *values = info->annotations[i].values;
-        if (info->annotations[i].kind != ZS_ANNOTATION_CLOCK)
-            continue;
-        if (!clock.exists)
-            clock = (struct zs_trace_clock){
-                .exists = true, .first_tick = values[TIME], .first_ns = values[MONOTONIC_NS]};
-        clock.end_ns = values[MONOTONIC_NS] - clock.first_ns;
-        clock.has_failed |= values[HAS_FAILED] != 0;
-        if (!(values[TIME] & ZS_TIME_IN_NS) && values[TIME] > clock.first_tick && !clock.has_failed)
-            clock.ns_per_tick = (double)clock.end_ns / (double)(values[TIME] - clock.first_tick);
-    }
+    for (size_t i = 0; i < info->annotation_count; i++)
+        zs_trace_clock_observe(&clock, &info->annotations[i]);
     return clock;
 }
 

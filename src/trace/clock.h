@@ -14,6 +14,8 @@ struct zs_trace_clock {
 };
 
 struct zs_trace_clock zs_trace_clock_of(const struct zs_trace_info *info);
+/* The same bit by bit, from a zeroed clock. It ignores annotations of other kinds. */
+void zs_trace_clock_observe(struct zs_trace_clock *clock, const struct zs_annotation *annotation);
 
 /* The time of an event, in nanoseconds since the trace began. */
 uint64_t zs_trace_clock_ns(const struct zs_trace_clock *clock, uint64_t time);

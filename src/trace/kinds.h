@@ -20,7 +20,6 @@ enum zs_event_kind {
         4, /* it could have run, but had no CPU: the same, then 1 if a signal stopped it */
     ZS_EVENT_TICK = 5, /* never stored: a time that the packer keeps only where the pace changes */
     ZS_EVENT_KERNEL_WRITE = 6, /* address, size */
-    ZS_EVENT_CALL = 7, /* after ZS_MARKER_ENTER, where calls are left out: the number of this one */
 };
 
 /* The values of ZS_EVENT_SYSCALL. It has six arguments in a trace with data addresses, and else two
@@ -39,9 +38,22 @@ enum {
 enum zs_annotation_kind {
     ZS_ANNOTATION_CLOCK = 0,  /* a time, CLOCK_MONOTONIC then, and whether the counter has failed */
     ZS_ANNOTATION_REGION = 1, /* the address and size of the only code that was recorded */
-    ZS_ANNOTATION_NOTE = 8,   /* the text says what part of the run was asked for */
     /* With data addresses: a program starts. The text is a hash of its environment. */
     ZS_ANNOTATION_START = 7,
+    ZS_ANNOTATION_NOTE = 8, /* the text says what part of the run was asked for */
+    /* Only the slow calls were kept. Their times are in nanoseconds, less the tracer's pauses. */
+    ZS_ANNOTATION_FAST_CALLS = 9,
+    ZS_ANNOTATION_CALL_TIMES = 10, /* of all: the median, and percentiles 90, 99 and 99.9 */
+    ZS_ANNOTATION_CALL_RANK = 11, /* a kept call's first time; the dropped ones that began before */
+};
+
+enum zs_fast_calls_value {
+    ZS_FAST_THRESHOLD_NS,
+    ZS_FAST_CALLS, /* that were dropped, and then their totals */
+    ZS_FAST_INSTRUCTIONS,
+    ZS_FAST_WALL_NS,
+    ZS_FAST_KEPT_CALLS, /* kept before they proved slow: suspended, crashed or too large */
+    ZS_FAST_RANKS_ARE_ESTIMATES,
 };
 
 enum zs_start_value {
