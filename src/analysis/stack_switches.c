@@ -62,10 +62,11 @@ struct zs_switches *zs_switches_new(const struct zs_recording *recording)
 static void note_doubt(const struct zs_recording *recording)
 {
     const struct zs_query *query = zs_program_query(recording->program);
-    const char *cause = recording->info->version == 1
-                            ? "a trace of version 1 does not record changes of stack; record again"
-                            : "they were suspended before the trace began, or in a way that it "
-                              "does not show";
+    const char *cause =
+        recording->info->version == 1
+            ? "a trace of version 1 does not record changes of stack; record again"
+            : "they were suspended before the trace began, share one stack, or switch in "
+              "a way that it does not show";
     if (query->function && query->callees)
         zs_note_incomplete(query->notes,
                            "%s: some goroutines or coroutines go on without their callers, so "
@@ -73,8 +74,8 @@ static void note_doubt(const struct zs_recording *recording)
                            recording->name, query->function, cause);
     else
         zs_note(query->notes,
-                "%s: some goroutines or coroutines go on without their callers, and stand as roots "
-                "of their own: %s",
+                "%s: some goroutines or coroutines go on without their callers, so their stacks "
+                "may be wrong or cut short: %s",
                 recording->name, cause);
 }
 
@@ -229,8 +230,11 @@ static int take_switch(struct scouting *scouting, struct scout *scout)
     }
     walker->is_ending |= change->kind == ZS_SWITCH_EXIT;
     struct zs_context arrived;
-    if (zs_contexts_take(&scouting->contexts, change, scout->top, walker->interruptions.count,
-                         &arrived) == ZS_ARRIVAL_SAME)
+    enum zs_arrival arrival = zs_contexts_take(&scouting->contexts, change, scout->top,
+                                               walker->interruptions.count, &arrived);
+    if (arrival == ZS_ARRIVAL_SHARED)
+        walker->stacks->switches->has_doubt = true;
+    if (arrival == ZS_ARRIVAL_SAME)
         return ZS_OK;
     uint32_t left = NO_STACK;
     if (!walker->is_ending && change->kind != ZS_SWITCH_RESUME)
@@ -360,6 +364,10 @@ int zs_walker_switch(struct zs_walker *walker)
     uint32_t thread = zs_cursor_thread(walker->cursor);
     const struct thread_outcomes *outcomes = &walker->stacks->switches->threads[thread];
     struct zs_switch change = announced_switch(walker);
+    if (change.kind == ZS_SWITCH_COPY) {
+        zs_walker_doubt(walker);
+        return ZS_OK;
+    }
     if (!outcomes->frames) {
         if (zs_switch_looks_local(&change))
             return ZS_OK;

@@ -55,6 +55,7 @@ static unsigned source_of(const struct decoded *decoded)
 static bool may_load_rsp(const struct zs_insn *insn)
 {
     enum {
+        ADD = 0x01,
         POP_RSP = 0x5c,
         XCHG = 0x87,
         MOV_TO = 0x89,
@@ -69,7 +70,7 @@ static bool may_load_rsp(const struct zs_insn *insn)
         return insn->bytes[0] == POP_RSP;
     uint8_t opcode = insn->bytes[insn->bytes[0] == FS || insn->bytes[0] == GS ? 2 : 1];
     return opcode == XCHG || opcode == MOV_TO || opcode == MOV_FROM || opcode == LEA ||
-           opcode == XCHG_RAX;
+           opcode == XCHG_RAX || opcode == ADD;
 }
 
 bool zs_switch_is_candidate(const struct zs_insn *insn)
@@ -88,6 +89,9 @@ struct past {
     unsigned derived; /* registers that hold an address on the stack */
     unsigned copies;  /* those of them that hold the pointer itself */
     bool stored, stored_copy;
+    bool loaded; /* it has loaded rsp before */
+    bool
+        visited; /* and then made a call, with the old one kept in a register or on the new stack */
 };
 
 static void take_in(struct past *past, const struct zs_insn *insn)
@@ -95,9 +99,11 @@ static void take_in(struct past *past, const struct zs_insn *insn)
     struct decoded decoded;
     if ((insn->flow > ZS_FLOW_CONDITIONAL) || insn->traits & ZS_INSN_TRAPS ||
         !decode(insn, &decoded)) {
-        *past = (struct past){0};
+        bool visits = past->visited || (past->loaded && !past->stored && !past->stored_copy);
+        *past = (struct past){.visited = zs_flow_is_call(insn->flow) && visits};
         return;
     }
+    past->loaded |= zs_switch_is_candidate(insn);
     const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
     unsigned source = source_of(&decoded);
     if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && !(base_of(to) & (RSP | RBP))) {
@@ -139,6 +145,14 @@ static struct past look_back(uint64_t address, const struct zs_code_source *code
     return past;
 }
 
+static bool fetch(uint64_t address, const struct zs_code_source *code, struct zs_insn *insn,
+                  struct decoded *decoded)
+{
+    uint8_t bytes[ZS_INSN_MAX_LENGTH];
+    size_t size = code->read(code->context, address, bytes, sizeof bytes);
+    return zs_insn_decode(bytes, size, address, insn) == ZS_DECODE_OK && decode(insn, decoded);
+}
+
 enum future {
     KEEPS_FRAME, /* rsp comes back from the same rbp */
     RETURNS,
@@ -150,11 +164,9 @@ static enum future look_ahead(uint64_t address, const struct zs_code_source *cod
 {
     bool has_frame = true;
     for (int i = 0; i < INSNS_AFTER; i++) {
-        uint8_t bytes[ZS_INSN_MAX_LENGTH];
         struct zs_insn insn;
         struct decoded decoded;
-        size_t size = code->read(code->context, address, bytes, sizeof bytes);
-        if (zs_insn_decode(bytes, size, address, &insn) != ZS_DECODE_OK || !decode(&insn, &decoded))
+        if (!fetch(address, code, &insn, &decoded))
             break;
         if (insn.flow == ZS_FLOW_RETURN)
             return RETURNS;
@@ -172,25 +184,43 @@ static enum future look_ahead(uint64_t address, const struct zs_code_source *cod
     return GOES_ON;
 }
 
+/* As greenlets do, to come to the frames of another. */
+static bool moves_frame_too(const struct zs_insn *insn, const struct zs_code_source *code)
+{
+    struct zs_insn next;
+    struct decoded decoded;
+    return fetch(zs_insn_end(insn), code, &next, &decoded) &&
+           decoded.insn.mnemonic == ZYDIS_MNEMONIC_ADD && register_of(&decoded.operands[0]) == RBP;
+}
+
 enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
                                        const struct zs_code_source *code)
 {
     struct decoded decoded;
-    enum future future = look_ahead(zs_insn_end(insn), code);
-    if (future == KEEPS_FRAME || !decode(insn, &decoded))
+    if (!decode(insn, &decoded))
         return ZS_SWITCH_NONE;
-    if (decoded.insn.mnemonic == ZYDIS_MNEMONIC_XCHG)
+    ZydisMnemonic mnemonic = decoded.insn.mnemonic;
+    if (mnemonic == ZYDIS_MNEMONIC_ADD)
+        return moves_frame_too(insn, code) ? ZS_SWITCH_COPY : ZS_SWITCH_NONE;
+    const ZydisDecodedOperand *source = &decoded.operands[1];
+    bool is_from_afar = mnemonic == ZYDIS_MNEMONIC_MOV &&
+                        source->type == ZYDIS_OPERAND_TYPE_MEMORY && base_of(source) != RSP;
+    enum zs_switch_kind otherwise = is_from_afar ? ZS_SWITCH_LOAD : ZS_SWITCH_NONE;
+    enum future future = look_ahead(zs_insn_end(insn), code);
+    if (future == KEEPS_FRAME)
+        return otherwise;
+    if (mnemonic == ZYDIS_MNEMONIC_XCHG)
         return ZS_SWITCH_SWAP;
     struct past past = look_back(insn->address, code);
-    if (source_of(&decoded) & past.derived)
-        return ZS_SWITCH_NONE;
+    /* Code that only calls a function on another stack stays that function's caller. */
+    if (source_of(&decoded) & past.derived || past.visited)
+        return otherwise;
+    if (mnemonic == ZYDIS_MNEMONIC_POP && past.loaded)
+        return ZS_SWITCH_NONE; /* the rest of a switch that used rsp to walk its saved registers */
     if (past.stored)
         return ZS_SWITCH_SWAP;
-    /* Code that only calls a function on another stack stays that function's caller. */
-    if (future == GOES_ON)
-        return ZS_SWITCH_NONE;
-    if (future == RETURNS && decoded.insn.mnemonic == ZYDIS_MNEMONIC_LEA)
-        return ZS_SWITCH_NONE;
+    if (future == GOES_ON || (future == RETURNS && mnemonic == ZYDIS_MNEMONIC_LEA))
+        return otherwise;
     return past.stored_copy || past.copies ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
 }
 

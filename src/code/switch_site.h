@@ -21,7 +21,15 @@ enum zs_switch_kind {
 
     /* No instruction: a call of the chosen function is suspended, or another goes on, or both. */
     ZS_SWITCH_CALLS = 9,
+
+    ZS_SWITCH_LOAD = 10, /* loads rsp from memory and runs on: it can only resume a context */
+    ZS_SWITCH_COPY = 11, /* moves to frames that are copied in, which have no place of their own */
 };
+
+static inline bool zs_switch_is_go(uint64_t kind)
+{
+    return kind >= ZS_SWITCH_PARK && kind <= ZS_SWITCH_RETURN;
+}
 
 /* A quick test that every instruction but a few fails: it loads rsp, and not from the frame. */
 bool zs_switch_is_candidate(const struct zs_insn *insn);

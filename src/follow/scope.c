@@ -66,6 +66,8 @@ static unsigned stay(struct zs_scope *scope, const struct zs_switch *change)
     switch (change->kind) {
     case ZS_SWITCH_EXIT:
         return leave(scope);
+    case ZS_SWITCH_COPY:
+        return scope->active ? ZS_SCOPE_LOST : 0;
     case ZS_SWITCH_RECOVER:
         scope->is_recovering = true;
         return 0;
@@ -90,6 +92,7 @@ static unsigned suspend(struct zs_scope *scope, struct zs_suspensions *suspensio
         return leave(scope);
     uint64_t call = scope->active ? scope->entry_sp : 0;
     suspensions->calls += call != 0;
+    suspensions->has_had_calls |= call != 0;
     suspensions->calls -= zs_contexts_put(&suspensions->contexts, change, scope->top, call) != 0;
     scope->active = false;
     if (!call)
@@ -113,7 +116,7 @@ static void resume(struct zs_scope *scope, const struct zs_switch *change,
 /* Whether a stack pointer that matches no suspended call still lies among the frames of one. */
 static bool is_near_miss(const struct zs_suspensions *suspensions, const struct zs_switch *change)
 {
-    if (!suspensions->calls || change->kind > ZS_SWITCH_JUMP)
+    if (!suspensions->calls || zs_switch_is_go(change->kind))
         return false;
     const struct zs_context *near =
         zs_contexts_below(&suspensions->contexts, change->to, SWITCH_FRAMES);
@@ -123,7 +126,7 @@ static bool is_near_miss(const struct zs_suspensions *suspensions, const struct 
 unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensions,
                          struct zs_switch *change)
 {
-    scope->is_go |= change->kind >= ZS_SWITCH_PARK;
+    scope->is_go |= zs_switch_is_go(change->kind);
     struct zs_context arrived;
     bool in_handler = zs_range_has(scope->alternate, change->from);
     enum zs_arrival arrival =
@@ -135,6 +138,8 @@ unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensi
     struct zs_switch calls = {.kind = ZS_SWITCH_CALLS, .sequence = change->sequence};
     unsigned result =
         arrival == ZS_ARRIVAL_OTHER && is_near_miss(suspensions, change) ? ZS_SCOPE_LOST : 0;
+    if (arrival == ZS_ARRIVAL_SHARED && suspensions->has_had_calls)
+        result = ZS_SCOPE_LOST;
     result |= suspend(scope, suspensions, change);
     if (result & ZS_SCOPE_SWITCHED)
         calls.from = change->owner ? change->owner : scope->entry_sp;

@@ -12,7 +12,8 @@
 struct zs_suspensions {
     struct zs_contexts contexts; /* the value of each is the `entry_sp` of its call, or 0 */
     size_t calls;                /* how many have one */
-    uint64_t sequence;           /* of the latest switch, where the tracer counts them */
+    bool has_had_calls;
+    uint64_t sequence; /* of the latest switch, where the tracer counts them */
 };
 
 struct zs_scope {

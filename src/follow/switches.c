@@ -28,7 +28,7 @@ enum zs_switch_kind zs_switch_kind_of(struct zs_codemap *code, const struct zs_i
         return ZS_SWITCH_NONE;
     kind = zs_switch_classify(insn, &(struct zs_code_source){read_code, code->memory});
     /* The JVM's interpreter leaves every method in that way. */
-    return kind == ZS_SWITCH_JUMP && region.changeable ? ZS_SWITCH_NONE : kind;
+    return kind != ZS_SWITCH_SWAP && region.changeable ? ZS_SWITCH_NONE : kind;
 }
 
 unsigned zs_task_switch(struct zs_task *task, struct zs_switch *change, bool *left)

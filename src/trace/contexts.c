@@ -22,10 +22,15 @@ static uint64_t key_of_sp(uint64_t sp)
 }
 
 /* A slot stays with its key, and is vacant while its sequence is 0. */
-static struct zs_context *find(const struct zs_contexts *contexts, uint64_t key)
+static struct zs_context *slot_of(const struct zs_contexts *contexts, uint64_t key)
 {
     const uint64_t *slot = zs_map_find(&contexts->slot_of_key, key);
-    struct zs_context *context = slot && *slot ? &contexts->slots.items[*slot - 1] : NULL;
+    return slot && *slot ? &contexts->slots.items[*slot - 1] : NULL;
+}
+
+static struct zs_context *find(const struct zs_contexts *contexts, uint64_t key)
+{
+    struct zs_context *context = slot_of(contexts, key);
     return context && context->sequence ? context : NULL;
 }
 
@@ -56,7 +61,7 @@ static bool is_short(const struct zs_switch *change)
 
 bool zs_switch_looks_local(const struct zs_switch *change)
 {
-    return change->kind == ZS_SWITCH_JUMP &&
+    return (change->kind == ZS_SWITCH_JUMP || change->kind == ZS_SWITCH_LOAD) &&
            (is_short(change) || change->to - change->from < LARGEST_STACK);
 }
 
@@ -71,6 +76,14 @@ static enum zs_arrival take(struct zs_context *context, uint64_t top, struct zs_
     return ZS_ARRIVAL_RESUMED;
 }
 
+/* A context that was displaced had not ended after all, if the same place is resumed twice. */
+static bool is_shared(const struct zs_contexts *contexts, const struct zs_switch *change)
+{
+    const struct zs_context *last = slot_of(contexts, key_of_sp(change->to));
+    return change->kind == ZS_SWITCH_SWAP && last && last->has_displaced &&
+           change->to + GRANULE < last->top;
+}
+
 static enum zs_arrival take_by_sp(struct zs_contexts *contexts, const struct zs_switch *change,
                                   uint64_t top, bool in_handler, struct zs_context *arrived)
 {
@@ -78,12 +91,13 @@ static enum zs_arrival take_by_sp(struct zs_contexts *contexts, const struct zs_
     struct zs_context *context = find_below(
         contexts, change->to, is_jump && !is_short(change) ? LONGJMP_FRAMES : RETURN_ADDRESS);
     bool leaves_top = change->from <= top && change->to > top + RETURN_ADDRESS;
-    bool stays = is_short(change) || (is_jump && in_handler) ||
+    bool stays = change->kind == ZS_SWITCH_LOAD || is_short(change) || (is_jump && in_handler) ||
                  (zs_switch_looks_local(change) && !leaves_top);
     if (!context && stays)
         return ZS_ARRIVAL_SAME;
     /* Its first frame may have been laid out for it, and be popped before it runs. */
-    return take(context, change->to + GRANULE, arrived);
+    enum zs_arrival arrival = take(context, change->to + GRANULE, arrived);
+    return !context && is_shared(contexts, change) ? ZS_ARRIVAL_SHARED : arrival;
 }
 
 enum zs_arrival zs_contexts_take(struct zs_contexts *contexts, const struct zs_switch *change,
@@ -92,6 +106,7 @@ enum zs_arrival zs_contexts_take(struct zs_contexts *contexts, const struct zs_s
     switch (change->kind) {
     case ZS_SWITCH_SWAP:
     case ZS_SWITCH_JUMP:
+    case ZS_SWITCH_LOAD:
         return take_by_sp(contexts, change, top, in_handler, arrived);
     case ZS_SWITCH_PARK:
         return take(NULL, 0, arrived);
@@ -122,8 +137,9 @@ uint64_t zs_contexts_put(struct zs_contexts *contexts, const struct zs_switch *c
     }
     struct zs_context *context = &contexts->slots.items[*slot - 1];
     uint64_t displaced = context->sequence ? context->value : 0;
-    *context =
-        (struct zs_context){change->from, change->from <= top ? top : 0, change->sequence, value};
+    bool has_displaced = context->has_displaced || context->sequence;
+    *context = (struct zs_context){change->from, change->from <= top ? top : 0, change->sequence,
+                                   value, has_displaced};
     return displaced;
 }
 

@@ -17,10 +17,11 @@ struct zs_switch {
 #define ZS_SWITCH_VALUES (sizeof(struct zs_switch) / sizeof(uint64_t))
 
 struct zs_context {
-    uint64_t sp;       /* when it was suspended */
-    uint64_t top;      /* when it began; 0 if that was not seen */
-    uint64_t sequence; /* of its suspension */
-    uint64_t value;    /* the user's own */
+    uint64_t sp;        /* when it was suspended */
+    uint64_t top;       /* when it began; 0 if that was not seen */
+    uint64_t sequence;  /* of its suspension */
+    uint64_t value;     /* the user's own */
+    bool has_displaced; /* another, which had ended or else takes turns with it on one stack */
 };
 
 /* A zeroed one is empty. */
@@ -34,6 +35,7 @@ enum zs_arrival {
     ZS_ARRIVAL_SAME,    /* the context goes on, though perhaps with fewer frames */
     ZS_ARRIVAL_RESUMED, /* at one that was suspended */
     ZS_ARRIVAL_OTHER,   /* at a new one, or at one whose suspension was not seen */
+    ZS_ARRIVAL_SHARED,  /* at one of several that were suspended in the same place */
 };
 
 /* Whether this is a jump up the stack that it starts on, as far as can be told with no history. */

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import harness
 
-SWITCHES = ("SWAPCONTEXT", "SETCONTEXT", "LONGJMP", "MOV", "XCHG", "BOOST")
+SWITCHES = ("SWAPCONTEXT", "SETCONTEXT", "LONGJMP", "MOV", "XCHG", "INLINE", "BOOST")
 UNIT = 2 * 100  # instructions
 ROUNDS = 3
 
@@ -61,7 +61,7 @@ class Coroutines(Case):
         for switch in SWITCHES:
             for migrates in ([], ["migrate"]):
                 with self.subTest(switch=switch, migrates=bool(migrates)):
-                    check(["--", self.program(switch), *migrates])
+                    check(switch, ["--", self.program(switch), *migrates])
 
     def check_whole(self, command):
         self.zenscope("trace", "-o", "t", *command)
@@ -72,15 +72,16 @@ class Coroutines(Case):
         return shares
 
     def test_each_keeps_its_callers_and_its_calls(self):
-        def check(command):
+        def check(switch, command):
             shares = self.check_whole(command)
             for function, stack, calls in (("heavy_step", "heavy;heavy_step", ROUNDS), ("drive", "main;drive", 1),
                                            ("light_step", "light;light_step", ROUNDS + 1)):
                 filtered = self.json("report", "t", "--function", function, "--callees")
                 traced = self.trace_function(function, *command)
-                self.assertEqual((traced["calls"], traced["instructions"] if function != "drive" else 0),
-                                 (calls, filtered["instructions"] if function != "drive" else 0), function)
-                self.assertEqual(filtered["calls"], calls)
+                self.assertEqual((traced["calls"], filtered["calls"]), (calls, calls), function)
+                # Making threads varies, and the end of an inline switch is the function's own code on another stack.
+                if function != "drive" and switch != "INLINE":
+                    self.assertEqual(traced["instructions"], filtered["instructions"], function)
                 self.assertEqual(self.stacks_of("work", "f"), {function: shares[stack]})
         self.each_program(check)
 
@@ -128,6 +129,44 @@ class Coroutines(Case):
         self.zenscope("diff", "t", "t", "--fail-over", "1")
         self.assertTrue(self.json("report", "t", "--function", "light_step", "--callees")["truncated"])
         self.zenscope("diff", "t", "t", "--function", "light_step", "--callees", "--fail-over", "1", status=3)
+
+
+class Oddities(Case):
+    def command(self, case):
+        return ["--", harness.compile_program("tests/tracing/programs/odd_stacks.c", "-static"), case]
+
+    def test_what_is_no_switch_keeps_its_caller(self):
+        for case in ("visit", "arrays", "handler"):
+            with self.subTest(case):
+                self.zenscope("trace", "-o", "t", *self.command(case))
+                stacks = self.stacks_of("work")
+                self.assertTrue(all(re.match(f"_start;.*;main;{case}", stack) for stack in stacks), stacks)
+                self.trace_function(case, *self.command(case))
+                self.assertEqual(self.own("work", "f"), sum(stacks.values()))
+
+    def test_a_context_that_begins_with_a_call_and_is_left_by_a_load(self):
+        self.zenscope("trace", "-o", "t", *self.command("borrow"))
+        self.assertEqual({stack.rpartition("_call_main;")[2] for stack in self.stacks_of("work")}, {"borrow", "main;borrow"})
+        self.trace_function("borrow", *self.command("borrow"))
+        self.assertEqual(self.own("work", "f") * 2, self.own("work", "t"))
+
+    def test_stacks_that_are_copied_are_said_to_be_beyond_it(self):
+        for case, function in (("greenlet", "greenlet"), ("share", "sharer")):
+            with self.subTest(case):
+                self.zenscope("trace", "-o", "t", *self.command(case))
+                self.assertIn("share one stack", self.zenscope("report", "t", "--format", "folded").stderr)
+                self.zenscope("trace", "-o", "f", "--function", function, *self.command(case))
+                self.assertRegex(str(self.json("report", "f")["reasons"]), "cannot be followed")
+                self.zenscope("diff", "f", "f", "--fail-over", "1", status=3)
+
+    def test_signals_and_threads_that_fall_anywhere_in_a_switch(self):
+        calls = 3 * 20000
+        self.zenscope("trace", "-o", "t", *self.command("storm"))
+        stacks = self.stacks_of("work")
+        self.assertEqual(list(stacks), ["wanderer;stride"])
+        self.assertEqual(self.trace_function("stride", *self.command("storm"))["calls"], calls)
+        self.assertEqual(self.stacks_of("work", "f"), {"stride": stacks["wanderer;stride"]})
+        self.assertEqual(stacks["wanderer;stride"] % calls, 0)
 
 
 class Goroutines(Case):

@@ -101,6 +101,28 @@ KEPT static void transfer(struct context *from, struct context *to)
     arrival.from->sp = arrival.sp;
 }
 
+#elif defined INLINE
+
+static void prepare(struct context *context, char *stack)
+{
+    uintptr_t *top = (uintptr_t *)(stack + STACK_SIZE);
+    top[-2] = (uintptr_t)context->body;
+    context->sp = top - 3;
+}
+
+/* The switch is in the middle of whichever function makes it. */
+static inline __attribute__((always_inline)) void transfer(struct context *from, struct context *to)
+{
+    void **save = &from->sp, **load = &to->sp;
+    __asm__ volatile("sub $128, %%rsp; lea 1f(%%rip), %%rax; push %%rax; push %%rbp;"
+                     "mov %%rsp, (%0); mov (%1), %%rsp; pop %%rbp; pop %%rax; jmp *%%rax;"
+                     "1: add $128, %%rsp"
+                     : "+D"(save), "+S"(load)
+                     :
+                     : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
+                       "r15", "memory", "cc");
+}
+
 #else
 
 #define SAVE "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
