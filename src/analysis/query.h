@@ -19,9 +19,11 @@ struct zs_query {
     struct zs_strings sources; /* keep only code from files that these globs match, if any */
     uint32_t thread;           /* or ZS_ALL_THREADS */
     uint64_t last;             /* keep this many instructions at the end of each thread; or 0 */
-    const char *event;         /* of a survey that has several; or NULL */
-    bool by_period;            /* weigh each sample by its period */
-    bool wall;                 /* weigh by time */
+    bool has_call;
+    uint64_t call;     /* keep only this outermost call of the chosen function */
+    const char *event; /* of a survey that has several; or NULL */
+    bool by_period;    /* weigh each sample by its period */
+    bool wall;         /* weigh by time */
 
     bool fold_names;        /* shorten long template names */
     bool names_inputs;      /* say which file a note is about, even if there is one */

@@ -7,6 +7,7 @@
 
 #include "analysis/generated_names.h"
 #include "analysis/program_private.h"
+#include "base/search.h"
 #include "base/util.h"
 
 /* A file with no build id is the recorded one if it holds the code that ran. */
@@ -66,6 +67,7 @@ int zs_recording_join(struct zs_recording *recording, const char *name, struct z
 
 void zs_recording_free(struct zs_recording *recording)
 {
+    zs_vec_free(&recording->ranges);
     free(recording->modules);
     free(recording->functions);
     free(recording->generated_modules);
@@ -94,10 +96,41 @@ const char *zs_recording_disassemble(const struct zs_recording *recording, uint3
     return text;
 }
 
+static bool ends_before(const void *item, const void *key)
+{
+    const struct zs_thread_range *range = item, *place = key;
+    return range->thread != place->thread ? range->thread < place->thread : range->end < place->end;
+}
+
+/* The index of the first range that reaches the position, or lies on a later thread. */
+static size_t find_range(const struct zs_recording *recording, uint32_t thread, uint64_t position)
+{
+    struct zs_thread_range place = {.thread = thread, .end = position};
+    return zs_vec_count_before(&recording->ranges, ends_before, &place);
+}
+
+bool zs_recording_keeps(const struct zs_recording *recording, const struct zs_query *query,
+                        uint32_t thread, uint64_t position)
+{
+    if (!zs_query_has_thread(query, thread))
+        return false;
+    if (recording->ranges.count == 0)
+        return !query->last ||
+               recording->info->threads[thread].instructions - position < query->last;
+    size_t index = find_range(recording, thread, position);
+    const struct zs_thread_range *range = &recording->ranges.items[index];
+    return index < recording->ranges.count && range->thread == thread && range->start < position;
+}
+
 int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
                         struct zs_cursor **cursor, struct zs_error *error)
 {
     ZS_TRY(zs_cursor_open(recording->reader, thread, cursor, error));
+    if (recording->ranges.count > 0) {
+        size_t first = find_range(recording, thread, 0), end = find_range(recording, thread + 1, 0);
+        zs_cursor_narrow(*cursor, recording->ranges.items + first, end - first);
+        return ZS_OK;
+    }
     uint64_t length = recording->info->threads[thread].instructions;
     int status = last && last < length ? zs_cursor_seek(*cursor, length - last, error) : ZS_OK;
     if (status < 0)

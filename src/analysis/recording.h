@@ -14,6 +14,8 @@ struct zs_recording {
     uint32_t *modules;           /* the program's number for each module of the trace */
     uint32_t *functions;         /* by instruction id */
     uint32_t *generated_modules; /* by id, in place of `modules`, if generated code has names */
+    /* If there are any, cursors visit only these. By thread, then position. */
+    ZS_VEC(struct zs_thread_range) ranges;
 };
 
 /* Joins a reader, which stays the caller's. */
@@ -45,6 +47,18 @@ const char *zs_recording_disassemble(const struct zs_recording *recording, uint3
 /* Opens a cursor at the start of the thread's last `last` instructions, or of all if that is 0. */
 int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
                         struct zs_cursor **cursor, struct zs_error *error);
+
+/* Whether the instruction before `position` passes the query's --thread, --last and --call. */
+bool zs_recording_keeps(const struct zs_recording *recording, const struct zs_query *query,
+                        uint32_t thread, uint64_t position);
+
+/* A copy without the ranges, which is not to be freed. */
+static inline struct zs_recording zs_recording_whole(const struct zs_recording *recording)
+{
+    struct zs_recording whole = *recording;
+    whole.ranges.count = 0;
+    return whole;
+}
 
 /* The status with which the traced program exited, or -1. */
 int zs_recording_exit_status(const struct zs_recording *recording);

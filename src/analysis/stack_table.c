@@ -75,11 +75,16 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
     tracker->depth -= frame->kind != ZS_CALL_TAIL;
 }
 
+struct zs_stack_visitor zs_tracker_visitor(struct zs_tracker *tracker)
+{
+    return (struct zs_stack_visitor){.enter = enter, .leave = leave, .context = tracker};
+}
+
 int zs_tracker_open(struct zs_tracker *tracker, const struct zs_stacks *stacks,
                     struct zs_cursor *cursor, struct zs_stack_table *table, struct zs_error *error)
 {
     *tracker = (struct zs_tracker){.table = table, .cursor = cursor};
-    struct zs_stack_visitor visitor = {.enter = enter, .leave = leave, .context = tracker};
+    struct zs_stack_visitor visitor = zs_tracker_visitor(tracker);
     return zs_walker_open(stacks, cursor, &visitor, &tracker->walker, error);
 }
 

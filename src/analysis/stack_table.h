@@ -51,6 +51,8 @@ struct zs_tracker {
 int zs_tracker_open(struct zs_tracker *tracker, const struct zs_stacks *stacks,
                     struct zs_cursor *cursor, struct zs_stack_table *table, struct zs_error *error);
 void zs_tracker_close(struct zs_tracker *tracker);
+/* For a tracker that has only its table, and follows a walk of the caller's. */
+struct zs_stack_visitor zs_tracker_visitor(struct zs_tracker *tracker);
 
 /* The stack of the outermost `count` frames. */
 uint32_t zs_tracker_outer_stack(struct zs_tracker *tracker, size_t count);

@@ -94,6 +94,11 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
     return stacks;
 }
 
+const struct zs_recording *zs_stacks_recording(const struct zs_stacks *stacks)
+{
+    return stacks->recording;
+}
+
 void zs_stacks_free(struct zs_stacks *stacks)
 {
     if (!stacks)
@@ -525,10 +530,18 @@ static int walk(struct zs_walker *walker, uint64_t instructions)
 int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
                    const struct zs_stack_visitor *visitor, struct zs_error *error)
 {
+    return zs_stacks_walk_events(stacks, thread, last, 0, visitor, error);
+}
+
+int zs_stacks_walk_events(struct zs_stacks *stacks, uint32_t thread, uint64_t last, uint64_t kinds,
+                          const struct zs_stack_visitor *visitor, struct zs_error *error)
+{
     struct zs_cursor *cursor;
     struct zs_walker *walker = NULL;
     ZS_TRY(zs_recording_cursor(stacks->recording, thread, last, &cursor, error));
-    int status = zs_walker_open(stacks, cursor, visitor, &walker, error);
+    int status = zs_cursor_add_events(cursor, kinds, error);
+    if (status == ZS_OK)
+        status = zs_walker_open(stacks, cursor, visitor, &walker, error);
     if (status == ZS_OK)
         status = walk(walker, stacks->recording->info->threads[thread].instructions);
     zs_walker_close(walker);

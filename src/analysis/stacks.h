@@ -52,10 +52,14 @@ struct zs_stacks;
 /* Prepares for walks over any of the recording's threads. NULL when out of memory. */
 struct zs_stacks *zs_stacks_new(const struct zs_recording *recording);
 void zs_stacks_free(struct zs_stacks *stacks);
+const struct zs_recording *zs_stacks_recording(const struct zs_stacks *stacks);
 
 /* Walks the thread's last `last` instructions, or all if that is 0. */
 int zs_stacks_walk(struct zs_stacks *stacks, uint32_t thread, uint64_t last,
                    const struct zs_stack_visitor *visitor, struct zs_error *error);
+/* The same, and `run` gets the events of these kinds too. */
+int zs_stacks_walk_events(struct zs_stacks *stacks, uint32_t thread, uint64_t last, uint64_t kinds,
+                          const struct zs_stack_visitor *visitor, struct zs_error *error);
 
 /* A walk that its caller drives, so that several can be under way at once. */
 struct zs_walker;

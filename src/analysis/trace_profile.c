@@ -127,7 +127,7 @@ static int count_flows(struct counter *counter, const struct zs_tally *tally,
     return status;
 }
 
-static void add_sites(struct counter *counter, const struct zs_tally *tally,
+static void add_sites(struct counter *counter, const struct zs_tally *tally, const uint64_t *costs,
                       struct zs_profile *profile)
 {
     const struct zs_recording *recording = counter->recording;
@@ -138,7 +138,7 @@ static void add_sites(struct counter *counter, const struct zs_tally *tally,
             .address = zs_recording_address(recording, id),
             .module = zs_recording_module(recording, id),
             .function = recording->functions[id],
-            .count = tally->counts[id],
+            .count = costs[id],
             .entries = counter->flows[id].entries,
             .taken = counter->flows[id].taken,
             .not_taken = counter->flows[id].not_taken,
@@ -154,7 +154,7 @@ static int count_recording(const struct zs_recording *recording, const struct zs
 {
     struct zs_tally_options options = {query->thread, query->last, query->progress};
     struct zs_tally tally = {0};
-    ZS_TRY(query->function && query->callees
+    ZS_TRY((query->function && query->callees) || query->has_call
                ? zs_recording_tally_callees(recording, query, &tally, error)
                : zs_tally_count(recording->reader, &options, &tally, error));
     struct counter counter = {.recording = recording,
@@ -163,8 +163,14 @@ static int count_recording(const struct zs_recording *recording, const struct zs
                               .wants_edges = parts & ZS_PROFILE_EDGES};
     counter.flows = calloc((size_t)recording->info->insn_count + 1, sizeof *counter.flows);
     int status = counter.flows ? count_flows(&counter, &tally, error) : zs_fail_memory(error);
+    uint64_t *costs = tally.counts;
+    if (status == ZS_OK && query->wall) {
+        /* The flows have been counted, so the stops are spent. */
+        costs = memset(tally.stops, 0, ((size_t)recording->info->insn_count + 1) * sizeof *costs);
+        status = zs_recording_weigh(recording, query, costs, error);
+    }
     if (status == ZS_OK)
-        add_sites(&counter, &tally, profile);
+        add_sites(&counter, &tally, costs, profile);
     free(counter.flows);
     zs_tally_free(&tally);
     return counter.out_of_memory ? zs_fail_memory(error) : status;
@@ -187,7 +193,7 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *que
     *profile = (struct zs_profile){
         .program = traces->program,
         .evidence = ZS_EVIDENCE_EXACT,
-        .unit = "instructions",
+        .unit = query->wall ? "wall_ns" : "instructions",
         .has_tree = parts & ZS_PROFILE_TREE,
         .tree.by_site = parts & ZS_PROFILE_CALL_SITES,
     };

@@ -19,6 +19,10 @@ int zs_recording_tally_callees(const struct zs_recording *recording, const struc
                                struct zs_tally *tally, struct zs_error *error);
 int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_query *query,
                            bool with_inlines, struct zs_calltree *tree, struct zs_error *error);
+/* Gives each id the nanoseconds that it took, with the system call or preemption after it.
+ * `ns_by_id` is zeroed, and has room for one more. */
+int zs_recording_weigh(const struct zs_recording *recording, const struct zs_query *query,
+                       uint64_t *ns_by_id, struct zs_error *error);
 
 /* Adds the outermost calls of --function to `calls`. */
 int zs_recording_count_calls(const struct zs_recording *recording, const struct zs_query *query,

@@ -1,6 +1,6 @@
 /* The counts that need each run in order, and the call stack. */
 #include "analysis/inline_chains.h"
-#include "analysis/stacks.h"
+#include "analysis/timekeeper.h"
 #include "analysis/trace_profile.h"
 
 /* Which code the query's function is. */
@@ -30,20 +30,6 @@ static bool is_named(const struct naming *naming, const struct zs_frame *frame)
     if (naming->inlined && frame->site != ZS_NO_INSN && naming->inlined[frame->site])
         return true;
     return zs_program_function(naming->recording->program, frame->function)->named;
-}
-
-/* Keeps `thread` at the one being walked. */
-static int walk_threads(const struct zs_recording *recording, const struct zs_query *query,
-                        const struct zs_stack_visitor *visitor, uint32_t *thread,
-                        struct zs_error *error)
-{
-    struct zs_stacks *stacks = zs_stacks_new(recording);
-    int status = stacks ? ZS_OK : zs_fail_memory(error);
-    for (*thread = 0; status == ZS_OK && *thread < recording->info->thread_count; ++*thread)
-        if (zs_query_has_thread(query, *thread))
-            status = zs_stacks_walk(stacks, *thread, query->last, visitor, error);
-    zs_stacks_free(stacks);
-    return status;
 }
 
 struct run_filter {
@@ -109,7 +95,7 @@ int zs_recording_each_run(const struct zs_recording *recording, const struct zs_
                                              query->progress};
     int status = ZS_OK;
     if (query->function && query->callees)
-        status = walk_threads(recording, query, &visitor, &filter.thread, error);
+        status = zs_recording_walk(recording, query, NULL, &visitor, &filter.thread, error);
     else
         for (; status == ZS_OK && filter.thread < recording->info->thread_count; filter.thread++)
             if (zs_query_has_thread(query, filter.thread))
@@ -124,7 +110,7 @@ int zs_recording_count_calls(const struct zs_recording *recording, const struct 
     struct run_filter filter = {.naming.recording = recording};
     const struct zs_stack_visitor visitor = {filter_enter, filter_leave, NULL, &filter,
                                              query->progress};
-    ZS_TRY(walk_threads(recording, query, &visitor, &filter.thread, error));
+    ZS_TRY(zs_recording_walk(recording, query, NULL, &visitor, &filter.thread, error));
     *calls += filter.outermost_calls;
     return ZS_OK;
 }
@@ -194,6 +180,74 @@ int zs_recording_tally_callees(const struct zs_recording *recording, const struc
     return status;
 }
 
+/* Times have this many bits after the point, since an instruction takes less than a nanosecond. */
+enum { FRACTION_BITS = 16 };
+
+struct weigher {
+    struct run_filter filter; /* first, for its `enter` and `leave` */
+    struct zs_timekeeper keeper;
+    bool keeps_all;
+    uint64_t *steps; /* by id: how much more time it has than the id before */
+    uint32_t latest; /* the instruction that ran last, if it was kept; else ZS_NO_INSN */
+    uint64_t ns[ZS_ACTIVITIES];
+};
+
+static int weigh_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
+{
+    (void)cursor;
+    struct weigher *weigher = context;
+    const struct zs_lapse *lapse = &weigher->keeper.lapse;
+    const bool *inlined = weigher->filter.naming.inlined;
+    uint64_t time = lapse->ns << FRACTION_BITS;
+    if (!run->count) {
+        if (run->marker != ZS_MARKER_EVENT)
+            weigher->latest = ZS_NO_INSN;
+        if (weigher->latest == ZS_NO_INSN)
+            return ZS_OK;
+        weigher->ns[lapse->activity] += lapse->ns;
+        time = lapse->activity == ZS_PAUSED ? 0 : time;
+        weigher->steps[weigher->latest] += time;
+        weigher->steps[weigher->latest + 1] -= time;
+        return ZS_OK;
+    }
+    bool keeps_run = weigher->keeps_all || weigher->filter.named_frames;
+    uint32_t length = keeps_run || !inlined ? run->count : 1;
+    for (uint32_t id = run->first; id < run->first + run->count; id += length) {
+        bool keeps = keeps_run || (inlined && inlined[id]);
+        weigher->latest = keeps ? id + length - 1 : ZS_NO_INSN;
+        weigher->steps[id] += keeps ? time / run->count : 0;
+        weigher->steps[id + length] -= keeps ? time / run->count : 0;
+    }
+    weigher->ns[ZS_COMPUTING] += keeps_run ? lapse->ns : 0;
+    return ZS_OK;
+}
+
+int zs_recording_weigh(const struct zs_recording *recording, const struct zs_query *query,
+                       uint64_t *ns_by_id, struct zs_error *error)
+{
+    struct weigher weigher = {
+        .keeps_all = !query->function || !query->callees, .steps = ns_by_id, .latest = ZS_NO_INSN};
+    ZS_TRY(find_naming(&weigher.filter.naming, recording, query, error));
+    const struct zs_stack_visitor visitor = {filter_enter, filter_leave, weigh_run, &weigher,
+                                             query->progress};
+    int status = zs_recording_walk(recording, query, &weigher.keeper, &visitor,
+                                   &weigher.filter.thread, error);
+    free(weigher.filter.naming.inlined);
+    uint64_t time = 0;
+    for (uint32_t id = 0; id < recording->info->insn_count; id++) {
+        time += ns_by_id[id];
+        ns_by_id[id] = (time + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS;
+    }
+    const uint64_t *ns = weigher.ns;
+    zs_note(query->notes,
+            "the threads spent %.3f ms computing, which is slower than it is untraced, %.3f ms in "
+            "system "
+            "calls and %.3f ms preempted; %.3f ms of the tracer's pauses are left out",
+            (double)ns[ZS_COMPUTING] / 1e6, (double)ns[ZS_IN_SYSCALL] / 1e6,
+            (double)(ns[ZS_PREEMPTED] + ns[ZS_STOPPED]) / 1e6, (double)ns[ZS_PAUSED] / 1e6);
+    return status;
+}
+
 /* The tag of a frame that lies outside every call of --function. Otherwise a frame's tag is the
  * node to go back to. */
 #define OUTSIDE UINT32_MAX
@@ -211,6 +265,9 @@ struct grower {
     struct zs_calltree *tree;
     bool rooted; /* at the calls of --function */
     uint32_t node;
+    struct zs_timekeeper *keeper; /* NULL unless the tree is weighed by time */
+    uint64_t spent;               /* so far: instructions, or nanoseconds */
+    uint32_t latest;              /* the instruction that ran last, or ZS_NO_INSN */
     struct zs_error *error;
 };
 
@@ -250,7 +307,7 @@ static int grow_enter(void *context, struct zs_frame *frame)
     total->calls += frame->kind != ZS_CALL_RESUMED && !frame->resumed;
     /* The stamp counts the function's frames inside the tree. */
     if (!total->stamp++)
-        total->inclusive -= frame->entered;
+        total->inclusive -= grower->spent;
     frame->tag = grower->node;
     grower->node = next;
     return ZS_OK;
@@ -259,29 +316,45 @@ static int grow_enter(void *context, struct zs_frame *frame)
 static void grow_leave(void *context, const struct zs_frame *frame, uint64_t position,
                        enum zs_leaving how)
 {
+    (void)position;
     struct grower *grower = context;
     if (frame->tag == OUTSIDE)
         return;
     struct zs_call_total *total = &grower->tree->totals.items[frame->function];
     if (!--total->stamp)
-        total->inclusive += position;
+        total->inclusive += grower->spent;
     grower->tree->nodes.items[grower->node].unwound += how == ZS_LEAVE_UNWOUND;
     grower->node = frame->tag;
+}
+
+static inline void charge(struct grower *grower, uint32_t id, uint64_t cost)
+{
+    if (grower->chains && id != ZS_NO_INSN && grower->chains[id] == FOREIGN)
+        return;
+    uint32_t node = node_at(grower, id);
+    if (node != ZS_CALLTREE_ROOT)
+        grower->tree->nodes.items[node].own += cost;
 }
 
 static int grow_run(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
 {
     (void)cursor;
     struct grower *grower = context;
-    for (uint32_t id = run->first, end = id + run->count, next; id < end; id = next) {
-        next = grower->chains ? id + 1 : end;
-        while (next < end && grower->chains[next] == grower->chains[id])
-            next++;
-        if (grower->chains && grower->chains[id] == FOREIGN)
-            continue;
-        uint32_t node = node_at(grower, id);
-        if (node != ZS_CALLTREE_ROOT)
-            grower->tree->nodes.items[node].own += next - id;
+    uint64_t cost = run->count;
+    if (grower->keeper)
+        cost = grower->keeper->lapse.activity == ZS_PAUSED ? 0 : grower->keeper->lapse.ns;
+    grower->spent += cost;
+    if (run->count)
+        grower->latest = run->first + run->count - 1;
+    if (!grower->chains || !run->count) {
+        charge(grower, cost ? grower->latest : ZS_NO_INSN, cost);
+        return ZS_OK;
+    }
+    for (uint32_t from = 0, to; from < run->count; from = to) {
+        const uint32_t *chains = grower->chains + run->first;
+        for (to = from + 1; to < run->count && chains[to] == chains[from];)
+            to++;
+        charge(grower, run->first + from, cost * to / run->count - cost * from / run->count);
     }
     return ZS_OK;
 }
@@ -318,14 +391,17 @@ static int grow(struct grower *grower, const struct zs_query *query, bool with_i
     const struct zs_stack_visitor visitor = {grow_enter, grow_leave, grow_run, grower,
                                              query->progress};
     uint32_t thread;
-    ZS_TRY(walk_threads(recording, query, &visitor, &thread, grower->error));
+    ZS_TRY(zs_recording_walk(recording, query, grower->keeper, &visitor, &thread, grower->error));
     return grower->inlined.out_of_memory ? zs_fail_memory(grower->error) : ZS_OK;
 }
 
 int zs_recording_grow_tree(const struct zs_recording *recording, const struct zs_query *query,
                            bool with_inlines, struct zs_calltree *tree, struct zs_error *error)
 {
+    struct zs_timekeeper keeper;
     struct grower grower = {.recording = recording,
+                            .keeper = query->wall ? &keeper : NULL,
+                            .latest = ZS_NO_INSN,
                             .inlined.program = recording->program,
                             .tree = tree,
                             .rooted = query->function && query->callees,

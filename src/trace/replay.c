@@ -23,6 +23,9 @@ struct zs_cursor {
     enum { NO_EVENT, EVENT_AHEAD, EVENT_ANNOUNCED } event_state; /* of the latest in `events` */
     struct zs_byte_span coded_events;
     struct zs_event_stream events;
+
+    const struct zs_thread_range *range, *end_of_ranges; /* NULL unless it has been narrowed */
+    bool is_in_range;
 };
 
 int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **result,
@@ -155,7 +158,7 @@ static int pass_stop(struct zs_cursor *cursor, struct zs_error *error)
     return 1;
 }
 
-int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error)
+static inline int next_of_all(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error)
 {
     if (cursor->next_word == cursor->stop_word) {
         int more = pass_stop(cursor, error);
@@ -184,6 +187,55 @@ int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error
     cursor->values = cursor->unpacker->values + cursor->next_value;
     cursor->next_value += node->values;
     return 1;
+}
+
+void zs_cursor_narrow(struct zs_cursor *cursor, const struct zs_thread_range *ranges, size_t count)
+{
+    cursor->range = ranges;
+    cursor->end_of_ranges = ranges + count;
+}
+
+/* Only a change of stack belongs to the instructions after it. */
+static bool precedes(const struct zs_run *run, const struct zs_thread_range *range)
+{
+    return !run->count && run->position == range->start &&
+           !(run->marker == ZS_MARKER_EVENT && run->argument == ZS_EVENT_STACK);
+}
+
+static bool follows(const struct zs_run *run, const struct zs_thread_range *range)
+{
+    bool is_event = !run->count && run->marker == ZS_MARKER_EVENT;
+    return run->position >= range->end + is_event;
+}
+
+static int next_in_ranges(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error)
+{
+    const struct zs_thread_range *range = cursor->range;
+    if (range == cursor->end_of_ranges)
+        return 0;
+    if (!cursor->is_in_range) {
+        ZS_TRY(zs_cursor_seek(cursor, range->start, error));
+        cursor->is_in_range = true;
+        *run = (struct zs_run){.position = range->start, .marker = ZS_MARKER_ENTER};
+        return 1;
+    }
+    int more;
+    while ((more = next_of_all(cursor, run, error)) > 0 && precedes(run, range))
+        continue;
+    ZS_TRY(more);
+    if (!more || follows(run, range)) {
+        cursor->range++;
+        cursor->is_in_range = false;
+        *run = (struct zs_run){.position = range->end, .marker = ZS_MARKER_LEAVE};
+    } else if (run->count > range->end - run->position) {
+        run->count = (uint32_t)(range->end - run->position);
+    }
+    return 1;
+}
+
+int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error)
+{
+    return cursor->range ? next_in_ranges(cursor, run, error) : next_of_all(cursor, run, error);
 }
 
 int zs_cursor_seek(struct zs_cursor *cursor, uint64_t position, struct zs_error *error)

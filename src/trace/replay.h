@@ -37,6 +37,16 @@ const uint64_t *zs_cursor_event(const struct zs_cursor *cursor);
 /* The address space of the latest run, for zs_reader_bias(). */
 uint32_t zs_cursor_space(const struct zs_cursor *cursor);
 
+/* The instructions of a thread from one position up to another. */
+struct zs_thread_range {
+    uint32_t thread;
+    uint64_t start, end;
+};
+
+/* Makes a cursor that has not moved visit only these, which are in order and outlive it. Each comes
+ * between a ZS_MARKER_ENTER and a ZS_MARKER_LEAVE, with the events that follow its instructions. */
+void zs_cursor_narrow(struct zs_cursor *cursor, const struct zs_thread_range *ranges, size_t count);
+
 /* Returns 1 with the next run, 0 at the end, or a negative status. */
 int zs_cursor_next(struct zs_cursor *cursor, struct zs_run *run, struct zs_error *error);
 

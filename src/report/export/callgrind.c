@@ -165,7 +165,10 @@ int zs_export_callgrind(const struct zs_profile *profile, struct zs_request *req
     if (!exact)
         zs_sink_text(writer.sink, "desc: Calls: not counted; each is given as 1\n");
     zs_sink_format(writer.sink, "positions: instr line\nevents: %s\nsummary: %" PRIu64 "\n",
-                   exact ? "Ir" : "Samples", profile->total);
+                   request->query.wall ? "Nanoseconds"
+                   : exact             ? "Ir"
+                                       : "Samples",
+                   profile->total);
     zs_vec_each (cost, &profile->functions)
         write_own_costs(&writer, cost);
     if (profile->has_tree)

@@ -66,7 +66,9 @@ int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile
         const struct zs_trace_info *info = traces->all[i].info;
         bool all = request->query.thread == ZS_ALL_THREADS;
         threads += all ? info->thread_count : 1;
-        if (request->query.function)
+        if (request->query.has_call)
+            calls++;
+        else if (request->query.function)
             ZS_TRY(zs_recording_count_calls(&traces->all[i], &request->query, &calls, error));
         else
             calls += all ? info->calls : info->threads[request->query.thread].calls;
@@ -84,7 +86,7 @@ int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile
         zs_result_fact(
             result, "complete", NULL,
             zs_toned(traces->truncated ? ZS_TONE_WARN : ZS_TONE_GOOD, zs_flag(!traces->truncated)));
-    zs_result_fact(result, "instructions", NULL, zs_count(profile->total));
+    zs_result_fact(result, profile->unit, NULL, zs_count(profile->total));
     zs_result_fact(result, "blocks", "distinct blocks", zs_count(count_blocks(profile)));
     zs_result_fact(result, "threads", NULL, zs_count(threads));
     show_ending(traces, result);

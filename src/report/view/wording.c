@@ -53,6 +53,11 @@ const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_
     return text;
 }
 
+struct zs_value zs_duration(const struct zs_result *result, uint64_t ns)
+{
+    return ns && zs_result_for_people(result) ? zs_seconds((double)ns / 1e9) : zs_count(ns);
+}
+
 void zs_suggest_view(const struct zs_request *request, const char *view, const char *function,
                      const char *purpose)
 {

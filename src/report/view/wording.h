@@ -13,6 +13,9 @@ const char *zs_signal_name(int signal, char text[ZS_SIGNAL_NAME_SIZE]);
 /* `words`, ended by NULL, quoted for a shell. A long one ends in "...". Returns `text`. */
 const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_SIZE]);
 
+/* Nanoseconds for machines, and a fitting unit for people. */
+struct zs_value zs_duration(const struct zs_result *result, uint64_t ns);
+
 /* Shows people the command for another view of the same files. `function` may be NULL. */
 void zs_suggest_view(const struct zs_request *request, const char *view, const char *function,
                      const char *purpose);
