@@ -183,12 +183,14 @@ void zs_lbr_group_close(struct zs_lbr_group *group, bool in_child)
 
 /* Skid is a time, so slow trips let the interrupt arrive before another branch is taken: 16 pauses
  * last about a thousand cycles on Zen. Bounded, because a throttled event or a full ring never
- * answers. Written out, since each further branch would cost a slot. */
+ * answers. Written out, since each further taken branch would cost a slot. The seven that are never
+ * taken make a trip count unlike one of the routine's loops. */
 static inline __attribute__((always_inline)) uint64_t
 branch_until_sample(const struct zs_lbr_group *group, uint64_t head)
 {
     uint64_t trips = ZS_LBR_MAX_DEPTH;
-    __asm__ volatile("1: .rept 16; pause; .endr; cmp %[head], %[now]; loope 1b"
+    __asm__ volatile("1: .rept 16; pause; .endr; .rept 7; jrcxz 2f; .endr;"
+                     "cmp %[head], %[now]; loope 1b; 2:"
                      : "+c"(trips)
                      : [head] "r"(head), [now] "m"(group->ring.page->data_head)
                      : "cc", "memory");

@@ -17,7 +17,9 @@ struct zs_lbr_walker {
     uint32_t laps;
     uint8_t edges; /* still to match; the next is edges[edges - 1] */
     uint8_t jumps; /* since the last edge */
+    uint8_t system_calls;
     bool locked;
+    bool may_delete;
     bool bypassed; /* since the last edge, it left a conditional branch untaken */
 };
 
@@ -27,6 +29,7 @@ struct attempt {
     size_t length; /* the number of edges being tried */
     size_t steps;
     enum zs_lbr_verdict verdict;
+    bool doubting; /* it has one path, and looks for another that lost an edge */
 };
 
 enum fit { FAR_OFF, CLOSE, EXACT };
@@ -117,6 +120,26 @@ static bool shows_laps(const struct zs_lbr_query *query, const struct zs_lbr_wal
            (fit == EXACT || (fit == CLOSE && !others_agree && !walker->locked));
 }
 
+static bool is_on_path(const struct zs_lbr_search *search)
+{
+    return search->trail.count == search->path.count &&
+           memcmp(search->trail.items, search->path.items,
+                  search->path.count * sizeof *search->path.items) == 0;
+}
+
+/* A trip that is missing from the window could be made up for by taking an old one for new. So with
+ * a lagging stack, any path with fewer edges is a rival. */
+static void consider(struct attempt *attempt, const struct zs_lbr_walker *walker, enum fit fit)
+{
+    if (attempt->doubting) {
+        if (fit == EXACT && !is_on_path(attempt->search))
+            add_candidate(attempt, false);
+    } else if (fit != FAR_OFF || (attempt->query->lagging && attempt->verdict == ZS_LBR_NO_PATH)) {
+        attempt->search->system_calls = walker->system_calls;
+        add_candidate(attempt, fit == EXACT);
+    }
+}
+
 /* Returns whether the walk ends here. */
 static bool arrive(struct attempt *attempt, const struct zs_lbr_walker *walker)
 {
@@ -124,8 +147,7 @@ static bool arrive(struct attempt *attempt, const struct zs_lbr_walker *walker)
     enum fit fit = fit_of(query, walker);
     if (query->laps)
         fit = shows_laps(query, walker, fit) ? EXACT : FAR_OFF;
-    if (fit != FAR_OFF)
-        add_candidate(attempt, fit == EXACT);
+    consider(attempt, walker, fit);
     /* With no edges to tell, only the counts say that the thread went on from there. */
     if (query->unrecorded)
         return query->may_pass_end ? fit == EXACT : !walker->returns.count;
@@ -189,6 +211,11 @@ static void branch_out(struct attempt *attempt, struct zs_lbr_walker walker,
     if (!zs_flow_is_branch(last->flow))
         return;
     walker.spent.taken++;
+    if (walker.may_delete && zs_lbr_is_direct(last)) {
+        struct zs_lbr_walker unseen = walker;
+        unseen.may_delete = false;
+        push(attempt, unseen, last->target);
+    }
     if (attempt->query->unrecorded) {
         take_unrecorded(attempt, walker, last);
     } else if (attempt->search->jumps_filtered && last->flow == ZS_FLOW_JUMP) {
@@ -213,6 +240,8 @@ static void advance(struct attempt *attempt, struct zs_lbr_walker walker)
     uint64_t end = attempt->query->to;
     walker.locked |= run->locks;
     bool is_at_end = !walker.edges && (walker.pc == end || passes(insns, run->count, end));
+    if (!walker.bypassed)
+        walker.system_calls = (uint8_t)(walker.system_calls + run->system_calls);
     if (is_at_end && arrive(attempt, &walker))
         return;
     if (insns && !run->dead_end)
@@ -229,7 +258,8 @@ static bool is_settled(const struct attempt *attempt)
 static void try_length(struct attempt *attempt)
 {
     struct zs_lbr_search *search = attempt->search;
-    struct zs_lbr_walker start = {.edges = (uint8_t)attempt->length};
+    struct zs_lbr_walker start = {.edges = (uint8_t)attempt->length,
+                                  .may_delete = attempt->doubting};
     if (attempt->query->unrecorded)
         start.returns = *attempt->query->unrecorded;
     search->pending.count = 0;
@@ -243,12 +273,21 @@ static void try_length(struct attempt *attempt)
     }
 }
 
+static void try_lengths(struct attempt *attempt)
+{
+    for (attempt->length = 0; attempt->length <= ZS_LBR_MAX_DEPTH && !is_settled(attempt);
+         attempt->length++)
+        if (attempt->query->lengths >> attempt->length & 1)
+            try_length(attempt);
+}
+
 enum zs_lbr_verdict zs_lbr_search(struct zs_lbr_search *search, const struct zs_lbr_query *query)
 {
     struct attempt attempt = {.search = search, .query = query};
     search->path.count = 0;
-    for (; attempt.length <= ZS_LBR_MAX_DEPTH && !is_settled(&attempt); attempt.length++)
-        if (query->lengths >> attempt.length & 1)
-            try_length(&attempt);
+    try_lengths(&attempt);
+    attempt.doubting = query->has_holes && attempt.verdict == ZS_LBR_ONE_PATH;
+    if (attempt.doubting)
+        try_lengths(&attempt);
     return search->out_of_memory ? ZS_LBR_NO_PATH : attempt.verdict;
 }

@@ -26,8 +26,9 @@ struct zs_lbr_query {
 
     /* The rest needs counts. */
     const struct zs_lbr_counts *counts;
-    bool wary;    /* all the counts may be off at once, and not only around a lock */
-    bool lagging; /* branches after the newest edge may be missing */
+    bool wary;      /* all the counts may be off at once, and not only around a lock */
+    bool lagging;   /* branches after the newest edge may be missing */
+    bool has_holes; /* an edge may have been deleted from among them */
     const struct zs_lbr_returns *unrecorded; /* with these at the start, no branch has an edge */
     bool laps; /* ask only whether the oldest edge was taken several times more, before the rest */
 };
@@ -44,6 +45,7 @@ struct zs_lbr_search {
     /* As indices of runs: the one path, whose last run goes only as far as the end; or, if it is
      * unproven, the whole runs that all candidates begin with. */
     ZS_VEC(uint32_t) path;
+    size_t system_calls; /* on the one path, where no branch could have gone round them */
     bool out_of_memory;
 
     ZS_VEC(uint32_t) trail;

@@ -44,15 +44,6 @@ static void write_runs(struct stitcher *stitcher, size_t count, uint64_t end)
     }
 }
 
-/* The return from each takes a slot. */
-static size_t system_calls_on_path(const struct stitcher *stitcher)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < stitcher->search.path.count; i++)
-        count += run_on_path(stitcher, i)->system_calls;
-    return count;
-}
-
 static struct zs_lbr_query query_for(const struct stitcher *stitcher,
                                      const struct zs_lbr_anchor *end, uint64_t from)
 {
@@ -64,11 +55,12 @@ static struct zs_lbr_query query_for(const struct stitcher *stitcher,
                                  .lengths = end->lengths};
 }
 
+/* The return from each system call leaves a hole. */
 static bool is_proven_by_edges(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
 {
     struct zs_lbr_query query = query_for(stitcher, end, end[-1].ip);
     return end->bounded && zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH &&
-           end->holes <= system_calls_on_path(stitcher);
+           end->holes <= stitcher->search.system_calls;
 }
 
 static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
@@ -77,15 +69,17 @@ static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr
     query.counts = &end->counts;
     query.wary = end->kind != ZS_LBR_AT_SAMPLE && !end->windowless;
     query.lagging = end->kind == ZS_LBR_AT_SAMPLE && stitcher->evidence->frozen;
+    query.has_holes = end->holes;
     query.unrecorded = end->windowless ? &stitcher->returns : NULL;
     stitcher->search.path.count = 0;
     return end->counted && zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH;
 }
 
-/* Equal edges at a snapshot's tail may be copies, unless their loop ran far longer. */
+/* Equal edges at a snapshot's tail may be copies, unless their loop ran far longer, and the
+ * thread entered the kernel only for the snapshot. */
 static bool is_end_of_long_loop(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
 {
-    if (!end->counted || end->kind == ZS_LBR_AT_SAMPLE || end->bounded)
+    if (!end->counted || end->counts.far != 1 || end->kind == ZS_LBR_AT_SAMPLE || end->bounded)
         return false;
     struct zs_lbr_query query = query_for(stitcher, end, end[-1].ip);
     query.lengths = UINT64_C(1) << end->edge_count;

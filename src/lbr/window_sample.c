@@ -52,7 +52,8 @@ static size_t new_by_counts(const struct zs_lbr_evidence *evidence,
             before->counted && before->counts.taken >= 2 * period + ZS_LBR_COUNT_SLACK;
         recorded = starts_afresh ? period - ZS_MAX(anchor->counts.far, 0) : 0;
     }
-    return (size_t)ZS_MIN(ZS_MAX(recorded - ZS_LBR_COUNT_SLACK, 0), anchor->edge_count);
+    return (size_t)ZS_MIN(ZS_MAX(recorded - ZS_LBR_COUNT_SLACK - anchor->holes, 0),
+                          anchor->edge_count);
 }
 
 static unsigned blame_for(const struct zs_lbr_evidence *evidence,

@@ -293,14 +293,22 @@ void program_record(struct program *program, long argument)
     sim_step_call((long (*)(long))program->base, argument, keep, program);
 }
 
-size_t program_slots(const struct program *program)
+size_t program_taken(const struct program *program)
 {
-    size_t slots = 0;
+    size_t taken = 0;
     zs_vec_each (retired, &program->execution)
-        slots += retired->insn.flow == ZS_FLOW_CONDITIONAL
+        taken += retired->insn.flow == ZS_FLOW_CONDITIONAL
                      ? retired->next != zs_insn_end(&retired->insn)
-                     : retired->insn.flow != ZS_FLOW_NEXT;
-    return slots;
+                     : zs_flow_is_branch(retired->insn.flow);
+    return taken;
+}
+
+bool program_calls_system(const struct program *program)
+{
+    zs_vec_each (retired, &program->execution)
+        if (retired->insn.flow == ZS_FLOW_SYSCALL)
+            return true;
+    return false;
 }
 
 void program_free(struct program *program)

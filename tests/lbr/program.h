@@ -24,8 +24,9 @@ void program_random(struct program *program, uint64_t seed);
 void program_from_bytes(struct program *program, const uint8_t *bytes, size_t size);
 /* Runs the routine under the trap flag and keeps its execution. */
 void program_record(struct program *program, long argument);
-/* How many slots of the branch stack the recording takes: its taken branches and system calls. */
-size_t program_slots(const struct program *program);
+/* Of the recording. */
+size_t program_taken(const struct program *program);
+bool program_calls_system(const struct program *program);
 void program_free(struct program *program);
 
 /* Loops of `argument` trips: a plain one, and one with a direct jump in each trip. */

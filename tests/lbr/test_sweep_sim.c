@@ -15,9 +15,9 @@ static uint64_t case_count = 1000, first_case;
 
 /* Beyond those that every simulated machine has. */
 static const char *const faults[] = {
-    "miscount=100", "wrong_path=100",      "evict=100",           "evict=600",     "delete=100",
-    "delete=600",   "erratum=20",          "switch=20",           "interrupt=100", "foreign=20",
-    "drop=50",      "tick=200,rate=20000", "tick=3000,rate=8000",
+    "miscount=100",  "wrong_path=100", "evict=100",           "evict=600",
+    "delete=100",    "delete=600",     "erratum=20",          "switch=20",
+    "interrupt=100", "drop=50",        "tick=200,rate=20000", "tick=3000,rate=8000",
 };
 
 /* Ways in which sound machines differ. Little skid is not real, but only then do windows join. */
@@ -61,7 +61,8 @@ static struct test_case draw_case(uint64_t seed)
 }
 
 /* Sixteen taken branches, with the exit; one fewer where only the return can be watched. A tail
- * jump's callee is counted too, which asks for no more than is promised. */
+ * jump's callee is counted too, which asks for no more than is promised. A system call takes
+ * a slot, and may need the counts. */
 static bool must_complete(const struct test_case *test, const struct program *program)
 {
     bool can_snapshot = zs_lbr_prefers_snapshot(&test->options) &&
@@ -69,7 +70,7 @@ static bool must_complete(const struct test_case *test, const struct program *pr
     bool has_registers = !test->calls || program->exits < 4;
     size_t reach = program->exits <= 4 ? 16 : 15;
     return can_snapshot && has_registers && !test->faulty && !test->options.branch_filter &&
-           program_slots(program) <= reach;
+           !program_calls_system(program) && program_taken(program) <= reach;
 }
 
 static void a_trace_is_exact_or_truncated(void **state)

@@ -23,7 +23,7 @@ struct unit {
     struct sim_event *leader; /* NULL if it is free */
     struct sim_stack stack;
     int64_t period_left, until_overflow;
-    bool pending, foreign_pending; /* an overflow awaits its interrupt: ours, another user's */
+    bool pending; /* an overflow awaits its interrupt */
     uint64_t skid, instructions;
     struct branch latest[MOST_MISCOUNTED];
     bool miscounted; /* since the last sample, so that no reading is off by more than a few */
@@ -80,8 +80,7 @@ static void add(struct unit *unit, uint32_t type, uint64_t config, int amount)
 static void begin_skid(struct unit *unit)
 {
     const struct sim_faults *faults = sim_faults();
-    if (unit->pending || unit->foreign_pending)
-        return;
+    unit->pending = true;
     unit->skid = (uint64_t)faults->least_skid +
                  sim_random((uint64_t)(faults->skid - faults->least_skid) + 1);
     unit->stack.frozen = sim_machine()->has_freeze && sim_option("user_freeze", 1);
@@ -94,10 +93,8 @@ static void count(struct unit *unit, uint64_t config)
     if (config != TAKEN_BRANCHES || !leader->attr.sample_period || leader->throttled)
         return;
     unit->period_left--;
-    if (--unit->until_overflow == 0) {
+    if (--unit->until_overflow == 0)
         begin_skid(unit);
-        unit->pending = true;
-    }
 }
 
 static void count_branch(struct unit *unit, struct branch branch)
@@ -148,7 +145,7 @@ static void handle_overflow(struct unit *unit, uint64_t ip)
 {
     struct sim_event *leader = unit->leader;
     size_t entry_count = sim_stack_read(&unit->stack, driver_entries);
-    unit->pending = unit->miscounted = false;
+    unit->pending = unit->stack.frozen = unit->miscounted = false;
     load_counter(unit);
     if (sim_faults()->tick)
         sim_interrupt(leader);
@@ -164,7 +161,6 @@ static void enter_kernel(struct unit *unit, uint64_t ip)
     count_far(unit, FAR_ON_ENTRY);
     if (unit->pending)
         handle_overflow(unit, ip);
-    unit->foreign_pending = unit->stack.frozen = false;
 }
 
 static void leave_kernel(struct unit *unit, uint64_t ip)
@@ -218,8 +214,7 @@ static void interrupt_if_due(struct unit *unit, const struct zs_insn *insn, uint
         leave_kernel(unit, ip);
     }
     /* Skid also lets the interrupt land between branches. */
-    if ((unit->pending || unit->foreign_pending) && !unit->skid &&
-        (!faults->skid || sim_random(2))) {
+    if (unit->pending && !unit->skid && (!faults->skid || sim_random(2))) {
         enter_kernel(unit, ip);
         leave_kernel(unit, ip);
     }
@@ -264,10 +259,6 @@ static void retire_branch(struct unit *unit, struct branch branch)
         miscount(unit);
     if (sim_chance(faults->recount))
         recount(unit);
-    if (sim_chance(faults->foreign)) {
-        begin_skid(unit);
-        unit->foreign_pending = true;
-    }
 }
 
 void sim_branch_retire(pid_t tid, const struct zs_insn *insn, uint64_t next)

@@ -12,14 +12,17 @@
  *     tick=3000000    instructions between ticks, each of which ends throttling. From Linux 6.16
  *                     that stops a whole group, and before it only the leader
  *     miscount=1      P, per branch: one counter gains or loses up to three
- *     relock=300      P, per locked instruction: the branches before it count again, as in
- * `recount` far=1           bit 0: entering the kernel counts as a user branch; bit 1: leaving it
- * does These are off by default: recount=P       per branch: up to three of the latest count again,
- * on every counter wrong_path=P    per branch: an entry that never retired comes first erratum=P
- * per branch: an entry that is no branch comes first, marked bad evict=P         per window: the
- * kernel cannot read one page of code, and deletes its entries delete=P        per window: it
- * deletes one entry switch=P        per branch: a task switch interrupt=P     per branch: a device
- * interrupt foreign=P       per branch: another user's counter overflows, with its skid and freeze
+ *     relock=300      P, per locked instruction: a recount, as below
+ *     far=1           bit 0: entering the kernel counts as a user branch; bit 1: leaving it does
+ *
+ * These are off by default:
+ *     recount=P       per branch: up to three of the latest count again, on every counter
+ *     wrong_path=P    per branch: an entry that never retired comes first
+ *     erratum=P       per branch: an entry that is no branch comes first, marked bad
+ *     evict=P         per window: the kernel cannot read one page of code, and deletes its entries
+ *     delete=P        per window: it deletes one entry
+ *     switch=P        per branch: a task switch
+ *     interrupt=P     per branch: a device interrupt
  *     drop=P          per sample: the ring drops it
  *     forget=P        per conditional branch: a broken stack leaves no trace of it
  *     debugger=N      N of each thread's four debug registers are taken, as ptrace takes others
@@ -77,7 +80,7 @@ struct sim_stack {
 /* The words that are asked for at every instruction. */
 struct sim_faults {
     int64_t least_skid, skid, tick, far;
-    int64_t miscount, relock, recount, wrong_path, erratum, task_switch, interrupt, foreign, forget;
+    int64_t miscount, relock, recount, wrong_path, erratum, task_switch, interrupt, forget;
 };
 
 const struct sim_faults *sim_faults(void);

@@ -22,7 +22,6 @@ void sim_stack_boot(void)
                                  .erratum = sim_option("erratum", 0),
                                  .task_switch = sim_option("switch", 0),
                                  .interrupt = sim_option("interrupt", 0),
-                                 .foreign = sim_option("foreign", 0),
                                  .forget = sim_option("forget", 0)};
 }
 

@@ -87,9 +87,9 @@ static void run_without_traps(greg_t *registers)
 {
     enum { JRCXZ = 0xE3 };
     for (const struct zs_insn *insn = &stepper.current;;) {
-        bool jumps = insn->bytes[0] == JRCXZ && !registers[REG_RCX];
-        if (!jumps && !sim_is_pause(insn))
+        if (insn->bytes[0] != JRCXZ && !sim_is_pause(insn))
             return;
+        bool jumps = insn->bytes[0] == JRCXZ && !registers[REG_RCX];
         uint64_t next = jumps ? insn->target : zs_insn_end(insn);
         report(next);
         decode_own(next, &stepper.current);
