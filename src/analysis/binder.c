@@ -1,5 +1,7 @@
 #include "analysis/binder.h"
 
+#include <string.h>
+
 #include "base/vec_reach.h"
 
 enum { MAX_JIT_NOTES = 3 };
@@ -78,6 +80,12 @@ int zs_binder_bind_all(struct zs_binder *binder, struct zs_error *error)
 {
     for (uint32_t i = 0; i < binder->places->locations.count; i++)
         ZS_TRY(zs_binder_bind(binder, i, error));
+    zs_vec_each (module, &binder->places->modules)
+        if (module->has_moved_text)
+            zs_note(binder->notes,
+                    "anonymous memory was mapped over code of %s, as for huge pages, and is taken "
+                    "for a copy of it",
+                    basename(module->path));
     return zs_program_status(binder->program, error);
 }
 

@@ -57,6 +57,11 @@ static bool contradicts(struct use *use, const struct zs_symbol *symbol,
     return false;
 }
 
+static uint64_t time_of(const struct zs_defined_path *path)
+{
+    return zs_name_since(path->stored_first, UINT32_MAX);
+}
+
 static const struct zs_symbol *symbol_of(const struct zs_trace_info *info, uint32_t id,
                                          uint64_t time)
 {
@@ -68,24 +73,32 @@ static const struct zs_symbol *symbol_of(const struct zs_trace_info *info, uint3
 
 /* A map that is written at the end, as the JVM's is, has only the code that is left. So once a path
  * is found to be other code, it and all older ones there ran before the function came. */
+static void compare_with_newer(struct resolver *resolver, const struct zs_defined_path *path)
+{
+    const struct zs_trace_info *info = resolver->recording->info;
+    size_t contradictions = 0;
+    for (uint32_t id = path->first; id < path->first + path->count; id++) {
+        const struct zs_symbol *symbol = symbol_of(info, id, time_of(path));
+        struct use *use = symbol ? use_of(resolver, symbol) : NULL;
+        if (use && symbol->since > time_of(path) && contradicts(use, symbol, &info->insns[id]))
+            use->has_reached_older_code |= ++contradictions > MOST_PATCHED;
+    }
+}
+
 static void resolve_path(struct resolver *resolver, const struct zs_defined_path *path)
 {
     struct zs_recording *recording = resolver->recording;
-    const struct zs_trace_info *info = recording->info;
-    uint64_t time = zs_name_since(path->stored_first, UINT32_MAX);
-    size_t contradictions = 0;
+    compare_with_newer(resolver, path);
     for (uint32_t id = path->first; id < path->first + path->count; id++) {
-        const struct zs_trace_insn *insn = &info->insns[id];
-        const struct zs_symbol *symbol = symbol_of(info, id, time);
-        struct use *use = symbol ? use_of(resolver, symbol) : NULL;
+        const struct zs_trace_insn *insn = &recording->info->insns[id];
+        const struct zs_symbol *symbol = symbol_of(recording->info, id, time_of(path));
+        const struct use *use = symbol ? use_of(resolver, symbol) : NULL;
         uint32_t module = recording->modules[insn->module];
-        if (use && symbol->since > time && contradicts(use, symbol, insn))
-            use->has_reached_older_code |= ++contradictions > MOST_PATCHED;
         if (use && use->has_reached_older_code) {
             module = resolver->nameless;
             resolver->has_replaced_code = true;
         } else if (use) {
-            module = zs_program_module_at(recording->program, module, insn->address, time);
+            module = zs_program_module_at(recording->program, module, insn->address, time_of(path));
         }
         recording->generated_modules[id] = module;
     }
@@ -106,7 +119,7 @@ static void find_rivals(struct resolver *resolver, const struct zs_defined_path 
 {
     const struct zs_trace_info *info = resolver->recording->info;
     const struct zs_trace_insn *insn = &info->insns[path->first];
-    resolver->chosen = symbol_of(info, path->first, zs_name_since(path->stored_first, UINT32_MAX));
+    resolver->chosen = symbol_of(info, path->first, time_of(path));
     if (!resolver->chosen)
         return;
     /* The oldest path at an address has the most rivals. */

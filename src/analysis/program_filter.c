@@ -55,33 +55,15 @@ static void add_ifunc(void *context, const struct zs_symbol *symbol)
         search->state->has_opaque_ifunc = true;
 }
 
-/* Not just another spelling, as __libc_malloc is of malloc, or one constructor of the other. */
-static bool are_unrelated(const char *a, const char *b)
-{
-    char *bare_a = zs_name_bare(a), *bare_b = zs_name_bare(b);
-    bool unrelated = bare_a && bare_b && !strstr(a, "__") && !strstr(b, "__") &&
-                     strcmp(bare_a + (bare_a[0] == '_'), bare_b + (bare_b[0] == '_')) != 0;
-    free(bare_a);
-    free(bare_b);
-    return unrelated;
-}
-
 static const char *match_aliases(struct zs_program *program, const char *pattern,
                                  const struct zs_symtab *table, const struct zs_symbol *best)
 {
-    const struct zs_symbol *match = best;
-    while (match && (match->is_ifunc || !zs_name_matches(pattern, match->name)))
-        match = zs_symtab_alias(table, match);
-    for (const struct zs_symbol *twin = best; match && twin; twin = zs_symtab_alias(table, twin)) {
-        if (twin->is_label || !are_unrelated(match->name, twin->name) ||
-            zs_name_matches(pattern, twin->name))
-            continue;
-        if (program->alias_notes++ < MOST_ALIAS_NOTES)
-            zs_note(program->query->notes,
-                    "%s and %s are one piece of code, as aliases or folded by the linker, so calls "
-                    "by either name count",
-                    zs_program_spell(program, match->name), zs_program_spell(program, twin->name));
-        break;
+    char text[ZS_TWIN_TEXT];
+    const struct zs_symbol *match = zs_match_alias(table, best, pattern);
+    if (match && program->alias_notes < MOST_ALIAS_NOTES &&
+        zs_match_describe_twin(table, match, pattern, text)) {
+        zs_note(program->query->notes, "%s", text);
+        program->alias_notes++;
     }
     return match ? match->name : NULL;
 }

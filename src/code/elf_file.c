@@ -9,6 +9,13 @@
 
 enum { LARGEST_COPIED = 1 << 20 };
 
+/* A package manager puts a new file in the old one's place. Others write over it, as over a plug-in
+ * between two loads. */
+static bool may_be_overwritten(const char *path)
+{
+    return strncmp(path, "/usr/lib", strlen("/usr/lib")) != 0;
+}
+
 int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error *error)
 {
     /* A recording may name what is now a pipe or a device, which opening could block or disturb. */
@@ -21,9 +28,8 @@ int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error
         return zs_fail_errno(error, "cannot open %s", path);
     fstat(fd, &file->status);
     elf_version(EV_CURRENT);
-    /* A mapping follows its file when that is overwritten, as a plug-in may be between loads. */
-    bool is_small = file->status.st_size <= LARGEST_COPIED;
-    file->elf = elf_begin(fd, is_small ? ELF_C_READ : ELF_C_READ_MMAP_PRIVATE, NULL);
+    file->is_mapped = file->status.st_size > LARGEST_COPIED || !may_be_overwritten(path);
+    file->elf = elf_begin(fd, file->is_mapped ? ELF_C_READ_MMAP_PRIVATE : ELF_C_READ, NULL);
     bool usable = elf_kind(file->elf) == ELF_K_ELF && elf_cntl(file->elf, ELF_C_FDREAD) == 0;
     close(fd);
     file->path = usable ? strdup(path) : NULL;
@@ -51,21 +57,17 @@ void zs_elf_file_close(struct zs_elf_file *file)
     *file = (struct zs_elf_file){0};
 }
 
-bool zs_image_is_overwritten(const struct zs_image *image)
+bool zs_elf_file_is_overwritten(const struct zs_elf_file *file)
 {
     struct stat now;
-    const struct stat *then = &image->file.status;
-    return then->st_size > LARGEST_COPIED && stat(image->file.path, &now) == 0 &&
-           now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
-           !zs_file_is_unchanged(then, &now);
+    const struct stat *then = &file->status;
+    return file->is_mapped && stat(file->path, &now) == 0 && now.st_dev == then->st_dev &&
+           now.st_ino == then->st_ino && !zs_file_is_unchanged(then, &now);
 }
 
 void zs_image_secure_names(struct zs_image *image)
 {
-    /* A package manager puts a new file in the old one's place, which does no harm. */
-    static const char packaged[] = "/usr/lib";
-    if (image->file.status.st_size <= LARGEST_COPIED ||
-        strncmp(image->file.path, packaged, strlen(packaged)) == 0)
+    if (!image->file.is_mapped || !may_be_overwritten(image->file.path))
         return;
     zs_image_functions(image);
     zs_image_inferred_functions(image);

@@ -50,8 +50,6 @@ const struct zs_build_id *zs_image_build_id(const struct zs_image *image);
 const struct zs_build_id *zs_image_identity(struct zs_image *image);
 /* Of its file as it was opened; zeroed if it has none. */
 const struct stat *zs_image_status(const struct zs_image *image);
-/* Whether the file has been written to since, and the image, being too large to copy, with it. */
-bool zs_image_is_overwritten(const struct zs_image *image);
 /* Reads the names of its functions now if overwriting the file is both likely and would lose them.
  */
 void zs_image_secure_names(struct zs_image *image);
@@ -104,6 +102,15 @@ void zs_image_each_function(struct zs_image *image,
  * stubs are not entries. */
 void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context);
+
+/* Among the names of `best`, which is in `table`, the first that `pattern` names, or NULL. */
+const struct zs_symbol *zs_match_alias(const struct zs_symtab *table, const struct zs_symbol *best,
+                                       const char *pattern);
+/* False unless the code of `match` also has a name that `pattern` does not take in, and that is no
+ * mere spelling of it. Then `text` says so, for a note. */
+#define ZS_TWIN_TEXT 512
+bool zs_match_describe_twin(const struct zs_symtab *table, const struct zs_symbol *match,
+                            const char *pattern, char text[ZS_TWIN_TEXT]);
 
 /* Visits each IFUNC that `pattern` names, under any alias. */
 void zs_image_match_ifuncs(struct zs_image *image, const char *pattern,

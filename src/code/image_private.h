@@ -16,6 +16,7 @@ struct zs_elf_file {
     char *path;   /* NULL if it has no file, */
     void *memory; /* and then this is behind `elf` */
     struct stat status;
+    bool is_mapped; /* and not copied, so that it follows its file when that is overwritten */
 };
 
 struct zs_image {
@@ -41,6 +42,8 @@ struct zs_image {
     const char *problem; /* see zs_image_problem() */
 };
 
+/* Whether the file has been written to since it was mapped. Reading it could then fault. */
+bool zs_elf_file_is_overwritten(const struct zs_elf_file *file);
 int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error *error);
 /* Takes over `memory`, which is from malloc(), even if it fails. */
 bool zs_elf_file_open_memory(struct zs_elf_file *file, void *memory, size_t size);

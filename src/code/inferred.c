@@ -111,7 +111,7 @@ const struct zs_symtab *zs_image_inferred_functions(struct zs_image *image)
     if (image->has_inferred_functions)
         return &image->inferred;
     image->has_inferred_functions = true;
-    if (zs_image_is_overwritten(image))
+    if (zs_elf_file_is_overwritten(&image->file))
         return &image->inferred;
     struct stubs stubs = {.image = image};
     zs_elf_each_relocation(image->elf, add_slot, &stubs);

@@ -31,6 +31,40 @@ void zs_image_match(struct zs_image *image, const char *pattern,
         match_table(zs_image_inferred_functions(image), pattern, visit, context);
 }
 
+const struct zs_symbol *zs_match_alias(const struct zs_symtab *table, const struct zs_symbol *best,
+                                       const char *pattern)
+{
+    while (best && (best->is_ifunc || !zs_name_matches(pattern, best->name)))
+        best = zs_symtab_alias(table, best);
+    return best;
+}
+
+/* A C library has its own names for its functions, and a constructor has two that read the same. */
+static bool describe_pair(const char *wanted, const char *other, char text[ZS_TWIN_TEXT])
+{
+    char *ours = zs_name_demangle(wanted), *theirs = zs_name_demangle(other);
+    bool differ = ours && theirs && theirs[0] != '_' && strcmp(ours, theirs) != 0;
+    if (differ)
+        snprintf(text, ZS_TWIN_TEXT,
+                 "%.200s and %.200s are one piece of code, as aliases or folded by the linker, so "
+                 "calls by either name count",
+                 ours, theirs);
+    free(ours);
+    free(theirs);
+    return differ;
+}
+
+bool zs_match_describe_twin(const struct zs_symtab *table, const struct zs_symbol *match,
+                            const char *pattern, char text[ZS_TWIN_TEXT])
+{
+    const struct zs_symbol *twin = zs_symtab_find_at(table, match->address, match->since);
+    for (; twin && twin->address == match->address; twin = zs_symtab_alias(table, twin))
+        if (!twin->is_label && !zs_name_matches(pattern, twin->name) &&
+            describe_pair(match->name, twin->name, text))
+            return true;
+    return false;
+}
+
 static bool explain_inlined(struct zs_image *image, const char *pattern, struct zs_error *error)
 {
     const char *host = zs_source_find_inlined(image, pattern);

@@ -166,7 +166,7 @@ char *zs_name_drop_tier(char *name)
     static const char *const endings[] = {"-liftoff",   "-turbofan",     "[QuickJitted]", "[Tier",
                                           "[Optimized", "[Instrumented", "[PreJIT]",      NULL};
     char *rest = strchrnul(name, ':');
-    if (*rest && rest == name + strspn(name, IDENTIFIER)) {
+    if (*rest && rest == name + strspn(name, IDENTIFIER) && !starts_with(name, "RegExp:")) {
         rest++;
         size_t mark = strspn(rest, "~^+*") ? 1 + (rest[1] == '\'') : 0;
         memmove(rest, rest + mark, strlen(rest + mark) + 1);

@@ -84,7 +84,7 @@ const struct zs_symtab *zs_image_functions(struct zs_image *image)
     if (image->has_read_functions)
         return &image->functions;
     image->has_read_functions = true;
-    if (!zs_image_is_overwritten(image))
+    if (!zs_elf_file_is_overwritten(&image->file))
         image->has_all_names = read_symbols(image, &image->functions) ||
                                zs_go_read_functions(image, &image->functions);
     zs_symtab_index(&image->functions);

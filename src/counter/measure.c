@@ -276,6 +276,8 @@ void zs_measurement_explain(const struct zs_measure_options *options,
         say(context, true, "The process kept starting threads, and some may not be counted.");
     if (calls->gap.status != ZS_OK)
         say(context, true, calls->gap.message);
+    if (calls->twin[0])
+        say(context, false, calls->twin);
     if (calls->unwound) {
         snprintf(text, sizeof text,
                  "%" PRIu64 " of %" PRIu64 " calls ended by longjmp or an exception. That shows "

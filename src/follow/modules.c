@@ -2,9 +2,8 @@
 
 #include <string.h>
 
+#include "code/listing.h"
 #include "process/locate.h"
-
-static const char deleted_suffix[] = " (deleted)";
 
 /* What to assume of a resolver that was written without a size. */
 enum { DEFAULT_RESOLVER_SIZE = 256 };
@@ -42,6 +41,9 @@ static void add_landmark(void *context, const struct zs_symbol *symbol)
         symbol->address, symbol->size ? symbol->size : DEFAULT_RESOLVER_SIZE,
         symbol->is_ifunc ? ZS_LANDMARK_RESOLVER : ZS_LANDMARK_ENTRY};
     search->modules->matched = true;
+    if (!search->modules->twin[0])
+        zs_match_describe_twin(zs_image_functions(search->file->image), symbol,
+                               search->modules->function, search->modules->twin);
     search->modules->out_of_memory |= !zs_vec_push(&search->file->landmarks, landmark);
 }
 
@@ -137,9 +139,8 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
         key.image = open_vdso(memory, mapping);
     else if (located)
         zs_image_open(path, &key.image, NULL);
-    char *suffix = strstr(key.path, deleted_suffix);
-    if (key.image && suffix && strcmp(suffix, deleted_suffix) == 0)
-        *suffix = '\0';
+    if (key.image)
+        zs_mapping_drop_deleted(key.path);
     return add_file(modules, key);
 }
 
@@ -199,10 +200,17 @@ void zs_modules_explain_no_match(const struct zs_modules *modules, const char *n
                                  struct zs_error *error)
 {
     ZS_VEC(struct zs_image *) images = {0};
-    zs_vec_each (file, &modules->files)
+    bool has_anonymous_code = false, has_runtime = false;
+    zs_vec_each (file, &modules->files) {
+        has_anonymous_code |= !(*file)->image;
+        has_runtime |= zs_listing_remedy(basename((*file)->path)) != NULL;
         if ((*file)->image && !zs_vec_push(&images, (*file)->image))
             break;
+    }
     zs_image_explain_no_match(images.items, images.count, name, error);
+    if (has_anonymous_code && has_runtime)
+        zs_error_advise(error, "if it is generated code, which is named only afterwards, trace the "
+                               "whole program and give --function to `zenscope report`");
     zs_vec_free(&images);
 }
 

@@ -43,6 +43,7 @@ struct zs_modules {
     uint64_t stop_address;
     ZS_VEC(struct zs_module_file *) files;
     uint32_t space_count;
+    char twin[ZS_TWIN_TEXT]; /* says that the function shares its code with another; or empty */
     bool has_go, matched, matched_stop, out_of_memory;
 };
 

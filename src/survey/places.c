@@ -200,22 +200,24 @@ static int map_span(struct zs_places *places, uint32_t process, uint32_t module,
 /* A program that wants huge pages maps anonymous memory over its text, and copies that back. No
  * record tells of an unmapping, so generated code may also lie where a library once did; but hardly
  * in just its place, or on whole huge pages. */
-static bool is_moved_text(const struct zs_places *places, const struct zs_sampled_process *process,
-                          const struct zs_mmap_record *mapping)
+static bool note_moved_text(struct zs_places *places, const struct zs_sampled_process *process,
+                            const struct zs_mmap_record *mapping)
 {
     uint64_t last = mapping->address + mapping->size - 1;
     const struct zs_extent *text = zs_maps_find(&places->pool, &process->space, mapping->address);
     if (!text || last > text->last || places->modules.items[text->module].origin != ZS_ORIGIN_FILE)
         return false;
-    return text->module == process->program ||
-           (mapping->address == text->first && last == text->last) ||
-           (mapping->address | mapping->size) % HUGE_PAGE_SIZE == 0;
+    bool is_moved = text->module == process->program ||
+                    (mapping->address == text->first && last == text->last) ||
+                    (mapping->address | mapping->size) % HUGE_PAGE_SIZE == 0;
+    places->modules.items[text->module].has_moved_text |= is_moved;
+    return is_moved;
 }
 
 static int map_generated(struct zs_places *places, uint32_t process,
                          const struct zs_mmap_record *mapping, struct zs_error *error)
 {
-    if (is_moved_text(places, &places->processes.items[process], mapping))
+    if (note_moved_text(places, &places->processes.items[process], mapping))
         return ZS_OK;
     struct zs_sampled_module module = {
         ZS_ORIGIN_ANONYMOUS, "[anon]", .pid = mapping->pid,

@@ -34,8 +34,9 @@ struct zs_sampled_module {
     uint64_t anchor_address;
     /* Of the recording machine; NULL if it does not say. */
     const char *hostname, *os_release;
-    double recorded; /* see zs_meta.written */
-    bool settled;    /* the build id and the machine have been filled in */
+    double recorded;     /* see zs_meta.written */
+    bool has_moved_text; /* anonymous memory that took the place of its code counts as that */
+    bool settled;        /* the build id and the machine have been filled in */
     struct zs_map location_of_offset;
 };
 

@@ -1,6 +1,7 @@
 #include "check.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "code/disasm.h"
@@ -51,6 +52,15 @@ static void matches_as_people_write(void **state)
         {"parse", "parser", false},
         {"parse", "parse@plt", false},
         {"main", "main.main", false},
+        {"main", "main.partition", false},
+        {"fib", "JS:fib /a.js:1:13", true},
+        {"fib", "JS:fibre /fib.js:1:13", false},
+        {"size", "JS:get size /a.js:1:13", true},
+        {"fib", "py::Maths.fib:/a.py", true},
+        {"Fib.fib", "int org.example.Fib.fib(int)", true},
+        {"Fib.fib(int)", "int org.example.Fib.fib(int)", true},
+        {"Fib.fib(long)", "int org.example.Fib.fib(int)", false},
+        {"int", "int org.example.Fib.fib(int)", false},
         {"*ars?", "parse", true},
         {"ns::get", "_ZN2ns3getEPc", true},
         {"ns::get(char *)", "_ZN2ns3getEPc.part.0", true},
@@ -76,6 +86,27 @@ static void matches_as_people_write(void **state)
     for (size_t i = 0; i < ZS_COUNT(cases); i++)
         if (zs_name_matches(cases[i].pattern, cases[i].symbol) != cases[i].matches)
             fail_msg("%s against %s", cases[i].pattern, cases[i].symbol);
+}
+
+static void tiers_have_one_name(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"JS:~fib /a-b.js:1:13", "JS:fib /a-b.js:1:13"},
+        {"JS:*'fib /a.js:1:13", "JS:fib /a.js:1:13"},
+        {"InterpretedFunction:fib /a.js:1", "JS:fib /a.js:1"},
+        {"Script:~ /a.js:1:1", "Script: /a.js:1:1"},
+        {"JS:sum-3-liftoff", "JS:sum-3"},
+        {"void [App] A::B(int32[])[OptimizedTier1]", "void [App] A::B(int32[])"},
+        {"RegExp:^a+", "RegExp:^a+"},
+        {"py::fib:/a.py", "py::fib:/a.py"},
+        {"", ""},
+    };
+    for (size_t i = 0; i < ZS_COUNT(cases); i++) {
+        char *name = strdup(cases[i][0]);
+        assert_string_equal(zs_name_drop_tier(name), cases[i][1]);
+        free(name);
+    }
 }
 
 static void disassembles_as_objdump_reads(void **state)
@@ -120,6 +151,7 @@ int main(void)
         cmocka_unit_test(demangles),
         cmocka_unit_test(folds_only_what_is_long),
         cmocka_unit_test(matches_as_people_write),
+        cmocka_unit_test(tiers_have_one_name),
         cmocka_unit_test(disassembles_as_objdump_reads),
         cmocka_unit_test(spans_find_the_latest_to_start),
     };

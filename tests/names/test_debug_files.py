@@ -1,6 +1,7 @@
 """Names and lines from each form in which systems ship them, and despite what linkers leave."""
 
 import os
+import random
 import re
 import shutil
 
@@ -113,6 +114,20 @@ class Shipped(Lines):
         self.assertIn(method, self.costs(self.record("trace", "--function", method, "--", "./stripped", 9)))
         self.assertEqual(self.hottest(self.record("sample", "--", "./stripped", 30_000_000)), method)
 
+    def test_a_damaged_go_table_never_crashes_a_report(self):
+        self.build_go("app", "-ldflags=-s -w -B 0x1234")
+        trace = self.record("trace", "--function", "main.main", "--", "./app", 9)
+        intact = (self.dir / "app").read_bytes()
+        found = re.search(r"\.gopclntab +\w+ +\w+ (\w+) (\w+)", self.run_command("readelf", "-SW", "app").stdout)
+        start, size = int(found[1], 16), int(found[2], 16)
+        rng = random.Random(1)
+        for reach in [72] * 6 + [size] * 6:
+            damaged = bytearray(intact)
+            for _ in range(1 + reach // 20):
+                damaged[start + rng.randrange(reach)] = rng.randrange(256)
+            (self.dir / "app").write_bytes(damaged)
+            self.zenscope("report", trace, "--view", "functions", "--inlines")
+
 
 class Linked(Lines):
     def linkers(self, *names):
@@ -142,6 +157,8 @@ class Linked(Lines):
             part = self.record("trace", "--function", "polydeuces", "--", "./twins")
             survey = self.record("sample", "--", "./twins", "long")
             self.assertEqual(self.hottest(survey, "--function", "polydeuces"), "polydeuces")
+            counted = self.zenscope("count", "-e", "task-clock", "--function", "castor", "--", "./twins").stderr
+            self.assertIn("castor and polydeuces are one piece of code", counted)
             (self.dir / "twins").unlink()
             for name in ("castor", "polydeuces"):
                 self.assertEqual(self.costs(whole, "--function", name), {name: expected})

@@ -59,6 +59,15 @@ class Known(Generated):
         self.assertIn("one function after another", self.notes(self.trace("late", "0:old", "0:new")))
         self.assertNotIn("one function after another", self.notes(self.trace("late", "0:old", "1:new")))
 
+    def test_code_that_a_late_map_has_forgotten_is_not_given_to_its_successor(self):
+        trace = self.trace("late", "0:-", "0:new", "1:other")
+        self.assertEqual(self.costs(trace, *ANON), {"[unknown]": LOOP + 2, "new": LOOP, "other": LOOP})
+        self.assertIn("had been replaced", self.notes(trace))
+
+    def test_two_runs_are_the_same_path(self):
+        first, second = (self.trace("map", "0:one") for _ in range(2))
+        self.zenscope("diff", first, second, "--same", "path", "--function", "one")
+
     def test_each_process_has_its_own(self):
         runtime = program("runtime.c")
         for verb, rounds in (("trace", ROUNDS), ("sample", LONG)):
@@ -86,6 +95,8 @@ class Known(Generated):
             for verb, rounds in (("trace", ROUNDS), ("sample", LONG // 2)):
                 notes = self.notes(self.record(verb, "--", f"./{name}", "none", rounds, "0:x"))
                 self.assertRegex(notes, f"generated code.*{re.escape(flag)}")
+        refusal = self.zenscope("trace", "--function", "x", "--", "./node", "none", 1, "0:x", status=125).stderr
+        self.assertIn("give --function to `zenscope report`", refusal)
 
     def test_the_map_of_an_earlier_process_is_not_used(self):
         for verb, rounds in (("trace", ROUNDS), ("sample", LONG)):

@@ -1,5 +1,7 @@
 #include "engine/native/watch.h"
 
+#include <string.h>
+
 #include "engine/native/engine.h"
 
 int zs_watch(const struct zs_watch_options *options, struct zs_watch_result *result,
@@ -20,6 +22,7 @@ int zs_watch(const struct zs_watch_options *options, struct zs_watch_result *res
     result->ended = session.result.ended;
     result->wait_status = session.result.wait_status;
     result->gap = session.gap;
+    memcpy(result->twin, session.modules.twin, sizeof result->twin);
     if (status == ZS_OK && session.status != ZS_OK)
         status = zs_fail_with(error, &session.error);
     if (status == ZS_OK && options->function && result->calls == 0)

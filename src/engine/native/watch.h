@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "code/image.h"
 #include "process/child.h"
 
 enum zs_watch_end {
@@ -67,6 +68,7 @@ struct zs_watch_result {
     uint64_t wall_ns;      /* summed over the calls */
     uint64_t extra_stops;  /* inside calls, beyond the one that ends each */
     struct zs_error gap; /* unless its status is ZS_OK: a process that was let go early, and why */
+    char twin[ZS_TWIN_TEXT]; /* says that the function shares its code with another; or empty */
 };
 
 /* A function that is unknown or was never called is ZS_ERR_NOT_FOUND, after the program has run. */

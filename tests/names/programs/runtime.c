@@ -3,7 +3,8 @@
  * WAY is how it names its code: "map" as it goes, "late" in a map at its end, "dump" in a jitdump
  * that it writes out at its end, or "none". A STEP of SLOT:NAME generates a loop in that slot and
  * runs it, and a bare SLOT runs what is there. The loop has 2 * ROUNDS + 2 instructions. At "fork"
- * a child does the steps up to "exit", and then the parent goes on. It prints each pid. */
+ * a child does the steps up to "exit", and then the parent goes on. SLOT:- puts a loop of another
+ * shape there, and leaves it unnamed. It prints each pid. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -50,6 +51,11 @@ static void generate(char *code, const char *name)
     static char loop[] = "\xb8\0\0\0\0\x48\xff\xcf\x75\xfb\xc3";
     loop[1]++;
     memcpy(code, loop, sizeof loop);
+    if (strcmp(name, "-") == 0) {
+        /* nop; nop; nop; 1: dec %rdi; jnz 1b; ret */
+        memcpy(mempcpy(code, "\x90\x90\x90", 3), loop + 5, sizeof loop - 5);
+        return;
+    }
     if (strcmp(way, "dump") != 0) {
         fprintf(names, "%lx %zx %s\n", (unsigned long)code, sizeof loop, name);
         return;
