@@ -113,6 +113,14 @@ static void tell(struct walker *walker, enum zs_action action, uint64_t address,
     walker->walk->visit(walker->walk->context, &walker->touch);
 }
 
+static void tell_of_call(struct walker *walker, enum zs_action action,
+                         const struct zs_block *origin, uint64_t address, uint64_t size)
+{
+    walker->touch.origin = origin;
+    tell(walker, action, address, size);
+    walker->touch.origin = NULL;
+}
+
 static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_block block,
                      uint64_t address, uint64_t size)
 {
@@ -121,9 +129,7 @@ static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_
     block.end = address + ZS_MAX(size, 1);
     walker->objects->out_of_memory |= !zs_blocks_add(blocks, &block);
     walker->objects->changes++;
-    walker->touch.block = &block;
-    tell(walker, ZS_ACTION_ALLOCATE, address, block.end - address);
-    walker->touch.block = NULL;
+    tell_of_call(walker, ZS_ACTION_ALLOCATE, &block, address, block.end - address);
 }
 
 static struct zs_block *block_at(struct zs_space_objects *space, uint64_t address)
@@ -132,10 +138,11 @@ static struct zs_block *block_at(struct zs_space_objects *space, uint64_t addres
     return block && block->base == address ? block : NULL;
 }
 
-static void release(struct walker *walker, struct zs_space_objects *space, uint64_t address)
+static void release(struct walker *walker, struct zs_space_objects *space, const struct call *call)
 {
+    uint64_t address = call->arguments[0];
     struct zs_block *block = block_at(space, address);
-    tell(walker, ZS_ACTION_FREE, address, block ? block->end - address : 1);
+    tell_of_call(walker, ZS_ACTION_FREE, &call->block, address, block ? block->end - address : 1);
     if (block)
         block->freed = true;
     walker->objects->changes++;
@@ -173,10 +180,9 @@ static void enter_allocator(struct walker *walker, struct zs_space_objects *spac
     walker->walk->saw_allocator = true;
     *call = (struct call){.probe = probe, .sp = values[ZS_ENTRY_SP]};
     memcpy(call->arguments, values + ZS_ENTRY_ARGUMENTS, sizeof call->arguments);
-    if (probe != ZS_PROBE_FREE)
-        call->block = describe_origin(walker, 1);
+    call->block = describe_origin(walker, 1);
     if (releases(probe) && call->arguments[0])
-        release(walker, space, call->arguments[0]);
+        release(walker, space, call);
 }
 
 static void leave_allocator(struct walker *walker, struct zs_space_objects *space,

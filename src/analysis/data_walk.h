@@ -24,7 +24,7 @@ struct zs_touch {
     uint32_t space, id;
     uint64_t position;
     const struct zs_slice *slice;
-    const struct zs_block *block; /* that is allocated */
+    const struct zs_block *origin; /* for the `stack` and `site` of an allocator's call; or NULL */
 };
 
 struct zs_data_walk {
@@ -50,7 +50,7 @@ bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *
 
 static inline uint32_t zs_touch_stack(const struct zs_touch *touch)
 {
-    return touch->block ? touch->block->stack : zs_tracker_stack(touch->slice->tracker);
+    return touch->origin ? touch->origin->stack : zs_tracker_stack(touch->slice->tracker);
 }
 
 #endif

@@ -160,7 +160,7 @@ static void take_touch(struct historian *historian, const struct zs_touch *touch
         .action = touch->action,
         .space = touch->space,
         .stack = zs_touch_stack(touch),
-        .id = touch->block && touch->block->site != ZS_NO_INSN ? touch->block->site : touch->id,
+        .id = touch->origin && touch->origin->site != ZS_NO_INSN ? touch->origin->site : touch->id,
         .count = 1,
         .first_position = touch->position,
         .position = touch->position,

@@ -41,16 +41,26 @@ static bool lost_its_start(const struct zs_trace_info *info)
     return false;
 }
 
+static bool began_late(const struct zs_trace_info *info)
+{
+    if (info->version < 2 || info->thread_count == 0)
+        return !*info->command;
+    for (size_t i = 0; i < info->annotation_count; i++)
+        if (info->annotations[i].kind == ZS_ANNOTATION_START &&
+            info->annotations[i].values[ZS_START_KERNEL_STACK] ==
+                info->threads->thread.stack_pointer)
+            return false;
+    return true;
+}
+
 void zs_recording_note_unseen(const struct zs_recording *recording, const struct zs_query *query,
                               bool from_allocation)
 {
     const struct zs_trace_info *info = recording->info;
-    /* The first address space is number 1. */
-    bool began_late = info->version > 1 ? !zs_recording_start(recording, 1) : !*info->command;
     if (lost_its_start(info))
         zs_note_incomplete(query->notes, "the history began before the ring's oldest instruction; "
                                          "earlier accesses and allocations are missing");
-    else if (began_late && !from_allocation)
+    else if (began_late(info) && !from_allocation)
         zs_note_incomplete(
             query->notes,
             "the history began before the tracer attached or began to record; earlier "

@@ -40,6 +40,9 @@ enum {
     X("lines", .of_profile = zs_view_lines) \
     X("coverage", zs_view_coverage) \
     X("memory", zs_view_memory, zs_survey_view_memory, .parts = ZS_PROFILE_ACCESSES) \
+    X("sharing", zs_view_sharing, zs_survey_view_sharing, .parts = ZS_PROFILE_SHARING, .takes_one = true) \
+    X("history", zs_view_history, .takes_one = true) \
+    X("stack", zs_view_stack, .takes_one = true) \
     X("branches", zs_view_branches, zs_survey_view_branches, .parts = EDGES)
 
 #define EXPORTS(X) \
@@ -54,6 +57,8 @@ enum {
 
 const char *const zs_view_names[] = {VIEWS(NAME) NULL};
 const char *const zs_export_names[] = {EXPORTS(NAME) NULL};
+const char *const zs_memory_tables[] = {"function",  "line",   "source", "page",
+                                        "cacheline", "object", NULL};
 static const struct view all_views[] = {VIEWS(ENTRY) EXPORTS(ENTRY)};
 
 static const struct view *view_named(const char *name)
@@ -93,9 +98,26 @@ static int check_gate(const struct zs_request *request, enum zs_format format,
     return ZS_OK;
 }
 
+/* `flag` belongs to one view, which cannot do without it. */
+static int check_pair(struct zs_request *request, const char *view, const char *flag,
+                      const char *value, const char *example, struct zs_error *error)
+{
+    if (value && !request->view)
+        request->view = view;
+    if (value && !asks_for(request, view))
+        return zs_fail(error, ZS_ERR_ARGUMENT, "%s is for --view %s", flag, view);
+    if (!value && asks_for(request, view))
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--view %s needs %s, as in %s %s", view, flag, flag,
+                       example);
+    return ZS_OK;
+}
+
 int zs_report_check(struct zs_request *request, enum zs_format format, struct zs_error *error)
 {
     const struct zs_query *query = &request->query;
+    ZS_TRY(check_pair(request, "history", "--address", request->address, "0x4040, NAME or crash",
+                      error));
+    ZS_TRY(check_pair(request, "stack", "--at", request->at, "THREAD:POSITION", error));
     ZS_TRY(check_export(request, error));
     if (!request->view && request->has_fail_under)
         request->view = "coverage";
@@ -148,6 +170,8 @@ static struct view choose_view(const struct zs_request *request)
     if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "summary"))
         return (struct view){"summary", page_of_traces, page_of_surveys, zs_export_html,
                              .parts = TREE | INLINED | EDGES};
+    if (asks_for(request, "memory") && request->by && strcmp(request->by, "object") == 0)
+        return (struct view){"memory --by object", zs_view_objects, .takes_one = true};
     return *view_named(request->export ? request->export : request->view);
 }
 
@@ -179,9 +203,15 @@ static int report_traces(const struct view *view, struct zs_request *request,
                          struct zs_error *error)
 {
     const struct zs_query *query = &request->query;
-    if (query->event || request->by || query->by_period)
+    if (query->event || query->by_period)
         return zs_fail(error, ZS_ERR_ARGUMENT,
-                       "--event, --by and --by-period apply to surveys, and %s is a trace",
+                       "--event and --by-period apply to surveys, and %s is a trace",
+                       query->inputs->name);
+    if (request->by && view->of_traces != zs_view_objects &&
+        (view->of_traces != zs_view_memory || strcmp(request->by, "line") != 0))
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "%s is a trace, for which --by takes line or object, with --view memory; "
+                       "the rest apply to surveys",
                        query->inputs->name);
     struct zs_traces traces;
     int status = zs_traces_open(&traces, query, error);

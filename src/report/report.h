@@ -5,7 +5,7 @@
 #include "report/request.h"
 
 /* Each is ended by NULL. */
-extern const char *const zs_view_names[], *const zs_export_names[];
+extern const char *const zs_view_names[], *const zs_export_names[], *const zs_memory_tables[];
 
 /* Refuses options that do not go together, before any file is opened, and may choose the view. */
 int zs_report_check(struct zs_request *request, enum zs_format format, struct zs_error *error);

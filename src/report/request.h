@@ -16,8 +16,10 @@ struct zs_request {
     bool full_names;    /* do not fold long names */
 
     /* Each of these is for a few views only. */
-    const char *by; /* the one table of a survey's memory view to show; or NULL */
-    bool inclusive; /* add the cost of callees to the functions view */
+    const char *by;      /* the one table of the memory view to show; or NULL */
+    const char *address; /* whose history to show */
+    const char *at;      /* THREAD:POSITION, for the stack view */
+    bool inclusive;      /* add the cost of callees to the functions view */
     bool has_fail_under;
     double fail_under;
 };

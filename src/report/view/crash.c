@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "code/disasm.h"
 #include "code/names.h"
+#include "report/view/history.h"
 #include "report/view/views.h"
 #include "report/view/wording.h"
 
@@ -18,39 +19,11 @@ struct scene {
     struct zs_result *result;
     struct zs_trace_crash crash;
     struct zs_crash_story story;
+    struct zs_pointer_history pointer;
+    bool has_pointer;
     uint32_t module; /* of the instruction that did not retire */
     uint64_t address;
 };
-
-/* The program's own death before that of a child, and a broken pipe last. */
-static int rank_crash(const struct zs_recording *recording, const struct zs_trace_crash *crash)
-{
-    const struct zs_reader_thread *threads = recording->info->threads;
-    return threads[crash->thread].thread.pid == threads->thread.pid ? 2 : crash->signal != SIGPIPE;
-}
-
-static bool find_crash(const struct zs_recording *recording, const struct zs_request *request,
-                       struct zs_trace_crash *found)
-{
-    const struct zs_trace_info *info = recording->info;
-    int best = -1;
-    for (size_t i = 0; i < info->crash_count; i++) {
-        const struct zs_trace_crash *crash = &info->crashes[i];
-        if (zs_query_has_thread(&request->query, crash->thread) &&
-            rank_crash(recording, crash) > best) {
-            best = rank_crash(recording, crash);
-            *found = *crash;
-        }
-    }
-    if (best >= 0)
-        return true;
-    /* SIGKILL leaves no record, and the other threads of a process die with it. */
-    *found = (struct zs_trace_crash){
-        .thread = request->query.thread == ZS_ALL_THREADS ? 0 : request->query.thread,
-        .signal = zs_recording_fatal_signal(recording),
-    };
-    return found->signal && info->thread_count;
-}
 
 static const char *cause_of(const struct zs_trace_crash *crash)
 {
@@ -88,17 +61,10 @@ static void locate(struct scene *scene)
     scene->address -= scene->crash.bias;
 }
 
-/* It did not retire, so the trace has its bytes only if it lies in a path that ran before. */
 static const char *faulting_instruction(const struct scene *scene, char text[ZS_DISASM_SIZE])
 {
-    const struct zs_trace_info *info = scene->recording->info;
-    for (uint32_t id = info->insn_count; id-- > 0;)
-        if (zs_recording_address(scene->recording, id) == scene->address &&
-            info->insns[id].module == scene->crash.module)
-            return zs_recording_disassemble(scene->recording, id, text);
-    struct zs_image *image = zs_program_image(scene->program, scene->module);
     size_t size;
-    const uint8_t *bytes = image ? zs_image_bytes_at(image, scene->address, &size) : NULL;
+    const uint8_t *bytes = zs_crash_code(scene->recording, &scene->crash, &size);
     return bytes && zs_disasm(bytes, size, scene->address, text) ? text : NULL;
 }
 
@@ -311,18 +277,31 @@ static void show_path(const struct scene *scene)
     zs_result_close(scene->result);
 }
 
+static int follow_pointer(struct scene *scene, const struct zs_query *query, struct zs_error *error)
+{
+    if (!scene->recording->info->memory)
+        return ZS_OK;
+    int status =
+        zs_pointer_history_build(scene->recording, query, &scene->crash, &scene->pointer, error);
+    scene->has_pointer = status == ZS_OK;
+    return status == ZS_ERR_NOT_FOUND ? ZS_OK : status;
+}
+
+static void suggest_views(const struct scene *scene, const struct zs_request *request)
+{
+    zs_result_line(request->result, ZS_TONE_STRONG, "Next");
+    if (scene->pointer.history.rows.count)
+        zs_pointer_history_suggest(request);
+    zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
+}
+
 /* As a result of its own, or else into one that has been begun. */
 static int show_crash(const struct zs_traces *traces, struct zs_request *request, bool alone,
                       struct zs_error *error)
 {
     struct scene scene = {
         .recording = traces->all, .program = traces->program, .result = request->result};
-    if (!find_crash(scene.recording, request, &scene.crash)) {
-        zs_error_set(error, ZS_ERR_NOT_FOUND, "%s holds no crash: no signal killed the program",
-                     scene.recording->name);
-        zs_error_advise(error, "`--view insns --last N` shows how each thread ended");
-        return ZS_ERR_NOT_FOUND;
-    }
+    ZS_TRY(zs_recording_find_crash(scene.recording, request->query.thread, &scene.crash, error));
     locate(&scene);
     ZS_TRY(zs_program_check_function(scene.program, error));
     size_t rows = request->top
@@ -330,6 +309,8 @@ static int show_crash(const struct zs_traces *traces, struct zs_request *request
                       : ZS_MIN(zs_request_row_limit(request, ROWS_FOR_PEOPLE), ROWS_FOR_MACHINES);
     int status = zs_crash_story_build(scene.recording, &request->query, scene.crash.thread, rows,
                                       &scene.story, error);
+    if (status == ZS_OK)
+        status = follow_pointer(&scene, &request->query, error);
     if (status == ZS_OK) {
         if (alone)
             zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
@@ -338,20 +319,22 @@ static int show_crash(const struct zs_traces *traces, struct zs_request *request
             show_place(&scene);
             show_registers(&scene);
         }
+        if (scene.has_pointer)
+            zs_pointer_history_show(&scene.pointer, scene.recording, scene.result);
         show_stack(&scene);
         show_path(&scene);
+        if (alone)
+            suggest_views(&scene, request);
     }
     zs_crash_story_free(&scene.story);
+    zs_history_free(&scene.pointer.history);
     return status;
 }
 
 int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
                   struct zs_error *error)
 {
-    ZS_TRY(show_crash(traces, request, true, error));
-    zs_result_line(request->result, ZS_TONE_STRONG, "Next");
-    zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
-    return ZS_OK;
+    return show_crash(traces, request, true, error);
 }
 
 int zs_traces_show_crash(const struct zs_traces *traces, struct zs_request *request,

@@ -4,6 +4,7 @@
 #include "analysis/memory_facts.h"
 #include "base/util.h"
 #include "report/view/diff.h"
+#include "report/view/stack_value.h"
 
 enum { TEXT_SIZE = 256, PLACES_FOR_PEOPLE = 20, DIVISIONS_FOR_PEOPLE = 5 };
 
@@ -173,7 +174,7 @@ static void show_first(struct zs_comparison *comparison, const struct zs_traces 
     zs_result_fact(result, "thread", NULL, zs_integer(first->thread));
     zs_result_fact(result, "position", "instructions alike", zs_count(first->alike));
     zs_result_fact(result, "stack", NULL,
-                   zs_text(zs_stack_table_text(&comparison->stacks, program, first->stack)));
+                   zs_stack_value(request->result, &comparison->stacks, program, first->stack));
     show_spot(result, &spot);
     show_side(result, "before", &traces->all[0], first, 0);
     show_side(result, "after", &traces->all[1], first, 1);
@@ -225,7 +226,7 @@ static void show_places(struct zs_comparison *comparison, const struct zs_traces
                       spot.frame.file ? zs_integer(spot.frame.line) : zs_null(),
                       zs_text(zs_program_spell(program, spot.frame.function)),
                       zs_text(zs_recording_disassemble(spot.recording, spot.id, text)),
-                      zs_text(zs_stack_table_text(&comparison->stacks, program, place->stack)));
+                      zs_stack_value(request->result, &comparison->stacks, program, place->stack));
     }
     zs_result_close(request->result);
 }

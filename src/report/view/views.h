@@ -23,8 +23,12 @@ zs_trace_view zs_view_crash;
 zs_trace_view zs_traces_show_crash; /* the same, as a part of a page */
 zs_trace_view zs_view_dump;
 zs_trace_view zs_view_edges;
+zs_trace_view zs_view_history;
 zs_trace_view zs_view_insns;
 zs_trace_view zs_view_memory;
+zs_trace_view zs_view_objects;
+zs_trace_view zs_view_sharing;
+zs_trace_view zs_view_stack;
 zs_trace_view zs_view_summary;
 
 typedef int zs_survey_view(const struct zs_surveyed *surveyed, struct zs_request *request,
@@ -32,6 +36,7 @@ typedef int zs_survey_view(const struct zs_surveyed *surveyed, struct zs_request
 zs_survey_view zs_survey_view_branches;
 zs_survey_view zs_survey_view_edges;
 zs_survey_view zs_survey_view_memory;
+zs_survey_view zs_survey_view_sharing;
 zs_survey_view zs_survey_view_summary;
 
 /* Parts of a summary. Its facts: what ran, how much, and how it ended. */

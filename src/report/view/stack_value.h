@@ -1,0 +1,12 @@
+/* A stack as a fact or a cell. */
+#ifndef ZS_REPORT_VIEW_STACK_VALUE_H
+#define ZS_REPORT_VIEW_STACK_VALUE_H
+
+#include "analysis/stack_table.h"
+#include "report/render/result.h"
+
+/* People are spared the frames that only start a program or a thread. */
+struct zs_value zs_stack_value(const struct zs_result *result, struct zs_stack_table *table,
+                               struct zs_program *program, uint32_t stack);
+
+#endif

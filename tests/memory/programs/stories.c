@@ -1,0 +1,251 @@
+/* stories NAME: does something to memory whose history is known, and prints the addresses. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define APART __attribute__((noipa))
+
+enum { PAGE = 4096, ROUNDS = 20000, TABLE_SIZE = 1 << 20 };
+
+static volatile long value, untouched[8];
+static volatile int flag;
+static char input[64];
+static __thread volatile long hits;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_spinlock_t spinlock;
+static void *volatile kept;
+static void (*volatile callback)(void);
+
+APART static void touch(const char *name, volatile void *address)
+{
+    *(volatile char *)address = 1; /* touch */
+    printf("%s %p\n", name, (void *)address);
+}
+
+APART static void by_malloc(void)
+{
+    touch("malloc", (char *)malloc(100) + 8);
+    touch("calloc", (char *)calloc(10, 20) + 199);
+    touch("realloc", (char *)realloc(malloc(1), 3000) + 2999);
+    touch("reallocarray", (char *)reallocarray(NULL, 30, 20) + 599);
+    touch("aligned_alloc", (char *)aligned_alloc(256, 512) + 511);
+    touch("large", (char *)malloc(1 << 22) + 0x10000);
+    touch("strdup", strdup("some text") + 2);
+}
+
+APART static void by_mmap(void)
+{
+    char *pages = mmap(NULL, 2 * PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    touch("mmap", pages + PAGE);
+    munmap(pages, 2 * PAGE);
+}
+
+static void *in_thread(void *unused)
+{
+    volatile char local[16];
+    touch("thread_stack", local);
+    touch("thread_local", &hits);
+    return unused;
+}
+
+static void beside(void *(*other)(void *), void (*own)(void))
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, other, NULL);
+    if (own)
+        own();
+    pthread_join(thread, NULL);
+}
+
+static void names(void)
+{
+    volatile char local[16];
+    by_malloc();
+    beside(in_thread, NULL);
+    by_mmap();
+    touch("global", &input[5]);
+    touch("main_stack", local);
+    touch("main_local", &hits);
+    touch("sbrk", sbrk(PAGE));
+}
+
+APART static void set(long to)
+{
+    value = to; /* set */
+}
+
+APART static long get(void)
+{
+    return value; /* get */
+}
+
+static void *set_under_mutex(void *unused)
+{
+    pthread_mutex_lock(&mutex);
+    set(1);
+    flag = 1;
+    pthread_mutex_unlock(&mutex);
+    return unused;
+}
+
+static void get_under_mutex(void)
+{
+    for (int seen = 0; !seen; pthread_mutex_unlock(&mutex)) {
+        pthread_mutex_lock(&mutex);
+        if ((seen = flag))
+            get();
+    }
+}
+
+static void *set_under_spinlock(void *unused)
+{
+    pthread_spin_lock(&spinlock);
+    set(1);
+    flag = 1;
+    pthread_spin_unlock(&spinlock);
+    while (flag != 2)
+        continue;
+    return unused;
+}
+
+static void get_under_spinlock(void)
+{
+    while (flag != 2) {
+        pthread_spin_lock(&spinlock);
+        if (flag)
+            flag = (int)get() + 1;
+        pthread_spin_unlock(&spinlock);
+    }
+}
+
+static void mutexed(void)
+{
+    beside(set_under_mutex, get_under_mutex);
+}
+
+static void spinlocked(void)
+{
+    pthread_spin_init(&spinlock, 0);
+    beside(set_under_spinlock, get_under_spinlock);
+}
+
+static void *set_often(void *unused)
+{
+    while (flag != 1)
+        set(1);
+    return unused;
+}
+
+static void get_often(void)
+{
+    for (long changes = 0; changes < 20; value = 0)
+        changes += get();
+    flag = 1;
+}
+
+static void raced(void)
+{
+    beside(set_often, get_often);
+}
+
+static void repeats(void)
+{
+    for (long i = 0; i < ROUNDS; i++)
+        set(i);
+    for (long i = 0; i < ROUNDS; i++) {
+        for (long j = 0; j < i % 3; j++)
+            get();
+        set(i);
+    }
+    value = 0; /* last */
+}
+
+APART static void receive(void)
+{
+    int ends[2];
+    struct iovec parts[] = {{input, 2}, {input + 32, 8}};
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || write(ends[1], "0123456789abcde", 15) != 15 ||
+        read(ends[0], input + 16, 4) != 4 || readv(ends[0], parts, 1) != 2 ||
+        recv(ends[0], input + 24, 3, 0) != 3 ||
+        recvmsg(ends[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) != 6)
+        abort();
+}
+
+APART static void drop(void)
+{
+    free(kept);
+}
+
+static void freed_twice(void)
+{
+    kept = malloc(40);
+    drop();
+    drop();
+}
+
+static void wild_call(void)
+{
+    callback = (void (*)(void))0x1000; /* wild */
+    callback();
+    value = 1;
+}
+
+APART static void fill(volatile char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = 'A'; /* overflow */
+}
+
+static void smashed(void)
+{
+    volatile char small[8];
+    fill(small, 64);
+    value = small[0];
+}
+
+APART static char *make_table(void)
+{
+    return calloc(TABLE_SIZE, 1);
+}
+
+static void scattered(void)
+{
+    volatile char *table = make_table();
+    for (size_t i = 0, at = 0; i < ROUNDS; i++, at = (at * 5 + 12289) % TABLE_SIZE)
+        set(table[at]);
+}
+
+static void waits(void)
+{
+    puts("ready");
+    fflush(stdout);
+    for (;; usleep(1000))
+        set(untouched[0]);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } stories[] = {{"names", names},
+                   {"mutexed", mutexed},
+                   {"spinlocked", spinlocked},
+                   {"raced", raced},
+                   {"repeats", repeats},
+                   {"receive", receive},
+                   {"freed_twice", freed_twice},
+                   {"wild_call", wild_call},
+                   {"smashed", smashed},
+                   {"scattered", scattered},
+                   {"waits", waits}};
+    for (size_t i = 0; argc == 2 && i < sizeof stories / sizeof *stories; i++)
+        if (strcmp(argv[1], stories[i].name) == 0)
+            stories[i].run();
+    return 0;
+}
