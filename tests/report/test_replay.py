@@ -63,6 +63,14 @@ class Replay(Case):
         self.assertGreater(len(dumped), 100)
         self.assertEqual([fields[0] for fields in self.play(trace, ACCESS)["access"]], dumped)
 
+    def test_times(self):
+        played = self.play(self.trace("sleep", "0.05"), TIME | SYSCALL)
+        sleep, = (fields for fields in played["syscall"] if "nanosleep" in fields[4])
+        self.assertEqual(sleep[:2], ["230", "0"])
+        self.assertGreater(int(sleep[3]), 49e6)
+        for earlier, later in itertools.pairwise(played["syscall"]):
+            self.assertLessEqual(int(earlier[2]) + int(earlier[3]), int(later[2]))
+
     def test_what_a_trace_lacks_is_an_error(self):
         self.assertIn("--memory", self.client(self.server(), ACCESS, status=1).stderr)
         self.assertIn("has no times", self.client(VERSION_1, TIME, status=1).stderr)

@@ -1,13 +1,9 @@
 /* The edges and branches of a survey, from branch stacks or from IBS. */
 #include "base/util.h"
+#include "report/view/edges.h"
 #include "report/view/views.h"
 
 enum { ROWS_FOR_PEOPLE = 30 };
-
-static struct zs_value share(uint64_t part, uint64_t whole)
-{
-    return whole ? zs_percent(100.0 * (double)part / (double)whole, 1) : zs_null();
-}
 
 static int explain_no_rows(const struct zs_surveyed *surveyed, struct zs_error *error)
 {
@@ -36,48 +32,13 @@ static void begin(const struct zs_surveyed *surveyed, struct zs_result *result, 
                    zs_count(aggregator->broken_runs));
 }
 
-static int most_taken_first(const void *left, const void *right)
-{
-    const struct zs_edge *a = left, *b = right;
-    if (a->count != b->count)
-        return ZS_COMPARE(b->count, a->count);
-    return a->from != b->from ? ZS_COMPARE(a->from, b->from) : ZS_COMPARE(a->to, b->to);
-}
-
-static void show_edges(const struct zs_surveyed *surveyed, const struct zs_request *request)
-{
-    static const struct zs_column columns[] = {{.key = "from_module"},
-                                               {.key = "from"},
-                                               {.key = "to_module"},
-                                               {.key = "to"},
-                                               {.key = "count"},
-                                               {.key = "mispredicted"},
-                                               {"mispredicted_percent", "rate"},
-                                               {.key = "from_function"},
-                                               {.key = "to_function"}};
-    struct zs_program *program = surveyed->profile->program;
-    begin(surveyed, request->result, "Edges");
-    zs_result_table(request->result, "edges", NULL, columns, ZS_COUNT(columns));
-    size_t rows = zs_request_rows(request, surveyed->profile->edges.count, ROWS_FOR_PEOPLE);
-    for (const struct zs_edge *edge = surveyed->profile->edges.items; rows--; edge++)
-        zs_result_row(
-            request->result, zs_text(zs_program_module_name(program, edge->from_function)),
-            zs_address(edge->from), zs_text(zs_program_module_name(program, edge->to_function)),
-            zs_address(edge->to), zs_count(edge->count),
-            edge->judged ? zs_count(edge->mispredicted) : zs_null(),
-            share(edge->mispredicted, edge->judged),
-            zs_text(zs_program_name(program, edge->from_function)),
-            zs_text(zs_program_name(program, edge->to_function)));
-    zs_result_close(request->result);
-}
-
 int zs_survey_view_edges(const struct zs_surveyed *surveyed, struct zs_request *request,
                          struct zs_error *error)
 {
     if (!surveyed->profile->edges.count)
         return explain_no_rows(surveyed, error);
-    zs_vec_sort(&surveyed->profile->edges, most_taken_first);
-    show_edges(surveyed, request);
+    begin(surveyed, request->result, "Edges");
+    zs_profile_show_edges(surveyed->profile, request);
     return ZS_OK;
 }
 
@@ -109,8 +70,8 @@ static void show_branches(const struct zs_surveyed *surveyed,
         struct zs_source_frame frame =
             zs_program_line_at(program, branch->at.module, branch->at.address);
         zs_result_row(request->result, branch->judged ? zs_count(branch->mispredicted) : zs_null(),
-                      share(branch->mispredicted, branch->judged), zs_count(branch->taken),
-                      zs_count(branch->not_taken),
+                      zs_misprediction_rate(branch->mispredicted, branch->judged),
+                      zs_count(branch->taken), zs_count(branch->not_taken),
                       zs_text(zs_program_module(program, branch->at.module)->name),
                       zs_address(branch->at.address), zs_text(zs_program_place(program, &frame)),
                       zs_text(zs_program_name(program, branch->at.function)));

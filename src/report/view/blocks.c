@@ -1,4 +1,4 @@
-/* The views of control flow in counts: blocks, and edges. */
+/* How often a block started at each address. */
 #include <string.h>
 
 #include "analysis/trace_profile.h"
@@ -89,48 +89,6 @@ int zs_view_blocks(const struct zs_traces *traces, struct zs_request *request,
     if (status == ZS_OK)
         show_blocks(&profile, &blocks, request);
     zs_vec_free(&blocks.all);
-    zs_profile_free(&profile);
-    return status;
-}
-
-static int most_taken_first(const void *left, const void *right)
-{
-    const struct zs_edge *a = left, *b = right;
-    if (a->count != b->count)
-        return ZS_COMPARE(b->count, a->count);
-    return a->from != b->from ? ZS_COMPARE(a->from, b->from) : ZS_COMPARE(a->to, b->to);
-}
-
-static void show_edges(const struct zs_profile *profile, const struct zs_request *request)
-{
-    static const struct zs_column columns[] = {
-        {.key = "from_module"}, {.key = "from"},          {.key = "to_module"},  {.key = "to"},
-        {.key = "count"},       {.key = "from_function"}, {.key = "to_function"}};
-    struct zs_program *program = profile->program;
-    zs_result_begin(request->result, ZS_EVIDENCE_EXACT, "Edges");
-    zs_result_table(request->result, "edges", NULL, columns, ZS_COUNT(columns));
-    size_t rows = zs_request_rows(request, profile->edges.count, ROWS_FOR_PEOPLE);
-    for (size_t i = 0; i < rows; i++) {
-        const struct zs_edge *edge = &profile->edges.items[i];
-        zs_result_row(
-            request->result, zs_text(zs_program_module_name(program, edge->from_function)),
-            zs_address(edge->from), zs_text(zs_program_module_name(program, edge->to_function)),
-            zs_address(edge->to), zs_count(edge->count),
-            zs_text(zs_program_name(program, edge->from_function)),
-            zs_text(zs_program_name(program, edge->to_function)));
-    }
-    zs_result_close(request->result);
-}
-
-int zs_view_edges(const struct zs_traces *traces, struct zs_request *request,
-                  struct zs_error *error)
-{
-    struct zs_profile profile;
-    int status = zs_traces_profile(traces, &request->query, ZS_PROFILE_EDGES, &profile, error);
-    if (status == ZS_OK) {
-        zs_vec_sort(&profile.edges, most_taken_first);
-        show_edges(&profile, request);
-    }
     zs_profile_free(&profile);
     return status;
 }
