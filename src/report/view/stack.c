@@ -47,15 +47,13 @@ static int parse_moment(const struct zs_recording *recording, const char *text,
     return ZS_OK;
 }
 
-/* A PLT stub or the lazy binder, which gets no frame. */
-static bool is_glue(const struct zs_recording *recording, const struct zs_tracker *tracker,
-                    uint32_t id)
+/* A PLT stub or the lazy binder, which runs in its caller's frame. */
+static bool is_glue(const struct zs_recording *recording, const struct zs_frame *frame, uint32_t id)
 {
-    uint32_t function = recording->functions[id];
-    const char *name = zs_program_function(recording->program, function)->symbol;
-    return tracker->frames.count &&
-           function != tracker->frames.items[tracker->frames.count - 1].function &&
-           !zs_name_is_cold_part(name) && !zs_name_is_made_up(name);
+    if (id == ZS_NO_INSN || recording->functions[id] == frame->function)
+        return false;
+    const char *name = zs_program_function(recording->program, recording->functions[id])->symbol;
+    return !zs_name_is_cold_part(name) && !zs_name_is_made_up(name);
 }
 
 /* Each frame's tag is the latest instruction of its own code, since no stack is numbered yet. */
@@ -71,9 +69,11 @@ static int walk_to(const struct zs_recording *recording, struct zs_tracker *trac
         bool arrives = moment->position - run.position < run.count;
         moment->id =
             run.first + (arrives ? (uint32_t)(moment->position - run.position) : run.count - 1);
-        if (!is_glue(recording, tracker, moment->id))
+        if (!is_glue(recording, top, moment->id))
             top->tag = moment->id;
         moment->own_id = top->tag;
+        if (top > tracker->frames.items && !top->resumed && is_glue(recording, top - 1, top->site))
+            top->site = top[-1].tag;
         if (arrives)
             return tracker->table->out_of_memory ? zs_fail_memory(error) : ZS_OK;
     }
