@@ -34,12 +34,7 @@ static int analyse(struct zs_modelled_run *run, struct zs_flop_count *count, str
         return ZS_OK;
     }
     ZS_TRY(zs_modelled_run_replay(run, error));
-    struct zs_roofline_evidence evidence = {.reader = run->reader,
-                                            .count = count,
-                                            .model = &run->model,
-                                            .calibration = &run->calibration,
-                                            .timed = &run->timed};
-    return zs_roofline_view(result, &evidence, settings.top, error);
+    return zs_roofline_view(result, &run->modelled, count, settings.top, error);
 }
 
 static int run(struct zs_invocation *call, struct zs_error *error)

@@ -156,8 +156,7 @@ static int model_slots(struct zs_invocation *call, struct zs_error *error)
     if (status == ZS_OK)
         status = zs_modelled_run_replay(&run, error);
     if (status == ZS_OK)
-        status = zs_model_topdown_view(call->result, run.reader, &run.model, &run.calibration,
-                                       &run.timed, error);
+        status = zs_model_topdown_view(call->result, &run.modelled, error);
     zs_modelled_run_close(&run);
     return status;
 }

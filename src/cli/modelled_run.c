@@ -113,10 +113,11 @@ static void add_run(struct zs_modelled_run *run, struct timing *timing)
 {
     struct zs_native_run native = {0};
     double hertz = 0;
-    run->timed.runs++;
-    run->timed.why_not = time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
-                             ? objection(run, &native)
-                             : run->untimed.message;
+    run->modelled.timed.runs++;
+    run->modelled.timed.why_not =
+        time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
+            ? objection(run, &native)
+            : run->untimed.message;
     timing->cpu += native.cpu_seconds;
     timing->kernel += native.kernel_seconds;
     if (native.cpu_seconds * hertz < timing->best_cycles) {
@@ -129,7 +130,7 @@ static void add_run(struct zs_modelled_run *run, struct timing *timing)
 static void add_run_alone(struct zs_modelled_run *run, struct timing *timing, struct zs_pin *pin,
                           uint64_t patience_ends)
 {
-    double width = run->calibration.machine.sustained_width;
+    double width = run->modelled.calibration.machine.sustained_width;
     bool alone = zs_pin_find_core_alone(pin, width);
     while (!alone && timing->alone < ENOUGH_ALONE && zs_now_ns() < patience_ends &&
            !zs_interrupted) {
@@ -138,22 +139,22 @@ static void add_run_alone(struct zs_modelled_run *run, struct timing *timing, st
     }
     add_run(run, timing);
     timing->alone += alone && zs_dispatch_is_alone(zs_probe_dispatch(), width);
-    run->timed.shared_core = timing->alone == 0;
+    run->modelled.timed.shared_core = timing->alone == 0;
 }
 
 /* Only a program of one thread is pinned. The cost of stops depends on whether it is. */
 static void time_round(struct zs_modelled_run *run, struct timing *timing)
 {
-    if (run->timed.why_not)
+    if (run->modelled.timed.why_not)
         return;
     struct zs_pin pin = {.cpu = -1};
     bool single = zs_reader_info(run->reader)->thread_count == 1;
     if (single)
         zs_pin_take(&pin);
     if (run->function && zs_native_stop_cost(&timing->stop_cost, &run->untimed) != ZS_OK)
-        run->timed.why_not = run->untimed.message;
+        run->modelled.timed.why_not = run->untimed.message;
     uint64_t start = zs_now_ns();
-    for (int i = 0; i < RUNS_IN_ROUND && !run->timed.why_not; i++) {
+    for (int i = 0; i < RUNS_IN_ROUND && !run->modelled.timed.why_not; i++) {
         if (single)
             add_run_alone(run, timing, &pin, start + PATIENCE_NS);
         else
@@ -194,33 +195,44 @@ static int model(struct zs_modelled_run *run, struct zs_error *error)
     zs_interrupted = 0;
     struct zs_model_options options = {.thread = ZS_ALL_THREADS,
                                        .stop = &zs_interrupted,
+                                       .contention = &run->modelled.contention,
                                        .progress =
                                            zs_terminal_progress("modelling", "instructions")};
-    int status = zs_model_run(run->reader, &run->calibration.machine, &options, &run->model, error);
+    int status = zs_model_run(run->reader, &run->modelled.calibration.machine, &options,
+                              &run->modelled.model, error);
     zs_terminal_progress_end();
     return status;
 }
 
 int zs_modelled_run_replay(struct zs_modelled_run *run, struct zs_error *error)
 {
-    int status = zs_calibration_get(&run->calibration, false,
+    int status = zs_calibration_get(&run->modelled.calibration, false,
                                     zs_terminal_progress("calibrating", "passes"), error);
+    zs_terminal_progress_end();
+    ZS_TRY(status);
+    struct zs_result *result = run->call->result;
+    run->modelled.query =
+        (struct zs_query){.thread = ZS_ALL_THREADS,
+                          .notes = zs_result_notes(result),
+                          .fold_names = zs_result_for_people(result),
+                          .progress = zs_terminal_progress("finding shared lines", "instructions")};
+    status = zs_modelled_trace_open(&run->modelled, run->reader, error);
     zs_terminal_progress_end();
     ZS_TRY(status);
 
     struct timing timing = {.best_cycles = INFINITY};
-    run->timed = (struct zs_timed){.cycles = NAN,
-                                   .seconds = NAN,
-                                   .user_seconds = NAN,
-                                   .kernel_seconds = NAN,
-                                   .why_not = reason_not_to_time(run)};
+    run->modelled.timed = (struct zs_timed){.cycles = NAN,
+                                            .seconds = NAN,
+                                            .user_seconds = NAN,
+                                            .kernel_seconds = NAN,
+                                            .why_not = reason_not_to_time(run)};
     /* A neighbour's burst of work can last through a round, so the model runs between two. */
     time_round(run, &timing);
     ZS_TRY(model(run, error));
     if (timing.best.seconds < LONG_RUN)
         time_round(run, &timing);
-    if (!run->timed.why_not)
-        conclude(&timing, &run->timed);
+    if (!run->modelled.timed.why_not)
+        conclude(&timing, &run->modelled.timed);
     return ZS_OK;
 }
 
@@ -239,7 +251,7 @@ void zs_modelled_run_close(struct zs_modelled_run *run)
         zs_repeat_end(&run->repeat);
         run->call->exit_status = zs_exit_status_of(run->wait_status);
     }
-    zs_model_free(&run->model);
+    zs_modelled_trace_close(&run->modelled);
     zs_reader_close(run->reader);
     if (run->trace)
         fclose(run->trace);

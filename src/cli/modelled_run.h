@@ -3,25 +3,20 @@
 #ifndef ZS_CLI_MODELLED_RUN_H
 #define ZS_CLI_MODELLED_RUN_H
 
+#include "analysis/modelled_trace.h"
 #include "cli/command.h"
 #include "cli/repeat.h"
-#include "model/calibrate.h"
-#include "model/verdict.h"
 
 struct zs_modelled_run {
     struct zs_invocation *call;
     const char *function; /* or NULL */
     struct zs_reader *reader;
-
-    /* From zs_modelled_run_replay(). */
-    struct zs_calibration calibration;
-    struct zs_timed timed;
-    struct zs_model model;
+    struct zs_modelled_trace modelled; /* from zs_modelled_run_replay() */
 
     struct zs_repeat repeat;
     FILE *trace;
     int wait_status;
-    struct zs_error untimed; /* `timed.why_not` may point into it */
+    struct zs_error untimed; /* `why_not` of the timing may point into it */
 };
 
 /* Traces the target. Close the run even if this fails. */

@@ -19,9 +19,10 @@ struct zs_contended_line {
 /* A zeroed one is empty. */
 struct zs_contention {
     ZS_VEC(struct zs_contended_line) lines;
-    struct zs_map by_line; /* from an address over ZS_LINE_BYTES, to its index */
-    double uncounted;      /* hand-overs of other lines, which the model takes for plain misses */
-    double seen;           /* the share of the trace that was searched for such lines */
+    struct zs_map
+        by_line;      /* from an address over ZS_LINE_BYTES, to its index, for those to model */
+    double uncounted; /* hand-overs of other lines, which the model takes for plain misses */
+    double seen;      /* the share of the trace that was searched for such lines */
 };
 
 static inline void zs_contention_free(struct zs_contention *contention)

@@ -24,7 +24,7 @@ void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machi
 {
     unit->machine = machine;
     unit->hierarchy = hierarchy;
-    if (contention && contention->lines.count) {
+    if (contention && contention->by_line.count) {
         unit->contention = contention;
         zs_vec_each (line, &contention->lines)
             line->arrival = line->handoffs = 0;

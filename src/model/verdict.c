@@ -69,6 +69,9 @@ static void doubt_threads(const struct zs_model *model, const struct zs_machine 
     if (!model->contention)
         return;
     double percent = zs_model_sharing_percent(model, machine);
+    if (percent > 100 * slots->share[ZS_BUCKET_MEMORY] / 2)
+        slots->memory_experiment = "Give each thread's data a cache line of its own, and keep the "
+                                   "instruction count. The memory share should fall.";
     if (doubt(confidence, percent, sharing_share))
         zs_slots_note(
             slots,

@@ -90,6 +90,20 @@ class Topdown(ModelCase):
         self.assertEqual(two["instructions"], 2 * one["instructions"])
         self.assertAlmostEqual(two["modelled_cycles"] / one["modelled_cycles"], 2, delta=0.1)
 
+    def test_lines_that_pass_between_threads_are_named_and_doubted(self):
+        padded = self.routine("tally", "apart=8")
+        self.assertEqual((padded["hypothesis"], padded["sharing"]), ("core", []))
+        for words, kind in [(1, "false"), (0, "true")]:
+            with self.subTest(kind):
+                result = self.routine("tally", f"apart={words}")
+                worst = result["sharing"][0]
+                self.assertEqual((worst["kind"], worst["threads"], worst["function"]), (kind, 2, "tally"))
+                self.assertIn("tallies", worst["object"])
+                self.assertGreater(result["modelled_cycles"], 1.5 * padded["modelled_cycles"])
+                self.assertGreater(result["level2"]["memory"], 40)
+                self.assertNotEqual(result["confidence"], "high")
+                self.assertIn(f"{kind} sharing", " ".join(result["notes"]))
+
     def test_instructions_that_the_model_lacks_are_counted(self):
         result = self.routine("sines")
         self.assertIn({"mnemonic": "fsin", "count": 1000}, result["unmodelled"])

@@ -39,10 +39,32 @@ static void time_in_the_kernel_is_outside_the_model(void **state)
     assert_contains(slots.notes[0], "75% of the CPU time is in the kernel");
 }
 
+static void shared_lines_keep_the_confidence_from_high(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    struct zs_contention contention = {.seen = 1};
+    struct zs_timed timed = {.runs = 1, .cycles = 1000, .seconds = 1, .user_seconds = 1};
+    struct zs_model model = {.instructions = 1000,
+                             .cycles = 1000,
+                             .contention = &contention,
+                             .total.slots = {[ZS_USE_FASTPATH] = 1000, [ZS_USE_MEMORY] = 3000}};
+    assert_int_equal(zs_model_judge(&model, &machine, &timed, &slots), ZS_CONFIDENCE_HIGH);
+    contention.seen = 0.1;
+    assert_int_equal(zs_model_judge(&model, &machine, &timed, &slots), ZS_CONFIDENCE_MEDIUM);
+    assert_contains(slots.notes[0], "Only 10%");
+    contention.seen = 1;
+    model.total.events[ZS_MODEL_HANDOFF] = 5;
+    assert_int_equal(zs_model_judge(&model, &machine, &timed, &slots), ZS_CONFIDENCE_MEDIUM);
+    assert_contains(slots.notes[0], "40% of the cycles");
+    assert_contains(slots.memory_experiment, "line of its own");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_larger_error_lowers_the_confidence),
+        cmocka_unit_test(shared_lines_keep_the_confidence_from_high),
         cmocka_unit_test(time_in_the_kernel_is_outside_the_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 #include "model/pipeline.h"
 #include "report/view/calibration.h"
 #include "report/view/model_place.h"
+#include "report/view/model_sharing.h"
 #include "report/view/topdown.h"
 
 /* People get the few rows that matter, and machines more. */
@@ -158,51 +159,45 @@ static void show_trust(struct zs_result *result, const struct zs_model *model,
                    zs_percent(100 * model->sampling_error, 1));
 }
 
-static int gather(struct view *view, struct zs_reader *reader, const struct zs_model *model,
-                  struct zs_error *error)
+static int gather(struct view *view, const struct zs_modelled_trace *trace,
+                  struct lacking_list *lacking, struct zs_error *error)
 {
-    struct zs_recording recording = {0};
-    int status = zs_recording_join(&recording, "the trace", reader, view->program, error);
-    if (status == ZS_OK)
-        status = zs_model_rows_add(&view->functions, &recording, model, ZS_ROWS_BY_FUNCTION, error);
-    if (status == ZS_OK)
-        status = zs_model_rows_add(&view->lines, &recording, model, ZS_ROWS_BY_LINE, error);
-    zs_recording_free(&recording);
-    return status;
+    if (!list_lacking(&trace->model, &trace->calibration.machine, lacking))
+        return zs_fail_memory(error);
+    ZS_TRY(zs_model_rows_add(&view->functions, &trace->recording, &trace->model,
+                             ZS_ROWS_BY_FUNCTION, error));
+    return zs_model_rows_add(&view->lines, &trace->recording, &trace->model, ZS_ROWS_BY_LINE,
+                             error);
 }
 
-int zs_model_topdown_view(struct zs_result *result, struct zs_reader *reader,
-                          const struct zs_model *model, const struct zs_calibration *calibration,
-                          const struct zs_timed *timed, struct zs_error *error)
+int zs_model_topdown_view(struct zs_result *result, struct zs_modelled_trace *trace,
+                          struct zs_error *error)
 {
-    const struct zs_machine *machine = &calibration->machine;
+    const struct zs_machine *machine = &trace->calibration.machine;
+    const struct zs_model *model = &trace->model;
     struct zs_slots slots;
     struct zs_topdown topdown;
-    enum zs_confidence confidence = zs_model_judge(model, machine, timed, &slots);
+    enum zs_confidence confidence = zs_model_judge(model, machine, &trace->timed, &slots);
     ZS_TRY(zs_topdown_partition(&slots, &topdown, error));
 
-    struct zs_query query = {.notes = zs_result_notes(result),
-                             .fold_names = zs_result_for_people(result)};
-    struct view view = {result, zs_program_new(&query), .slots = model->cycles * machine->width};
+    struct view view = {result, trace->recording.program, .slots = model->cycles * machine->width};
     struct lacking_list lacking = {0};
-    int status = view.program && list_lacking(model, machine, &lacking)
-                     ? gather(&view, reader, model, error)
-                     : zs_fail_memory(error);
+    int status = gather(&view, trace, &lacking, error);
     if (status == ZS_OK) {
         order_buckets(&view, &topdown);
         zs_topdown_view(result, &topdown);
+        zs_model_sharing_view(result, trace);
         show_functions(&view);
         show_lines(&view);
         show_lacking(result, &lacking, model->timed < model->instructions);
-        show_trust(result, model, timed, confidence);
-        zs_calibration_summary(result, calibration);
-        const struct zs_trace_info *info = zs_reader_info(reader);
+        show_trust(result, model, &trace->timed, confidence);
+        zs_calibration_summary(result, &trace->calibration);
+        const struct zs_trace_info *info = trace->recording.info;
         for (size_t i = 0; i < info->reason_count; i++)
             zs_result_incomplete(result, "%s", info->reasons[i].text);
     }
     zs_vec_free(&lacking);
     zs_vec_free(&view.functions);
     zs_vec_free(&view.lines);
-    zs_program_free(view.program);
     return status;
 }

@@ -15,7 +15,7 @@
 
 struct view {
     struct zs_result *result;
-    const struct zs_roofline_evidence *evidence;
+    const struct zs_modelled_trace *trace;
     struct zs_program *program;
     struct zs_core core;
     struct zs_rooflines lines;
@@ -227,7 +227,7 @@ static void show_finding(const struct view *view)
 static void note_limits(const struct view *view)
 {
     struct zs_result *result = view->result;
-    const struct zs_timed *timed = view->evidence->timed;
+    const struct zs_timed *timed = &view->trace->timed;
     const struct zs_work *work = &view->lines.whole.work;
     if (!view->is_timed)
         zs_result_note(result, "The time is the model's own, with an unknown error: %s.",
@@ -240,11 +240,11 @@ static void note_limits(const struct view *view)
                        "Under %d%% of the instructions do floating-point arithmetic, so "
                        "a roofline says little of this code.",
                        ZS_SCANT_PERCENT);
-    if (zs_reader_info(view->evidence->reader)->thread_count > 1)
+    if (view->trace->recording.info->thread_count > 1)
         zs_result_note(result, "The roofs are those of one core, and the time is summed over the "
                                "threads. Bandwidth that cores share is not modelled.");
     struct zs_slots doubts;
-    zs_model_judge(view->evidence->model, view->core.machine, timed, &doubts);
+    zs_model_judge(&view->trace->model, view->core.machine, timed, &doubts);
     for (size_t i = !view->is_timed; i < doubts.note_count; i++)
         zs_result_note(result, "%s", doubts.notes[i]);
     zs_result_fact(result, "model_error_percent", ZS_HIDDEN,
@@ -253,10 +253,10 @@ static void note_limits(const struct view *view)
 
 static void show(struct view *view, size_t top)
 {
-    const struct zs_roofline_evidence *evidence = view->evidence;
+    const struct zs_modelled_trace *trace = view->trace;
     struct zs_result *result = view->result;
-    begin(result, ZS_EVIDENCE_MODELLED, zs_reader_info(evidence->reader));
-    zs_result_fact(result, "runs", "runs of the program", zs_count(1 + evidence->timed->runs));
+    begin(result, ZS_EVIDENCE_MODELLED, trace->recording.info);
+    zs_result_fact(result, "runs", "runs of the program", zs_count(1 + trace->timed.runs));
     show_figures(view);
     show_keys(result, &view->lines.whole.line);
     show_operations(result, &view->lines.whole.work);
@@ -264,38 +264,27 @@ static void show(struct view *view, size_t top)
     show_functions(view, top);
     show_finding(view);
     note_limits(view);
-    zs_calibration_summary(result, evidence->calibration);
+    zs_calibration_summary(result, &trace->calibration);
 }
 
-int zs_roofline_view(struct zs_result *result, const struct zs_roofline_evidence *evidence,
-                     size_t top, struct zs_error *error)
+int zs_roofline_view(struct zs_result *result, const struct zs_modelled_trace *trace,
+                     const struct zs_flop_count *count, size_t top, struct zs_error *error)
 {
-    const struct zs_machine *machine = &evidence->calibration->machine;
-    const struct zs_timed *timed = evidence->timed;
-    struct zs_query query = {.notes = zs_result_notes(result),
-                             .fold_names = zs_result_for_people(result)};
+    const struct zs_machine *machine = &trace->calibration.machine;
+    const struct zs_timed *timed = &trace->timed;
     struct view view = {.result = result,
-                        .evidence = evidence,
-                        .program = zs_program_new(&query),
+                        .trace = trace,
+                        .program = trace->recording.program,
                         .core = {.machine = machine, .widest = zs_widest_vector()},
                         .is_timed = !isnan(timed->cycles)};
-    if (!view.program)
-        return zs_fail_memory(error);
     view.core.hertz =
         view.is_timed ? timed->cycles / timed->user_seconds : machine->clock_ghz * 1e9;
-    double seconds =
-        view.is_timed ? timed->user_seconds : evidence->model->cycles / view.core.hertz;
-
-    struct zs_recording recording = {0};
-    int status = zs_recording_join(&recording, "the trace", evidence->reader, view.program, error);
-    if (status == ZS_OK)
-        status = zs_rooflines_find(&recording, &view.core, evidence->count, evidence->model,
-                                   seconds, &view.lines, error);
+    double seconds = view.is_timed ? timed->user_seconds : trace->model.cycles / view.core.hertz;
+    int status = zs_rooflines_find(&trace->recording, &view.core, count, &trace->model, seconds,
+                                   &view.lines, error);
     if (status == ZS_OK)
         show(&view, top);
     zs_rooflines_free(&view.lines);
-    zs_recording_free(&recording);
-    zs_program_free(view.program);
     return status;
 }
 

@@ -36,6 +36,14 @@ static void show_rates(struct zs_result *result, const struct zs_topdown *topdow
     }
 }
 
+static const char *experiment_of(const struct zs_topdown *topdown)
+{
+    const char *own = topdown->slots.memory_experiment;
+    return own && topdown->hypothesis == ZS_BUCKET_MEMORY
+               ? own
+               : zs_bucket_experiment(topdown->hypothesis);
+}
+
 static void show_keys(struct zs_result *result, const struct zs_topdown *topdown)
 {
     zs_result_object(result, "buckets", ZS_HIDDEN);
@@ -60,7 +68,7 @@ static void show_keys(struct zs_result *result, const struct zs_topdown *topdown
         {"instructions_per_op", zs_real(topdown->instructions_per_op, 3)},
         {"ipc_limit", zs_real(topdown->ipc_limit, 3)},
         {"speedup_ceiling", zs_real(topdown->speedup_ceiling, 3)},
-        {"experiment", zs_text(zs_bucket_experiment(topdown->hypothesis))},
+        {"experiment", zs_text(experiment_of(topdown))},
     };
     for (size_t i = 0; i < ZS_COUNT(facts); i++)
         zs_result_fact(result, facts[i].key, ZS_HIDDEN, facts[i].value);
@@ -211,7 +219,7 @@ static void show_hypothesis(struct zs_result *result, const struct zs_topdown *t
                        "needs counts of instructions and cycles.",
                        topdown->speedup_ceiling);
     explain_excess(result, topdown);
-    zs_result_line(result, ZS_TONE_PLAIN, "Experiment: %s", zs_bucket_experiment(hypothesis));
+    zs_result_line(result, ZS_TONE_PLAIN, "Experiment: %s", experiment_of(topdown));
 }
 
 void zs_topdown_view(struct zs_result *result, const struct zs_topdown *topdown)

@@ -50,6 +50,30 @@ static void *worker(void *unused)
     return unused;
 }
 
+static _Alignas(64) uint64_t tallies[16];
+static pthread_barrier_t round_ends;
+
+/* The rounds make the threads take turns, even on one core. */
+ROUTINE void *tally(void *own)
+{
+    for (int round = 0; round < 6; round++) {
+        for (int i = 0; i < 10000; i++)
+            __atomic_fetch_add((uint64_t *)own, 1, __ATOMIC_RELAXED);
+        pthread_barrier_wait(&round_ends);
+    }
+    return own;
+}
+
+static void tally_apart(size_t words)
+{
+    pthread_t thread;
+    pthread_barrier_init(&round_ends, NULL, 2);
+    if (pthread_create(&thread, NULL, tally, tallies + words) != 0)
+        abort();
+    tally(tallies);
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
@@ -60,6 +84,8 @@ int main(int argc, char **argv)
         mixed();
         pthread_join(thread, NULL);
     }
+    if (strncmp(name, "apart=", 6) == 0)
+        tally_apart(strtoul(name + 6, NULL, 10));
     if (strcmp(name, "sines") == 0)
         sines();
     if (strcmp(name, "phases") == 0)
