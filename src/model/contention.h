@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "model/step.h"
 
 struct zs_contended_line {
     double chance, atomic_chance; /* that an access finds it gone, unless it has only just come */
@@ -23,12 +24,14 @@ struct zs_contention {
         by_line;      /* from an address over ZS_LINE_BYTES, to its index, for those to model */
     double uncounted; /* hand-overs of other lines, which the model takes for plain misses */
     double seen;      /* the share of the trace that was searched for such lines */
+    uint64_t random;
 };
 
-static inline void zs_contention_free(struct zs_contention *contention)
-{
-    zs_vec_free(&contention->lines);
-    zs_map_free(&contention->by_line);
-}
+/* Forgets what a run of the model has set. */
+void zs_contention_restart(struct zs_contention *contention);
+/* Whether the step, at `time`, finds a line gone. That is then back after `latency`. */
+bool zs_contention_loses(struct zs_contention *contention, const struct zs_step *step, double time,
+                         double latency);
+void zs_contention_free(struct zs_contention *contention);
 
 #endif

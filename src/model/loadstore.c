@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/random.h"
 #include "base/util.h"
 
 /* One `rep` can pass over gigabytes, so a bound on instructions alone does not bound the work. */
@@ -15,20 +14,11 @@
 /* A load that meets a store by surprise waits for that store's address this many times. */
 #define WARY_LOADS 64
 
-/* A core keeps a line for this part of the time that the line took to come, since the other core's
- * request for it has to travel too. */
-#define TENURE 0.7
-
 void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
-                       struct zs_hierarchy *hierarchy, struct zs_contention *contention)
+                       struct zs_hierarchy *hierarchy)
 {
     unit->machine = machine;
     unit->hierarchy = hierarchy;
-    if (contention && contention->by_line.count) {
-        unit->contention = contention;
-        zs_vec_each (line, &contention->lines)
-            line->arrival = line->handoffs = 0;
-    }
     for (int level = ZS_L2; level < ZS_LEVELS; level++) {
         unit->misses[false][level].size = (uint32_t)lround(machine->levels[level].overlap);
         unit->misses[true][level].size = (uint32_t)lround(machine->levels[level].write_overlap);
@@ -105,25 +95,6 @@ static double wait_for_walker(struct zs_loadstore *unit, double dispatch)
     return start;
 }
 
-/* When a line that threads contend for is here. Returns 0 for any other. */
-static double regain(struct zs_loadstore *unit, const struct zs_step *step, uint64_t address,
-                     double ready)
-{
-    const uint64_t *index = zs_map_find(&unit->contention->by_line, address / ZS_LINE_BYTES);
-    if (!index)
-        return 0;
-    struct zs_contended_line *line = &unit->contention->lines.items[*index];
-    double latency = zs_machine_handoff(unit->machine);
-    double chance = step->op->class == ZS_CLASS_ATOMIC ? line->atomic_chance : line->chance;
-    if (ready > line->arrival + TENURE * latency &&
-        (double)zs_random(&unit->random) < chance * (double)UINT64_MAX) {
-        line->arrival = ready + latency;
-        line->handoffs += step->weight;
-        zs_step_count(step, ZS_MODEL_HANDOFF);
-    }
-    return line->arrival;
-}
-
 /* When the line that holds `address` is there. */
 static struct zs_arrival reach_line(struct zs_loadstore *unit, const struct zs_step *step,
                                     uint64_t address, bool writes,
@@ -152,8 +123,6 @@ static struct zs_arrival reach_line(struct zs_loadstore *unit, const struct zs_s
     else
         found.fill->arrival =
             demand(unit, found, writes, zs_later(times->issue - times->head_start, turn));
-    if (unit->contention)
-        arrival = zs_later(arrival, regain(unit, step, address, times->issue));
     if (found.fill && writes && !found.fill->dirty)
         soil(unit, step, found.fill);
     bool late = found.fill && found.fill->arrival > arrival;

@@ -3,7 +3,6 @@
 #define ZS_MODEL_LOADSTORE_H
 
 #include "base/util.h"
-#include "model/contention.h"
 #include "model/hierarchy.h"
 #include "model/resource.h"
 #include "model/step.h"
@@ -21,8 +20,6 @@ struct zs_store {
 struct zs_loadstore {
     const struct zs_machine *machine;
     struct zs_hierarchy *hierarchy;
-    struct zs_contention *contention; /* or NULL */
-    uint64_t random;
     struct zs_unit load_unit;
     struct zs_pool misses[2][ZS_LEVELS]; /* of loads, and of stores */
     double streams[ZS_LEVELS]; /* when each level has delivered all that was prefetched from it */
@@ -57,7 +54,7 @@ struct zs_arrival {
 
 /* `unit` starts zeroed. */
 void zs_loadstore_init(struct zs_loadstore *unit, const struct zs_machine *machine,
-                       struct zs_hierarchy *hierarchy, struct zs_contention *contention);
+                       struct zs_hierarchy *hierarchy);
 
 struct zs_load_times {
     double dispatch;

@@ -40,6 +40,7 @@ struct zs_pipeline {
     struct zs_hierarchy hierarchy;
     struct zs_frontend frontend;
     struct zs_loadstore loadstore;
+    struct zs_contention *contention; /* or NULL */
     struct timing timings[ZS_CLASS_UNKNOWN + 1];
     struct zs_unit units[ZS_CLASS_COUNT];
     float widenings[ZS_VECTOR_WIDTHS];
@@ -134,7 +135,11 @@ struct zs_pipeline *zs_pipeline_new(const struct zs_machine *machine,
     machine = &pipeline->machine;
     init_timings(pipeline);
     init_queues(pipeline);
-    zs_loadstore_init(&pipeline->loadstore, machine, &pipeline->hierarchy, contention);
+    zs_loadstore_init(&pipeline->loadstore, machine, &pipeline->hierarchy);
+    if (contention && contention->by_line.count) {
+        pipeline->contention = contention;
+        zs_contention_restart(contention);
+    }
     if (zs_hierarchy_init(&pipeline->hierarchy, machine) &&
         zs_frontend_init(&pipeline->frontend, machine, &pipeline->hierarchy))
         return pipeline;
@@ -394,6 +399,18 @@ static void recover(struct zs_pipeline *pipeline, const struct zs_step *step, do
     zs_frontend_restart(&pipeline->frontend, pipeline->now);
 }
 
+/* Losing a line throws away the loads that ran ahead, so nothing overlaps the wait for it. */
+static void wait_for_lost_line(struct zs_pipeline *pipeline, const struct zs_step *step)
+{
+    double oldest = zs_later(pipeline->now, pipeline->last_retire);
+    double latency = zs_machine_handoff(&pipeline->machine);
+    if (!zs_contention_loses(pipeline->contention, step, oldest, latency))
+        return;
+    zs_step_count(step, ZS_MODEL_HANDOFF);
+    wait_for_backend(pipeline, step, oldest);
+    spend(pipeline, oldest + latency, step->counts, ZS_USE_MEMORY, step->weight);
+}
+
 void zs_pipeline_run(struct zs_pipeline *pipeline, const struct zs_step *step)
 {
     const struct zs_op *op = step->op;
@@ -406,6 +423,8 @@ void zs_pipeline_run(struct zs_pipeline *pipeline, const struct zs_step *step)
         wait_for_room(pipeline, step);
         wait_for_frontend(pipeline, step, delivered);
     }
+    if (pipeline->contention && step->access_count)
+        wait_for_lost_line(pipeline, step);
     struct times times = execute(pipeline, step, fused);
     if (pipeline->wrong_path.ops_left)
         zs_wrong_path_run(&pipeline->wrong_path, op, pipeline->slot,

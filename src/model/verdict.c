@@ -12,6 +12,9 @@ static const struct limits {
 } model_error = {20, 40}, sampling_error = {10, 30}, lacking_share = {1, 10},
   outside_share = {25, 50}, sharing_share = {ZS_SHARING_MATTERS, INFINITY};
 
+/* CPU time for each second of a run, from which on its threads did overlap. */
+#define SIDE_BY_SIDE 1.2
+
 const char *zs_confidence_name(enum zs_confidence confidence)
 {
     static const char *const names[] = {"unknown", "low", "medium", "high"};
@@ -64,7 +67,8 @@ static void fill_slots(const struct zs_model *model, const struct zs_machine *ma
 }
 
 static void doubt_threads(const struct zs_model *model, const struct zs_machine *machine,
-                          enum zs_confidence *confidence, struct zs_slots *slots)
+                          const struct zs_timed *timed, enum zs_confidence *confidence,
+                          struct zs_slots *slots)
 {
     if (!model->contention)
         return;
@@ -78,6 +82,9 @@ static void doubt_threads(const struct zs_model *model, const struct zs_machine 
             "Cache lines that pass between threads may cost %.0f%% of the cycles. That "
             "depends on the threads' timing and their cores, which the model only guesses.",
             percent);
+    if (percent > sharing_share.high && timed->user_seconds < SIDE_BY_SIDE * timed->seconds)
+        zs_slots_note(slots, "In the fastest run the threads hardly ran side by side, so that run "
+                             "paid little for the sharing.");
     if (model->contention->seen >= 1)
         return;
     *confidence = ZS_MIN(*confidence, ZS_CONFIDENCE_MEDIUM);
@@ -111,7 +118,7 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
     double lacking = 100 * zs_model_lacking(model, machine) / (double)model->instructions;
     if (doubt(&confidence, lacking, lacking_share))
         zs_slots_note(slots, "The model has no timing for %.1f%% of the instructions.", lacking);
-    doubt_threads(model, machine, &confidence, slots);
+    doubt_threads(model, machine, timed, &confidence, slots);
 
     double cpu = timed->user_seconds + timed->kernel_seconds;
     if (doubt(&confidence, 100 * timed->kernel_seconds / cpu, outside_share))

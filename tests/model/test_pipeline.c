@@ -324,10 +324,10 @@ static void a_contended_line_is_lost_and_regained(void **state)
     struct zs_contention contention = {0};
     assert_true(zs_vec_push(&contention.lines, (struct zs_contended_line){.chance = 1}));
     assert_non_null(zs_map_insert(&contention.by_line, DATA / 64));
-    /* It takes 80 cycles to come, and stays for 56, in which 14 loads run. */
+    /* It takes 80 cycles to come, and stays for 56, in which 15 loads start. */
     struct outcome lost = run((struct loop){.code = CHASE, .contention = &contention});
-    assert_near(lost.cycles, (80 + 60) / 16.0, 5);
-    assert_near(contention.lines.items[0].handoffs, 1 / 16.0, 5);
+    assert_near(lost.cycles, (80 + 60) / 15.0, 5);
+    assert_near(contention.lines.items[0].handoffs, 1 / 15.0, 5);
     assert_true(share(&lost, ZS_USE_MEMORY) > 0.5);
     contention.lines.items[0].chance = 0;
     assert_near(run((struct loop){.code = CHASE, .contention = &contention}).cycles, 4, 1);

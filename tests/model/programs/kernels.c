@@ -1,6 +1,7 @@
 /* kernels NAME [KIB]: arithmetic and streams whose operations and bytes are known. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define KEEP __attribute__((noinline, noclone))
 #define TIMES 1000
@@ -64,9 +65,11 @@ int main(int argc, char **argv)
     } kernels[] = {NAMED(sse) NAMED(x87) NAMED(avx) NAMED(avx512) NAMED(masked) NAMED(integers)
                        NAMED(triad) NAMED(both)};
     length = argc > 2 ? atol(argv[2]) * 1024 / sizeof *a : 1;
-    a = calloc(length, sizeof *a);
-    b = calloc(length, sizeof *b);
-    c = calloc(length, sizeof *c);
+    /* Addresses decide which pages share sets of a cache, so they are the same in every run. */
+    a = mmap((void *)0x100000000, 3 * length * sizeof *a, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    b = a + length;
+    c = b + length;
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(argv[1], kernels[i].name) == 0)
             kernels[i].run();

@@ -9,7 +9,8 @@
 
 enum { TRIPS = 100000, LINES = 1 << 14 };
 
-static volatile uint64_t cells[LINES][8], sink;
+static volatile uint64_t cells[LINES][8];
+static _Thread_local volatile uint64_t sink;
 
 ROUTINE void mixed(void)
 {
