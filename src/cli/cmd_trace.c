@@ -18,7 +18,7 @@ static const char *const backend_names[] = {"auto",         "recompile", "ptrace
 static struct {
     const char *function, *start_at, *stop_at;
     bool memory;
-    uint64_t limit, ring, runs;
+    uint64_t limit, ring, runs, slower_than_ns;
     int backend;
     struct zs_lbr_options lbr;
     bool has_lever;
@@ -27,6 +27,8 @@ static struct {
 static const struct zs_option options[] = {
     {"function", .value = "NAME", .text = &settings.function,
      .help = "record only inside calls of this function: mangled, demangled or a glob"},
+    {"slower-than", .value = "TIME", .time_ns = &settings.slower_than_ns,
+     .help = "with --function, keep only calls that take longer, and the totals of the rest"},
     {"start-at", .value = "NAME", .text = &settings.start_at,
      .help = "run natively until this function is first called"},
     {"stop-at", .value = "NAME", .text = &settings.stop_at,
@@ -56,6 +58,8 @@ static const struct zs_example examples[] = {
     {"zenscope trace --until-crash 100 --ring 1M -- ./flaky", "Catch the path to a rare crash."},
     {"zenscope trace --start-at serve --stop-at log_error --ring 1M -- ./server",
      "Skip the start-up, and keep the moments before an event."},
+    {"zenscope trace --pid 4321 --function handle --slower-than 5ms",
+     "Wait for the slow requests of a server, until Ctrl-C."},
     {"zenscope trace --pid 4321 --duration 2", "Look at a running process, and leave it running."},
     {0},
 };
@@ -116,6 +120,7 @@ static int run_once(const struct zs_invocation *call, struct outcome *outcome,
                                         .function = settings.function,
                                         .command = call->command,
                                         .memory = settings.memory,
+                                        .slower_than_ns = settings.slower_than_ns,
                                         .ring_bytes = settings.ring};
     if (outcome->runs++ > 0) {
         zs_writer_close(outcome->writer);
@@ -145,6 +150,8 @@ static void show_facts(struct zs_invocation *call, const struct outcome *outcome
                    zs_count(totals.threads));
     if (settings.function)
         zs_result_fact(result, "calls", NULL, zs_count(totals.calls));
+    if (settings.slower_than_ns)
+        zs_result_fact(result, "fast_calls", "faster calls, not kept", zs_count(totals.fast_calls));
     if (settings.runs)
         zs_result_fact(result, "runs", NULL, zs_count(outcome->runs));
     zs_result_fact(result, "signal", ZS_HIDDEN,
@@ -179,15 +186,19 @@ static int check_settings(const struct zs_invocation *call, struct zs_error *err
     if (settings.has_lever && settings.backend < LBR)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--data-size, --lbr-period and --branch-filter need --backend lbr");
-    if ((settings.start_at || settings.stop_at) && settings.backend >= LBR)
-        return zs_fail(error, ZS_ERR_ARGUMENT,
-                       "--start-at and --stop-at need --backend recompile or ptrace");
+    if ((settings.start_at || settings.stop_at || settings.slower_than_ns) &&
+        settings.backend >= LBR)
+        return zs_fail(
+            error, ZS_ERR_ARGUMENT,
+            "--start-at, --stop-at and --slower-than need --backend recompile or ptrace");
     if (settings.start_at && settings.stop_at && strcmp(settings.start_at, settings.stop_at) == 0) {
         zs_error_set(error, ZS_ERR_ARGUMENT,
                      "--start-at and --stop-at name one function, so the trace would be empty");
         zs_error_advise(error, "--function records its calls");
         return ZS_ERR_ARGUMENT;
     }
+    if (settings.slower_than_ns && !settings.function)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--slower-than times the calls of a --function");
     if (settings.runs && !call->command)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--until-crash repeats a command, and not a --pid");
     if (settings.runs > 1 && !call->recording.temporary)

@@ -33,6 +33,7 @@ struct zs_option {
     struct zs_strings *texts; /* may be repeated; the frame frees the list */
     uint64_t *count;          /* 5000, 5,000, 5k, 2M, 1G, 1e9, 0x10; k is 1000 */
     uint64_t *size;           /* 4096, 64K, 1.5MiB; K is 1024 */
+    uint64_t *time_ns;        /* 5ms, 200us: always with a unit; above zero */
     uint64_t *duration_ns;    /* 2, 0.5, 250ms, 3m; above zero */
     double *percent;          /* 5, 2.5%; not negative */
     double *real;

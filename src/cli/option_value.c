@@ -59,6 +59,11 @@ static const struct quantity duration_quantity = {
                                    {0}},
 };
 
+static const struct quantity time_quantity = {
+    "a time above zero with its unit (ns, us, ms or s), such as 5ms",
+    .units = (const struct unit[]){{"s", 1e9L}, {"ms", 1e6L}, {"us", 1e3L}, {"ns", 1}, {0}},
+};
+
 static const struct quantity percent_quantity = {
     "a percentage, such as 5 or 2.5%", .units = (const struct unit[]){{"", 1}, {"%", 1}, {0}}};
 
@@ -118,11 +123,12 @@ static int store_number(const struct zs_option *option, const char *text, struct
     const struct quantity *quantity = option->count         ? &count_quantity
                                       : option->size        ? &size_quantity
                                       : option->duration_ns ? &duration_quantity
+                                      : option->time_ns     ? &time_quantity
                                       : option->percent     ? &percent_quantity
                                                             : &real_quantity;
     long double number;
     if (!parse(quantity, text, &number) || (number < 0 && !option->real) ||
-        (option->duration_ns && number < 1))
+        ((option->duration_ns || option->time_ns) && number < 1))
         return refuse(option, quantity->expected, text, error);
     uint64_t max = option->max ? option->max : UINT64_MAX;
     if (!option->real && (number < option->min || number > max))
@@ -130,9 +136,10 @@ static int store_number(const struct zs_option *option, const char *text, struct
                        option->name, number > max ? "most" : "least",
                        number > max ? max : option->min, text);
     double *real = option->percent ? option->percent : option->real;
-    uint64_t *whole = option->count  ? option->count
-                      : option->size ? option->size
-                                     : option->duration_ns;
+    uint64_t *whole = option->count     ? option->count
+                      : option->size    ? option->size
+                      : option->time_ns ? option->time_ns
+                                        : option->duration_ns;
     if (real)
         *real = (double)number;
     if (whole)

@@ -8,11 +8,15 @@
 
 #include "base/util.h"
 
+static bool is_spawn(const struct user_regs_struct *registers)
+{
+    int call = (int)registers->orig_rax;
+    return call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork;
+}
+
 bool zs_life_is_spawning(const struct zs_task *task)
 {
-    int call = (int)task->before.orig_rax;
-    return task->state == ZS_TASK_IN_SYSCALL && !task->waits_on_child &&
-           (call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork);
+    return task->state == ZS_TASK_IN_SYSCALL && !task->waits_on_child && is_spawn(&task->before);
 }
 
 static void inherit_space(struct zs_space *child, struct zs_space *parent)
@@ -130,6 +134,8 @@ void zs_life_exit(struct zs_task *task, struct user_regs_struct *registers, bool
     unsigned long message = 0;
     zs_tracee_get_message(task->tid, &message);
     int status = (int)message;
+    /* A thread that runs freely is not seen to begin the call. */
+    session->may_have_orphans |= !session->writer && is_spawn(registers);
     if (WIFSIGNALED(status))
         note_crash(task, registers, WTERMSIG(status),
                    delivering && task->signal.si_signo == WTERMSIG(status));

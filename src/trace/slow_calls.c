@@ -174,8 +174,8 @@ static void take_time(struct pass *pass, enum zs_event_kind kind, const uint64_t
     uint64_t from = zs_trace_clock_ns(clock, values[0]);
     uint64_t to = zs_trace_clock_ns(clock, values[0] + values[1]);
     if (!thread->has_start) {
-        if (thread->is_call && kind != ZS_EVENT_TIME)
-            return;
+        if (thread->is_call && kind != ZS_EVENT_TIME && kind != ZS_EVENT_SYSCALL)
+            return; /* it tells of the time before the call */
         thread->has_start = true;
         thread->start = values[0];
         thread->start_ns = thread->now_ns = from;

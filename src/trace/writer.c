@@ -10,6 +10,7 @@
 #include "trace/facts_put.h"
 #include "trace/pool.h"
 #include "trace/ring.h"
+#include "trace/slow_calls.h"
 
 enum {
     STAGED_WORDS = 1 << 16,   /* small additions gather until they make a chunk of this size */
@@ -38,6 +39,7 @@ struct zs_writer {
     ZS_VEC(struct zs_trace_crash) crashes;
     struct zs_path_store paths;
     struct zs_pack_pool *pool;
+    struct zs_slow_calls *slow_calls; /* or NULL */
 
     /* Whichever thread is delivering has these. */
     struct zs_trace_output output;
@@ -120,6 +122,13 @@ static void deliver(void *context, uint32_t space, struct zs_bytes *frames, bool
     note_output(writer, instructions, calls);
 }
 
+static void stage(void *context, uint32_t thread, const uint32_t *words, size_t count);
+
+static void annotate(void *writer, const struct zs_annotation *annotation)
+{
+    zs_writer_annotate(writer, annotation);
+}
+
 int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **result,
                    struct zs_error *error)
 {
@@ -143,7 +152,11 @@ int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **r
             options->ring_bytes ? zs_trace_ring_chunk_words(options->ring_bytes) : ZS_CHUNK_WORDS,
         .deliver = deliver,
         .context = writer});
-    if (!writer->name || writer->description.failed || !writer->pool) {
+    if (options->slower_than_ns)
+        writer->slow_calls = zs_slow_calls_new(&(struct zs_slow_calls_options){
+            options->slower_than_ns, &writer->paths, options->memory, stage, annotate, writer});
+    if (!writer->name || writer->description.failed || !writer->pool ||
+        (options->slower_than_ns && !writer->slow_calls)) {
         zs_writer_close(writer);
         return zs_fail_memory(error);
     }
@@ -222,6 +235,8 @@ uint32_t zs_writer_next_id(const struct zs_writer *writer)
 
 void zs_writer_annotate(struct zs_writer *writer, const struct zs_annotation *annotation)
 {
+    if (writer->slow_calls)
+        zs_slow_calls_observe(writer->slow_calls, annotation);
     pthread_mutex_lock(&writer->lock);
     zs_facts_put_annotation(&writer->facts, annotation);
     pthread_mutex_unlock(&writer->lock);
@@ -312,9 +327,9 @@ static void dispatch_copies(struct zs_writer *writer)
     zs_pool_wait(writer->pool, MAX_COPIED_JOBS);
 }
 
-void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t *words,
-                      size_t count)
+static void stage(void *context, uint32_t thread, const uint32_t *words, size_t count)
 {
+    struct zs_writer *writer = context;
     if (writer->failed || count == 0)
         return;
     struct thread *state = &writer->threads.items[thread];
@@ -328,6 +343,15 @@ void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t 
         submit_staged(writer, thread);
         dispatch_copies(writer);
     }
+}
+
+void zs_writer_append(struct zs_writer *writer, uint32_t thread, const uint32_t *words,
+                      size_t count)
+{
+    if (!writer->slow_calls)
+        stage(writer, thread, words, count);
+    else if (!writer->failed && !zs_slow_calls_add(writer->slow_calls, thread, words, count))
+        zs_writer_fail_memory(writer);
 }
 
 void zs_writer_add_event(struct zs_writer *writer, uint32_t thread, enum zs_event_kind kind,
@@ -349,7 +373,7 @@ void zs_writer_enter_space(struct zs_writer *writer, uint32_t thread, uint32_t s
 void zs_writer_lend(struct zs_writer *writer, uint32_t thread, const uint32_t *words, size_t count,
                     void (*done)(void *context), void *context)
 {
-    if (writer->failed || count < MIN_LENT_WORDS) {
+    if (writer->failed || writer->slow_calls || count < MIN_LENT_WORDS) {
         zs_writer_append(writer, thread, words, count);
         done(context);
         return;
@@ -378,6 +402,8 @@ void zs_writer_end_thread(struct zs_writer *writer, uint32_t thread)
 {
     if (writer->failed)
         return;
+    if (writer->slow_calls && !zs_slow_calls_end_thread(writer->slow_calls, thread))
+        zs_writer_fail_memory(writer);
     submit_staged(writer, thread);
     /* A short trace ends without a worker; a long one has them pick this up in passing. */
     zs_pool_wait(writer->pool, MAX_COPIED_JOBS);
@@ -419,6 +445,8 @@ void zs_writer_truncate(struct zs_writer *writer, const char *reason, const char
 void zs_writer_add_crash(struct zs_writer *writer, const struct zs_trace_crash *crash)
 {
     struct zs_trace_crash stored = *crash;
+    if (writer->slow_calls)
+        zs_slow_calls_spare(writer->slow_calls, crash->thread);
     if (crash->module < writer->homes.count) {
         struct zs_path_home home = writer->homes.items[crash->module];
         stored.module = home.module;
@@ -464,6 +492,8 @@ int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
     zs_writer_drain(writer);
     ZS_TRY(zs_writer_status(writer, error));
 
+    if (writer->slow_calls)
+        writer->totals.fast_calls = zs_slow_calls_finish(writer->slow_calls);
     if (writer->ring.dropped)
         zs_writer_truncate(writer, "ring",
                            "the ring kept only the newest %" PRIu64 " of %" PRIu64
@@ -489,6 +519,7 @@ void zs_writer_close(struct zs_writer *writer)
     if (!writer)
         return;
     zs_pool_delete(writer->pool);
+    zs_slow_calls_delete(writer->slow_calls);
     zs_vec_each (thread, &writer->threads)
         zs_vec_free(&thread->staged);
     zs_vec_each (module, &writer->modules)

@@ -11,13 +11,14 @@
 #include "trace/types.h"
 
 struct zs_writer_options {
-    int fd;               /* written in sequence, so a pipe will do; stays the caller's */
-    const char *name;     /* of the file, for messages */
-    const char *function; /* what the trace was limited to, or NULL */
-    char *const *command; /* ends with NULL; may be NULL */
-    bool memory;          /* records carry captured values */
-    uint64_t ring_bytes;  /* keep only about this much of each thread, packed; 0 keeps it all */
-    bool nameless;        /* spares reading symbols, for a trace that no one will report on */
+    int fd;                  /* written in sequence, so a pipe will do; stays the caller's */
+    const char *name;        /* of the file, for messages */
+    const char *function;    /* what the trace was limited to, or NULL */
+    char *const *command;    /* ends with NULL; may be NULL */
+    bool memory;             /* records carry captured values */
+    uint64_t ring_bytes;     /* keep only about this much of each thread, packed; 0 keeps it all */
+    uint64_t slower_than_ns; /* keep only the calls that last longer; 0 keeps all */
+    bool nameless;           /* spares reading symbols, for a trace that no one will report on */
 };
 
 struct zs_writer;
@@ -113,6 +114,7 @@ bool zs_writer_has_memory(const struct zs_writer *writer);
 struct zs_writer_totals {
     const char *backend; /* as given to zs_writer_begin(), which must be a constant */
     uint64_t instructions, calls, bytes;
+    uint64_t fast_calls; /* dropped, and not among those; known only at the end */
     uint32_t threads;
     const char *truncation; /* the first reason's text, or NULL; good until the writer is closed */
 };

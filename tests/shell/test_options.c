@@ -86,8 +86,8 @@ static void check_option(const struct zs_options *options, const struct zs_optio
 {
     assert_non_null(option->help);
     assert_int_equal(!!option->flag + !!option->text + !!option->texts + !!option->count +
-                         !!option->size + !!option->duration_ns + !!option->percent +
-                         !!option->real + !!option->choice,
+                         !!option->size + !!option->duration_ns + !!option->time_ns +
+                         !!option->percent + !!option->real + !!option->choice,
                      1);
     for (const struct zs_option *other = options->table; other < option; other++)
         if (strcmp(other->name, option->name) == 0 ||
