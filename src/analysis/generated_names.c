@@ -18,7 +18,10 @@ struct use {
 };
 
 struct resolver {
-    struct zs_recording *recording;
+    const struct zs_trace_info *info;
+    struct zs_program *program;
+    const uint32_t *modules;
+    uint32_t *module_of_id;
     struct zs_map uses; /* by the symbol's own address */
     struct zs_map starts;
     uint32_t nameless; /* the module */
@@ -75,7 +78,7 @@ static const struct zs_symbol *symbol_of(const struct zs_trace_info *info, uint3
  * is found to be other code, it and all older ones there ran before the function came. */
 static void compare_with_newer(struct resolver *resolver, const struct zs_defined_path *path)
 {
-    const struct zs_trace_info *info = resolver->recording->info;
+    const struct zs_trace_info *info = resolver->info;
     size_t contradictions = 0;
     for (uint32_t id = path->first; id < path->first + path->count; id++) {
         const struct zs_symbol *symbol = symbol_of(info, id, time_of(path));
@@ -87,20 +90,19 @@ static void compare_with_newer(struct resolver *resolver, const struct zs_define
 
 static void resolve_path(struct resolver *resolver, const struct zs_defined_path *path)
 {
-    struct zs_recording *recording = resolver->recording;
     compare_with_newer(resolver, path);
     for (uint32_t id = path->first; id < path->first + path->count; id++) {
-        const struct zs_trace_insn *insn = &recording->info->insns[id];
-        const struct zs_symbol *symbol = symbol_of(recording->info, id, time_of(path));
+        const struct zs_trace_insn *insn = &resolver->info->insns[id];
+        const struct zs_symbol *symbol = symbol_of(resolver->info, id, time_of(path));
         const struct use *use = symbol ? use_of(resolver, symbol) : NULL;
-        uint32_t module = recording->modules[insn->module];
+        uint32_t module = resolver->modules[insn->module];
         if (use && use->has_reached_older_code) {
             module = resolver->nameless;
             resolver->has_replaced_code = true;
         } else if (use) {
-            module = zs_program_module_at(recording->program, module, insn->address, time_of(path));
+            module = zs_program_module_at(resolver->program, module, insn->address, time_of(path));
         }
-        recording->generated_modules[id] = module;
+        resolver->module_of_id[id] = module;
     }
 }
 
@@ -117,7 +119,7 @@ static void consider_rival(void *context, const struct zs_symbol *symbol)
 
 static void find_rivals(struct resolver *resolver, const struct zs_defined_path *path)
 {
-    const struct zs_trace_info *info = resolver->recording->info;
+    const struct zs_trace_info *info = resolver->info;
     const struct zs_trace_insn *insn = &info->insns[path->first];
     resolver->chosen = symbol_of(info, path->first, time_of(path));
     if (!resolver->chosen)
@@ -130,44 +132,36 @@ static void find_rivals(struct resolver *resolver, const struct zs_defined_path 
                           resolver);
 }
 
-static int resolve(struct zs_recording *recording, struct zs_notes *notes, struct zs_error *error)
+static int resolve(struct resolver *resolver, struct zs_notes *notes, struct zs_error *error)
 {
-    recording->generated_modules =
-        calloc((size_t)recording->info->insn_count + 1, sizeof *recording->generated_modules);
-    if (!recording->generated_modules)
-        return zs_fail_memory(error);
-    struct resolver resolver = {
-        recording, .nameless = zs_program_add_module(recording->program, "[anon]", NULL)};
-    size_t count = recording->info->path_count;
-    const struct zs_defined_path *paths = recording->info->paths;
-    for (size_t i = count; i-- > 0;)
-        resolve_path(&resolver, &paths[i]);
-    for (size_t i = 0; i < count && !resolver.has_rivals; i++)
-        find_rivals(&resolver, &paths[i]);
-    zs_map_each (entry, &resolver.uses) {
+    const struct zs_trace_info *info = resolver->info;
+    for (size_t i = info->path_count; i-- > 0;)
+        resolve_path(resolver, &info->paths[i]);
+    for (size_t i = 0; i < info->path_count && !resolver->has_rivals; i++)
+        find_rivals(resolver, &info->paths[i]);
+    zs_map_each (entry, &resolver->uses) {
         struct use *use = (struct use *)(uintptr_t)entry->value;
         free(use ? use->lengths : NULL);
         free(use);
     }
-    zs_map_free(&resolver.uses);
-    zs_map_free(&resolver.starts);
-    if (resolver.has_replaced_code)
+    zs_map_free(&resolver->uses);
+    zs_map_free(&resolver->starts);
+    if (resolver->has_replaced_code)
         zs_note(notes, "some generated code had been replaced when its runtime wrote the map, and "
                        "is [unknown]; the JVM keeps all with -XX:-UseCodeCacheFlushing");
-    if (resolver.has_rivals)
+    if (resolver->has_rivals)
         zs_note(notes, "a runtime put one function after another at some addresses, and which of "
                        "them ran cannot always be told: equal code keeps the first name, and in a "
                        "map that was written late the last name wins");
-    return resolver.out_of_memory ? zs_fail_memory(error) : ZS_OK;
+    return resolver->out_of_memory ? zs_fail_memory(error) : ZS_OK;
 }
 
-static const char *remedy_for(const struct zs_recording *recording, uint32_t space)
+static const char *remedy_for(const struct zs_reader *reader, uint32_t space)
 {
-    size_t count = recording->info->module_count;
-    const struct zs_trace_load *loads =
-        space ? zs_reader_loads(recording->reader, space, &count) : NULL;
+    size_t count = zs_reader_info(reader)->module_count;
+    const struct zs_trace_load *loads = space ? zs_reader_loads(reader, space, &count) : NULL;
     for (size_t i = 0; i < count; i++) {
-        const char *path = recording->info->modules[loads ? loads[i].module : i].module.path;
+        const char *path = zs_reader_info(reader)->modules[loads ? loads[i].module : i].module.path;
         const char *remedy = zs_listing_remedy(basename(path));
         if (remedy)
             return remedy;
@@ -175,9 +169,9 @@ static const char *remedy_for(const struct zs_recording *recording, uint32_t spa
     return "have its runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof";
 }
 
-static void note_nameless(const struct zs_recording *recording, struct zs_notes *notes)
+static void note_nameless(const struct zs_reader *reader, struct zs_notes *notes)
 {
-    const struct zs_trace_info *info = recording->info;
+    const struct zs_trace_info *info = zs_reader_info(reader);
     struct zs_map seen = {0};
     for (uint32_t id = 0; id < info->insn_count; id++) {
         uint32_t index = info->insns[id].module;
@@ -189,17 +183,24 @@ static void note_nameless(const struct zs_recording *recording, struct zs_notes 
         uint64_t *visits = zs_map_insert(&seen, index);
         if (visits && !(*visits)++)
             zs_note(notes, "[anon] is generated code (JIT), which has no names without a map; %s",
-                    remedy_for(recording, module->module.space));
+                    remedy_for(reader, module->module.space));
     }
     zs_map_free(&seen);
 }
 
-int zs_generated_names_resolve(struct zs_recording *recording, struct zs_notes *notes,
-                               struct zs_error *error)
+int zs_generated_names_resolve(const struct zs_reader *reader, struct zs_program *program,
+                               const uint32_t *modules, struct zs_notes *notes,
+                               uint32_t **module_of_id, struct zs_error *error)
 {
-    note_nameless(recording, notes);
-    for (uint32_t i = 0; i < recording->info->module_count; i++)
-        if (zs_generated_names_exist(&recording->info->modules[i]))
-            return resolve(recording, notes, error);
-    return ZS_OK;
+    const struct zs_trace_info *info = zs_reader_info(reader);
+    note_nameless(reader, notes);
+    bool has_names = false;
+    for (uint32_t i = 0; i < info->module_count; i++)
+        has_names |= zs_generated_names_exist(&info->modules[i]);
+    *module_of_id = has_names ? calloc((size_t)info->insn_count + 1, sizeof **module_of_id) : NULL;
+    if (!*module_of_id)
+        return has_names ? zs_fail_memory(error) : ZS_OK;
+    struct resolver resolver = {info, program, modules, *module_of_id,
+                                .nameless = zs_program_add_module(program, "[anon]", NULL)};
+    return resolve(&resolver, notes, error);
 }

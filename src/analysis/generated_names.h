@@ -3,12 +3,15 @@
 #ifndef ZS_ANALYSIS_GENERATED_NAMES_H
 #define ZS_ANALYSIS_GENERATED_NAMES_H
 
-#include "analysis/recording.h"
+#include "analysis/program.h"
+#include "trace/reader.h"
 
 /* Whether the module is generated code that the trace has names for. */
 bool zs_generated_names_exist(const struct zs_reader_module *module);
-/* Sets `generated_modules`, once `modules` is set. */
-int zs_generated_names_resolve(struct zs_recording *recording, struct zs_notes *notes,
-                               struct zs_error *error);
+/* Given the program's number for each module of the trace, gives that for each instruction id, for
+ * the caller to free; or NULL if no generated code has names. */
+int zs_generated_names_resolve(const struct zs_reader *reader, struct zs_program *program,
+                               const uint32_t *modules, struct zs_notes *notes,
+                               uint32_t **module_of_id, struct zs_error *error);
 
 #endif

@@ -59,7 +59,8 @@ int zs_recording_join(struct zs_recording *recording, const char *name, struct z
         zs_program_lend_symbols(program, recording->modules[i], &stored->names);
     }
     program->traced_function = zs_program_intern(program, info->function);
-    ZS_TRY(zs_generated_names_resolve(recording, program->query->notes, error));
+    ZS_TRY(zs_generated_names_resolve(reader, program, recording->modules, program->query->notes,
+                                      &recording->generated_modules, error));
     check_unidentified_files(recording);
     name_functions(recording);
     return zs_program_status(program, error);

@@ -5,6 +5,7 @@
 #include "base/search.h"
 #include "base/util.h"
 #include "code/image_private.h"
+#include "code/source.h"
 
 #define MAGIC_1_18 UINT32_C(0xfffffff0)
 #define MAGIC_1_20 UINT32_C(0xfffffff1)
@@ -324,8 +325,7 @@ int32_t zs_go_frame_size(struct zs_image *image, uint64_t address)
     return value_at(go, function.stack_table, offset);
 }
 
-size_t zs_go_frames_at(struct zs_image *image, uint64_t address,
-                       struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES])
+size_t zs_go_frames_at(struct zs_image *image, uint64_t address, struct zs_source_frame *frames)
 {
     const struct zs_go_table *go = table_of(image);
     struct function function;

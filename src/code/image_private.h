@@ -8,7 +8,8 @@
 
 #include "base/intern.h"
 #include "code/image.h"
-#include "code/source.h"
+
+struct zs_source_frame;
 
 /* A zeroed one is closed. */
 struct zs_elf_file {
@@ -80,8 +81,7 @@ bool zs_go_read_functions(struct zs_image *image, struct zs_symtab *table);
 bool zs_go_has_table(struct zs_image *image);
 /* The bytes between the stack pointer and the return address there; negative if not known. */
 int32_t zs_go_frame_size(struct zs_image *image, uint64_t address);
-size_t zs_go_frames_at(struct zs_image *image, uint64_t address,
-                       struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES]);
+size_t zs_go_frames_at(struct zs_image *image, uint64_t address, struct zs_source_frame *frames);
 
 /* The name of a function into which one that `pattern` names was inlined, or NULL. */
 const char *zs_source_find_inlined(struct zs_image *image, const char *pattern);

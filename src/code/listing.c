@@ -35,14 +35,19 @@ static int index_table(struct zs_symtab *table, bool fits, struct zs_error *erro
     return zs_symtab_index(table) && fits ? ZS_OK : zs_fail_memory(error);
 }
 
-/* Takes a number and the blanks after it. */
+/* Takes a number and the blanks after it. A kernel has 10^5 symbols, and strtoull is slow. */
 static bool take_hex(char **text, uint64_t *value)
 {
-    char *end;
-    *value = strtoull(*text, &end, 16);
-    bool found = end > *text && strspn(end, " \t");
-    *text = end + strspn(end, " \t");
-    return found;
+    char *start = *text + (strncmp(*text, "0x", 2) == 0 ? 2 : 0), *at = start;
+    for (*value = 0;; at++) {
+        unsigned digit = (unsigned)(*at - '0'), letter = (unsigned)((*at | ' ') - 'a');
+        if (digit > 9 && letter > 5)
+            break;
+        *value = *value << 4 | (digit <= 9 ? digit : letter + 10);
+    }
+    for (*text = at; **text == ' ' || **text == '\t';)
+        ++*text;
+    return at > start && *text > at;
 }
 
 /* `parse` is given a line, and the offset at which it ends. */

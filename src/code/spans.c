@@ -28,7 +28,12 @@ static size_t still_open(const struct zs_spans *spans, size_t last, uint64_t add
 
 void zs_spans_index(struct zs_spans *spans)
 {
-    zs_vec_sort(&spans->all, outer_first);
+    size_t ordered = 1;
+    while (ordered < spans->all.count &&
+           outer_first(&spans->all.items[ordered - 1], &spans->all.items[ordered]) <= 0)
+        ordered++;
+    if (ordered < spans->all.count)
+        zs_vec_sort(&spans->all, outer_first);
     for (size_t i = 0; i < spans->all.count; i++)
         spans->all.items[i].enclosing = (uint32_t)still_open(spans, i, spans->all.items[i].start);
 }

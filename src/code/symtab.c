@@ -77,6 +77,14 @@ static uint64_t settle_sizes(struct zs_symtab *table, size_t first, size_t next,
     return largest;
 }
 
+static bool is_ascending(const struct zs_symtab *table)
+{
+    for (size_t i = 1; i < table->symbols.count; i++)
+        if (table->symbols.items[i].address < table->symbols.items[i - 1].address)
+            return false;
+    return true;
+}
+
 bool zs_symtab_index(struct zs_symtab *table)
 {
     size_t count = table->symbols.count;
@@ -84,13 +92,18 @@ bool zs_symtab_index(struct zs_symtab *table)
         return true;
     table->indexed = count;
     table->spans.all.count = 0;
-    zs_vec_sort(&table->symbols, by_address_then_merit);
+    /* A kernel lists its 10^5 symbols by address, which leaves only the aliases to sort. */
+    if (!is_ascending(table))
+        zs_vec_sort(&table->symbols, by_address_then_merit);
     bool fits = true;
     uint64_t covered_until = 0;
     for (size_t first = 0, next = 0; first < count; first = next) {
         uint64_t address = table->symbols.items[first].address;
         while (next < count && table->symbols.items[next].address == address)
             next++;
+        if (next - first > 1)
+            qsort(table->symbols.items + first, next - first, sizeof(struct zs_symbol),
+                  by_address_then_merit);
         uint64_t size = settle_sizes(table, first, next, &covered_until);
         fits &= zs_spans_add(&table->spans, address, address + size, first);
     }
