@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "analysis/coverage_scope.h"
+#include "analysis/source_globs.h"
 #include "analysis/static_blocks.h"
 #include "analysis/trace_profile.h"
 #include "analysis/vanished.h"
@@ -24,16 +25,6 @@ struct builder {
     bool is_optimised;       /* the current function */
     bool has_toolchain_code, out_of_memory;
 };
-
-static bool is_toolchain_file(const char *file)
-{
-    static const char *const folders[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/",
-                                          "/usr/share/go", "/rustc/",   "/rust/deps/"};
-    for (size_t i = 0; i < ZS_COUNT(folders); i++)
-        if (strncmp(file, folders[i], strlen(folders[i])) == 0)
-            return true;
-    return false;
-}
 
 /* A branch to the next instruction has only one way to go. */
 static bool has_directions(const struct zs_listing_row *row)
@@ -102,7 +93,7 @@ static void add_lines(struct builder *builder, const struct zs_listing_row *row)
             continue;
         struct zs_covered_line line = {frames[i].file, frames[i].line, site->count};
         builder->out_of_memory |= line.line && !zs_vec_push(&builder->coverage->lines, line);
-        if (!builder->query->sources.count && is_toolchain_file(line.file)) {
+        if (!builder->query->sources.count && zs_is_toolchain_file(line.file)) {
             builder->has_toolchain_code = true;
             continue;
         }

@@ -7,11 +7,22 @@
 #include <sys/stat.h>
 
 #include "base/near.h"
+#include "base/util.h"
 
 #define WILDCARDS "*?["
 #define ANY_FOLDERS "**/"
 
 enum answer { UNTRIED, NO, YES };
+
+bool zs_is_toolchain_file(const char *file)
+{
+    static const char *const folders[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/",
+                                          "/usr/share/go", "/rustc/",   "/rust/deps/"};
+    for (size_t i = 0; i < ZS_COUNT(folders); i++)
+        if (strncmp(file, folders[i], strlen(folders[i])) == 0)
+            return true;
+    return false;
+}
 
 /* `folder`, taken literally, and then the glob `text`. NULL when out of memory. */
 static char *make_pattern(const char *folder, const char *text)
@@ -142,7 +153,8 @@ static int explain_no_match(const struct zs_source_globs *globs, const char *tex
     zs_map_each (entry, &globs->answers) {
         const char *file = (const char *)(uintptr_t)entry->key;
         offer_parts(&near, file);
-        if (file[0] == '/' && (!example || strlen(file) < strlen(example)))
+        bool may_be_own = file[0] == '/' && !zs_is_toolchain_file(file);
+        if (may_be_own && (!example || strlen(file) < strlen(example)))
             example = file;
     }
     zs_error_set(error, ZS_ERR_NOT_FOUND, "no source file of the recorded code matches '%s'", text);
@@ -151,7 +163,7 @@ static int explain_no_match(const struct zs_source_globs *globs, const char *tex
     if (example)
         zs_error_advise(error, "its files have paths such as %s", example);
     else
-        zs_error_advise(error, "the program has no line information; build it with -g");
+        zs_error_advise(error, "the program may lack line information; build it with -g");
     return ZS_ERR_NOT_FOUND;
 }
 

@@ -22,6 +22,9 @@ struct zs_source_globs {
     struct zs_map answers; /* by the address of a file's name */
 };
 
+/* Whether it lies where compilers keep their headers and standard libraries. */
+bool zs_is_toolchain_file(const char *file);
+
 /* `text` must outlive them. False when out of memory. */
 bool zs_source_globs_add(struct zs_source_globs *globs, const char *text);
 /* Whether any matches. `file` may be NULL; it must outlive them, so intern it. */
