@@ -132,7 +132,8 @@ static bool is_on_path(const struct zs_lbr_search *search)
 static void consider(struct attempt *attempt, const struct zs_lbr_walker *walker, enum fit fit)
 {
     if (attempt->doubting) {
-        if (fit == EXACT && !is_on_path(attempt->search))
+        enum fit enough = attempt->length < attempt->query->trusted ? EXACT : CLOSE;
+        if (fit >= enough && !is_on_path(attempt->search))
             add_candidate(attempt, false);
     } else if (fit != FAR_OFF || (attempt->query->lagging && attempt->verdict == ZS_LBR_NO_PATH)) {
         attempt->search->system_calls = walker->system_calls;

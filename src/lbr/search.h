@@ -29,6 +29,7 @@ struct zs_lbr_query {
     bool wary;      /* all the counts may be off at once, and not only around a lock */
     bool lagging;   /* branches after the newest edge may be missing */
     bool has_holes; /* an edge may have been deleted from among them */
+    size_t trusted; /* and a count may have hidden that, beyond this many of the newest */
     const struct zs_lbr_returns *unrecorded; /* with these at the start, no branch has an edge */
     bool laps; /* ask only whether the oldest edge was taken several times more, before the rest */
 };

@@ -63,6 +63,17 @@ static bool is_proven_by_edges(struct stitcher *stitcher, const struct zs_lbr_an
            end->holes <= stitcher->search.system_calls;
 }
 
+/* The kernel deletes from its copy and not from the stack, so a lost edge is back in the next
+ * sample. With no such sample there is only the count of taken branches to go by. */
+static size_t edges_seen_twice(const struct zs_lbr_evidence *evidence,
+                               const struct zs_lbr_anchor *anchor)
+{
+    const struct zs_lbr_anchor *next = anchor + 1;
+    if (next == evidence->anchors.items + evidence->anchors.count || next->kind != ZS_LBR_AT_SAMPLE)
+        return SIZE_MAX;
+    return next->lengths ? next->edge_count - (size_t)__builtin_ctzll(next->lengths) : 0;
+}
+
 static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
 {
     struct zs_lbr_query query = query_for(stitcher, end, end[-1].ip);
@@ -70,6 +81,7 @@ static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr
     query.wary = end->kind != ZS_LBR_AT_SAMPLE && !end->windowless;
     query.lagging = end->kind == ZS_LBR_AT_SAMPLE && stitcher->evidence->frozen;
     query.has_holes = end->holes;
+    query.trusted = edges_seen_twice(stitcher->evidence, end);
     query.unrecorded = end->windowless ? &stitcher->returns : NULL;
     stitcher->search.path.count = 0;
     return end->counted && zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH;
