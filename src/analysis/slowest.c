@@ -191,7 +191,8 @@ static void want_usual_calls(struct comparer *comparer)
 {
     enum { LOW = 40, MEDIAN = 50, HIGH = 60, MANY = 20 };
     const struct zs_slowest *slowest = comparer->slowest;
-    if (slowest->lengths.count < 2)
+    /* Where only slow calls were kept, none of them is usual. */
+    if (slowest->lengths.count < 2 || slowest->calls.fast_calls)
         return;
     bool are_many = slowest->lengths.count >= MANY;
     uint64_t low = zs_slowest_percentile(slowest, are_many ? LOW : MEDIAN);

@@ -146,6 +146,36 @@ static int join_pieces(struct zs_timed_calls *calls, struct finder *finder, stru
     return ZS_OK;
 }
 
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+/* Counts the calls that were dropped too. Their ranks come in order of start, one after another. */
+static void number_among_all(struct zs_timed_calls *calls, const struct zs_trace_info *info)
+{
+    const struct zs_annotation *ranks = NULL;
+    size_t count = 0, at = 0;
+    for (const struct zs_annotation *a = info->annotations;
+         a && a < info->annotations + info->annotation_count; a++) {
+        if (a->kind == ZS_ANNOTATION_FAST_CALLS)
+            calls->fast_calls = a->values;
+        if (a->kind == ZS_ANNOTATION_CALL_TIMES)
+            calls->call_times = a->values;
+        if (a->kind == ZS_ANNOTATION_CALL_RANK && count++ == 0)
+            ranks = a;
+    }
+    struct zs_trace_clock clock = zs_trace_clock_of(info);
+    for (size_t i = 0; ranks && i < calls->all.count; i++) {
+        struct zs_timed_call *call = &calls->all.items[i];
+        while (at + 1 < count &&
+               distance(zs_trace_clock_ns(&clock, ranks[at + 1].values[0]), call->start) <=
+                   distance(zs_trace_clock_ns(&clock, ranks[at].values[0]), call->start))
+            at++;
+        call->number = ZS_MAX(at + ranks[at].values[1], i ? call[-1].number + 1 : 0);
+    }
+}
+
 int zs_timed_calls_find(struct zs_timed_calls *calls, const struct zs_recording *recording,
                         const struct zs_query *query, const char *purpose, struct zs_error *error)
 {
@@ -167,6 +197,11 @@ int zs_timed_calls_find(struct zs_timed_calls *calls, const struct zs_recording 
     if (status == ZS_OK)
         status = join_pieces(calls, &finder, error);
     zs_vec_free(&finder.pieces);
+    if (status == ZS_OK && finder.by_markers)
+        number_among_all(calls, recording->info);
+    if (calls->fast_calls && calls->fast_calls[ZS_FAST_RANKS_ARE_ESTIMATES])
+        zs_note(query->notes, "the numbers of some calls are estimates, because their threads "
+                              "handed them over long after other threads' calls");
     if (status == ZS_OK && calls->all.count == 0)
         status = zs_program_check_function(recording->program, error);
     return status;

@@ -25,6 +25,8 @@ struct zs_timed_calls {
     const char *function;
     ZS_VEC(struct zs_timed_call) all;    /* in order of start */
     ZS_VEC(struct zs_call_piece) pieces; /* by thread, then position */
+    /* If the trace kept only the slow ones, the values of its annotations; else NULL. */
+    const uint64_t *fast_calls, *call_times;
 };
 
 /* What is left of a call's time without the tracer's pauses. */

@@ -2,7 +2,7 @@
 #ifndef ZS_ENGINE_NATIVE_ENGINE_H
 #define ZS_ENGINE_NATIVE_ENGINE_H
 
-#include "engine/native/watch.h"
+#include "engine/native/call.h"
 #include "follow/session.h"
 
 /* The session's `engine_state`, which stays the caller's. */

@@ -3,7 +3,7 @@
 #ifndef ZS_ENGINE_NATIVE_SLOT_H
 #define ZS_ENGINE_NATIVE_SLOT_H
 
-#include "engine/native/watch.h"
+#include "engine/native/call.h"
 #include "follow/session.h"
 
 struct zs_slot {
