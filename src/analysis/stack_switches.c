@@ -11,15 +11,6 @@
 
 #define NO_STACK 0
 
-/* A stack is the number of its innermost frame, from 1. Equal ones are stored once. */
-struct saved_frame {
-    uint64_t return_address;
-    uint32_t caller, depth, function, site;
-    uint8_t kind, signal;
-    bool armed, may_have_callers;
-    uint32_t padding;
-};
-
 /* Of a switch that changes the context. */
 struct outcome {
     uint64_t position;
@@ -28,7 +19,7 @@ struct outcome {
 };
 
 struct saved_frames {
-    ZS_VEC(struct saved_frame) all;
+    ZS_VEC(struct zs_saved_frame) all;
     struct zs_map stack_of_hash;
 };
 
@@ -118,11 +109,11 @@ static int save_stack(struct zs_walker *walker, struct saved_frames *frames, uin
         depth--;
     for (*stack = depth ? slots[depth - 1].saved : NO_STACK; depth < walker->slots.count; depth++) {
         struct zs_stack_slot *slot = &slots[depth];
-        struct saved_frame frame = {slot->return_address,   *stack,
-                                    (uint32_t)depth + 1,    slot->frame.function,
-                                    slot->frame.site,       slot->frame.kind,
-                                    slot->frame.signal,     slot->armed,
-                                    slot->may_have_callers, 0};
+        struct zs_saved_frame frame = {slot->return_address,   *stack,
+                                       (uint32_t)depth + 1,    slot->frame.function,
+                                       slot->frame.site,       slot->frame.kind,
+                                       slot->frame.signal,     slot->armed,
+                                       slot->may_have_callers, 0};
         uint64_t *known = zs_map_insert(&frames->stack_of_hash, XXH3_64bits(&frame, sizeof frame));
         if (known && !*known && frames->all.count < UINT32_MAX && zs_vec_push(&frames->all, frame))
             *known = frames->all.count;
@@ -133,22 +124,14 @@ static int save_stack(struct zs_walker *walker, struct saved_frames *frames, uin
     return ZS_OK;
 }
 
-static int restore_frame(struct zs_walker *walker, const struct saved_frame *frame, uint32_t stack)
+static int restore_frame(struct zs_walker *walker, const struct zs_saved_frame *frame,
+                         uint32_t stack)
 {
     struct zs_interruption interruption = {.frame = (uint32_t)walker->slots.count,
                                            .previous = frame->site};
     if (frame->kind == ZS_CALL_SIGNAL && !zs_vec_push(&walker->interruptions, interruption))
         return zs_fail_memory(walker->error);
-    struct zs_stack_slot slot = {.frame = {.function = frame->function,
-                                           .site = frame->site,
-                                           .kind = frame->kind,
-                                           .signal = frame->signal,
-                                           .resumed = true},
-                                 .return_address = frame->return_address,
-                                 .saved = stack,
-                                 .armed = frame->armed,
-                                 .may_have_callers = frame->may_have_callers};
-    return zs_walker_push(walker, slot);
+    return zs_walker_push(walker, frame, stack);
 }
 
 /* The walker has no frames. Its slots hold the numbers until each is pushed in its place. */

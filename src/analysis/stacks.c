@@ -124,36 +124,71 @@ static bool is_entry(const struct zs_walker *walker, uint32_t id)
     return walker->steps[id].is_entry;
 }
 
-int zs_walker_push(struct zs_walker *walker, struct zs_stack_slot slot)
+/* Filled in place: a copy of a structure that has just been written stalls the processor. */
+static inline struct zs_stack_slot *add_slot(struct zs_walker *walker, uint32_t function,
+                                             uint32_t site, unsigned kind, uint64_t return_address)
 {
-    struct zs_function_state *function = &walker->functions[slot.frame.function];
+    struct zs_function_state *state = &walker->functions[function];
     uint32_t index = (uint32_t)walker->slots.count;
-    slot.frame.entered = walker->position;
-    slot.frame.context = walker->context;
-    slot.base = slot.frame.kind == ZS_CALL_TAIL && index ? top(walker)->base : index;
-    slot.older = function->newest;
-    slot.is_glue = function->is_glue && index;
-    if (index == UINT32_MAX - 1 || !zs_vec_push(&walker->slots, slot))
-        return zs_fail_memory(walker->error);
-    function->newest = index + 1;
-    function->armed += slot.armed;
-    if (slot.is_glue || !walker->visitor.enter)
-        return ZS_OK;
-    return walker->visitor.enter(walker->visitor.context, &top(walker)->frame);
+    if (index == UINT32_MAX - 1 || !zs_vec_reserve(&walker->slots, 1))
+        return NULL;
+    struct zs_stack_slot *slot = &walker->slots.items[walker->slots.count++];
+    slot->frame.function = function;
+    slot->frame.site = site;
+    slot->frame.entered = walker->position;
+    slot->frame.kind = (uint8_t)kind;
+    slot->frame.signal = 0;
+    slot->frame.resumed = false;
+    slot->frame.context = walker->context;
+    slot->frame.tag = 0;
+    slot->return_address = return_address;
+    slot->base = kind == ZS_CALL_TAIL && index ? slot[-1].base : index;
+    slot->older = state->newest;
+    slot->saved = 0;
+    slot->is_glue = state->is_glue && index;
+    slot->armed = slot->may_have_callers = false;
+    state->newest = index + 1;
+    return slot;
 }
 
-static int push(struct zs_walker *walker, struct zs_frame frame, uint64_t return_address)
+static inline int announce(struct zs_walker *walker, struct zs_stack_slot *slot)
 {
-    if (walker->functions[frame.function].is_setjmp && walker->slots.count && !top(walker)->armed) {
+    if (slot->is_glue || !walker->visitor.enter)
+        return ZS_OK;
+    return walker->visitor.enter(walker->visitor.context, &slot->frame);
+}
+
+int zs_walker_push(struct zs_walker *walker, const struct zs_saved_frame *frame, uint32_t saved)
+{
+    struct zs_stack_slot *slot =
+        add_slot(walker, frame->function, frame->site, frame->kind, frame->return_address);
+    if (!slot)
+        return zs_fail_memory(walker->error);
+    slot->frame.signal = frame->signal;
+    slot->frame.resumed = true;
+    slot->saved = saved;
+    slot->armed = frame->armed;
+    slot->may_have_callers = frame->may_have_callers;
+    walker->functions[frame->function].armed += frame->armed;
+    return announce(walker, slot);
+}
+
+static inline int push(struct zs_walker *walker, uint32_t function, uint32_t site, unsigned kind,
+                       uint8_t signal, uint64_t return_address)
+{
+    if (walker->functions[function].is_setjmp && walker->slots.count && !top(walker)->armed) {
         top(walker)->armed = true;
         top(walker)->saved = 0;
         walker->functions[top(walker)->frame.function].armed++;
     }
-    return zs_walker_push(walker,
-                          (struct zs_stack_slot){.frame = frame, .return_address = return_address});
+    struct zs_stack_slot *slot = add_slot(walker, function, site, kind, return_address);
+    if (!slot)
+        return zs_fail_memory(walker->error);
+    slot->frame.signal = signal;
+    return announce(walker, slot);
 }
 
-void zs_walker_pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how)
+inline void zs_walker_pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how)
 {
     for (; walker->slots.count > depth; walker->slots.count--) {
         const struct zs_stack_slot *slot = top(walker);
@@ -168,12 +203,10 @@ void zs_walker_pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving ho
         walker->interruptions.count--;
 }
 
-static int enter(struct zs_walker *walker, uint32_t id, enum zs_call_kind kind,
-                 uint64_t return_address)
+static inline int enter(struct zs_walker *walker, uint32_t id, enum zs_call_kind kind,
+                        uint64_t return_address)
 {
-    struct zs_frame frame = {
-        .function = function_of(walker, id), .site = walker->previous, .kind = (uint8_t)kind};
-    return push(walker, frame, return_address);
+    return push(walker, function_of(walker, id), walker->previous, kind, 0, return_address);
 }
 
 /* Of several frames of one function, longjmp goes to one that called setjmp. */
@@ -188,11 +221,10 @@ static void unwind_into(struct zs_walker *walker, const struct zs_function_state
 /* The frame on top gives way to `id`, as if that had been called in its place. */
 static int replace_top(struct zs_walker *walker, uint32_t id)
 {
-    struct zs_stack_slot slot = *top(walker);
+    const struct zs_stack_slot *old = top(walker);
     zs_walker_pop_to(walker, walker->slots.count - 1, ZS_LEAVE_RETURNED);
-    slot.frame.function = function_of(walker, id);
-    slot.frame.resumed = false;
-    return push(walker, slot.frame, slot.return_address);
+    return push(walker, function_of(walker, id), old->frame.site, old->frame.kind,
+                old->frame.signal, old->return_address);
 }
 
 /* Version 1 has no events, so a jump from one stack into another shows only in this. */
@@ -231,7 +263,7 @@ static int jump(struct zs_walker *walker, uint32_t id)
     return enter(walker, id, ZS_CALL_TAIL, from->return_address);
 }
 
-static int call(struct zs_walker *walker, uint32_t id)
+static inline int call(struct zs_walker *walker, uint32_t id)
 {
     /* A call into the middle of the same function reads the program counter, or is a retpoline. */
     if (top(walker)->frame.function == function_of(walker, id) && !is_entry(walker, id))
@@ -244,6 +276,16 @@ static bool is_return_address(const struct zs_walker *walker, uint32_t id)
 {
     const struct zs_stack_slot *from = top(walker);
     return from->return_address == walker->recording->info->insns[id].address && from->base;
+}
+
+/* A return that leaves a whole stack for none of its functions has changed stacks unseen. Runtimes
+ * that generate code do that on one stack, to replace a frame. */
+static bool is_stray_return(const struct zs_walker *walker, uint32_t id)
+{
+    const struct zs_trace_info *info = walker->recording->info;
+    const struct zs_stack_slot *root = walker->slots.items;
+    return top(walker)->base && top(walker)->return_address && root->frame.kind == ZS_CALL_PLAIN &&
+           info->modules[info->insns[id].module].module.path[0] == '/';
 }
 
 static int return_to(struct zs_walker *walker, uint32_t id)
@@ -266,7 +308,7 @@ static int return_to(struct zs_walker *walker, uint32_t id)
         zs_walker_pop_to(walker, function->newest, ZS_LEAVE_UNWOUND);
         return ZS_OK;
     }
-    if (walker->slots.items[from->base].may_have_callers)
+    if (walker->slots.items[from->base].may_have_callers || is_stray_return(walker, id))
         zs_walker_doubt(walker);
     doubt_unrecorded_switch(walker, id);
     zs_walker_pop_to(walker, from->base, ZS_LEAVE_RETURNED);
@@ -282,14 +324,16 @@ static int enter_root(struct zs_walker *walker, uint32_t id)
 /* The rest of the code that switched runs on top of the new context's frames. */
 static int begin_landing(struct zs_walker *walker, uint32_t id)
 {
-    struct zs_frame frame = {function_of(walker, id), ZS_NO_INSN, .resumed = true};
+    struct zs_saved_frame frame = {
+        .function = function_of(walker, id), .site = ZS_NO_INSN, .kind = ZS_CALL_RESUMED};
     walker->landing = ZS_LANDING_BEGUN;
-    frame.kind = walker->slots.count ? ZS_CALL_TAIL : ZS_CALL_RESUMED;
-    if (!walker->slots.count)
-        return push(walker, frame, 0);
-    if (top(walker)->frame.function == frame.function)
-        return ZS_OK;
-    return push(walker, frame, top(walker)->return_address);
+    if (walker->slots.count) {
+        if (top(walker)->frame.function == frame.function)
+            return ZS_OK;
+        frame.kind = ZS_CALL_TAIL;
+        frame.return_address = top(walker)->return_address;
+    }
+    return zs_walker_push(walker, &frame, 0);
 }
 
 /* In the middle of a function there may be a trampoline, which never returns. Go has none. */
@@ -326,12 +370,9 @@ static int land(struct zs_walker *walker, uint32_t id)
 
 static int begin_handler(struct zs_walker *walker, uint32_t id)
 {
-    struct zs_frame frame = {.function = function_of(walker, id),
-                             .site = walker->previous,
-                             .kind = ZS_CALL_SIGNAL,
-                             .signal = walker->signal};
+    uint8_t signal = walker->signal;
     walker->signal = 0;
-    return push(walker, frame, 0);
+    return push(walker, function_of(walker, id), walker->previous, ZS_CALL_SIGNAL, signal, 0);
 }
 
 static void end_handler(struct zs_walker *walker)
@@ -359,15 +400,12 @@ static void leave_injected_calls(struct zs_walker *walker)
 
 static inline int follow_flow(struct zs_walker *walker, uint32_t id)
 {
-    if (walker->previous == ZS_NO_INSN || !walker->slots.count)
-        return enter_root(walker, id);
-    uint8_t flow = walker->steps[walker->previous].flow;
-    if (zs_flow_is_call(flow))
+    const struct zs_stack_step *source = &walker->steps[walker->previous];
+    if (zs_flow_is_call(source->flow))
         return call(walker, id);
-    if (flow == ZS_FLOW_RETURN)
+    if (source->flow == ZS_FLOW_RETURN)
         return return_to(walker, id);
-    return function_of(walker, id) == function_of(walker, walker->previous) ? ZS_OK
-                                                                            : jump(walker, id);
+    return function_of(walker, id) == source->function ? ZS_OK : jump(walker, id);
 }
 
 static int arrive_unusually(struct zs_walker *walker, uint32_t id)
@@ -382,6 +420,8 @@ static int arrive_unusually(struct zs_walker *walker, uint32_t id)
         is_entry(walker, id))
         return enter(walker, id, ZS_CALL_PLAIN, 0);
     leave_injected_calls(walker);
+    if (walker->previous == ZS_NO_INSN || !walker->slots.count)
+        return enter_root(walker, id);
     if (walker->landing == ZS_LANDED)
         return follow_flow(walker, id);
     uint8_t flow = walker->steps[walker->previous].flow;
@@ -394,10 +434,11 @@ static int arrive_unusually(struct zs_walker *walker, uint32_t id)
 /* Brings the stack up to date for the arrival of control at `id`. */
 static inline int arrive(struct zs_walker *walker, uint32_t id)
 {
-    bool is_usual =
-        !(walker->signal | walker->landing | walker->after_handler) &&
-        !(walker->previous != ZS_NO_INSN && walker->steps[walker->previous].is_injected);
-    return is_usual ? follow_flow(walker, id) : arrive_unusually(walker, id);
+    if (walker->is_usual && !walker->steps[walker->previous].is_injected)
+        return follow_flow(walker, id);
+    int status = arrive_unusually(walker, id);
+    walker->is_usual = walker->landing == ZS_LANDED && walker->slots.count;
+    return status;
 }
 
 static int take_marker(struct zs_walker *walker, const struct zs_run *run)
@@ -470,6 +511,7 @@ static inline int next_run(struct zs_walker *walker)
             run->argument != ZS_EVENT_STACK)
             return more;
         walker->position = run->position;
+        walker->is_usual = false;
         walker->verdict = zs_walker_switch(walker);
         if (walker->verdict != ZS_OK)
             return 0;
@@ -478,25 +520,43 @@ static inline int next_run(struct zs_walker *walker)
     }
 }
 
-static inline int next_stretch(struct zs_walker *walker, struct zs_run *run, bool *more)
+/* Returns as next_run() does. A marker or an event leaves `rest` empty. */
+static inline int refill(struct zs_walker *walker)
+{
+    const struct zs_run *run = &walker->rest;
+    int more = next_run(walker);
+    if (more <= 0)
+        return more;
+    walker->position = run->position;
+    if (run->count || run->marker == ZS_MARKER_EVENT)
+        return 1;
+    walker->is_usual = false;
+    walker->verdict = take_marker(walker, run);
+    return walker->verdict == ZS_OK;
+}
+
+static inline __attribute__((always_inline)) int next_stretch(struct zs_walker *walker,
+                                                              struct zs_run *run, bool *more)
 {
     struct zs_run *rest = &walker->rest;
     if (!rest->count) {
-        int status = next_run(walker);
-        *more = status > 0;
-        if (!*more)
+        int status = refill(walker);
+        if (status <= 0) {
+            *more = false;
             return status ? status : walker->verdict;
+        }
+        if (!rest->count) {
+            *run = *rest;
+            return ZS_OK;
+        }
     }
-    *run = *rest;
-    walker->position = run->position;
-    if (!run->count)
-        return run->marker == ZS_MARKER_EVENT ? ZS_OK : take_marker(walker, run);
-    run->count = ZS_MIN(rest->count, walker->steps[run->first].stretch);
-    int status = arrive(walker, run->first);
-    rest->first += run->count;
-    rest->count -= run->count;
-    walker->previous = rest->first - 1;
-    walker->position = rest->position += run->count;
+    uint32_t first = rest->first, count = ZS_MIN(rest->count, walker->steps[first].stretch);
+    *run = (struct zs_run){.position = walker->position, .first = first, .count = count};
+    int status = arrive(walker, first);
+    rest->first = first + count;
+    rest->count -= count;
+    walker->previous = first + count - 1;
+    walker->position += count;
     return status;
 }
 

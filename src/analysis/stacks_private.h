@@ -32,6 +32,15 @@ struct zs_stack_slot {
     bool may_have_callers; /* it is the first frame that was seen of its context */
 };
 
+/* A suspended stack is the number of its innermost frame, from 1. Equal ones are stored once. */
+struct zs_saved_frame {
+    uint64_t return_address;
+    uint32_t caller, depth, function, site;
+    uint8_t kind, signal;
+    bool armed, may_have_callers;
+    uint32_t padding;
+};
+
 /* How far control has come after a switch. The code that made it runs on until it returns or jumps
  * to the new context's own. */
 enum zs_landing { ZS_LANDED, ZS_LANDING_AHEAD, ZS_LANDING_BEGUN };
@@ -66,6 +75,7 @@ struct zs_walker {
     uint8_t signal;    /* whose handler starts at the next instruction, or 0 */
     uint8_t landing;   /* enum zs_landing */
     bool after_handler;
+    bool is_usual; /* it has frames and a previous instruction, and none of those three applies */
 
     const struct zs_stacks *stacks;
     size_t next_outcome;
@@ -79,7 +89,8 @@ struct zs_walker {
 };
 
 /* stacks.c */
-int zs_walker_push(struct zs_walker *walker, struct zs_stack_slot slot);
+/* Enters a frame as resumed. */
+int zs_walker_push(struct zs_walker *walker, const struct zs_saved_frame *frame, uint32_t saved);
 void zs_walker_pop_to(struct zs_walker *walker, size_t depth, enum zs_leaving how);
 
 /* stack_switches.c. The first is NULL when out of memory. */

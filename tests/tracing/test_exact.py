@@ -79,7 +79,19 @@ class Exact(Case):
 
     def test_stack_switches_and_jumps(self):
         binary = program("processes.c", NOW)
-        self.assert_matches_reference("resumes", binary, "contexts")
+        libc = self.run_command("gcc", "-print-file-name=libc.so.6").stdout.strip()
+        listing = self.run_command("objdump", "--disassemble=swapcontext", libc).stdout
+        load = "libc.so.6,0x" + next(line for line in listing.splitlines() if line.endswith(",%rsp")).split(":")[0].strip()
+
+        def own_context(lines):
+            """The stepper also lists the coroutine, which has every other turn."""
+            kept, is_own = [], True
+            for line in lines:
+                kept += [line] * is_own
+                is_own ^= line == load
+            return kept
+
+        self.assert_matches_reference("resumes", binary, "contexts", keep=own_context)
         self.assert_matches_reference("long_jumps", binary, "long_jumps")
 
     def test_rethrown_exception(self):

@@ -53,12 +53,12 @@ class Case(harness.Case):
         self.assert_transparent(*command, **more)
         return self.assert_complete()
 
-    def assert_matches_reference(self, function, *command, backends=BACKENDS):
+    def assert_matches_reference(self, function, *command, backends=BACKENDS, keep=list):
         """Each backend lists what the plain stepper does, for the first call of `function`."""
         reference = harness.compile_program("tests/tools/reference_trace.c")
         native = self.run_command(*command)
         self.run_command(reference, "expected", function, *command, status=None)
-        expected = (self.dir / "expected").read_text().splitlines()
+        expected = keep((self.dir / "expected").read_text().splitlines())
         self.assertGreater(len(expected), 2)
         for backend in backends:
             with self.subTest(backend=backend):
