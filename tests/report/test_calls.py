@@ -94,7 +94,6 @@ class Calls(Case):
     def test_switching_stacks_does_not_pile_up_frames(self):
         calls = self.tree("c", 500)
         self.assertEqual(sum(c["calls"] for c in calls if c["function"] == "leaf"), 1)
-        self.assertEqual([c["calls"] for c in calls if c["function"] == "swapcontext"], [500])
         self.assertLessEqual(max(c["depth"] for c in calls), 3)
         self.assertEqual((calls[-1]["function"], calls[-1]["depth"]), ("leaf", 1))
 

@@ -82,10 +82,10 @@ int zs_traces_show_facts(const struct zs_traces *traces, const struct zs_profile
     const char *function = request->query.function ? request->query.function : first->function;
     zs_result_fact(result, "function", function ? NULL : ZS_HIDDEN, zs_text(function));
     zs_result_fact(result, "calls", function || calls ? NULL : ZS_HIDDEN, zs_count(calls));
+    bool is_complete = !traces->truncated && !request->query.notes->reasons.count;
     if (zs_result_for_people(result))
-        zs_result_fact(
-            result, "complete", NULL,
-            zs_toned(traces->truncated ? ZS_TONE_WARN : ZS_TONE_GOOD, zs_flag(!traces->truncated)));
+        zs_result_fact(result, "complete", NULL,
+                       zs_toned(is_complete ? ZS_TONE_GOOD : ZS_TONE_WARN, zs_flag(is_complete)));
     zs_result_fact(result, profile->unit, NULL, zs_count(profile->total));
     zs_result_fact(result, "blocks", "distinct blocks", zs_count(count_blocks(profile)));
     zs_result_fact(result, "threads", NULL, zs_count(threads));
