@@ -7,6 +7,7 @@
 
 #include "engine/recompile/layout.h"
 #include "engine/recompile/runtime.h"
+#include "engine/recompile/scope_layout.h"
 #include "engine/recompile/shared.h"
 #include "follow/session.h"
 

@@ -307,8 +307,6 @@ struct zs_ending zs_body_emit(struct zs_fragment *fragment, bool checks_first,
         zs_guard_without_flags(fragment);
     else
         place_check(&body);
-    if (recompiler->captures_sp)
-        zs_emit_store(fragment->code, zs_value_operand(fragment->next_value++), ZS_RSP);
     if (switches)
         zs_switch_begin(fragment, switches);
     for (size_t i = 0; i < path->count; i++) {

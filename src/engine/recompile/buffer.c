@@ -69,6 +69,9 @@ int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_cod
     *zs_field(block, ZS_BLOCK_CONTROL) = agent->control.address;
     *zs_field(block, ZS_BLOCK_SELF) = block->address;
     *zs_word(block, ZS_BLOCK_INDIRECT_CALL + ZS_CALL_KIND) = ZS_KIND_INDIRECT;
+    *zs_word(block, ZS_BLOCK_ROSE_CALL + ZS_CALL_KIND) = ZS_KIND_ROSE;
+    if (cache->recompiler->is_scoped)
+        *zs_field(block, ZS_BLOCK_LOOKUP) = zs_agent_label(agent, zs_runtime_lookup);
     for (uint32_t i = 0; i < ZS_SLOT_COUNT; i++)
         *released(buffer, i) = i;
     join_group(buffer, cache->recompiler);
@@ -138,12 +141,11 @@ void zs_buffer_mend_resumed(struct zs_buffer *buffer)
 {
     if (!buffer->resumed.moved)
         return;
-    const struct zs_recompiler *recompiler = buffer->task->session->engine_state;
     uint32_t *record = current_slot(buffer);
     for (const uint32_t *end = record + ZS_SLOT_SLACK / sizeof *record;
          record < end && zs_word_is_event(*record);)
         record += zs_word_event_size(*record);
-    zs_repeat_rewind(&buffer->resumed, record + (recompiler->captures_sp ? 3 : 1));
+    zs_repeat_rewind(&buffer->resumed, record + 1);
     buffer->resumed.moved = 0;
 }
 

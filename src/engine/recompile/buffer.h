@@ -23,7 +23,6 @@ struct zs_buffer {
     uint64_t wants_syscall_at; /* it asked to make this one in place, or 0 */
     uint64_t faults_at;        /* this branch must run in place, or 0 */
     uint32_t syscall_id;
-    uint64_t syscall_sp;
 };
 
 int zs_buffer_open(struct zs_buffer *buffer, struct zs_task *task, struct zs_code_cache *cache,

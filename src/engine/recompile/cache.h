@@ -18,8 +18,7 @@
 struct zs_record_shape {
     uint16_t words;
     uint8_t instructions;
-    uint8_t flow : 4;     /* of the last one */
-    uint8_t landmark : 2; /* at the first one */
+    uint8_t flow : 4; /* of the last one */
     bool takes_branch : 1;
     bool is_last : 1; /* of its path */
     uint16_t exits;   /* how often it has been sampled */
@@ -29,7 +28,7 @@ struct zs_record_shape {
 /* What all the caches of a recording share. */
 struct zs_recompiler {
     ZS_VEC(struct zs_record_shape) shapes;
-    bool captures_sp; /* each record's first value is the stack pointer at its start */
+    bool is_scoped; /* see scope_layout.h */
     bool has_values;
     bool has_fast_loop;                           /* the loop instruction is as quick as a jump */
     struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */

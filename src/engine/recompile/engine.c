@@ -49,8 +49,8 @@ static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs
         if (!recompiler)
             return zs_fail_memory(error);
         recompiler->has_fast_loop = __builtin_cpu_is("amd");
-        recompiler->captures_sp = zs_session_is_scoped(session);
-        recompiler->has_values = recompiler->captures_sp || session->options->memory;
+        recompiler->is_scoped = zs_session_is_scoped(session);
+        recompiler->has_values = session->options->memory;
     }
     if (!task->space->engine_state)
         ZS_TRY(open_cache(task->space, injector, error));
@@ -89,6 +89,7 @@ static void enter(struct zs_task *task, struct user_regs_struct *registers, uint
     *zs_field(&buffer->block, ZS_BLOCK_APP_R11) = registers->r11;
     *zs_word(&buffer->block, ZS_BLOCK_ASK_FROM) = task->deferred_signal ? 0 : FIRST_X32_SYSCALL;
     registers->r11 = zs_buffer_rewind(buffer) - sizeof(uint32_t);
+    zs_record_filter_tell_thread(task, &buffer->block);
     uint64_t pc = registers->rip;
     registers->rip = entry;
     zs_stamps_enter(task, &buffer->block, pc, registers);
@@ -133,7 +134,6 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
         zs_task_probe(task);
     } else if (in_place) {
         buffer->syscall_id = target->first_id;
-        buffer->syscall_sp = registers->rsp;
         zs_task_run_syscall(task);
     } else {
         buffer->resumed = zs_repeats_resume(&task->space->repeats, registers);
@@ -194,7 +194,6 @@ static bool halt(struct zs_task *task, struct user_regs_struct *registers, sigin
     if (!zs_recover(cache, buffer, registers))
         zs_record_filter_report_damage(task);
     zs_stamps_halt(task, &buffer->block, has_put_events, registers);
-    zs_record_filter_settle(task, registers->rsp);
     registers->gs_base = 0;
     zs_tracee_set_registers(task->tid, registers);
     if (!signal)
@@ -207,11 +206,8 @@ static bool halt(struct zs_task *task, struct user_regs_struct *registers, sigin
 
 static void retire_syscall(struct zs_task *task)
 {
-    const struct zs_recompiler *recompiler = task->session->engine_state;
-    const struct zs_buffer *buffer = task->engine_state;
-    uint32_t record[] = {buffer->syscall_id, (uint32_t)buffer->syscall_sp,
-                         (uint32_t)(buffer->syscall_sp >> 32)};
-    zs_record_filter(task, record, recompiler->captures_sp ? 3 : 1);
+    uint32_t record = ((const struct zs_buffer *)task->engine_state)->syscall_id;
+    zs_record_filter(task, &record, 1);
 }
 
 static void mark(struct zs_task *task, enum zs_marker marker, uint8_t argument)

@@ -74,13 +74,17 @@ static inline void zs_fragment_forget_cursor(struct zs_fragment *fragment)
     fragment->stored = 0;
 }
 
-/* guard.c: checks of the limit, and of code that can change. */
+/* guard.c: checks of the limit, of the scope, and of code that can change. */
 void zs_guard_with_flags(struct zs_fragment *fragment);
 void zs_guard_without_flags(struct zs_fragment *fragment);
 /* The cheaper form for the last instruction, if it owes one. It leaves rcx spilled, and
  * zs_guard_land() must follow soon, at a place that no code runs into. */
 void zs_guard_last(struct zs_fragment *fragment);
 void zs_guard_land(struct zs_fragment *fragment);
+/* See scope_layout.h. The second returns a short branch that is taken, with rcx spilled, if rsp is
+ * above the ceiling; or none, if no function is chosen. */
+void zs_guard_entry(struct zs_fragment *fragment);
+struct zs_code zs_guard_ceiling(struct zs_fragment *fragment);
 /* Compares the changeable bytes from instruction `from` up to `*to`, which it sets. Returns the
  * field of a branch that is taken, with rcx still spilled, if they differ; or none. */
 struct zs_code zs_guard_bytes(struct zs_fragment *fragment, size_t from, size_t *to);

@@ -29,20 +29,46 @@ void zs_guard_with_flags(struct zs_fragment *fragment)
     zs_aim(field, add_full_stub(fragment, fragment->state.pc, fragment->code->address));
 }
 
-/* Leaves rcx zero if the slot is full, or with `negate` if it is not: the top byte of the cursor's
- * distance past the limit is all zeros or all ones. */
+/* Leaves rcx zero if `reg` plus a field of the block is not negative, or with `negate` if it is:
+ * the top byte of that sum is all zeros or all ones. */
+static void test_sum(struct zs_fragment *fragment, int64_t field, unsigned reg, bool negate)
+{
+    zs_fragment_spill_rcx(fragment);
+    zs_emit_load(fragment->code, ZS_RCX, zs_block(field), sizeof(uint64_t));
+    zs_emit_lea(fragment->code, ZS_RCX, zs_sum(reg, ZS_RCX));
+    if (negate)
+        zs_emit_not(fragment->code, ZS_RCX);
+    zs_emit_byte_swap(fragment->code, ZS_RCX);
+    zs_emit_low_byte(fragment->code, ZS_RCX, ZS_RCX);
+}
+
+/* Leaves rcx zero if the slot is full, or with `negate` if it is not. */
 static void test_limit(struct zs_fragment *fragment, bool negate)
 {
     zs_fragment_save_r10(fragment);
     zs_fragment_use_cursor(fragment);
     prefetch(fragment);
-    zs_fragment_spill_rcx(fragment);
-    zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_MINUS_LIMIT), sizeof(uint64_t));
-    zs_emit_lea(fragment->code, ZS_RCX, zs_sum(ZS_RCX, ZS_R11));
-    if (negate)
-        zs_emit_not(fragment->code, ZS_RCX);
-    zs_emit_byte_swap(fragment->code, ZS_RCX);
-    zs_emit_low_byte(fragment->code, ZS_RCX, ZS_RCX);
+    test_sum(fragment, ZS_BLOCK_MINUS_LIMIT, ZS_R11, negate);
+}
+
+void zs_guard_entry(struct zs_fragment *fragment)
+{
+    test_sum(fragment, ZS_BLOCK_NOT_NESTED, ZS_RSP, true);
+    struct zs_code if_nested = zs_emit_jump_if_rcx_zero(fragment->code);
+    struct zs_code field = zs_emit_branch(fragment->code, ZS_ALWAYS);
+    zs_aim(field, zs_arena_add_stub(fragment->arena, ZS_KIND_ENTERED, fragment->state.pc,
+                                    fragment->code->address) +
+                      ZS_STUB_SPILLED);
+    zs_aim_short(if_nested, fragment->code->address);
+    zs_fragment_restore_rcx(fragment);
+}
+
+struct zs_code zs_guard_ceiling(struct zs_fragment *fragment)
+{
+    if (!fragment->cache->recompiler->is_scoped)
+        return (struct zs_code){0};
+    test_sum(fragment, ZS_BLOCK_NOT_CEILING, ZS_RSP, false);
+    return zs_emit_jump_if_rcx_zero(fragment->code);
 }
 
 void zs_guard_without_flags(struct zs_fragment *fragment)

@@ -77,10 +77,11 @@
 #define ZS_KIND_STALE 2    /* the bytes of the translation at resume have changed */
 #define ZS_KIND_START 3    /* the tracer has let the thread go on */
 #define ZS_KIND_RETURNED 4 /* from the system call whose record is the latest */
-#define ZS_KIND_STAMP 5    /* the time is wanted */
-#define ZS_KIND_FULL 6     /* from here on, a record is under way */
-#define ZS_KIND_SYSCALL 7
-#define ZS_KIND_RESOLVED 8 /* rax is an address of the chosen function */
+#define ZS_KIND_ENTERED 5  /* pc is the entry of the chosen function */
+#define ZS_KIND_ROSE 6     /* an indirect branch to pc has left rsp above the ceiling */
+#define ZS_KIND_FULL 7     /* from here on, a record is under way */
+#define ZS_KIND_SYSCALL 8
+#define ZS_KIND_RESOLVED 9 /* rax is an address of the chosen function */
 #define ZS_KIND_SWITCH 15  /* take the next number among the switches of stacks */
 
 /* By the low 16 bits of a target: the first of a chain of pads that each recognise one target. */

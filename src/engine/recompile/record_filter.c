@@ -4,51 +4,147 @@
 
 #include "engine/recompile/cache.h"
 #include "follow/switches.h"
+#include "trace/vector.h"
 
-enum { VALUE_WORDS = 2, MAX_MARKERS = 2 };
+/* The output never overtakes the input: markers take the place of some of an event's values. */
+struct filter {
+    struct zs_task *task;
+    const uint32_t *at, *end;
+    uint32_t *out;
+    uint64_t budget;
+    bool is_spent;
+};
 
 void zs_record_filter_report_damage(struct zs_task *task)
 {
     zs_task_abandon(task, "overwritten", "wrote over the tracer's memory");
 }
 
-static uint32_t *put_changes(struct zs_task *task, unsigned change, uint64_t budget, uint32_t *out)
+static void put(struct filter *filter, const void *words, size_t count)
 {
-    task->session->calls += (change & ZS_SCOPE_ENTERED) != 0;
-    if ((change & ZS_SCOPE_LEFT) && budget > 0)
-        *out++ = zs_marker_word(ZS_MARKER_LEAVE, 0);
-    if ((change & ZS_SCOPE_ENTERED) && budget > 0)
-        *out++ = zs_marker_word(ZS_MARKER_ENTER, 0);
-    return out;
+    if (filter->budget == 0)
+        return;
+    if (filter->out != words)
+        memmove(filter->out, words, count * sizeof *filter->out);
+    filter->out += count;
 }
 
-/* Moves a record's values down. They may overlap where they go. */
-static inline uint32_t *put_record(uint32_t id, const uint32_t *values, size_t words, uint32_t *out)
+static void put_word(struct filter *filter, uint32_t word)
 {
-    *out++ = id;
-    for (const uint32_t *end = values + words; values < end;
-         values += VALUE_WORDS, out += VALUE_WORDS) {
-        uint64_t value;
-        memcpy(&value, values, sizeof value);
-        memcpy(out, &value, sizeof value);
+    put(filter, &word, 1);
+}
+
+static void put_time(struct filter *filter, uint64_t time)
+{
+    put_word(filter, zs_event_word(ZS_EVENT_TIME, 1));
+    put(filter, &time, sizeof time / sizeof *filter->out);
+}
+
+static void take_place(struct filter *filter, uint32_t header)
+{
+    struct zs_task *task = filter->task;
+    struct {
+        uint64_t time, sp;
+    } place;
+    memcpy(&place, filter->at + 1, sizeof place);
+    if (header == ZS_HEADER_ENTERED && zs_scope_enter(&task->scope, place.sp)) {
+        task->session->calls++;
+        put_word(filter, zs_marker_word(ZS_MARKER_ENTER, 0));
+        put_time(filter, place.time);
     }
-    return out;
+    if (header == ZS_HEADER_ROSE && zs_scope_return(&task->scope, &task->space->memory, place.sp)) {
+        put_time(filter, place.time);
+        put_word(filter, zs_marker_word(ZS_MARKER_LEAVE, 0));
+    }
 }
 
-static uint32_t *put_switch(struct zs_task *task, struct zs_switch change, uint64_t budget,
-                            uint32_t *out)
+/* Returns its sequence if it has to wait. */
+static uint64_t take_switch(struct filter *filter, uint64_t horizon)
 {
+    struct zs_switch change;
+    memcpy(&change, filter->at + 1, sizeof change);
+    if (change.sequence >= horizon && change.sequence != 0)
+        return change.sequence;
     bool left;
-    unsigned values = zs_task_switch(task, &change, &left);
-    out = put_changes(task, left ? ZS_SCOPE_LEFT : 0, budget, out);
-    if (!values || budget == 0)
-        return out;
-    *out++ = zs_event_word(ZS_EVENT_STACK, values);
-    return mempcpy(out, &change, values * sizeof(uint64_t));
+    unsigned values = zs_task_switch(filter->task, &change, &left);
+    if (left)
+        put_word(filter, zs_marker_word(ZS_MARKER_LEAVE, 0));
+    if (values) {
+        put_word(filter, zs_event_word(ZS_EVENT_STACK, values));
+        put(filter, &change, values * sizeof(uint64_t) / sizeof *filter->out);
+    }
+    return 0;
 }
 
-/* The output never overtakes the input: a record's markers take the place of its stack pointer, and
- * those of a switch that of its owner. */
+/* Returns as take_switch() does. */
+static uint64_t take_event(struct filter *filter, uint32_t header, uint64_t horizon)
+{
+    if (header == zs_event_word(ZS_EVENT_STACK, ZS_SWITCH_VALUES)) {
+        uint64_t awaited = take_switch(filter, horizon);
+        if (awaited)
+            return awaited;
+    } else if (header == ZS_HEADER_ENTERED || header == ZS_HEADER_ROSE) {
+        take_place(filter, header);
+    } else if (zs_task_is_in_scope(filter->task) ||
+               zs_event_outlasts_scope(header, filter->at + 1)) {
+        put(filter, filter->at, zs_word_event_size(header));
+    }
+    filter->at += zs_word_event_size(header);
+    return 0;
+}
+
+/* Finds the end of the records that come next, and spends the budget on them if they count. Returns
+ * NULL at a bad word. */
+static const uint32_t *walk_records(struct filter *filter, bool counts)
+{
+    const struct zs_recompiler *recompiler = filter->task->session->engine_state;
+    const struct zs_record_shape *shapes = recompiler->shapes.items;
+    uint64_t budget = counts ? filter->budget : UINT64_MAX;
+    const uint32_t *at = filter->at;
+    for (uint32_t id; at < filter->end && !zs_word_is_event(id = *(const volatile uint32_t *)at);) {
+        if (id >= recompiler->shapes.count || shapes[id].words > filter->end - at)
+            return NULL;
+        if (shapes[id].instructions <= budget) {
+            budget -= shapes[id].instructions;
+            at += shapes[id].words;
+            continue;
+        }
+        put(filter, filter->at, (size_t)(at - filter->at));
+        id -= (uint32_t)(shapes[id].instructions - budget);
+        if (budget > 0) {
+            put_word(filter, id);
+            put(filter, at + 1, shapes[id].words - 1U);
+        }
+        filter->is_spent = true;
+        filter->budget = 0;
+        return filter->end;
+    }
+    if (counts) {
+        put(filter, filter->at, (size_t)(at - filter->at));
+        filter->budget = budget;
+    }
+    return at;
+}
+
+/* False at a bad word. */
+static bool take_records(struct filter *filter)
+{
+    const struct zs_record_options *options = filter->task->session->options;
+    bool is_in_scope = zs_task_is_in_scope(filter->task);
+    const uint32_t *end;
+    if (options->memory || (options->limit && is_in_scope)) {
+        end = walk_records(filter, is_in_scope);
+    } else {
+        end = filter->at + zs_words_before_event(filter->at, (size_t)(filter->end - filter->at));
+        if (is_in_scope)
+            put(filter, filter->at, (size_t)(end - filter->at));
+    }
+    if (!end || end == filter->at)
+        return false;
+    filter->at = end;
+    return true;
+}
+
 uint64_t zs_record_filter_advance(struct zs_task *task, uint32_t *words, size_t count,
                                   struct zs_filter_pass *pass)
 {
@@ -57,65 +153,27 @@ uint64_t zs_record_filter_advance(struct zs_task *task, uint32_t *words, size_t 
         pass->read = pass->kept = count;
         return 0;
     }
-    const struct zs_recompiler *recompiler = session->engine_state;
-    const struct zs_record_shape *shapes = recompiler->shapes.items;
-    const size_t id_count = recompiler->shapes.count;
-    const size_t skipped = 1 + (recompiler->captures_sp ? VALUE_WORDS : 0);
-    const uint32_t *at = words + pass->read, *end = words + count;
-    uint32_t *out = words + pass->kept;
-    uint64_t budget = session->budget, awaited = 0;
-    bool is_spent = false;
-    while (at < end) {
-        uint32_t id = *(const volatile uint32_t *)at;
-        if (zs_word_is_event(id) && zs_word_event_size(id) <= (size_t)(end - at)) {
-            if (id == zs_event_word(ZS_EVENT_STACK, ZS_SWITCH_VALUES)) {
-                struct zs_switch change;
-                memcpy(&change, at + 1, sizeof change);
-                if (change.sequence >= pass->horizon && (awaited = change.sequence))
-                    break;
-                out = put_switch(task, change, budget, out);
-            } else if (budget > 0 &&
-                       (zs_task_is_in_scope(task) || zs_event_outlasts_scope(id, at + 1))) {
-                out = put_record(id, at + 1, zs_word_event_size(id) - 1, out);
-            }
-            at += zs_word_event_size(id);
-            continue;
-        }
-        if (id >= id_count || shapes[id].words > end - at) {
+    struct filter filter = {.task = task,
+                            .at = words + pass->read,
+                            .end = words + count,
+                            .out = words + pass->kept,
+                            .budget = session->budget};
+    uint64_t awaited = 0;
+    while (filter.at < filter.end && !awaited) {
+        uint32_t word = *(const volatile uint32_t *)filter.at;
+        if (zs_word_is_event(word) &&
+            zs_word_event_size(word) <= (size_t)(filter.end - filter.at)) {
+            awaited = take_event(&filter, word, pass->horizon);
+        } else if (!take_records(&filter)) {
             zs_record_filter_report_damage(task);
-            at = end;
-            break;
+            filter.at = filter.end;
         }
-        const struct zs_record_shape *shape = &shapes[id];
-        const uint32_t *values = at + skipped;
-        if (skipped > 1) {
-            uint64_t sp;
-            memcpy(&sp, at + 1, sizeof sp);
-            unsigned change =
-                zs_scope_observe(&task->scope, &task->space->memory, shape->landmark, sp);
-            task->scope.last_flow = shape->flow;
-            if (change)
-                out = put_changes(task, change, budget, out);
-        }
-        at += shape->words;
-        if (skipped > 1 && !task->scope.active)
-            continue;
-        if (shape->instructions > budget) {
-            id -= (uint32_t)(shape->instructions - budget);
-            if (budget > 0)
-                out = put_record(id, values, shapes[id].words - skipped, out);
-            is_spent = true;
-            at = end;
-            break;
-        }
-        budget -= shape->instructions;
-        out = put_record(id, values, (size_t)(at - values), out);
     }
-    session->budget = budget;
-    if (is_spent)
+    session->budget = filter.budget;
+    if (filter.is_spent)
         zs_session_spend_budget(session);
-    pass->read = (size_t)(at - words);
-    pass->kept = (size_t)(out - words);
+    pass->read = (size_t)(filter.at - words);
+    pass->kept = (size_t)(filter.out - words);
     return awaited;
 }
 
@@ -126,10 +184,19 @@ void zs_record_filter(struct zs_task *task, uint32_t *words, size_t count)
     zs_writer_append(task->session->writer, task->thread, words, pass.kept);
 }
 
+void zs_record_filter_tell_thread(const struct zs_task *task, const struct zs_window *block)
+{
+    const struct zs_scope *scope = &task->scope;
+    *zs_field(block, ZS_BLOCK_NOT_CEILING) = ~(scope->active ? scope->entry_sp : ZS_NO_CEILING);
+    *zs_field(block, ZS_BLOCK_NOT_NESTED) = ~(scope->active ? scope->entry_sp : 0);
+    *zs_field(block, ZS_BLOCK_ENTRY_SP) = scope->active ? scope->entry_sp : 0;
+    *zs_field(block, ZS_BLOCK_OUTER_CEILING) = ZS_NO_CEILING;
+    *zs_word(block, ZS_BLOCK_PLACE_HEADER) = 0;
+}
+
 void zs_record_filter_settle(struct zs_task *task, uint64_t sp)
 {
-    uint32_t output[MAX_MARKERS];
-    unsigned change = zs_scope_observe(&task->scope, &task->space->memory, ZS_LANDMARK_NONE, sp);
-    size_t count = (size_t)(put_changes(task, change, task->session->budget, output) - output);
-    zs_writer_append(task->session->writer, task->thread, output, count);
+    uint32_t marker = zs_marker_word(ZS_MARKER_LEAVE, 0);
+    if (zs_scope_return(&task->scope, &task->space->memory, sp) && task->session->budget > 0)
+        zs_writer_append(task->session->writer, task->thread, &marker, 1);
 }

@@ -36,7 +36,7 @@ static bool locate_call(struct recovery *recovery, uint64_t address, bool spille
             return false;
     }
     recovery->mark.flags = spilled ? ZS_MARK_SPILLED_RCX : 0;
-    recovery->indirect = call.kind == ZS_KIND_INDIRECT;
+    recovery->indirect = call.kind == ZS_KIND_INDIRECT || call.kind == ZS_KIND_ROSE;
     recovery->changing_slot = call.kind == ZS_KIND_FULL;
     if (call.kind == ZS_KIND_SYSCALL &&
         *zs_word(&recovery->buffer->block, ZS_BLOCK_REQUEST) != ZS_REQUEST_NONE)
@@ -157,7 +157,7 @@ static bool collect_open(struct recovery *recovery, uint64_t cursor)
 {
     struct zs_buffer *buffer = recovery->buffer;
     const struct zs_mark *mark = &recovery->mark;
-    uint32_t record[1 + 2 * ZS_PATH_MAX_INSNS * ZS_INSN_MAX_VALUES + 2];
+    uint32_t record[1 + 2 * ZS_PLAN_MAX_INSNS * ZS_INSN_MAX_VALUES];
     record[0] = mark->first_id + mark->executed - 1;
     size_t words = mark->executed ? recovery->cache->recompiler->shapes.items[record[0]].words : 0;
     const uint32_t *begun = zs_buffer_view(buffer, cursor, words);
@@ -255,12 +255,14 @@ bool zs_recover(struct zs_code_cache *cache, struct zs_buffer *buffer,
         return collect_open(&recovery, cursor);
     if (recovery.mark.phase == ZS_PHASE_UNDO)
         return reopen(&recovery, &cursor) && collect_open(&recovery, cursor);
-    if ((recovery.indirect || recovery.mark.phase == ZS_PHASE_DYNAMIC) &&
-        !is_canonical(registers->rip))
+    bool has_branched = recovery.indirect || recovery.mark.phase == ZS_PHASE_DYNAMIC;
+    if (has_branched && !is_canonical(registers->rip))
         return reopen(&recovery, &cursor) && undo_branch(&recovery) &&
                collect_open(&recovery, cursor);
     if (!zs_buffer_view(buffer, cursor + sizeof(uint32_t), 0))
         return false;
     zs_buffer_collect_up_to(buffer, cursor + sizeof(uint32_t));
+    if (has_branched)
+        zs_record_filter_settle(buffer->task, registers->rsp);
     return true;
 }

@@ -4,6 +4,7 @@
 #include <asm/unistd.h>
 
 #include "engine/recompile/layout.h"
+#include "engine/recompile/scope_layout.h"
 #include "engine/recompile/stamps_layout.h"
 
 #define FUTEX_WAIT 0
@@ -93,9 +94,20 @@ label zs_runtime_return_miss
     mov [rsp - 8], r10
     mov BLOCK(SPILL_RCX), rcx
 label zs_runtime_lookup
+    mov rcx, BLOCK(NOT_CEILING)
+    lea rcx, [rcx + rsp]
+    bswap rcx
+    movzx ecx, cl
+    jrcxz .Labove_ceiling
+.Llook_up:
     mov rcx, BLOCK(TABLE)
     mov cx, r10w
     jmp [rcx * 8]
+.Labove_ceiling:
+    mov gs:[ZS_BLOCK_ROSE_CALL + ZS_CALL_PC], r10
+    mov rcx, BLOCK(SELF)
+    lea rcx, [rcx + ZS_BLOCK_ROSE_CALL]
+    jmp zs_runtime_callout
 label zs_runtime_lookup_miss
     mov gs:[ZS_BLOCK_INDIRECT_CALL + ZS_CALL_PC], r10
     mov rcx, BLOCK(SELF)
@@ -128,8 +140,10 @@ label zs_runtime_flags_saved
     je .Lat_limit
     cmp eax, ZS_KIND_RETURNED
     je .Lreturned
-    cmp eax, ZS_KIND_STAMP
-    je .Lstamp
+    cmp eax, ZS_KIND_ENTERED
+    je .Lentered
+    cmp eax, ZS_KIND_ROSE
+    je .Lrose
     cmp eax, ZS_KIND_START
     je .Lstart
     cmp eax, ZS_KIND_SWITCH
@@ -225,7 +239,7 @@ label zs_runtime_flags_saved
     lock xadd [rdx + ZS_CONTROL_SWITCHES], rax
     inc rax
     mov BLOCK(SEQUENCE), rax
-    jmp .Ldone
+    jmp .Lforget_scope
 
 .Lat_limit:
     cmp r11, BLOCK(SLOT_END)
@@ -308,6 +322,7 @@ label zs_runtime_flags_saved
     jmp .Lend_event
 
 #include "engine/recompile/stamps.inc"
+#include "engine/recompile/scope.inc"
 
 .Ldone:
     restore_flags_and_registers

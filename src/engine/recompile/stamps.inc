@@ -68,10 +68,7 @@
 .Ltick:
     set_limit
     mov r8d, ZS_HEADER_TICK
-    jmp 1f
-.Lstamp:
-    mov r8d, ZS_HEADER_TIME
-1:  lea r9, [rip + .Lput_events]
+    lea r9, [rip + .Lput_events]
     jmp .Lbegin_event
 
 .Lbegin_syscall:
@@ -94,7 +91,7 @@
 .Lbegin_pause:
     mov r8d, ZS_HEADER_PAUSE
 
-/* r8d is its header, and r9 where to go next. Time that the thread has spent neither on a CPU nor
+/* r8d is its header, and r9 where to go next, with the time in rax. Time that the thread has spent neither on a CPU nor
  * in an event was taken from it. */
 .Lbegin_event:
     read_clock
@@ -163,8 +160,10 @@
 1:  add rdi, rsi
     put_event ZS_BLOCK_PREEMPTION_HEADER, ZS_BLOCK_PREEMPTION
     put_event ZS_BLOCK_EVENT_HEADER, ZS_BLOCK_EVENT
+    put_event ZS_BLOCK_PLACE_HEADER, ZS_BLOCK_PLACE
     sub rdi, rsi
     mov BLOCK(CURSOR), rdi
 label zs_runtime_events_put
     mov qword ptr BLOCK(EVENT_HEADER), 0 /* both headers */
+    mov dword ptr BLOCK(PLACE_HEADER), 0
     jmp .Ldone

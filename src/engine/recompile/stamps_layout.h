@@ -29,7 +29,6 @@
 #define ZS_MIN_PREEMPTION 0x20000
 
 /* As zs_event_word() makes them. */
-#define ZS_HEADER_TIME 0xc0000101
 #define ZS_HEADER_PAUSE 0xc0000302
 #define ZS_HEADER_PREEMPTED 0xc0000402
 #define ZS_HEADER_TICK 0xc0000501

@@ -66,11 +66,29 @@ uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_
     return pad;
 }
 
+static void aim_if_any(struct zs_code field, uint64_t to)
+{
+    if (field.at)
+        zs_aim_short(field, to);
+}
+
+/* For a branch that may end a call of the chosen function. */
+static void dispatch_upwards(struct zs_fragment *fragment)
+{
+    set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    struct zs_code if_above = zs_guard_ceiling(fragment);
+    dispatch(fragment);
+    if (!if_above.at)
+        return;
+    zs_aim_short(if_above, fragment->code->address);
+    zs_emit_jump_through(fragment->code, zs_block(ZS_BLOCK_LOOKUP));
+}
+
 static void emit_jump(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     load_target(fragment, insn);
     close_ahead(fragment, insn);
-    dispatch(fragment);
+    dispatch_upwards(fragment);
 }
 
 static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn)
@@ -82,11 +100,12 @@ static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn
     if (popped) {
         zs_emit_load(code, ZS_R10, zs_at(ZS_RSP, 0), SLOT);
         zs_emit_lea(code, ZS_RSP, zs_at(ZS_RSP, SLOT + popped));
-        dispatch(fragment);
+        dispatch_upwards(fragment);
         return;
     }
     zs_emit_pop_register(code, ZS_R10);
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
+    struct zs_code if_above = zs_guard_ceiling(fragment);
     zs_emit_low_byte(code, ZS_RCX, ZS_R10);
     zs_emit_load(code, ZS_RCX, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), SLOT);
     struct zs_code if_other = zs_fragment_unless_complement(fragment);
@@ -96,6 +115,7 @@ static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn
     zs_emit_load(code, ZS_RCX, zs_block(ZS_BLOCK_SPILL_RCX), SLOT);
     zs_emit_return(code);
     zs_aim_short(if_other, code->address);
+    aim_if_any(if_above, code->address);
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
     zs_emit_jump_through(code, zs_block(ZS_BLOCK_RETURN_ELSEWHERE));
 }
@@ -165,9 +185,13 @@ struct zs_code zs_transfer_expect(struct zs_fragment *fragment, const struct zs_
         load_target(fragment, insn);
     }
     uint64_t jump;
+    struct zs_code if_above = {0};
+    if (insn->flow == ZS_FLOW_INDIRECT_JUMP)
+        if_above = zs_guard_ceiling(fragment);
     struct zs_code if_other = zs_fragment_unless_r10_is(fragment, target);
     struct zs_code field = zs_emit_hidden_jump(fragment->code, &jump);
     zs_aim_short(if_other, jump);
+    aim_if_any(if_above, jump);
     return field;
 }
 

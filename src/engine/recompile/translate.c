@@ -25,18 +25,16 @@ struct batch {
     size_t written_count;
 };
 
-static void add_shapes(struct zs_fragment *fragment, enum zs_landmark landmark)
+static void add_shapes(struct zs_fragment *fragment)
 {
     struct zs_recompiler *recompiler = fragment->cache->recompiler;
     const struct zs_path *path = fragment->path;
     for (size_t i = 0; i < path->count; i++) {
-        unsigned values =
-            recompiler->captures_sp + (fragment->plan ? fragment->plan->values_through[i] : 0U);
+        unsigned values = fragment->plan ? fragment->plan->values_through[i] : 0U;
         recompiler->shapes.items[recompiler->shapes.count++] =
             (struct zs_record_shape){.words = (uint16_t)(1 + 2 * values),
                                      .instructions = (uint8_t)(i + 1),
                                      .flow = path->insns[i].flow & 15U,
-                                     .landmark = landmark & 3U,
                                      .takes_branch = zs_path_takes_branch(path, i),
                                      .is_last = i + 1 == path->count};
     }
@@ -54,17 +52,15 @@ static bool define_path(struct zs_fragment *fragment)
         zs_access_plan_build(path->insns, path->count, &recompiler->plan);
         fragment->plan = &recompiler->plan;
     }
-    enum zs_landmark landmark = zs_codemap_landmark(&cache->space->code, path->insns[0].address);
     struct zs_writer_path stored = {.insns = path->insns,
                                     .count = path->count,
                                     .modules = path->modules,
-                                    .plan = fragment->plan,
-                                    .variant = landmark};
+                                    .plan = fragment->plan};
     if (!zs_vec_reserve(&recompiler->shapes, path->count))
         return false;
     uint32_t id = fragment->state.first_id = zs_writer_intern_path(session->writer, &stored);
     if (id == recompiler->shapes.count)
-        add_shapes(fragment, landmark);
+        add_shapes(fragment);
     return id != ZS_NO_ID;
 }
 
@@ -180,6 +176,8 @@ static void add_fragment(struct batch *batch)
     batch->written[batch->written_count++] = fragment.target;
     batch->fragments++;
 
+    if (zs_codemap_landmark(&cache->space->code, pc) == ZS_LANDMARK_ENTRY)
+        zs_guard_entry(&fragment);
     zs_emit_patchable_add(code, ZS_R11, sizeof(uint32_t));
     fragment.state.phase = ZS_PHASE_OPEN;
     zs_fragment_mark(&fragment);
