@@ -30,12 +30,20 @@ static bool find_candidate(pid_t pid, const struct zs_mapping *mapping, enum way
     return true;
 }
 
+/* Overlay file systems and btrfs report other devices, and the former may put the number of a layer
+ * in the top bits of an inode's. */
+bool zs_mapping_has_inode(uint64_t inode, const struct stat *file)
+{
+    const unsigned layer_bits = 16;
+    return (inode ^ file->st_ino) << layer_bits == 0;
+}
+
 bool zs_mapping_locate(pid_t pid, const struct zs_mapping *mapping, char path[PATH_MAX],
                        struct stat *status)
 {
-    /* Overlay file systems and btrfs report other devices, so only inodes are compared. */
     for (enum way way = 0; way < WAY_COUNT; way++)
-        if (find_candidate(pid, mapping, way, path, status) && status->st_ino == mapping->inode)
+        if (find_candidate(pid, mapping, way, path, status) &&
+            zs_mapping_has_inode(mapping->inode, status))
             return true;
     return false;
 }

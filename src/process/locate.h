@@ -16,6 +16,8 @@ bool zs_mapping_locate(pid_t pid, const struct zs_mapping *mapping, char path[PA
 struct zs_image *zs_mapping_open_build(pid_t pid, const struct zs_mapping *mapping,
                                        const struct zs_build_id *id);
 
+/* Whether a file has the inode that the kernel gave for a mapping. */
+bool zs_mapping_has_inode(uint64_t inode, const struct stat *file);
 /* Removes, in place, the mark that the kernel adds to the path of a deleted file. */
 void zs_mapping_drop_deleted(char *path);
 /* Whether a mapping with this path has no file of its own, but memory that the process filled. */

@@ -52,8 +52,11 @@ static int note_identified_file(struct zs_mapped_code *code, const struct zs_mma
 static bool changed_after(const struct stat *file, uint64_t time)
 {
     double age = (double)(int64_t)(zs_now_ns() - time) / NS_PER_SECOND;
-    return file->st_nlink && age >= 0 && age < OLDEST_RECORD &&
-           zs_seconds_of(file->st_ctim) > zs_wall_seconds() - age;
+    if (!file->st_nlink || age < 0 || age > OLDEST_RECORD)
+        return false;
+    /* A time in the future is that of a file server's clock. */
+    double now = zs_wall_seconds(), changed = zs_seconds_of(file->st_ctim);
+    return changed > now - age && changed <= now;
 }
 
 /* Go writes no build id. The kernel also leaves it out before Linux 5.12, or when the file's notes

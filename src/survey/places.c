@@ -438,8 +438,11 @@ int zs_places_locate(struct zs_places *places, uint32_t process, uint64_t addres
 static bool looks_replaced(const struct zs_sampled_module *module, const struct zs_image *image)
 {
     bool is_newer = module->recorded > 0 && zs_image_modified(image) > module->recorded;
-    return module->source || (module->hostname && zs_machine_has_name(module->hostname) &&
-                              (zs_image_status(image)->st_ino != module->inode || is_newer));
+    if (module->source)
+        return true; /* our recorder would have identified it, had it still been there */
+    if (!module->hostname || !zs_machine_has_name(module->hostname))
+        return false;
+    return is_newer || !zs_mapping_has_inode(module->inode, zs_image_status(image));
 }
 
 struct zs_image *zs_sampled_module_open(const struct zs_sampled_module *module, const char *symfs)
