@@ -33,6 +33,7 @@ static const struct zs_option options[] = {
 };
 
 struct trial {
+    bool has_gap; /* each run's names another process, so only the first is told */
     struct zs_result *result;
     struct zs_variants variants;
     struct zs_repeat repeat;
@@ -124,6 +125,9 @@ static int run_variant(struct trial *trial, size_t variant, bool shown, struct z
     seen->unsteady |= trial->runs > trial->variants.count && output != seen->output;
     seen->output = output;
     seen->calls = run->calls;
+    if (run->gap.status != ZS_OK && !trial->has_gap)
+        zs_result_incomplete(trial->result, "%s", run->gap.message);
+    trial->has_gap |= run->gap.status != ZS_OK;
     if (run->unfinished)
         zs_result_note(trial->result, "Some calls did not return, so their time runs to the end of "
                                       "the thread or the next use of their stack.");

@@ -147,6 +147,7 @@ unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensi
         suspensions->calls--;
         resume(scope, change, &arrived);
         calls.to = change->owner ? change->owner : arrived.value;
+        calls.owner = arrived.sequence;
         result |= ZS_SCOPE_SWITCHED;
     }
     scope->top = arrived.top;

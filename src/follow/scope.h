@@ -61,11 +61,9 @@ static inline unsigned zs_scope_observe(struct zs_scope *scope, struct zs_memory
     return landmark == ZS_LANDMARK_ENTRY ? change | zs_scope_enter(scope, sp) : change;
 }
 
-/* With ZS_SCOPE_SWITCHED, `change` becomes the event that says so in the trace, of which the first
- * ZS_CALL_SWITCH_VALUES count. */
+/* With ZS_SCOPE_SWITCHED, `change` becomes the event that says so in the trace. */
 unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensions,
                          struct zs_switch *change);
-#define ZS_CALL_SWITCH_VALUES 4
 
 /* A signal handler is about to run with this stack pointer. */
 void zs_scope_enter_handler(struct zs_scope *scope, const struct zs_memory *memory, uint64_t sp);

@@ -44,5 +44,6 @@ unsigned zs_task_switch(struct zs_task *task, struct zs_switch *change, bool *le
             "a call of the function was suspended in a way that cannot be followed, "
             "so part of it may be missing; trace without --function");
     *left = result & ZS_SCOPE_LEFT;
-    return result & ZS_SCOPE_SWITCHED ? ZS_CALL_SWITCH_VALUES : 0;
+    /* The last value gives way to the marker, for a caller that filters in place. */
+    return result & ZS_SCOPE_SWITCHED ? (unsigned)ZS_SWITCH_VALUES - *left : 0;
 }

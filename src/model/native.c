@@ -155,6 +155,7 @@ static int time_function(const struct zs_native_options *options, struct zs_nati
         .kernel_seconds = fmax(kernel - cpu_stops, 0),
         .calls = watcher.calls,
         .unfinished = result.unwound + result.cut,
+        .gap = result.gap,
         .too_short = watcher.gave_up || too_short(&watcher, stops),
     };
     return ZS_OK;

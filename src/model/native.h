@@ -33,6 +33,7 @@ struct zs_native_run {
     double kernel_seconds;
     uint64_t calls;
     uint64_t unfinished; /* calls that did not return, so that their end was seen late */
+    struct zs_error gap; /* unless its status is ZS_OK: a process whose later calls were missed */
     bool too_short;      /* the calls are so short that the stops swamp them */
 };
 

@@ -12,7 +12,8 @@ struct zs_switch {
     uint64_t kind;     /* enum zs_switch_kind */
     uint64_t sequence; /* rises in the order of an address space's switches, from 1 */
     uint64_t from, to; /* rsp before and after; for ZS_SWITCH_CALLS, names of calls, or 0 */
-    uint64_t owner;    /* r14 in Go's runtime; else 0 */
+    uint64_t owner; /* r14 in Go's runtime; for ZS_SWITCH_CALLS, the sequence that suspended `to`;
+                       or 0 */
 };
 #define ZS_SWITCH_VALUES (sizeof(struct zs_switch) / sizeof(uint64_t))
 

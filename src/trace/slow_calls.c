@@ -21,7 +21,8 @@ struct thread {
     enum phase phase;
     bool is_call; /* and not the rest of one that began in a parent or on another thread */
     bool has_start, has_called, is_spared;
-    uint64_t start; /* as the trace has it */
+    uint64_t parked_at; /* the sequence of the switch that has suspended the call, or 0 */
+    uint64_t start;     /* as the trace has it */
     uint64_t start_ns, now_ns, paused_ns, instructions;
     ZS_VEC(uint32_t) held;
 };
@@ -165,6 +166,7 @@ static void end_call(struct pass *pass, const uint32_t *end, bool has_returned)
         calls->timed++;
     }
     thread->phase = OUTSIDE;
+    thread->parked_at = 0;
 }
 
 static void take_time(struct pass *pass, enum zs_event_kind kind, const uint64_t *values)
@@ -187,15 +189,29 @@ static void take_time(struct pass *pass, enum zs_event_kind kind, const uint64_t
         start_keeping(pass);
 }
 
-/* A call that is suspended may go on anywhere and at any time, so all of its parts are kept. */
-static void take_switch(struct pass *pass, const uint32_t *at, const struct zs_switch *change)
+/* The call may go on anywhere and at any time, so all of its parts are kept. */
+static void end_part(struct pass *pass, const uint32_t *end)
 {
-    const uint32_t *end = at + zs_word_event_size(*at);
     if (pass->thread->phase == HOLDING)
         keep_regardless(pass);
-    if (pass->thread->phase == KEEPING) {
-        end_call(pass, end, false);
-        at = end;
+    end_call(pass, end, false);
+}
+
+/* A call stays undecided if it is the next to go on, as when Go enlarges its stack. */
+static void take_switch(struct pass *pass, const uint32_t *at, const struct zs_switch *change)
+{
+    struct thread *thread = pass->thread;
+    if (thread->parked_at && thread->parked_at == change->owner) {
+        thread->parked_at = 0;
+        return;
+    }
+    if (thread->parked_at)
+        end_part(pass, at);
+    if (thread->phase != OUTSIDE && !change->to && change->sequence) {
+        thread->parked_at = change->sequence;
+    } else if (thread->phase != OUTSIDE) {
+        at += zs_word_event_size(*at);
+        end_part(pass, at);
     }
     if (change->to) {
         begin_call(pass, at, false);
@@ -227,6 +243,8 @@ static const uint32_t *take_word(struct pass *pass, const uint32_t *at, const ui
         take_event(pass, at);
         return at + zs_word_event_size(word);
     }
+    if (pass->thread->parked_at)
+        end_part(pass, at);
     if (pass->thread->phase == OUTSIDE)
         begin_call(pass, at, word == zs_marker_word(ZS_MARKER_ENTER, 0));
     if (word == zs_marker_word(ZS_MARKER_LEAVE, 0))
@@ -279,9 +297,9 @@ bool zs_slow_calls_end_thread(struct zs_slow_calls *calls, uint32_t thread)
         return true;
     static const uint32_t nothing[1];
     struct pass pass = {calls, &calls->threads.items[thread], thread, nothing};
-    if (pass.thread->phase == HOLDING && pass.thread->is_spared)
-        keep_regardless(&pass);
-    if (pass.thread->phase != OUTSIDE)
+    if (pass.thread->phase != OUTSIDE && (pass.thread->is_spared || pass.thread->parked_at))
+        end_part(&pass, nothing);
+    else if (pass.thread->phase != OUTSIDE)
         end_call(&pass, nothing, false);
     zs_vec_free(&pass.thread->held);
     return !calls->out_of_memory;

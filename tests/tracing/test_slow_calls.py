@@ -1,10 +1,11 @@
 """--slower-than."""
 
 import json
+import os
 import signal
 
 import harness
-from tracing import Case, program
+from tracing import PROGRAMS, Case, program
 
 # Half of the nap, and far above what waiting for a core adds to another call.
 SLOW = ("--function", "handle", "--slower-than", "200ms")
@@ -45,6 +46,15 @@ class SlowCalls(Case):
         for argument, status in (("-20", 128 + signal.SIGILL), ("suspend", 0)):
             self.assertEqual(self.requests(1, 30, argument, status=status)["calls"], 1)
             self.assertIn("kept before they proved slow", " ".join(self.assert_complete()["notes"]))
+
+    def test_goroutines_whose_stacks_grow(self):
+        self.run_command(self.need("go"), "build", "-o", "requests", harness.ROOT / PROGRAMS / "requests.go",
+                         env={**os.environ, "GOCACHE": str(harness.BUILD / "go-cache")})
+        options = ("--function", "main.handle", *SLOW[2:], "--format", "json")
+        result = json.loads(self.trace("./requests", options=options).stderr)
+        self.assertEqual(result["calls"] + result["fast_calls"], 100)
+        self.assertLess(result["calls"], 50)
+        self.assertFalse(self.summary()["truncated"])
 
     def test_bad_input(self):
         for options, words in ((("--function", "main", "--slower-than", "5"), "such as 5ms"),
