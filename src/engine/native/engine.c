@@ -150,8 +150,7 @@ static int arm(struct zs_task *task, enum __ptrace_request *request, struct zs_e
                                        : space->entries.breakpoints;
     struct zs_breakpoints guarded = needed;
     /* Between calls, system calls show new code. The way to a hand-over needs only one entry. */
-    bool has_start =
-        session->sequel.engine && needed.count > 0 && !strpbrk(session->modules.function, "*?[");
+    bool has_start = session->sequel.engine && needed.count > 0 && !native->is_glob;
     bool may_run_freely =
         (thread->inside || has_start) && !thread->is_careful && !task->deferred_signal;
     bool is_guarded = may_run_freely && !native->options->needs_debug_registers &&
@@ -337,6 +336,7 @@ void zs_native_install(struct zs_native *native, struct zs_session *session, con
         .end_space = end_space,
         .end_session = end_session,
     };
+    native->is_glob = function && strpbrk(function, "*?[");
     session->engine = &engine;
     session->engine_state = native;
     session->modules =

@@ -9,6 +9,7 @@
 struct zs_native {
     const struct zs_watch_options *options;
     struct zs_watch_result result;
+    bool is_glob;
 };
 
 /* Makes it the session's engine, to stop at `function` or, if that is NULL, at each thread's ends.
