@@ -58,6 +58,14 @@ static void add_edge(void *kept, const void *other)
     sum->mispredicted += more->mispredicted;
 }
 
+void zs_profile_merge_sites_from(struct zs_profile *profile, size_t first)
+{
+    struct zs_site *sites = profile->sites.items;
+    if (profile->sites.count > first)
+        profile->sites.count = first + zs_merge(sites + first, profile->sites.count - first,
+                                                sizeof *sites, by_place, add_site);
+}
+
 void zs_profile_merge(struct zs_profile *profile)
 {
     zs_vec_merge(&profile->sites, by_place, add_site);

@@ -64,6 +64,8 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
                       struct zs_error *error);
 /* Merges the repeats so far, to save memory. Every site must have its function. */
 void zs_profile_merge(struct zs_profile *profile);
+/* The same for the sites from this index on, among themselves. */
+void zs_profile_merge_sites_from(struct zs_profile *profile, size_t first);
 void zs_profile_free(struct zs_profile *profile);
 
 /* The first site at or after an address of a function, or NULL. */

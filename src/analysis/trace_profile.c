@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/large.h"
 #include "base/util.h"
 
 struct flow_counts {
@@ -127,26 +128,60 @@ static int count_flows(struct counter *counter, const struct zs_tally *tally,
     return status;
 }
 
-static void add_sites(struct counter *counter, const struct zs_tally *tally, const uint64_t *costs,
-                      struct zs_profile *profile)
+static void add_site(struct counter *counter, uint32_t id, uint64_t cost)
 {
     const struct zs_recording *recording = counter->recording;
-    for (uint32_t id = 0; id < recording->info->insn_count && !counter->out_of_memory; id++) {
-        if (!tally->counts[id])
-            continue;
-        struct zs_site site = {
-            .address = zs_recording_address(recording, id),
-            .module = zs_recording_module(recording, id),
-            .function = recording->functions[id],
-            .count = costs[id],
-            .entries = counter->flows[id].entries,
-            .taken = counter->flows[id].taken,
-            .not_taken = counter->flows[id].not_taken,
-            .length = recording->info->insns[id].length,
-        };
-        memcpy(site.bytes, zs_trace_insn_bytes(recording->info, id), site.length);
-        counter->out_of_memory = !zs_vec_push(&profile->sites, site);
+    struct zs_site site = {
+        .address = zs_recording_address(recording, id),
+        .module = zs_recording_module(recording, id),
+        .function = recording->functions[id],
+        .count = cost,
+        .entries = counter->flows[id].entries,
+        .taken = counter->flows[id].taken,
+        .not_taken = counter->flows[id].not_taken,
+        .length = recording->info->insns[id].length,
+    };
+    memcpy(site.bytes, zs_trace_insn_bytes(recording->info, id), site.length);
+    counter->out_of_memory |= !zs_vec_push(&counter->profile->sites, site);
+}
+
+/* Ids in a row that ran, and belong to one function. */
+struct stretch {
+    uint32_t function, first, end;
+};
+
+static int by_function(const void *left, const void *right)
+{
+    const struct stretch *a = left, *b = right;
+    return ZS_COMPARE(a->function, b->function);
+}
+
+/* An instruction is in many paths. Merging them a function at a time keeps that in the cache. */
+static void add_sites(struct counter *counter, const struct zs_tally *tally, const uint64_t *costs)
+{
+    const uint32_t *functions = counter->recording->functions;
+    ZS_VEC(struct stretch) stretches = {0};
+    for (uint32_t id = 0, count = counter->recording->info->insn_count; id < count;) {
+        struct stretch stretch = {functions[id], id, id};
+        while (stretch.end < count && tally->counts[stretch.end] &&
+               functions[stretch.end] == stretch.function)
+            stretch.end++;
+        if (stretch.end > id)
+            counter->out_of_memory |= !zs_vec_push(&stretches, stretch);
+        id = ZS_MAX(stretch.end, id + 1);
     }
+    zs_vec_sort(&stretches, by_function);
+    size_t unmerged = counter->profile->sites.count;
+    for (size_t i = 0; i < stretches.count; i++) {
+        const struct stretch *stretch = &stretches.items[i];
+        for (uint32_t id = stretch->first; id < stretch->end; id++)
+            add_site(counter, id, costs[id]);
+        if (i + 1 < stretches.count && stretch[1].function == stretch->function)
+            continue;
+        zs_profile_merge_sites_from(counter->profile, unmerged);
+        unmerged = counter->profile->sites.count;
+    }
+    zs_vec_free(&stretches);
 }
 
 static int count_recording(const struct zs_recording *recording, const struct zs_query *query,
@@ -162,6 +197,7 @@ static int count_recording(const struct zs_recording *recording, const struct zs
                               .profile = profile,
                               .wants_edges = parts & ZS_PROFILE_EDGES};
     counter.flows = calloc((size_t)recording->info->insn_count + 1, sizeof *counter.flows);
+    zs_large(counter.flows, recording->info->insn_count * sizeof *counter.flows);
     int status = counter.flows ? count_flows(&counter, &tally, error) : zs_fail_memory(error);
     uint64_t *costs = tally.counts;
     if (status == ZS_OK && query->wall) {
@@ -170,7 +206,7 @@ static int count_recording(const struct zs_recording *recording, const struct zs
         status = zs_recording_weigh(recording, query, costs, error);
     }
     if (status == ZS_OK)
-        add_sites(&counter, &tally, costs, profile);
+        add_sites(&counter, &tally, costs);
     free(counter.flows);
     zs_tally_free(&tally);
     return counter.out_of_memory ? zs_fail_memory(error) : status;

@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "base/large.h"
+
 /* Mixing in the capacity keeps a copy from one map into a smaller one from clustering. */
 static size_t home_of(const struct zs_map *map, uint64_t key)
 {
@@ -32,7 +34,7 @@ static bool grow(struct zs_map *map)
     struct zs_map grown = *map;
     grown.capacity = map->capacity ? map->capacity * 2 : 16;
     grown.entries = calloc(grown.capacity + 1, sizeof *grown.entries);
-    if (!grown.entries)
+    if (!zs_large(grown.entries, grown.capacity * sizeof *grown.entries))
         return false;
     zs_map_each (entry, map)
         *slot_of(&grown, entry->key) = *entry;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/large.h"
 #include "base/util.h"
 
 bool zs_vec_grow(void *items, size_t *capacity, size_t needed, size_t element_size)
@@ -9,7 +10,7 @@ bool zs_vec_grow(void *items, size_t *capacity, size_t needed, size_t element_si
     size_t doubled = ZS_MAX(*capacity * 2, 8), grown = ZS_MAX(needed, doubled);
     void *array;
     memcpy(&array, items, sizeof array);
-    array = reallocarray(array, grown, element_size);
+    array = zs_large(reallocarray(array, grown, element_size), grown * element_size);
     if (!array)
         return false;
     memcpy(items, &array, sizeof array);

@@ -286,6 +286,22 @@ static int compare_loads(const void *left, const void *right)
     return a->space != b->space ? ZS_COMPARE(a->space, b->space) : ZS_COMPARE(a->module, b->module);
 }
 
+static bool add_path_hints(struct zs_facts *facts)
+{
+    const struct zs_defined_path *paths = facts->paths.items;
+    if (facts->paths.count == 0)
+        return true;
+    uint32_t last = (uint32_t)facts->paths.count - 1,
+             end = paths[last].stored_first + paths[last].count;
+    for (uint32_t id = 0, index = 0; id < end; id += ZS_IDS_PER_PATH_HINT) {
+        while (index < last && paths[index + 1].stored_first <= id)
+            index++;
+        if (!zs_vec_push(&facts->path_hints, index))
+            return false;
+    }
+    return true;
+}
+
 int zs_facts_seal(struct zs_facts *facts)
 {
     struct zs_insn_plan end = {.first_recipe = (uint32_t)facts->recipes.count};
@@ -296,6 +312,8 @@ int zs_facts_seal(struct zs_facts *facts)
         return ZS_ERR_MEMORY;
     zs_vec_sort(&facts->paths, compare_paths);
     zs_vec_sort(&facts->loads, compare_loads);
+    if (!add_path_hints(facts))
+        return ZS_ERR_MEMORY;
 
     struct zs_trace_info *info = &facts->info;
     info->command = facts->command.items;
@@ -318,15 +336,16 @@ int zs_facts_seal(struct zs_facts *facts)
     return ZS_OK;
 }
 
-uint32_t zs_facts_id_of(const struct zs_facts *facts, uint32_t stored)
+const struct zs_defined_path *zs_facts_path_of(const struct zs_facts *facts, uint32_t stored)
 {
-    if (facts->paths.count == 0)
-        return UINT32_MAX;
-    const struct zs_defined_path *path = facts->paths.items;
-    for (size_t left = facts->paths.count; left > 1; left -= left / 2)
-        path += path[left / 2].stored_first <= stored ? left / 2 : 0;
-    uint32_t index = stored - path->stored_first;
-    return index < path->count ? path->first + index : UINT32_MAX;
+    const struct zs_defined_path *path = zs_facts_path_near(facts, stored);
+    if (!path)
+        return NULL;
+    const struct zs_defined_path *last = &facts->paths.items[facts->paths.count - 1];
+    for (size_t left = ZS_IDS_PER_PATH_HINT;
+         left > 0 && path < last && path[1].stored_first <= stored; left--)
+        path++;
+    return stored - path->stored_first < path->count ? path : NULL;
 }
 
 void zs_facts_free(struct zs_facts *facts)
@@ -344,6 +363,7 @@ void zs_facts_free(struct zs_facts *facts)
     zs_vec_free(&facts->loads);
     zs_vec_free(&facts->annotations);
     zs_vec_free(&facts->paths);
+    zs_vec_free(&facts->path_hints);
     zs_vec_free(&facts->insns);
     zs_vec_free(&facts->plans);
     zs_vec_free(&facts->recipes);

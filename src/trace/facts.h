@@ -24,6 +24,8 @@ struct zs_facts {
     ZS_VEC(struct zs_trace_load) loads;
     ZS_VEC(struct zs_annotation) annotations;
     ZS_VEC(struct zs_defined_path) paths;
+    ZS_VEC(uint32_t)
+    path_hints; /* for every so many stored ids: the last path that starts by then */
     ZS_VEC(struct zs_trace_insn) insns;
     ZS_VEC(struct zs_insn_plan) plans;
     ZS_VEC(struct zs_recipe) recipes;
@@ -36,8 +38,20 @@ int zs_facts_add_reason(struct zs_facts *facts, const char *name, const char *te
 /* Call after the last of those. It completes `info`. */
 int zs_facts_seal(struct zs_facts *facts);
 
-/* The reader's id for one that a chunk stores, or UINT32_MAX. */
-uint32_t zs_facts_id_of(const struct zs_facts *facts, uint32_t stored);
+#define ZS_IDS_PER_PATH_HINT 16
+
+/* Where the search for a stored id starts, so that it can be fetched ahead. NULL if it has no path.
+ */
+static inline const struct zs_defined_path *zs_facts_path_near(const struct zs_facts *facts,
+                                                               uint32_t stored)
+{
+    size_t hint = stored / ZS_IDS_PER_PATH_HINT;
+    return hint < facts->path_hints.count ? &facts->paths.items[facts->path_hints.items[hint]]
+                                          : NULL;
+}
+
+/* The path of an id that a chunk stores, or NULL. */
+const struct zs_defined_path *zs_facts_path_of(const struct zs_facts *facts, uint32_t stored);
 
 static inline const struct zs_recipe *zs_facts_recipes(const struct zs_facts *facts, uint32_t id,
                                                        size_t *count)

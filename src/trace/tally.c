@@ -4,13 +4,14 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/map.h"
+#include "base/large.h"
 #include "base/util.h"
 #include "base/worker.h"
+#include "trace/pairs.h"
 #include "trace/unpack.h"
 
 /* Starting a thread costs about as much as counting a few chunks. */
-enum { TASKS_PER_WORKER = 8 };
+enum { TASKS_PER_WORKER = 8, PREFETCH_PAIRS = 16 };
 
 struct task {
     const struct zs_chunk *chunk;
@@ -29,44 +30,17 @@ struct counting {
     _Atomic bool failed;
 };
 
-struct pair_set {
-    struct zs_map indices; /* plus one, by pair_key() */
-    ZS_VEC(struct zs_pair) list;
-};
-
 struct worker {
     struct counting *counting;
     struct zs_progress progress;
     pthread_t thread;
-    struct pair_set pairs;
+    struct zs_pair_table pairs;
     struct zs_error error;
 };
 
 static uint64_t pair_key(uint32_t previous, uint32_t word)
 {
     return (uint64_t)previous << 32 | word;
-}
-
-/* For a whole record, or a marker. */
-static bool add_pair(struct pair_set *pairs, struct zs_pair pair)
-{
-    uint64_t *index = zs_map_insert(&pairs->indices, pair_key(pair.previous, pair.last));
-    if (index && *index) {
-        struct zs_pair *known = &pairs->list.items[*index - 1];
-        known->count += pair.count;
-        known->order = ZS_MIN(known->order, pair.order);
-        return true;
-    }
-    if (!index || !zs_vec_push(&pairs->list, pair))
-        return false;
-    *index = pairs->list.count;
-    return true;
-}
-
-static void free_pairs(struct pair_set *pairs)
-{
-    zs_map_free(&pairs->indices);
-    zs_vec_free(&pairs->list);
 }
 
 /* A chunk makes its links in the order in which they first occur. */
@@ -119,7 +93,13 @@ static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struc
         task->last_word = zs_unpacker_node_at(unpacker, unpacker->word_count - 1)->word;
 
     count_links(unpacker, at, counts);
+    if (!zs_pair_table_reserve(&worker->pairs, unpacker->link_count))
+        return zs_fail_memory(&worker->error);
     for (uint32_t i = 0; i < unpacker->link_count; i++) {
+        struct zs_link ahead =
+            unpacker->links[ZS_MIN(i + PREFETCH_PAIRS, unpacker->link_count - 1)];
+        __builtin_prefetch(zs_pair_table_home(&worker->pairs, unpacker->nodes[ahead.from].word,
+                                              unpacker->nodes[ahead.to].word));
         const struct zs_node *from = &unpacker->nodes[unpacker->links[i].from];
         const struct zs_node *to = &unpacker->nodes[unpacker->links[i].to];
         instructions += (uint64_t)counts[i] * to->instructions;
@@ -128,8 +108,7 @@ static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struc
                                .last = to->word,
                                .count = counts[i],
                                .order = order_of(worker->counting, task, i)};
-        if (pair.count > 0 && !add_pair(&worker->pairs, pair))
-            return zs_fail_memory(&worker->error);
+        zs_pair_table_add(&worker->pairs, &pair);
     }
     if (instructions != task->chunk->instructions)
         return zs_unpacker_refuse(unpacker, task->chunk, &worker->error);
@@ -176,6 +155,20 @@ static bool plan_thread(struct counting *counting, uint32_t thread, uint64_t las
     return true;
 }
 
+static bool absorb(struct zs_pair_table *table, struct zs_pair_table *other)
+{
+    enum { BATCH = 4096 };
+    zs_pair_table_flatten(other);
+    for (size_t i = 0; i < other->count; i++) {
+        if (i % BATCH == 0 && !zs_pair_table_reserve(table, BATCH))
+            return false;
+        const struct zs_pair *ahead = &other->slots[ZS_MIN(i + PREFETCH_PAIRS, other->count - 1)];
+        __builtin_prefetch(zs_pair_table_home(table, ahead->previous, ahead->last));
+        zs_pair_table_add(table, &other->slots[i]);
+    }
+    return true;
+}
+
 /* The first worker is the calling thread, and ends up with every pair inside a chunk. */
 static int run_workers(struct worker *workers, size_t wanted, struct zs_error *error)
 {
@@ -187,10 +180,9 @@ static int run_workers(struct worker *workers, size_t wanted, struct zs_error *e
     for (size_t i = 0; i < count; i++) {
         if (i > 0) {
             pthread_join(workers[i].thread, NULL);
-            zs_vec_each (pair, &workers[i].pairs.list)
-                if (!add_pair(&workers[0].pairs, *pair))
-                    status = zs_fail_memory(error);
-            free_pairs(&workers[i].pairs);
+            if (!absorb(&workers[0].pairs, &workers[i].pairs))
+                status = zs_fail_memory(error);
+            zs_pair_table_free(&workers[i].pairs);
         }
         if (workers[i].error.status != ZS_OK) {
             status = workers[i].error.status;
@@ -209,11 +201,14 @@ static int compare_pairs(const void *left, const void *right)
 }
 
 /* Adds the pair that leads into each chunk, and hands them all to the tally. */
-static bool list_pairs(const struct counting *counting, struct pair_set *pairs,
+static bool list_pairs(const struct counting *counting, struct zs_pair_table *pairs,
                        struct zs_tally *tally)
 {
     const struct zs_trace_insn *insns = counting->reader->facts.info.insns;
     uint32_t previous = ZS_WORD_NONE;
+    ZS_VEC(struct zs_pair) partial = {0}; /* records whose start does not count */
+    if (!zs_pair_table_reserve(pairs, counting->tasks.count))
+        return false;
     zs_vec_each (task, &counting->tasks) {
         if (task->starts_thread)
             previous = ZS_WORD_NONE;
@@ -225,16 +220,22 @@ static bool list_pairs(const struct counting *counting, struct pair_set *pairs,
                                .count = 1,
                                .order = order_of(counting, task, 0)};
         bool whole = zs_word_is_marker(pair.last) || pair.first == insns[pair.last].first;
-        if (!(whole ? add_pair(pairs, pair) : zs_vec_push(&pairs->list, pair)))
+        if (whole) {
+            zs_pair_table_add(pairs, &pair);
+        } else if (!zs_vec_push(&partial, pair)) {
+            zs_vec_free(&partial);
             return false;
+        }
         previous = task->last_word;
     }
-    if (!zs_vec_reserve(&pairs->list, 1))
-        return false;
-    zs_vec_sort(&pairs->list, compare_pairs);
-    tally->pairs = pairs->list.items;
-    tally->pair_count = pairs->list.count;
-    pairs->list.items = NULL;
+    zs_pair_table_flatten(pairs);
+    zs_vec_each (pair, &partial)
+        pairs->slots[pairs->count++] = *pair;
+    zs_vec_free(&partial);
+    qsort(pairs->slots, pairs->count, sizeof *pairs->slots, compare_pairs);
+    tally->pairs = pairs->slots;
+    tally->pair_count = pairs->count;
+    pairs->slots = NULL;
     return true;
 }
 
@@ -243,7 +244,8 @@ static bool count_instructions(const struct zs_trace_info *info, struct zs_tally
 {
     tally->counts = calloc(info->insn_count + 1, sizeof *tally->counts);
     tally->stops = calloc(info->insn_count + 1, sizeof *tally->stops);
-    if (!tally->counts || !tally->stops)
+    size_t size = info->insn_count * sizeof *tally->counts;
+    if (!zs_large(tally->counts, size) || !zs_large(tally->stops, size))
         return false;
     for (size_t i = 0; i < tally->pair_count; i++) {
         const struct zs_pair *pair = &tally->pairs[i];
@@ -268,7 +270,7 @@ static int count_tasks(struct counting *counting, struct zs_progress progress,
     if (status == ZS_OK && !(list_pairs(counting, &workers[0].pairs, tally) &&
                              count_instructions(&counting->reader->facts.info, tally)))
         status = zs_fail_memory(error);
-    free_pairs(&workers[0].pairs);
+    zs_pair_table_free(&workers[0].pairs);
     tally->instructions = counting->total;
     return status;
 }

@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 enum { LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS };
+enum { PREFETCH_NODES = 16 };
 
 struct zs_unpacker *zs_unpacker_new(const struct zs_reader *reader)
 {
@@ -32,6 +33,20 @@ void zs_unpacker_delete(struct zs_unpacker *unpacker)
     free(unpacker);
 }
 
+/* Turns the stored word into the reader's. False if it is no word. */
+static bool resolve_node(const struct zs_facts *facts, struct zs_node *node)
+{
+    if (zs_word_is_known_marker(node->word))
+        return true;
+    const struct zs_defined_path *path = zs_facts_path_of(facts, node->word);
+    if (!path)
+        return false;
+    node->instructions = node->word - path->stored_first + 1;
+    node->word = path->first + node->instructions - 1;
+    node->values = facts->info.memory ? facts->plans.items[node->word].values_through : 0;
+    return true;
+}
+
 static bool take_nodes(struct zs_unpacker *unpacker, struct zs_byte_span *layout)
 {
     const struct zs_facts *facts = &unpacker->reader->facts;
@@ -40,17 +55,13 @@ static bool take_nodes(struct zs_unpacker *unpacker, struct zs_byte_span *layout
     unpacker->nodes[0] = (struct zs_node){.word = ZS_WORD_NONE};
     for (uint32_t node = 1; node <= count; node++) {
         word += (uint32_t)zs_unzigzag(zs_span_number(layout, UINT64_MAX));
-        if (zs_word_is_known_marker(word)) {
-            unpacker->nodes[node] = (struct zs_node){.word = word};
-            continue;
-        }
-        uint32_t id = zs_facts_id_of(facts, word);
-        if (id == UINT32_MAX)
+        unpacker->nodes[node] = (struct zs_node){.word = word};
+    }
+    for (uint32_t node = 1; node <= count; node++) {
+        uint32_t ahead = unpacker->nodes[ZS_MIN(node + PREFETCH_NODES, count)].word;
+        __builtin_prefetch(zs_facts_path_near(facts, ahead));
+        if (!resolve_node(facts, &unpacker->nodes[node]))
             return false;
-        unpacker->nodes[node] = (struct zs_node){
-            .word = id,
-            .instructions = id - facts->insns.items[id].first + 1,
-            .values = facts->info.memory ? facts->plans.items[id].values_through : 0};
     }
     memset(unpacker->successors, 0, (count + 1) * sizeof *unpacker->successors);
     memset(unpacker->victims, 0, count + 1);
