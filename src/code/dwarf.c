@@ -90,6 +90,10 @@ static bool join_shared_part(struct zs_image *image, struct zs_dwarf *dwarf)
     const char *link;
     const void *bytes;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf->own, &link, &bytes);
+    GElf_Shdr header;
+    if (size <= 0 && debug_section(dwarf->source->elf, "sup", &header) && !dwarf_getalt(dwarf->own))
+        image->problem = "the installed elfutils does not follow .debug_sup to the part that dwz "
+                         "shared out, so inlined functions may have no names; run dwz without -5";
     if (size <= 0)
         return true;
     struct zs_build_id id = zs_build_id_of(bytes, (size_t)size);

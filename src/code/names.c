@@ -157,24 +157,30 @@ static size_t length_without_clone_suffix(const char *symbol)
     return strlen(symbol);
 }
 
-/* V8 writes TAG:, a mark for the tier, the name and its place. Older versions have several tags for
- * one function. WebAssembly and .NET put the tier last. */
-char *zs_name_drop_tier(char *name)
+/* V8 writes a tag, a mark for the tier, the name and its place. Older versions have several tags
+ * for one function. */
+static char *drop_leading_tier(char *name)
 {
     static const char *const function_tags[] = {
-        JAVASCRIPT_TAG, "LazyCompile:", "Function:", "InterpretedFunction:", NULL};
+        "LazyCompile:", "Function:", "InterpretedFunction:", NULL};
+    char *rest = name + strspn(name, IDENTIFIER);
+    if (*rest++ != ':' || starts_with(name, "RegExp:"))
+        return name;
+    size_t mark = strspn(rest, "~^+*") ? 1 + (rest[1] == '\'') : 0;
+    memmove(rest, rest + mark, strlen(rest + mark) + 1);
+    const size_t length = sizeof JAVASCRIPT_TAG - 1;
+    for (const char *const *tag = function_tags; *tag; tag++)
+        if (starts_with(name, *tag))
+            return memcpy(rest - length, JAVASCRIPT_TAG, length);
+    return name;
+}
+
+char *zs_name_drop_tier(char *name)
+{
+    /* WebAssembly and .NET put it last. */
     static const char *const endings[] = {"-liftoff",   "-turbofan",     "[QuickJitted]", "[Tier",
                                           "[Optimized", "[Instrumented", "[PreJIT]",      NULL};
-    char *rest = strchrnul(name, ':');
-    if (*rest && rest == name + strspn(name, IDENTIFIER) && !starts_with(name, "RegExp:")) {
-        rest++;
-        size_t mark = strspn(rest, "~^+*") ? 1 + (rest[1] == '\'') : 0;
-        memmove(rest, rest + mark, strlen(rest + mark) + 1);
-        for (const char *const *tag = function_tags; *tag; tag++)
-            if (starts_with(name, *tag))
-                name =
-                    memcpy(rest - strlen(JAVASCRIPT_TAG), JAVASCRIPT_TAG, strlen(JAVASCRIPT_TAG));
-    }
+    name = drop_leading_tier(name);
     char *last = strrchr(name, starts_with(name, JAVASCRIPT_TAG) ? '-' : '[');
     for (const char *const *ending = endings; last && *ending; ending++)
         if (starts_with(last, *ending) && !strpbrk(last, " :"))

@@ -51,7 +51,8 @@ class Case(harness.Case):
 
     def start(self, *command):
         """Starts a program, and waits for its first line."""
-        process = self.enterContext(subprocess.Popen([str(word) for word in command], cwd=self.dir, stdout=subprocess.PIPE))
+        process = subprocess.Popen([str(word) for word in command], cwd=self.dir, stdout=subprocess.PIPE)
+        self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)
         self.output = process.stdout.readline().decode()
         return process

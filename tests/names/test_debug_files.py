@@ -189,7 +189,7 @@ class Linked(Lines):
     def test_text_that_moved_before_the_attach(self):
         process = self.start(program("moved_text.c"), "overmap", 2**60)
         for verb in ("trace", "sample"):
-            self.assertEqual(self.hottest(self.record(verb, "--pid", process.pid, "--duration", 0.1)), "relocated")
+            self.assertEqual(self.hottest(self.record(verb, "--pid", process.pid, "--duration", 0.2)), "relocated")
 
 
 if __name__ == "__main__":

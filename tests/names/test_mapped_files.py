@@ -28,10 +28,10 @@ class Containers(Case):
     def test_names_outlive_the_container(self):
         for flags in ((), (NO_ID,)):
             with self.subTest(flags=flags):
-                process = self.start(*self.boxed(stir("inside", *flags), "echo && while :; do exec box/app 2000000000; done"))
+                process = self.start(*self.boxed(stir("inside", *flags), "echo && exec box/app 0"))
                 while not os.readlink(f"/proc/{process.pid}/exe").endswith("box/app"):
                     time.sleep(0.01)
-                recordings = [self.record(verb, "--pid", process.pid, "--duration", 0.1) for verb in ("sample", "trace")]
+                recordings = [self.record(verb, "--pid", process.pid, "--duration", 0.2) for verb in ("sample", "trace")]
                 self.assertIn("stir_bits", self.costs(recordings[0], "--inlines"))
                 process.kill()
                 process.wait()

@@ -1,4 +1,5 @@
-/* A function with inlined code, which runs argv[1] rounds. -DHOT gives it another name. */
+/* A function with inlined code, which runs argv[1] rounds, or for ever if that is 0.
+ * -DHOT gives it another name. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,5 +22,8 @@ int main(int count, char **arguments)
 {
     if (count > 2)
         unlink(arguments[2]);
-    return HOT((unsigned)atoi(arguments[1])) == 3;
+    unsigned rounds = (unsigned)atoi(arguments[1]);
+    for (volatile unsigned sum = 0; !rounds;)
+        sum = HOT(1000000 + sum % 2);
+    return HOT(rounds) == 3;
 }
