@@ -48,7 +48,7 @@ def share(stacks: collections.Counter[tuple[str, ...]], function: str) -> str:
 def cost_row(name: str, command: Command) -> list[str]:
     native, ours = measure.interleaved(
         [command, [ZENSCOPE, "sample", "-e", "cpu-clock", "-g", "-o", "ours.data", "--", *command]], 9)
-    measure.run(["perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", 4000,
+    measure.run(["perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", 1000,
                  "--call-graph", "dwarf", "-o", "perfs.data", "--", *command])
     size, perfs = ((SCRATCH / file).stat().st_size for file in ("ours.data", "perfs.data"))
     (SCRATCH / "perfs.data").unlink()
@@ -59,7 +59,7 @@ def cost_row(name: str, command: Command) -> list[str]:
 
 
 def share_rows(name: str, command: Command, functions: list[str]) -> list[list[str]]:
-    measure.run([ZENSCOPE, "sample", "-e", "cpu-clock:u", "-g", "-o", "ours.data", "--", *command])
+    measure.run([ZENSCOPE, "sample", "-e", "cpu-clock:u", "-F", 4000, "-g", "-o", "ours.data", "--", *command])
     measure.run([ZENSCOPE, "trace", "-o", "ours.trace", "--", *command])
     sampled, traced = stacks_of("ours.data"), stacks_of("ours.trace")
     return [[name, function, share(sampled, function), share(traced, function)] for function in functions]
@@ -70,7 +70,7 @@ def main() -> None:
     if missing:
         print(f"\nUnwinding: skipped, since {missing[0]} is not installed")
         return
-    measure.table("sample -g at 4,000 Hz (targets: 95% whole, 10% slower, 1/20 of perf's file)",
+    measure.table("sample -g, and perf at the same 1,000 Hz (targets: 95% whole, 10% slower, 1/20 of perf's file)",
                   ["program", "stacks from the entry point", "native", "slower by", "file",
                    "of perf --call-graph dwarf"],
                   [cost_row(name, command) for name, (command, _) in PROGRAMS.items()])

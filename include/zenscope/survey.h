@@ -30,7 +30,7 @@ struct zs_sampler_options {
     const char *events;   /* in perf's syntax; NULL takes the best lane that opens */
     const char *cpus;     /* such as "0,2-3": as ZS_SAMPLER_ALL_CPUS, on these alone; or NULL */
     uint64_t period;      /* events between samples; or else */
-    uint64_t frequency;   /* samples a second; with neither, 4000 */
+    uint64_t frequency;   /* samples a second; with neither, 4000, or 1000 to unwind */
     uint64_t ring_size;   /* bytes of buffer for each CPU; 0 for 512 KiB, or more to unwind */
 };
 

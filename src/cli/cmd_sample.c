@@ -29,7 +29,7 @@ static const struct zs_option options[] = {
      .texts = &settings.events},
     {"count", 'c', "PERIOD", "take a sample every PERIOD events", .count = &settings.sampler.period,
      .min = 1, .max = INT64_MAX},
-    {"freq", 'F', "HZ", "take this many samples a second (default 4000; 1000 with --wall)",
+    {"freq", 'F', "HZ", "take this many samples a second (default 4000; 1000 with -g or --wall)",
      .count = &settings.sampler.frequency, .min = 1},
     {"call-chains", 'g', .help = "record call chains; frame pointers are not needed",
      .flag = &settings.chains},

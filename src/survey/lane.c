@@ -14,7 +14,8 @@
 
 enum {
     DEFAULT_FREQUENCY = 4000,
-    BRS_PERIOD = 100003, /* taken branches; a prime, so as not to keep step with a loop */
+    UNWINDING_FREQUENCY = 1000, /* each sample also copies the stack */
+    BRS_PERIOD = 100003,        /* taken branches; a prime, so as not to keep step with a loop */
     IBS_OP_MIN_PERIOD = 144,
     LATENCY_STEP = 128, /* cycles; also the least threshold */
     MAX_LOAD_LATENCY = 2048,
@@ -94,8 +95,10 @@ static int set_rate(const struct attempt *attempt, struct zs_event *event, struc
     } else if (attr->type == PERF_TYPE_BREAKPOINT) {
         attr->sample_period = 1;
     } else {
+        uint64_t usual =
+            options->flags & ZS_SAMPLER_UNWIND ? UNWINDING_FREQUENCY : DEFAULT_FREQUENCY;
         attr->freq = 1;
-        attr->sample_freq = ZS_MIN(limit, DEFAULT_FREQUENCY);
+        attr->sample_freq = ZS_MIN(limit, usual);
     }
     if (!attr->freq && attr->sample_period < TIMER_MIN_PERIOD &&
         is_software(attr, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK)) {

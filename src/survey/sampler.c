@@ -17,7 +17,7 @@
 enum {
     DEFAULT_RING_SIZE = 512 << 10,
     MAX_RING_SIZE = 1 << 30,
-    UNWINDING_RING_SIZE = 16 << 20,
+    UNWINDING_RING_SIZE = 8 << 20,    /* twice that at a given rate, which may be high */
     UNWINDING_RINGS_SIZE = 128 << 20, /* of all CPUs */
     ATTACH_TRIES = 8,
     KNOWN_FLAGS = ZS_SAMPLER_CALL_CHAINS | ZS_SAMPLER_BRANCHES | ZS_SAMPLER_RAW |
@@ -69,7 +69,9 @@ static size_t default_ring_size(const struct setup *setup)
     if (!(setup->options.flags & ZS_SAMPLER_UNWIND))
         return DEFAULT_RING_SIZE;
     size_t share = UNWINDING_RINGS_SIZE / setup->cpus.all.count;
-    return ZS_MAX(ZS_MIN(share, UNWINDING_RING_SIZE), DEFAULT_RING_SIZE);
+    size_t most = setup->options.frequency || setup->options.period ? 2 * UNWINDING_RING_SIZE
+                                                                    : UNWINDING_RING_SIZE;
+    return ZS_MAX(ZS_MIN(share, most), DEFAULT_RING_SIZE);
 }
 
 static size_t ring_size_for(const struct setup *setup)

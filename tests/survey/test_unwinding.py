@@ -6,7 +6,7 @@ import re
 import harness
 import surveys
 
-TIMER = ("-e", "cpu-clock:u")
+TIMER = ("-e", "cpu-clock:u", "-F", "4000")
 SHORT = "do not reach a root"
 STACKS = {"sort": r"^_start;.*;main;sort;.*qsort.*;compare;spin$",
           "realigned": r"^_start;.*;main;realigned;spin$",
