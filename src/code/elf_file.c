@@ -13,7 +13,11 @@ enum { LARGEST_COPIED = 1 << 20 };
  * between two loads. */
 static bool may_be_overwritten(const char *path)
 {
-    return strncmp(path, "/usr/lib", strlen("/usr/lib")) != 0;
+    static const char *const packaged[] = {"/usr/lib", "/usr/bin/", "/usr/sbin/"};
+    for (size_t i = 0; i < ZS_COUNT(packaged); i++)
+        if (strncmp(path, packaged[i], strlen(packaged[i])) == 0)
+            return false;
+    return true;
 }
 
 int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error *error)

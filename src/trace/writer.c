@@ -30,7 +30,7 @@ struct reason {
 struct zs_writer {
     /* The calling thread's. */
     char *name;
-    bool memory, nameless, begun;
+    bool memory, nameless, has_command, begun;
     struct zs_bytes description;
     ZS_VEC(struct thread) threads;
     ZS_VEC(struct zs_named_module) modules;
@@ -139,6 +139,7 @@ int zs_writer_open(const struct zs_writer_options *options, struct zs_writer **r
     writer->name = strdup(options->name ? options->name : "the trace");
     writer->memory = options->memory;
     writer->nameless = options->nameless;
+    writer->has_command = options->command;
     writer->ring.size = options->ring_bytes;
     writer->output.fd = options->fd;
     writer->output.name = writer->name;
@@ -195,7 +196,8 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
         zs_writer_fail_memory(writer);
         return 0;
     }
-    if (image && !writer->nameless)
+    /* A build overwrites what it has run. In an attachment, reading would eat the duration. */
+    if (image && writer->has_command && !writer->nameless)
         zs_image_secure_names(image);
     pthread_mutex_lock(&writer->lock);
     zs_facts_put_module(&writer->facts, module);
