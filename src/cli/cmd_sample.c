@@ -1,8 +1,8 @@
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/surveyed.h"
+#include "base/descriptors.h"
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/live.h"
@@ -73,14 +73,6 @@ static int join_events(char **joined, struct zs_error *error)
     return ZS_OK;
 }
 
-/* Attaching takes a descriptor for each thread on each CPU. A command would inherit the limit. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler,
                    struct zs_error *error)
 {
@@ -97,7 +89,7 @@ static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler
         (settings.branches ? ZS_SAMPLER_BRANCHES : 0) | (settings.raw ? ZS_SAMPLER_RAW : 0) |
         (settings.wall ? ZS_SAMPLER_WALL : 0) | (settings.all_cpus ? ZS_SAMPLER_ALL_CPUS : 0);
     if (!call->command)
-        allow_many_descriptors();
+        zs_descriptors_allow_many(); /* one for each thread on each CPU */
     if (status == ZS_OK)
         status = zs_sampler_prepare(&wanted, NULL, call->recording.fd, sampler, error);
     free(events);

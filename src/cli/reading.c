@@ -1,8 +1,8 @@
 #include "cli/reading.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/descriptors.h"
 #include "cli/terminal.h"
 
 static int check_options(const struct zs_request *request, struct zs_error *error)
@@ -17,23 +17,13 @@ static int check_options(const struct zs_request *request, struct zs_error *erro
     return ZS_OK;
 }
 
-/* The traces of a whole test suite are open at once. */
-static void allow_many_files(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 int zs_reading_run(struct zs_reading *reading, struct zs_invocation *call,
                    int (*show)(struct zs_request *request, struct zs_error *error),
                    struct zs_error *error)
 {
     struct zs_request *request = &reading->request;
     ZS_TRY(check_options(request, error));
-    allow_many_files();
+    zs_descriptors_allow_many(); /* the traces of a whole test suite are open at once */
     struct zs_input *inputs = calloc(call->file_count, sizeof *inputs);
     if (!inputs)
         return zs_fail_memory(error);

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/util.h"
 #include "counter/set.h"
 #include "process/control.h"
@@ -33,16 +33,6 @@ struct run {
     struct zs_counter_value *totals, *reported, *scratch;
     uint64_t started_ns, reported_ns;
 };
-
-/* Each thread takes a descriptor for each event. A launched program keeps its own limit. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 static void note_start(void *context, pid_t pid)
 {
@@ -109,7 +99,6 @@ static int on_enter(void *context, struct zs_watch_call *call, struct zs_error *
     struct run *run = context;
     struct caller *caller = call->data;
     if (!caller) {
-        allow_many_descriptors();
         caller = calloc(1, sizeof *caller + run->count * sizeof caller->kept_up_to[0]);
         if (!caller || !zs_vec_push(&run->callers, caller)) {
             free(caller);
@@ -211,7 +200,7 @@ static int wait_for_end(struct run *run, pid_t pid, struct zs_child *child, stru
 
 static int count_child(struct run *run, struct zs_child *child, struct zs_error *error)
 {
-    allow_many_descriptors();
+    zs_descriptors_allow_many(); /* one for each event on each thread */
     ZS_TRY(zs_counter_set_open(&run->whole, run->options->plan, child->pid,
                                ZS_COUNTERS_CHILDREN | ZS_COUNTERS_ON_EXEC, error));
     note_start(run, child->pid);
@@ -231,7 +220,7 @@ static int measure_whole(struct run *run, struct zs_error *error)
         zs_child_close(&child);
         return status;
     }
-    allow_many_descriptors();
+    zs_descriptors_allow_many(); /* one for each event on each thread */
     ZS_TRY(zs_counter_set_open(&run->whole, options->plan, options->pid,
                                ZS_COUNTERS_PROCESS | ZS_COUNTERS_CHILDREN, error));
     run->measurement->may_miss_threads = run->whole.may_miss_threads;

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "process/threads.h"
 
 enum { FOLLOW_CHILDREN = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK };
@@ -23,16 +24,6 @@ static int take(struct zs_session *session, pid_t tid, pid_t pid, unsigned optio
         task->space->has_run_unseen = !session->options->command;
     zs_tracee_request(tid, PTRACE_INTERRUPT, 0);
     return ZS_OK;
-}
-
-/* Each traced process takes a few descriptors. The program keeps the limit that we were given. */
-static void allow_more_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 static int follow_command(struct zs_session *session, struct zs_child *child,
@@ -56,7 +47,7 @@ static int launch(struct zs_session *session, struct zs_error *error)
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
     ZS_TRY(zs_child_start(&child, session->options->command, session->options->streams, error));
-    allow_more_descriptors();
+    zs_descriptors_allow_many(); /* a few for each process */
     int status = follow_command(session, &child, error);
     zs_doorbell_close(&session->doorbell);
     zs_child_close(&child);
@@ -104,7 +95,7 @@ static int take_process(struct zs_session *session, struct zs_error *error)
 static int attach(struct zs_session *session, struct zs_error *error)
 {
     ZS_TRY(zs_doorbell_open(&session->doorbell, error));
-    allow_more_descriptors();
+    zs_descriptors_allow_many(); /* a few for each process */
     int status = take_process(session, error);
     if (status != ZS_OK)
         zs_session_end(session);
