@@ -315,8 +315,9 @@ static uint64_t bytes_reserved(const struct zs_insn *insn)
     int32_t size = 0;
     if (insn->length <= 2 && (insn->bytes[insn->length - 1] & ~REGISTER_BITS) == PUSH)
         return insn->gprs_written >> ZS_RSP & 1 ? WORD : 0;
-    if (memcmp(insn->bytes, subtract_byte, sizeof subtract_byte) == 0)
-        size = (int8_t)insn->bytes[sizeof subtract_byte];
+    uint8_t operand = insn->bytes[sizeof subtract_byte];
+    if (memcmp(insn->bytes, subtract_byte, sizeof subtract_byte) == 0 && operand <= INT8_MAX)
+        size = operand;
     if (memcmp(insn->bytes, subtract, sizeof subtract) == 0)
         memcpy(&size, insn->bytes + sizeof subtract, sizeof size);
     return (uint64_t)ZS_MAX(size, 0);
