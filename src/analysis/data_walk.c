@@ -4,15 +4,20 @@
 
 #include "analysis/memory_facts.h"
 #include "analysis/syscall_effects.h"
+#include "analysis/wrappers.h"
 #include "base/util.h"
-#include "code/names.h"
 
 const char *const zs_action_names[] = {"read", "write", "kernel_write", "allocate", "free"};
 
-/* What an instruction's recipes call for. */
-enum trait { ACCESSES = 1 << 0, PROBED = 1 << 1, CALLS = 1 << 2 };
-
-enum role { ROLE_UNKNOWN, ROLE_OWNER, ROLE_WRAPPER };
+enum trait {
+    /* What an instruction's recipes call for. */
+    ACCESSES = 1 << 0,
+    PROBED = 1 << 1,
+    CALLS = 1 << 2,
+    /* Of a call in a wrapper: whether it is from code that was inlined there and is no wrapper. */
+    JUDGED = 1 << 3,
+    INLINED_OWNER = 1 << 4,
+};
 
 /* A thread's outermost call of an allocator. */
 struct call {
@@ -30,8 +35,8 @@ struct thread {
 struct walker {
     struct zs_data_walk *walk;
     struct zs_objects *objects;
-    uint8_t *traits; /* by id */
-    uint8_t *roles;  /* by function */
+    uint8_t *traits;    /* by id */
+    uint8_t *wrappings; /* by function: enum zs_wrapping, or 0 */
     struct thread *threads;
     struct zs_touch touch; /* with the place that has been reached */
 };
@@ -53,35 +58,30 @@ static uint8_t *describe_instructions(const struct zs_recording *recording)
     return traits;
 }
 
-/* Code that allocates only on behalf of its caller. */
-static bool is_wrapper(const char *symbol)
+/* Whether `function`, where it made the call `site`, allocates for itself. */
+static bool owns_block(struct walker *walker, uint32_t function, uint32_t site)
 {
-    static const char *const prefixes[] = {
-        "std::",   "__gnu_cxx::", "operator new", "alloc::",       "<alloc::",
-        "core::",  "<core::",     "<std::",       "<T as alloc::", "hashbrown::",
-        "__rust_", "__rdl_",      "__rg_",        "__rustc::",     "runtime.",
-    };
-    static const char *const names[] = {"mmap",    "mmap64",  "mremap",  "syscall",  "strdup",
-                                        "strndup", "xmalloc", "xcalloc", "xrealloc", "xstrdup"};
-    char *name = zs_name_bare(symbol);
-    bool found = false;
-    for (size_t i = 0; name && i < ZS_COUNT(prefixes); i++)
-        found |= strncmp(name, prefixes[i], strlen(prefixes[i])) == 0;
-    for (size_t i = 0; name && i < ZS_COUNT(names); i++)
-        found |= strcmp(name + strspn(name, "_"), names[i]) == 0;
-    free(name);
-    return found;
+    const struct zs_recording *recording = walker->walk->recording;
+    uint8_t *wrapping = &walker->wrappings[function];
+    if (!*wrapping)
+        *wrapping =
+            (uint8_t)zs_wrapping_of(zs_program_function(recording->program, function)->symbol);
+    if (*wrapping != ZS_WRAPS_ANYTHING || site == ZS_NO_INSN)
+        return *wrapping == ZS_WRAPS_NOTHING;
+    uint8_t *traits = &walker->traits[site];
+    struct zs_source_frame frame;
+    if (!(*traits & JUDGED) &&
+        zs_own_frame_at(recording->program, zs_recording_module(recording, site),
+                        zs_recording_address(recording, site), &frame))
+        *traits |= INLINED_OWNER;
+    *traits |= JUDGED;
+    return *traits & INLINED_OWNER;
 }
 
-static bool owns_its_blocks(struct walker *walker, uint32_t function)
+static uint32_t site_in(const struct walker *walker, size_t depth)
 {
-    uint8_t *role = &walker->roles[function];
-    if (*role == ROLE_UNKNOWN) {
-        const char *symbol =
-            zs_program_function(walker->walk->recording->program, function)->symbol;
-        *role = is_wrapper(symbol) ? ROLE_WRAPPER : ROLE_OWNER;
-    }
-    return *role == ROLE_OWNER;
+    const struct zs_tracker *tracker = walker->touch.slice->tracker;
+    return depth < tracker->frames.count ? tracker->frames.items[depth].site : walker->touch.id;
 }
 
 /* Names a block after the innermost frame that is no wrapper, leaving out the `skipped` innermost.
@@ -97,11 +97,11 @@ static struct zs_block describe_origin(struct walker *walker, size_t skipped)
     if (count == 0)
         return block;
     size_t innermost = count > skipped ? count - skipped : 1, depth = innermost;
-    while (depth > 0 && !owns_its_blocks(walker, frames[depth - 1].function))
+    while (depth > 0 && !owns_block(walker, frames[depth - 1].function, site_in(walker, depth)))
         depth--;
     depth = depth ? depth : innermost;
     block.function = frames[depth - 1].function;
-    block.site = depth < count ? frames[depth].site : walker->touch.id;
+    block.site = site_in(walker, depth);
     return block;
 }
 
@@ -132,17 +132,12 @@ static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_
     tell_of_call(walker, ZS_ACTION_ALLOCATE, &block, address, block.end - address);
 }
 
-static struct zs_block *block_at(struct zs_space_objects *space, uint64_t address)
-{
-    struct zs_block *block = zs_blocks_find(&space->heap, address, address + 1);
-    return block && block->base == address ? block : NULL;
-}
-
 static void release(struct walker *walker, struct zs_space_objects *space, const struct call *call)
 {
     uint64_t address = call->arguments[0];
-    struct zs_block *block = block_at(space, address);
-    tell_of_call(walker, ZS_ACTION_FREE, &call->block, address, block ? block->end - address : 1);
+    struct zs_block *block = zs_blocks_at(&space->heap, address);
+    tell_of_call(walker, ZS_ACTION_FREE, &call->block, address,
+                 block ? zs_block_end(block) - address : 1);
     if (block)
         block->freed = true;
     walker->objects->changes++;
@@ -197,7 +192,8 @@ static void leave_allocator(struct walker *walker, struct zs_space_objects *spac
         return;
     }
     /* A realloc that fails gives the block back. */
-    struct zs_block *old = releases(call->probe) ? block_at(space, call->arguments[0]) : NULL;
+    struct zs_block *old =
+        releases(call->probe) ? zs_blocks_at(&space->heap, call->arguments[0]) : NULL;
     if (old && size_asked(call)) {
         struct zs_block again = *old;
         again.freed = false;
@@ -285,7 +281,7 @@ static void unmap(struct walker *walker, struct zs_space_objects *space, struct 
     tell(walker, ZS_ACTION_FREE, effect.address, effect.size);
     struct zs_block part = found ? *found : (struct zs_block){0};
     part.start = ZS_MAX(part.start, effect.address);
-    part.end = ZS_MIN(part.end, end);
+    part.end = ZS_MIN(zs_block_end(&part), end);
     part.freed = true;
     walker->objects->out_of_memory |= !zs_blocks_clear(&space->mappings, effect.address, end) ||
                                       !zs_blocks_add(&space->mappings, &part);
@@ -381,14 +377,15 @@ int zs_data_walk_run(struct zs_data_walk *walk, struct zs_error *error)
         .walk = walk,
         .objects = &walk->objects,
         .traits = describe_instructions(recording),
-        .roles = calloc(zs_program_function_count(recording->program), sizeof *walker.roles),
+        .wrappings =
+            calloc(zs_program_function_count(recording->program), sizeof *walker.wrappings),
         .threads = calloc((size_t)recording->info->thread_count + 1, sizeof *walker.threads),
     };
-    bool ready = zs_objects_init(&walk->objects, recording) && walker.traits && walker.roles &&
+    bool ready = zs_objects_init(&walk->objects, recording) && walker.traits && walker.wrappings &&
                  walker.threads;
     int status = ready ? take_slices(&walker, error) : zs_fail_memory(error);
     free(walker.traits);
-    free(walker.roles);
+    free(walker.wrappings);
     free(walker.threads);
     return status;
 }

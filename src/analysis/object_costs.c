@@ -33,10 +33,8 @@ static bool is_block(const struct zs_object *object)
 /* NULL when out of memory. */
 static struct zs_object_cost *cost_of(struct counter *counter, const struct zs_object *object)
 {
-    const struct zs_trace_insn *insns = counter->walk.recording->info->insns;
-    bool has_site = is_block(object) && object->site != ZS_NO_INSN;
     const uint64_t parts[] = {object->kind, object->owner, object->stack, (uintptr_t)object->symbol,
-                              has_site ? insns[object->site].address : 0};
+                              object->site};
     uint64_t *index = zs_map_insert(&counter->by_key, XXH3_64bits(parts, sizeof parts));
     struct zs_object_cost fresh = {.object = *object,
                                    .blocks = !is_block(object),

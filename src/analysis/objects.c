@@ -5,6 +5,7 @@
 
 #include "analysis/memory_facts.h"
 #include "analysis/stacks.h"
+#include "analysis/wrappers.h"
 #include "base/util.h"
 #include "base/vec_reach.h"
 
@@ -142,16 +143,21 @@ struct zs_object zs_object_in_module(struct zs_program *program, uint32_t module
         .owner = module};
 }
 
-static struct zs_object object_of(const struct zs_block *block, enum zs_object_kind kind)
+static struct zs_object object_of(const struct zs_recording *recording,
+                                  const struct zs_block *block, enum zs_object_kind kind)
 {
-    return (struct zs_object){.kind = (uint8_t)kind,
-                              .bounds = {block->start, kind == ZS_OBJECT_HEAP ? block->end : 0},
-                              .base = block->base,
-                              .size = block->size,
-                              .owner = block->function,
-                              .stack = block->stack,
-                              .site = block->site,
-                              .freed = block->freed};
+    bool has_site = block->site != ZS_NO_INSN;
+    /* A mapping may hold modules, stacks and blocks, so it has no bounds. */
+    return (struct zs_object){
+        .kind = (uint8_t)kind,
+        .bounds = {block->start, kind == ZS_OBJECT_HEAP ? zs_block_end(block) : 0},
+        .base = block->base,
+        .size = block->size,
+        .owner = block->function,
+        .stack = block->stack,
+        .site_module = has_site ? zs_recording_module(recording, block->site) : ZS_UNKNOWN,
+        .site = has_site ? zs_recording_address(recording, block->site) : 0,
+        .freed = block->freed};
 }
 
 /* The program's own block of local storage lies just below the FS base. */
@@ -210,7 +216,7 @@ struct zs_object zs_objects_find(struct zs_objects *objects, uint32_t space, uin
         read_images(objects, within, space);
     const struct zs_block *block = zs_blocks_find(&within->heap, address, address + 1);
     if (block)
-        return object_of(block, ZS_OBJECT_HEAP);
+        return object_of(objects->recording, block, ZS_OBJECT_HEAP);
     zs_vec_each (image, &within->images)
         if (holds(image->extent, address))
             return zs_object_in_module(objects->recording->program, image->module, image->bias,
@@ -222,7 +228,16 @@ struct zs_object zs_objects_find(struct zs_objects *objects, uint32_t space, uin
     if (start && address >= start[ZS_START_STACK] && address < start[ZS_START_STRINGS_END])
         return (struct zs_object){.kind = ZS_OBJECT_ARGUMENTS, .base = start[ZS_START_STACK]};
     block = zs_blocks_find(&within->mappings, address, address + 1);
-    return block ? object_of(block, ZS_OBJECT_MAPPING) : (struct zs_object){0};
+    return block ? object_of(objects->recording, block, ZS_OBJECT_MAPPING) : (struct zs_object){0};
+}
+
+static const char *allocating_function(const struct zs_object *object, struct zs_program *program)
+{
+    struct zs_source_frame frame;
+    bool known = object->site_module != ZS_UNKNOWN &&
+                 zs_own_frame_at(program, object->site_module, object->site, &frame);
+    return known ? zs_program_spell(program, frame.function)
+                 : zs_program_name(program, object->owner);
 }
 
 const char *zs_object_name(const struct zs_object *object, struct zs_program *program,
@@ -235,7 +250,7 @@ const char *zs_object_name(const struct zs_object *object, struct zs_program *pr
         return zs_program_module(program, object->owner)->name;
     case ZS_OBJECT_HEAP:
     case ZS_OBJECT_MAPPING:
-        return zs_program_name(program, object->owner);
+        return allocating_function(object, program);
     case ZS_OBJECT_STACK:
     case ZS_OBJECT_LOCAL_STORAGE:
         return zs_intern_format(texts, "thread %" PRIu32 " %s", object->owner,
@@ -263,15 +278,11 @@ const char *zs_object_name_at(const struct zs_object *object, uint64_t address,
     return zs_intern_format(texts, "%s (%s)", placed, zs_program_spell(program, object->symbol));
 }
 
-const char *zs_object_allocated_at(const struct zs_object *object,
-                                   const struct zs_recording *recording)
+const char *zs_object_allocated_at(const struct zs_object *object, struct zs_program *program)
 {
-    bool is_block = object->kind == ZS_OBJECT_HEAP || object->kind == ZS_OBJECT_MAPPING;
-    if (!is_block || object->site == ZS_NO_INSN)
+    struct zs_source_frame frame;
+    if (object->site_module == ZS_UNKNOWN)
         return NULL;
-    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
-    size_t count =
-        zs_program_frames_at(recording->program, zs_recording_module(recording, object->site),
-                             zs_recording_address(recording, object->site), frames);
-    return zs_program_place(recording->program, &frames[count - 1]);
+    zs_own_frame_at(program, object->site_module, object->site, &frame);
+    return zs_program_place(program, &frame);
 }

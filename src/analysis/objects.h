@@ -31,7 +31,9 @@ struct zs_object {
     uint64_t size;           /* 0 if it is not known */
     const char *symbol;      /* of a global, or of a variable in local storage; else NULL */
     uint32_t owner;          /* the module, the thread, or the function that allocated it */
-    uint32_t stack, site;    /* of a block: see struct zs_block */
+    uint32_t stack;          /* that allocated a block */
+    uint32_t site_module;    /* of the owner's call, or ZS_UNKNOWN */
+    uint64_t site;           /* as objdump shows it */
     uint8_t kind;            /* enum zs_object_kind */
     bool freed;
 };
@@ -87,8 +89,7 @@ const char *zs_object_name_at(const struct zs_object *object, uint64_t address,
                               struct zs_program *program, struct zs_intern *texts);
 
 /* "file.c:12" for a block whose call has a line; else NULL. */
-const char *zs_object_allocated_at(const struct zs_object *object,
-                                   const struct zs_recording *recording);
+const char *zs_object_allocated_at(const struct zs_object *object, struct zs_program *program);
 
 /* The global or the part of a module at an address as objdump shows it, counted from `bias`. */
 struct zs_object zs_object_in_module(struct zs_program *program, uint32_t module, uint64_t bias,

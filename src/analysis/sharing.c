@@ -9,6 +9,8 @@ enum {
     PAGE_NUMBER_BITS = 36,
     /* Past this many, a line whose data merely went on to another thread gets no row. */
     MANY_LINES = 200000,
+    /* From this many writes on, the bytes of the earlier half count as written long ago. */
+    MANY_WRITES = 64,
 };
 
 #define NOBODY 0
@@ -24,13 +26,15 @@ struct line {
     uint32_t shared; /* its index, once it is SHARED */
     uint32_t reads, writes;
     struct site site;
-    uint64_t read_bytes, written_bytes;
+    uint64_t read_bytes, written_bytes, lately_written;
 };
 
 /* One thread's hold on a shared line, from a hand-over until its next. */
 struct tenure {
     uint64_t needed_by_read, needed_by_write; /* the bytes that make the hand-over true */
-    uint64_t accesses, matched;               /* its own, and those of the tenure before */
+    uint64_t stale_bytes;                     /* those of them that were written only long ago */
+    uint64_t accesses, writes, needs; /* the last: accesses that needed bytes other than those */
+    uint64_t rival_accesses, rival_writes; /* in the tenure that it ended */
     bool counts, is_true;
 };
 
@@ -50,8 +54,9 @@ struct shared {
     struct zs_shared_line line;
     uint64_t true_possible;
     uint32_t sides, latest,
-        writer;       /* indices plus one: the first, and the last to touch and write */
-    uint64_t version; /* how often a thread has begun to write */
+        writer; /* indices plus one: the first, and the last to touch and write */
+    uint64_t lately_written;
+    uint64_t version;                   /* how often a thread has begun to write */
     uint64_t written_bytes, read_bytes; /* since then: by the writer, and by the others */
 };
 
@@ -92,6 +97,13 @@ static struct line *line_at(struct finder *finder, uint32_t space, uint64_t addr
 static bool is_power_of_two(uint64_t number)
 {
     return (number & (number - 1)) == 0;
+}
+
+static void write_lately(uint64_t *lately_written, uint64_t writes, uint64_t bytes)
+{
+    if (writes >= MANY_WRITES && is_power_of_two(writes))
+        *lately_written = 0;
+    *lately_written |= bytes;
 }
 
 static struct site site_of(const struct zs_touch *touch)
@@ -144,11 +156,13 @@ static void end_tenure(struct shared *shared, const struct tenure *tenure)
 {
     if (!tenure->counts)
         return;
-    uint64_t possible = 2 * ZS_MIN(tenure->accesses, tenure->matched) - 1;
+    uint64_t possible = ZS_MIN(tenure->accesses, tenure->rival_writes) +
+                        ZS_MIN(tenure->writes, tenure->rival_accesses);
+    possible = ZS_MAX(possible, 1);
     shared->line.handoffs++;
     shared->line.true_handoffs += tenure->is_true;
     shared->line.possible += possible;
-    shared->true_possible += tenure->is_true ? possible : 0;
+    shared->true_possible += ZS_MIN(possible, 2 * tenure->needs + tenure->is_true);
 }
 
 static void hand_over(struct finder *finder, struct shared *shared, struct side *taker,
@@ -160,7 +174,9 @@ static void hand_over(struct finder *finder, struct shared *shared, struct side 
     taker->tenure = (struct tenure){
         .needed_by_read = taker->version != shared->version ? others_wrote : 0,
         .needed_by_write = others_wrote | (shared->read_bytes & loser->sharer.read_bytes),
-        .matched = ZS_MAX(loser->tenure.accesses, 1),
+        .stale_bytes = others_wrote & ~shared->lately_written,
+        .rival_accesses = loser->tenure.accesses,
+        .rival_writes = loser->tenure.writes,
         .counts = zs_data_walk_keeps(&finder->walk, touch),
     };
     taker->version = shared->version;
@@ -176,8 +192,10 @@ static void count_access(struct side *side, bool writes, uint64_t bytes)
 {
     struct tenure *tenure = &side->tenure;
     tenure->accesses++;
-    tenure->is_true |=
-        (bytes & (tenure->needed_by_read | (writes ? tenure->needed_by_write : 0))) != 0;
+    tenure->writes += writes;
+    uint64_t needed = bytes & (tenure->needed_by_read | (writes ? tenure->needed_by_write : 0));
+    tenure->is_true |= needed != 0;
+    tenure->needs += (needed & ~tenure->stale_bytes) != 0;
     side->sharer.writes += writes;
     side->sharer.reads += !writes;
     side->sharer.written_bytes |= writes ? bytes : 0;
@@ -206,10 +224,11 @@ static void touch_shared(struct finder *finder, struct shared *shared, const str
         shared->read_bytes |= number == shared->writer ? 0 : bytes;
     } else if (number == shared->writer && !shared->read_bytes) {
         shared->written_bytes |= bytes;
+        write_lately(&shared->lately_written, side->tenure.writes, bytes);
     } else {
         side->version = ++shared->version;
         shared->writer = number;
-        shared->written_bytes = bytes;
+        shared->written_bytes = shared->lately_written = bytes;
         shared->read_bytes = 0;
     }
 }
@@ -220,6 +239,7 @@ static bool share(struct finder *finder, struct line *line, uint32_t space, uint
     struct shared shared = {.line = {.address = address, .space = space},
                             .version = line->written_bytes != 0,
                             .written_bytes = line->written_bytes,
+                            .lately_written = line->lately_written,
                             .read_bytes = line->written_bytes ? 0 : line->read_bytes};
     shared.latest = side_of(finder, &shared, line->holder - 1);
     shared.writer = line->written_bytes ? shared.latest : 0;
@@ -232,6 +252,7 @@ static bool share(struct finder *finder, struct line *line, uint32_t space, uint
     side->sharer.writes = line->writes;
     side->version = shared.version;
     side->tenure.accesses = (uint64_t)line->reads + line->writes;
+    side->tenure.writes = line->writes;
     side->moment = (struct zs_moment){.latest = UINT64_MAX, .thread = line->holder - 1};
     uint64_t first =
         (uint64_t)__builtin_ctzll(line->written_bytes ? line->written_bytes : line->read_bytes);
@@ -246,6 +267,8 @@ static void touch_private(struct line *line, const struct zs_touch *touch, uint6
     uint32_t *count = writes ? &line->writes : &line->reads;
     *(writes ? &line->written_bytes : &line->read_bytes) |= bytes;
     *count += *count < UINT32_MAX;
+    if (writes)
+        write_lately(&line->lately_written, *count, bytes);
     if (is_power_of_two(*count) && (writes || !line->writes))
         line->site = site_of(touch);
 }
@@ -302,7 +325,7 @@ static bool add_sharer(const struct finder *finder, const struct side *side,
     sharer.object = zs_object_name_at(object, side->address, recording->program, &sharing->texts);
     sharer.object_kind = object->kind;
     sharer.allocated_by = object->stack;
-    sharer.allocated_at = zs_object_allocated_at(object, recording);
+    sharer.allocated_at = zs_object_allocated_at(object, recording->program);
     sharer.stack = side->site.stack;
     sharer.module = zs_recording_module(recording, side->site.id);
     sharer.code = zs_recording_address(recording, side->site.id);
@@ -370,30 +393,37 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
     return finder.out_of_memory ? zs_fail_memory(error) : status;
 }
 
+/* On a busy machine threads seldom run at once, so the hand-overs alone would rank by chance. */
+static double involvement(const struct zs_sharer *sharer)
+{
+    return (double)(sharer->taken + sharer->lost + 1) * (double)(sharer->reads + sharer->writes);
+}
+
+static double contention(const struct zs_shared_line *line)
+{
+    return (double)line->handoffs * (double)ZS_MAX(line->possible, line->handoffs);
+}
+
 static int most_involved_first(const void *left, const void *right)
 {
     const struct zs_sharer *a = left, *b = right;
-    if (a->taken + a->lost != b->taken + b->lost)
-        return ZS_COMPARE(b->taken + b->lost, a->taken + a->lost);
-    if (a->reads + a->writes != b->reads + b->writes)
-        return ZS_COMPARE(b->reads + b->writes, a->reads + a->writes);
-    return ZS_COMPARE(a->thread, b->thread);
+    int order = ZS_COMPARE(involvement(b), involvement(a));
+    return order ? order : ZS_COMPARE(a->thread, b->thread);
 }
 
-static int most_handoffs_first(const void *left, const void *right)
+static int most_contended_first(const void *left, const void *right)
 {
     const struct zs_shared_line *a = left, *b = right;
-    if (a->handoffs != b->handoffs)
-        return ZS_COMPARE(b->handoffs, a->handoffs);
-    if (a->possible != b->possible)
-        return ZS_COMPARE(b->possible, a->possible);
+    int order = ZS_COMPARE(contention(b), contention(a));
+    if (order)
+        return order;
     return a->space != b->space ? ZS_COMPARE(a->space, b->space)
                                 : ZS_COMPARE(a->address, b->address);
 }
 
 void zs_sharing_rank(struct zs_sharing *sharing)
 {
-    zs_vec_sort(&sharing->lines, most_handoffs_first);
+    zs_vec_sort(&sharing->lines, most_contended_first);
     zs_vec_each (line, &sharing->lines) {
         sharing->handoffs[line->kind] += line->handoffs;
         qsort(sharing->sharers.items + line->first_sharer, line->sharer_count,

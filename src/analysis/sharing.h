@@ -33,12 +33,12 @@ struct zs_shared_line {
     enum zs_sharing_kind kind;
     uint64_t handoffs, true_handoffs;
     uint64_t ordered;  /* the hand-overs whose two accesses are known to be in that order */
-    uint64_t possible; /* how many there would have been, had the threads taken turns */
+    uint64_t possible; /* about how many there would have been, had the threads taken turns */
     size_t first_sharer, sharer_count;
 };
 
 struct zs_sharing {
-    ZS_VEC(struct zs_shared_line) lines; /* most hand-overs first */
+    ZS_VEC(struct zs_shared_line) lines; /* by `handoffs` times `possible`, highest first */
     ZS_VEC(struct zs_sharer) sharers;    /* each line's together, the most involved first */
     struct zs_stack_table stacks;
     struct zs_intern texts;

@@ -5,6 +5,7 @@
 
 #include "analysis/crash.h"
 #include "analysis/memory_facts.h"
+#include "analysis/wrappers.h"
 #include "base/util.h"
 #include "report/view/stack_value.h"
 #include "report/view/views.h"
@@ -24,7 +25,7 @@ static struct spot spot_of(const struct zs_recording *recording, const struct zs
     uint32_t module = zs_recording_module(recording, row->id);
     struct spot spot = {.module = zs_program_module(program, module)->name,
                         .address = zs_recording_address(recording, row->id)};
-    spot.frame = zs_program_line_at(program, module, spot.address);
+    zs_own_frame_at(program, module, spot.address, &spot.frame);
     spot.place = zs_program_place(program, &spot.frame);
     spot.place = spot.place ? spot.place : spot.module;
     return spot;
@@ -68,7 +69,7 @@ static void show_object(struct zs_history *history, const struct zs_recording *r
                         const struct zs_history_row *row, struct zs_result *result)
 {
     const struct zs_object *object = &row->object;
-    const char *allocated_at = zs_object_allocated_at(object, recording);
+    const char *allocated_at = zs_object_allocated_at(object, recording->program);
     zs_result_fact(result, "address", NULL, zs_address(row->target));
     zs_result_fact(result, "object", object->kind ? NULL : ZS_HIDDEN,
                    object_of(history, recording, row));

@@ -46,7 +46,7 @@ static void show(struct zs_object_costs *costs, const struct zs_recording *recor
             cost->bytes ? zs_bytes(cost->bytes) : zs_null(),
             object->kind ? zs_address(object->base) : zs_null(),
             zs_text(zs_object_kind_names[object->kind]),
-            zs_text(zs_object_allocated_at(object, recording)),
+            zs_text(zs_object_allocated_at(object, recording->program)),
             zs_text(name_of(object, program, &costs->stacks.texts)),
             object->stack ? zs_text(zs_stack_table_text(&costs->stacks, program, object->stack))
                           : zs_null());

@@ -3,6 +3,7 @@
 
 #include "analysis/memory_facts.h"
 #include "analysis/sharing_survey.h"
+#include "analysis/wrappers.h"
 #include "base/util.h"
 #include "report/view/stack_value.h"
 #include "report/view/views.h"
@@ -61,7 +62,8 @@ static struct zs_value stack_of(const struct shown *shown, uint32_t stack)
 
 static const char *place_of(const struct shown *shown, const struct zs_sharer *sharer)
 {
-    struct zs_source_frame frame = zs_program_line_at(shown->program, sharer->module, sharer->code);
+    struct zs_source_frame frame;
+    zs_own_frame_at(shown->program, sharer->module, sharer->code, &frame);
     const char *place = zs_program_place(shown->program, &frame);
     return place ? place : zs_program_module(shown->program, sharer->module)->name;
 }
@@ -74,13 +76,13 @@ static struct zs_value exactly(const struct shown *shown, uint64_t count)
 static void show_lines(const struct shown *shown, size_t count)
 {
     static const struct zs_column columns[] = {{"handoffs", "hand-overs"},
+                                               {"possible_handoffs", "possible"},
                                                {"kind", NULL},
                                                {"threads", NULL},
                                                {"address", NULL},
                                                {"object", NULL},
                                                {"true_handoffs", ZS_HIDDEN},
                                                {"ordered_handoffs", ZS_HIDDEN},
-                                               {"possible_handoffs", ZS_HIDDEN},
                                                {"bytes", ZS_HIDDEN},
                                                {"place", "line"},
                                                {"stack", ZS_HIDDEN},
@@ -95,16 +97,16 @@ static void show_lines(const struct shown *shown, size_t count)
         const struct zs_sharer *one = &shown->sharing->sharers.items[line->first_sharer],
                                *other = one + 1;
         char bytes[TEXT_SIZE];
-        zs_result_row(
-            result, zs_count(line->handoffs),
-            zs_toned(line->kind == ZS_SHARING_FALSE ? ZS_TONE_BAD : ZS_TONE_PLAIN,
-                     zs_text(kind_names[line->kind])),
-            zs_count(line->sharer_count), zs_address(line->address), zs_text(one->object),
-            zs_count(line->true_handoffs), exactly(shown, line->ordered),
-            exactly(shown, line->possible), zs_text(spell_threads(one, line->sharer_count, bytes)),
-            zs_text(place_of(shown, one)), stack_of(shown, one->stack), zs_text(other->object),
-            zs_text(place_of(shown, other)), stack_of(shown, other->stack),
-            one->allocated_by ? stack_of(shown, one->allocated_by) : zs_null());
+        zs_result_row(result, zs_count(line->handoffs), exactly(shown, line->possible),
+                      zs_toned(line->kind == ZS_SHARING_FALSE ? ZS_TONE_BAD : ZS_TONE_PLAIN,
+                               zs_text(kind_names[line->kind])),
+                      zs_count(line->sharer_count), zs_address(line->address), zs_text(one->object),
+                      zs_count(line->true_handoffs), exactly(shown, line->ordered),
+                      zs_text(spell_threads(one, line->sharer_count, bytes)),
+                      zs_text(place_of(shown, one)), stack_of(shown, one->stack),
+                      zs_text(other->object), zs_text(place_of(shown, other)),
+                      stack_of(shown, other->stack),
+                      one->allocated_by ? stack_of(shown, one->allocated_by) : zs_null());
     }
     zs_result_close(result);
 }

@@ -1,0 +1,49 @@
+#include "analysis/wrappers.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "code/names.h"
+
+static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++)
+        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+enum zs_wrapping zs_wrapping_of(const char *symbol)
+{
+    static const char *const libraries[] = {
+        "std::",  "__gnu_cxx::", "operator new", "operator delete", "alloc::",     "<alloc::",
+        "core::", "<core::",     "<std::",       "<T as alloc::",   "hashbrown::", "__rust_",
+        "__rdl_", "__rg_",       "__rustc::",    "runtime.",        "_rt0_",
+    };
+    static const char *const functions[] = {"mmap",    "mmap64",  "mremap",  "syscall",  "strdup",
+                                            "strndup", "xmalloc", "xcalloc", "xrealloc", "xstrdup"};
+    for (size_t i = 0; i < ZS_COUNT(functions); i++)
+        if (strcmp(symbol + strspn(symbol, "_"), functions[i]) == 0)
+            return ZS_WRAPS_ALLOCATOR;
+    char *name = zs_name_bare(symbol);
+    bool in_library = starts_with_any(name, libraries, ZS_COUNT(libraries));
+    free(name);
+    return in_library ? ZS_WRAPS_ANYTHING : ZS_WRAPS_NOTHING;
+}
+
+bool zs_own_frame_at(struct zs_program *program, uint32_t module, uint64_t address,
+                     struct zs_source_frame *frame)
+{
+    /* A template of a local type has no qualified name, but its file tells. */
+    static const char *const folders[] = {"/usr/include/", "/usr/lib/gcc/", "/rustc/"};
+    struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
+    size_t count = zs_program_frames_at(program, module, address, frames);
+    for (size_t i = 0; i < count; i++) {
+        *frame = frames[i];
+        if (frame->function && !starts_with_any(frame->file, folders, ZS_COUNT(folders)) &&
+            zs_wrapping_of(frame->function) == ZS_WRAPS_NOTHING)
+            return true;
+    }
+    *frame = frames[0];
+    return false;
+}
