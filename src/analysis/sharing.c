@@ -11,6 +11,8 @@ enum {
     MANY_LINES = 200000,
     /* From this many writes on, the bytes of the earlier half count as written long ago. */
     MANY_WRITES = 64,
+    /* From this many on, a thread's accesses have a say in its site even if they take nothing. */
+    MANY_ACCESSES = 64,
 };
 
 #define NOBODY 0
@@ -216,7 +218,8 @@ static void touch_shared(struct finder *finder, struct shared *shared, const str
     else if (writes && shared->latest != number)
         hand_over(finder, shared, side, side_at(finder, shared->latest), touch);
     count_access(side, writes, bytes);
-    if (is_power_of_two(side->sharer.reads + side->sharer.writes))
+    uint64_t accesses = side->sharer.reads + side->sharer.writes;
+    if (!side->address || (accesses >= MANY_ACCESSES && is_power_of_two(accesses)))
         vote(finder, side, touch, shared->line.address);
     side->moment = touch->slice->moment;
     shared->latest = number;
