@@ -19,6 +19,9 @@ static const struct zs_option options[] = {
      .help = "show the call stack at this instruction"},
     {"by-period", .flag = &settings.request.query.by_period,
      .help = "weigh each sample by its period, as perf does"},
+    {"call", .value = "N", .count = &settings.request.query.call,
+     .given = &settings.request.query.has_call,
+     .help = "keep only this call of the chosen function, as --view slowest numbers them"},
     {"wall", .flag = &settings.request.query.wall,
      .help = "weigh by time on the wall clock, waits included"},
     {"inlines", .flag = &settings.request.query.inlines,
@@ -35,6 +38,8 @@ static const struct zs_option options[] = {
 static const struct zs_example examples[] = {
     {"zenscope report zenscope.trace", "Show the totals and the hottest functions, or the crash."},
     {"zenscope report zenscope.trace --view calls --function main", "Show what main called."},
+    {"zenscope report zenscope.trace --view slowest --function handle",
+     "Find the slow calls of handle, and their causes."},
     {"zenscope report perf.data --view annotate --function parse", "Show where samples fell."},
     {"zenscope report zenscope.trace --view sharing",
      "List the cache lines that passed between threads, in a trace made with --memory."},

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "analysis/timed_calls.h"
 #include "analysis/trace_profile.h"
 #include "report/export/export.h"
 #include "report/view/survey.h"
@@ -16,6 +17,7 @@ struct view {
     zs_survey_view *of_surveys;
     zs_profile_view *of_profile; /* for the kinds that have no function of their own */
     unsigned parts;              /* enum zs_profile_part, for the latter two */
+    bool by_time;                /* --wall weighs it, or it shows times anyway */
     bool takes_one;              /* it cannot merge traces */
     const char *exports;         /* of an export: the view that describes it */
 };
@@ -29,27 +31,29 @@ enum {
 
 /* clang-format off */
 #define VIEWS(X) \
-    X("summary", zs_view_summary, zs_survey_view_summary) \
-    X("functions", .of_profile = zs_view_functions) \
+    X("summary", zs_view_summary, zs_survey_view_summary, .by_time = true) \
+    X("functions", .of_profile = zs_view_functions, .by_time = true) \
     X("insns", zs_view_insns, .takes_one = true) \
     X("blocks", zs_view_blocks) \
     X("edges", zs_view_edges, zs_survey_view_edges, .parts = EDGES) \
     X("crash", zs_view_crash, .takes_one = true) \
-    X("calls", .of_profile = zs_view_calls, .parts = SITES | INLINED) \
-    X("annotate", .of_profile = zs_view_annotate, .parts = EDGES) \
-    X("lines", .of_profile = zs_view_lines) \
+    X("calls", .of_profile = zs_view_calls, .parts = SITES | INLINED, .by_time = true) \
+    X("annotate", .of_profile = zs_view_annotate, .parts = EDGES, .by_time = true) \
+    X("lines", .of_profile = zs_view_lines, .by_time = true) \
     X("coverage", zs_view_coverage) \
     X("memory", zs_view_memory, zs_survey_view_memory, .parts = ZS_PROFILE_ACCESSES) \
     X("sharing", zs_view_sharing, zs_survey_view_sharing, .parts = ZS_PROFILE_SHARING, .takes_one = true) \
     X("history", zs_view_history, .takes_one = true) \
     X("stack", zs_view_stack, .takes_one = true) \
+    X("slowest", zs_view_slowest, .by_time = true, .takes_one = true) \
+    X("waits", zs_view_waits, .by_time = true, .takes_one = true) \
     X("branches", zs_view_branches, zs_survey_view_branches, .parts = EDGES)
 
 #define EXPORTS(X) \
     X("lcov", zs_view_coverage, .exports = "coverage") \
-    X("callgrind", .of_profile = zs_export_callgrind, .parts = SITES, .exports = "calls") \
-    X("perfetto", zs_export_perfetto, .exports = "calls") \
-    X("folded", .of_profile = zs_export_folded, .parts = TREE | INLINED, .exports = "calls")
+    X("callgrind", .of_profile = zs_export_callgrind, .parts = SITES, .exports = "calls", .by_time = true) \
+    X("perfetto", zs_export_perfetto, .exports = "calls", .by_time = true) \
+    X("folded", .of_profile = zs_export_folded, .parts = TREE | INLINED, .exports = "calls", .by_time = true)
 /* clang-format on */
 
 #define NAME(text, ...) text,
@@ -126,6 +130,11 @@ int zs_report_check(struct zs_request *request, enum zs_format format, struct zs
         request->view = "functions";
     if (request->has_fail_under)
         ZS_TRY(check_gate(request, format, error));
+    if (query->has_call && query->last)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--call and --last do not go together");
+    if (query->has_call && asks_for(request, "crash"))
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "the crash view is of a whole run, and takes no --call");
     if (request->inclusive && query->inlines)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--inclusive and --inlines do not go together: inlined code has no calls");
@@ -168,8 +177,8 @@ static struct view choose_view(const struct zs_request *request)
 {
     /* Any other view becomes plain tables in a page. */
     if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "summary"))
-        return (struct view){"summary", page_of_traces, page_of_surveys, zs_export_html,
-                             .parts = TREE | INLINED | EDGES};
+        return (struct view){"summary",      page_of_traces,  page_of_surveys,
+                             zs_export_html, .by_time = true, .parts = TREE | INLINED | EDGES};
     if (asks_for(request, "memory") && request->by && strcmp(request->by, "object") == 0)
         return (struct view){"memory --by object", zs_view_objects, .takes_one = true};
     return *view_named(request->export ? request->export : request->view);
@@ -186,7 +195,8 @@ static int show_traces(const struct view *view, const struct zs_traces *traces,
     if (traces->count == 1)
         zs_result_name_subject(request->result,
                                zs_command_text(traces->all->info->command, command));
-    bool by_default = view->of_traces == zs_view_summary && !request->view;
+    bool by_default =
+        view->of_traces == zs_view_summary && !request->view && !request->query.has_call;
     if (by_default && zs_request_is(request, ZS_FORMAT_TEXT) && crashed(traces))
         return zs_view_crash(traces, request, error);
     if (view->of_traces)
@@ -197,6 +207,21 @@ static int show_traces(const struct view *view, const struct zs_traces *traces,
         status = view->of_profile(&profile, request, error);
     zs_profile_free(&profile);
     return status;
+}
+
+static int apply_times(const struct view *view, struct zs_traces *traces,
+                       const struct zs_query *query, struct zs_error *error)
+{
+    if (query->wall && !view->by_time)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "%s %s counts what ran, so --wall cannot weigh it",
+                       view->exports ? "--format" : "--view", view->name);
+    for (size_t i = 0; query->wall && i < traces->count; i++)
+        ZS_TRY(zs_recording_check_clock(&traces->all[i], query, "--wall", error));
+    if (!query->has_call)
+        return ZS_OK;
+    if (traces->count > 1)
+        return zs_fail(error, ZS_ERR_ARGUMENT, "--call takes one trace, not %zu", traces->count);
+    return zs_recording_choose_call(traces->all, query, error);
 }
 
 static int report_traces(const struct view *view, struct zs_request *request,
@@ -216,6 +241,8 @@ static int report_traces(const struct view *view, struct zs_request *request,
     struct zs_traces traces;
     int status = zs_traces_open(&traces, query, error);
     if (status == ZS_OK)
+        status = apply_times(view, &traces, query, error);
+    if (status == ZS_OK)
         status = show_traces(view, &traces, request, error);
     if (status == ZS_OK)
         status = zs_program_status(traces.program, error);
@@ -234,6 +261,9 @@ static int check_survey_view(const struct view *view, const struct zs_request *r
         zs_error_advise(error, "record with `zenscope trace`");
         return ZS_ERR_FORMAT;
     }
+    if (request->query.has_call)
+        return zs_fail(error, ZS_ERR_FORMAT, "--call needs a trace, and %s is a survey",
+                       request->query.inputs->name);
     if (request->query.by_period && !view->of_profile)
         return zs_fail(error, ZS_ERR_ARGUMENT,
                        "--by-period is for the views functions, lines, annotate and calls");
@@ -298,6 +328,7 @@ int zs_report(struct zs_request *request, struct zs_error *error)
         view.parts |= TREE;
     else if (view.parts & TREE || asks_for(request, "calls"))
         request->query.callees = true;
+    request->query.callees |= request->query.has_call;
     if (request->query.inputs->kind == ZS_INPUT_SURVEY)
         return report_surveys(&view, request, error);
     return report_traces(&view, request, error);

@@ -1,7 +1,8 @@
-/* list_accesses TRACE: every data access of the first thread, one to a line. */
+/* list_accesses TRACE [THREAD]: every data access of that thread or the first, one to a line. */
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "trace/replay.h"
 
@@ -10,8 +11,8 @@ int main(int argc, char **argv)
     struct zs_error error = {0};
     struct zs_reader *reader;
     struct zs_cursor *cursor;
-    if (argc != 2 || zs_reader_open(argv[1], &reader, &error) != ZS_OK ||
-        zs_cursor_open(reader, 0, &cursor, &error) != ZS_OK)
+    if (argc < 2 || zs_reader_open(argv[1], &reader, &error) != ZS_OK ||
+        zs_cursor_open(reader, argc > 2 ? (uint32_t)atoi(argv[2]) : 0, &cursor, &error) != ZS_OK)
         errx(1, "%s", error.message);
     int status;
     for (struct zs_run run; (status = zs_cursor_next(cursor, &run, &error)) > 0;) {

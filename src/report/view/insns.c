@@ -179,6 +179,7 @@ static void introduce_dump(const struct lister *lister)
     zs_result_fact(result, "cpu", NULL, zs_text(info->cpu.brand));
     zs_result_fact(result, "memory", NULL, zs_flag(info->memory));
     zs_result_fact(result, "instructions", NULL, zs_count(info->instructions));
+    zs_result_fact(result, "ids", "instructions stored", zs_count(info->insn_count));
     zs_result_fact(result, "chunks", NULL, zs_count(info->chunks));
     zs_result_fact(result, "file_bytes", "file size", zs_bytes(info->file_bytes));
     zs_result_fact(result, "wait_status", NULL,

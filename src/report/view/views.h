@@ -28,8 +28,10 @@ zs_trace_view zs_view_insns;
 zs_trace_view zs_view_memory;
 zs_trace_view zs_view_objects;
 zs_trace_view zs_view_sharing;
+zs_trace_view zs_view_slowest;
 zs_trace_view zs_view_stack;
 zs_trace_view zs_view_summary;
+zs_trace_view zs_view_waits;
 
 typedef int zs_survey_view(const struct zs_surveyed *surveyed, struct zs_request *request,
                            struct zs_error *error);
