@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/recompile/cache.h"
+#include "engine/recompile/stamps_layout.h"
 #include "follow/switches.h"
 #include "trace/vector.h"
 
@@ -67,6 +68,16 @@ static uint64_t take_switch(struct filter *filter, uint64_t horizon)
         return change.sequence;
     bool left;
     unsigned values = zs_task_switch(filter->task, &change, &left);
+    /* With a chosen function the time follows, and belongs before a call pauses, goes on or ends.
+     */
+    const size_t time_size = zs_word_event_size(ZS_HEADER_TIME);
+    const uint32_t *stamp =
+        filter->at + zs_word_event_size(zs_event_word(ZS_EVENT_STACK, ZS_SWITCH_VALUES));
+    if (zs_session_is_scoped(filter->task->session) && (size_t)(filter->end - stamp) >= time_size) {
+        if (left || values)
+            put(filter, stamp, time_size);
+        filter->at += time_size;
+    }
     if (left)
         put_word(filter, zs_marker_word(ZS_MARKER_LEAVE, 0));
     if (values) {
@@ -196,7 +207,11 @@ void zs_record_filter_tell_thread(const struct zs_task *task, const struct zs_wi
 
 void zs_record_filter_settle(struct zs_task *task, uint64_t sp)
 {
+    struct zs_writer *writer = task->session->writer;
     uint32_t marker = zs_marker_word(ZS_MARKER_LEAVE, 0);
-    if (zs_scope_return(&task->scope, &task->space->memory, sp) && task->session->budget > 0)
-        zs_writer_append(task->session->writer, task->thread, &marker, 1);
+    if (!zs_scope_return(&task->scope, &task->space->memory, sp) || task->session->budget == 0)
+        return;
+    uint64_t now = zs_clock_now(&task->session->clock);
+    zs_writer_add_event(writer, task->thread, ZS_EVENT_TIME, &now, 1);
+    zs_writer_append(writer, task->thread, &marker, 1);
 }

@@ -321,7 +321,7 @@ label zs_runtime_flags_saved
 5:  mov dword ptr BLOCK(WAITING), 0
     jmp .Lend_event
 
-#include "engine/recompile/stamps.inc"
+#include "engine/recompile/runtime_stamps.inc"
 #include "engine/recompile/scope.inc"
 
 .Ldone:

@@ -1,4 +1,4 @@
-/* The part of runtime.S that scope_layout.h describes. It has the registers that stamps.inc has. */
+/* The part of runtime.S that scope_layout.h describes. It has the registers that runtime_stamps.inc has. */
 
 .Lentered:
     mov rax, BLOCK(NOT_CEILING)
@@ -55,4 +55,6 @@
     mov BLOCK(NOT_CEILING), rax
     mov qword ptr BLOCK(NOT_NESTED), -1
     mov qword ptr BLOCK(ENTRY_SP), 0
+    read_clock
+    mov BLOCK(SWITCH_TIME), rax
     jmp .Ldone

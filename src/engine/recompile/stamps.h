@@ -1,4 +1,4 @@
-/* Hands a thread's time between the tracer and the runtime, whose side is in stamps.inc. */
+/* Hands a thread's time between the tracer and the runtime, whose side is in runtime_stamps.inc. */
 #ifndef ZS_ENGINE_RECOMPILE_STAMPS_H
 #define ZS_ENGINE_RECOMPILE_STAMPS_H
 

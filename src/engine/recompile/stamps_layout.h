@@ -1,4 +1,4 @@
-/* The part of a thread's block that keeps its time. Included by C and by stamps.inc. */
+/* The part of a thread's block that keeps its time. Included by C and by runtime_stamps.inc. */
 #ifndef ZS_ENGINE_RECOMPILE_STAMPS_LAYOUT_H
 #define ZS_ENGINE_RECOMPILE_STAMPS_LAYOUT_H
 
@@ -22,6 +22,7 @@
 #define ZS_BLOCK_PREEMPTION 0x1e68
 #define ZS_BLOCK_EVENT_PC 0x1e78 /* of a system call */
 #define ZS_BLOCK_EVENT 0x1e80
+#define ZS_BLOCK_SWITCH_TIME 0x1ed0 /* of the latest change of stack, if a function is chosen */
 
 #define ZS_RATE_BITS 16
 #define ZS_TICK_BYTES 0x8000     /* of records between ticks: some tens of microseconds */
@@ -29,6 +30,7 @@
 #define ZS_MIN_PREEMPTION 0x20000
 
 /* As zs_event_word() makes them. */
+#define ZS_HEADER_TIME 0xc0000101
 #define ZS_HEADER_PAUSE 0xc0000302
 #define ZS_HEADER_PREEMPTED 0xc0000402
 #define ZS_HEADER_TICK 0xc0000501

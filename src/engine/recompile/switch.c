@@ -2,8 +2,22 @@
 
 #include <string.h>
 
+#include "engine/recompile/stamps_layout.h"
+
 #define EVENT_SIZE (sizeof(uint32_t) + sizeof(struct zs_switch))
 #define FIELD(name) (sizeof(uint32_t) + offsetof(struct zs_switch, name))
+#define TIME_SIZE (sizeof(uint32_t) + sizeof(uint64_t))
+
+/* A call of the chosen function may pause or go on here, so then the time follows. */
+static bool is_timed(const struct zs_code_cache *cache)
+{
+    return zs_session_is_scoped(cache->space->session);
+}
+
+static size_t events_size(const struct zs_code_cache *cache)
+{
+    return EVENT_SIZE + (is_timed(cache) ? TIME_SIZE : 0);
+}
 
 static size_t record_size(const struct zs_code_cache *cache, uint32_t id)
 {
@@ -44,8 +58,13 @@ void zs_switch_end(struct zs_fragment *fragment)
     zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SEQUENCE), sizeof(uint64_t));
     zs_emit_store(code, in_event(fragment, FIELD(sequence)), ZS_R10);
     zs_emit_store(code, in_event(fragment, FIELD(to)), ZS_RSP);
+    if (is_timed(fragment->cache)) {
+        zs_emit_store_word(code, in_event(fragment, EVENT_SIZE), ZS_HEADER_TIME);
+        zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SWITCH_TIME), sizeof(uint64_t));
+        zs_emit_store(code, in_event(fragment, EVENT_SIZE + sizeof(uint32_t)), ZS_R10);
+    }
     zs_fragment_store_id(fragment, 1);
-    zs_emit_lea(code, ZS_R11, in_event(fragment, EVENT_SIZE - sizeof(uint32_t)));
+    zs_emit_lea(code, ZS_R11, in_event(fragment, events_size(fragment->cache) - sizeof(uint32_t)));
     fragment->state.phase = ZS_PHASE_CLOSED;
     zs_fragment_mark(fragment);
     zs_emit_store(code, zs_block(ZS_BLOCK_SWITCHED), ZS_R11);
@@ -56,7 +75,7 @@ uint64_t zs_switch_complete(struct zs_code_cache *cache, const struct zs_window 
 {
     uint64_t event = cursor + record_size(cache, id);
     if (*zs_word(block, ZS_BLOCK_SWITCH_ID) != id + 1 ||
-        event + EVENT_SIZE - block->address > ZS_BLOCK_SIZE)
+        event + events_size(cache) - block->address > ZS_BLOCK_SIZE)
         return 0;
     volatile uint64_t *counter = zs_field(&cache->agent.control, ZS_CONTROL_SWITCHES);
     uint64_t sequence = __atomic_add_fetch(counter, 1, __ATOMIC_SEQ_CST);
@@ -64,5 +83,10 @@ uint64_t zs_switch_complete(struct zs_code_cache *cache, const struct zs_window 
     memcpy(block->view + (cursor - block->address), &id, sizeof id);
     memcpy(view + FIELD(sequence), &sequence, sizeof sequence);
     memcpy(view + FIELD(to), &registers->rsp, sizeof registers->rsp);
-    return event + EVENT_SIZE;
+    if (is_timed(cache)) {
+        uint64_t now = zs_clock_now(&cache->space->session->clock);
+        memcpy(view + EVENT_SIZE, &(uint32_t){ZS_HEADER_TIME}, sizeof(uint32_t));
+        memcpy(view + EVENT_SIZE + sizeof(uint32_t), &now, sizeof now);
+    }
+    return event + events_size(cache);
 }

@@ -110,13 +110,19 @@ static void resume(struct zs_task *task, const struct user_regs_struct *register
     zs_task_resume(task, request);
 }
 
+/* Where a call ends, pauses or goes on, and the task may be outside it already. */
+static void stamp_edge(struct zs_task *task)
+{
+    uint64_t now = zs_clock_now(&task->session->clock);
+    zs_builder_add_event(task->session->engine_state, task->thread, ZS_EVENT_TIME, &now, 1);
+}
+
 static void observe(struct zs_task *task, enum zs_landmark landmark, uint64_t sp)
 {
     struct zs_session *session = task->session;
     unsigned change = zs_scope_observe(&task->scope, &task->space->memory, landmark, sp);
     if (change & ZS_SCOPE_LEFT) {
-        uint64_t now = zs_clock_now(&session->clock);
-        zs_builder_add_event(session->engine_state, task->thread, ZS_EVENT_TIME, &now, 1);
+        stamp_edge(task);
         zs_builder_mark(session->engine_state, task->thread, ZS_MARKER_LEAVE, 0);
     }
     if (change & ZS_SCOPE_ENTERED) {
@@ -253,6 +259,8 @@ static void record_switch(struct zs_task *task, uint64_t sp)
     unsigned count = zs_task_switch(task, &change, &left);
     uint64_t values[ZS_SWITCH_VALUES];
     memcpy(values, &change, sizeof change);
+    if (left || count)
+        stamp_edge(task);
     if (left)
         zs_builder_mark(session->engine_state, task->thread, ZS_MARKER_LEAVE, 0);
     if (count && session->budget > 0)
