@@ -1,76 +1,28 @@
-"""What tracing costs: time over native, beside callgrind; start-up; size; replay; memory.
+"""What tracing costs: time and CPU time over native, size, replay, start-up, timers and memory.
 
-Set ZS_BENCH_PEERS=0 to leave out callgrind, which takes most of the time."""
+ZS_BENCH_RUNS sets the runs behind each median. ZS_BENCH_PEERS=1 adds valgrind, which is slow."""
 
 import json
 import os
-import random
+import statistics
 import subprocess
 
+import programs
 from measure import (SCRATCH, ZENSCOPE, Command, compile_program, geometric_mean, interleaved,
-                     machine, peak_mib, run, table)
+                     machine, medians, peak_mib, run, table, wall_and_cpu)
 
 ROUTINES = ["loop", "fib", "sort", "interp", "deflate", "matmul"]
 SCALE = 500
-RUNS = 5
-WITH_PEERS = os.environ.get("ZS_BENCH_PEERS") != "0"
+RUNS = int(os.environ.get("ZS_BENCH_RUNS", 3))
+WITH_PEERS = os.environ.get("ZS_BENCH_PEERS") == "1"
 
 TRACE: Command = [ZENSCOPE, "trace", "-o", "bench.trace"]
-BLOCKS: Command = [ZENSCOPE, "report", "bench.trace", "--view", "blocks", "--format", "csv"]
+REPORT: Command = [ZENSCOPE, "report", "bench.trace"]
 CALLGRIND: Command = ["valgrind", "--tool=callgrind", "--trace-children=yes",
                       "--callgrind-out-file=/dev/null"]
-
-PYTHON = """
-import json, re
-words = open("text").read(6_000_000).split()
-counts = {}
-for word in words:
-    counts[word] = counts.get(word, 0) + len(re.sub("[aeiou]", "", word))
-print(len(json.dumps(sorted(counts.items()))))
-"""
-
-SQL = """
-create table t(a, b);
-with n(i) as (select 1 union all select i + 1 from n where i < 600000)
-  insert into t select i * 7919 % 100003, printf('%x', i * i) from n;
-create index by_a on t(a);
-select count(*), max(n) from (select count(distinct b) n from t group by a % 1000);
-"""
-
-CXX = """
-#include <algorithm>
-#include <map>
-#include <sstream>
-#include <string>
-#include <vector>
-std::string top(std::istream &in) {
-    std::map<std::string, int> counts;
-    for (std::string word; in >> word;) counts[word]++;
-    std::vector<std::pair<std::string, int>> all(counts.begin(), counts.end());
-    std::stable_sort(all.begin(), all.end(), [](auto &a, auto &b) { return a.second > b.second; });
-    std::ostringstream out;
-    for (auto &[word, n] : all) out << word << ' ' << n << '\\n';
-    return out.str();
-}
-"""
-
-
-def real_programs() -> dict[str, Command]:
-    """Each runs for about a second."""
-    seeded = random.Random(1)
-    words = ["".join(seeded.choices("etaoinshrdlucmfw", k=seeded.randint(2, 9))) for _ in range(20000)]
-    picks = seeded.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=4_000_000)
-    lines = [" ".join(picks[i:i + 4]) + "\n" for i in range(0, len(picks), 4)]
-    (SCRATCH / "text").write_text("".join(lines))
-    (SCRATCH / "half").write_text("".join(lines[:len(lines) // 2]))
-    (SCRATCH / "words.cc").write_text(CXX)
-    return {
-        "gzip -9": ["gzip", "-9", "-c", "half"],
-        "sort": ["sort", "--parallel=1", "-f", "half"],
-        "python3": ["/usr/bin/python3", "-c", PYTHON],
-        "sqlite3": ["sqlite3", ":memory:", SQL],
-        "g++ -O2": ["g++", "-O2", "-c", "words.cc"],
-    }
+# In each program, one that covers most of its run.
+FUNCTIONS = {"lua": "lua_pcallk", "perl": "perl_run", "python3": "_PyEval_EvalFrameDefault",
+             "sqlite3": "sqlite3_step", "gofmt": "main.processFile"}
 
 
 def instructions() -> int:
@@ -82,27 +34,54 @@ def instructions() -> int:
     return int(summary["instructions"])
 
 
-def compare(title: str, commands: dict[str, Command]) -> None:
-    rows, ratios = [], []
-    for name, command in commands.items():
-        native, traced, replay = interleaved([command, [*TRACE, "--", *command], BLOCKS], RUNS)
-        count, size = instructions(), (SCRATCH / "bench.trace").stat().st_size
-        peer = f"{run([*CALLGRIND, *command]) / native:.0f}" if WITH_PEERS else "-"
-        ratios.append(traced / native)
-        rows.append([name, f"{native:.2f}", f"{traced / native:.2f}", peer, f"{count / 1e9:.2f}",
-                     f"{8 * size / count:.3f}", f"{replay / native:.2f}", f"{count / replay / 1e9:.1f}"])
-    rows.append(["geometric mean", "", f"{geometric_mean(ratios):.2f}", "", "", "", "", ""])
-    table(title, ["", "native, s", "zenscope", "callgrind", "G instructions", "bits each",
-                  "report blocks", "replay, G/s"], rows)
-
-
-def options(commands: dict[str, Command]) -> None:
+def compare(title: str, commands: dict[str, Command]) -> dict[str, tuple[float, ...]]:
+    """Returns the traced time, the traced CPU time and the time to report, each over native."""
     rows = []
+    ratios: dict[str, tuple[float, ...]] = {}
     for name, command in commands.items():
-        variants: list[Command] = [["--function", f"work_{name}"], ["--memory"]]
-        native, *others = interleaved([command, *([*TRACE, *v, "--", *command] for v in variants)])
-        rows.append([name, *(f"{seconds / native:.1f}" for seconds in others)])
-    table("Options, as time over native", ["", "--function", "--memory"], rows)
+        rounds = [(*wall_and_cpu(command), *wall_and_cpu([*TRACE, "--", *command]), run(REPORT))
+                  for _ in range(RUNS)]
+        native, native_cpu, traced, traced_cpu, report = medians(rounds)
+        count, size = instructions(), (SCRATCH / "bench.trace").stat().st_size
+        ratios[name] = traced / native, traced_cpu / native_cpu, report / native
+        rows.append([name, f"{native:.2f}", *(f"{ratio:.2f}" for ratio in ratios[name]),
+                     f"{count / 1e9:.2f}", f"{8 * size / count:.3f}",
+                     f"{run([*CALLGRIND, *command]) / native:.0f}" if WITH_PEERS else "-"])
+    means = [f"{geometric_mean(column):.2f}" for column in zip(*ratios.values())]
+    table(title, ["", "native, s", "traced", "in CPU time", "report", "G instructions", "bits each",
+                  "callgrind"], [*rows, ["geometric mean", "", *means, "", "", ""]])
+    return ratios
+
+
+def function_cost(commands: dict[str, Command]) -> float:
+    rows, ratios = [], []
+    for name, function in FUNCTIONS.items():
+        whole, scoped = interleaved([[*TRACE, "--", *commands[name]],
+                                     [*TRACE, "--function", function, "--", *commands[name]]], RUNS)
+        ratios.append(scoped / whole)
+        rows.append([name, function, f"{instructions() / 1e9:.2f}", f"{scoped / whole:.2f}"])
+    table("--function, as time over a whole trace", ["", "function", "G instructions", "time"], rows)
+    return geometric_mean(ratios)
+
+
+def memory_cost(commands: dict[str, Command]) -> None:
+    times = {name: interleaved([command, [*TRACE, "--memory", "--", *command]], RUNS)
+             for name, command in commands.items()}
+    table("--memory, as time over native", list(times),
+          [[f"{traced / native:.1f}" for native, traced in times.values()]])
+
+
+def many_processes() -> float:
+    loop: Command = ["sh", "-c", "for i in $(seq 200); do /bin/true; done"]
+    native, traced = interleaved([loop, [*TRACE, "--", *loop]], RUNS)
+    return traced / native
+
+
+def ticks_received() -> float:
+    command = [*map(str, TRACE), "--", str(compile_program("bench/workloads/ticks.c"))]
+    return statistics.median(
+        float(subprocess.check_output(command, cwd=SCRATCH, stderr=subprocess.DEVNULL))
+        for _ in range(RUNS))
 
 
 def start_up() -> None:
@@ -118,7 +97,7 @@ def memory(speed: Command) -> None:
     """fib and interp keep no data, so that the program's own memory does not hide ours."""
     rows = []
     for name in ("fib", "interp"):
-        short, long = ([peak_mib([*TRACE, "--", *speed, name, scale]), peak_mib(BLOCKS)]
+        short, long = ([peak_mib([*TRACE, "--", *speed, name, scale]), peak_mib(REPORT)]
                        for scale in (SCALE // 2, SCALE * 5))
         rows += [[f"{tool}, {name}", f"{a:.1f}", f"{b:.1f}", f"{b / a:.2f}"]
                  for tool, a, b in zip(("trace", "report"), short, long)]
@@ -127,13 +106,27 @@ def memory(speed: Command) -> None:
 
 def main() -> None:
     print(f"Tracing on {machine()}")
+    programs.prepare()
+    commands = programs.commands()
+    ratios = compare("Real programs, as time over native", commands)
+    worst = max(ratios, key=lambda name: ratios[name][0])
+    times, cpu_times, _ = zip(*ratios.values())
+    table("In short", ["", "measured"], [
+        ["geometric mean of real programs", f"{geometric_mean(times):.2f}"],
+        ["the same in CPU time, all threads", f"{geometric_mean(cpu_times):.2f}"],
+        [f"the worst one, {worst}", f"{ratios[worst][0]:.2f}"],
+        ["a shell that runs /bin/true 200 times", f"{many_processes():.1f}"],
+        ["--function, over a whole trace of the same run", f"{function_cost(commands):.2f}"],
+        ["ticks of a 1 kHz timer that a busy program receives", f"{ticks_received():.1f}%"],
+        ["report of a clang compile, over the native run", f"{ratios['clang -O2'][2]:.2f}"]])
+
     speed = compile_program("bench/workloads/speed.c", "-lz")
     routines: dict[str, Command] = {name: [speed, name, SCALE] for name in ROUTINES}
     compare(f"speed.c at scale {SCALE}, as time over native", routines)
-    compare("Real programs, as time over native", real_programs())
-    start_up()
+    memory_cost(routines)
     memory([speed])
-    options(routines)
+    if WITH_PEERS:
+        start_up()
     (SCRATCH / "bench.trace").unlink()
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -34,16 +35,28 @@ def run(command: Command) -> float:
     return time.perf_counter() - start
 
 
+def wall_and_cpu(command: Command) -> tuple[float, float]:
+    """As run(), with the CPU time of all the command's threads and children beside it."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    wall = run(command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def peak_mib(command: Command) -> float:
     """Through time(1)'s own small process: a child of ours would count our memory as its own."""
     run(["/usr/bin/time", "-o", "peak", "-f", "%M", *command])
     return int((SCRATCH / "peak").read_text()) / 1024
 
 
+def medians(rounds: Sequence[Sequence[float]]) -> list[float]:
+    """Of each column."""
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
 def interleaved(commands: Sequence[Command], runs: int = 3) -> list[float]:
     """The median seconds of each command. They take turns, so that drift hits all alike."""
-    rounds = [[run(command) for command in commands] for _ in range(runs)]
-    return [statistics.median(times) for times in zip(*rounds)]
+    return medians([[run(command) for command in commands] for _ in range(runs)])
 
 
 def geometric_mean(values: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """Both backends against the plain stepper, instruction for instruction."""
 
+import collections
 import os
 from pathlib import Path
 
@@ -24,9 +25,10 @@ class Exact(Case):
 
     def random_program(self, seed):
         flags = ("-no-pie",) if seed % 2 else ()
-        return program(["random_main.c", generate.write(seed, self.dir)], NOW, *flags)
+        return program(["random_main.c", generate.write(seed, self.dir, rewrites=seed % 3 == 2)], NOW, "-Wl,--no-warn-rwx-segments", *flags)
 
     def test_random_programs(self):
+        crossed = collections.Counter()
         for seed in range(SEEDS):
             with self.subTest(seed=seed):
                 binary = self.random_program(seed)
@@ -35,6 +37,9 @@ class Exact(Case):
                 hot = (binary, 100_000_000 // len(expected))
                 expected = self.assert_matches_reference("once_more", *hot, backends=["recompile"])
                 self.assert_whole_run_holds(expected, *hot)
+                for line in self.run_command(harness.BUILD / "tests" / "list-transfers", "t").stdout.splitlines():
+                    crossed[line.split()[0]] += int(line.split()[1])
+        self.assertEqual(set(+crossed), {"call", "indirect_call", "indirect_jump", "return"})
 
     def counts(self):
         return {name: n for name, n in self.functions().items()
