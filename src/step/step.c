@@ -68,7 +68,8 @@ static bool can_step_handler(struct zs_step_capture *step)
 {
     stack_t stack;
     sigaltstack(NULL, &stack);
-    if ((stack.ss_flags & SS_ONSTACK) && (char *)&stack - (char *)stack.ss_sp < HANDLER_STACK)
+    uintptr_t room = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack.ss_sp;
+    if ((stack.ss_flags & SS_ONSTACK) && room < HANDLER_STACK)
         return false;
     step->stalls = step->stepper.log.used == step->logged ? step->stalls + 1 : 0;
     return step->stalls < MAX_STALLS && !(step->stepper.troubles & ZS_STEP_UNSTEPPED);

@@ -29,6 +29,17 @@ class SlowCalls(Case):
                 self.assertIn(f"498 others ran {whole - summary['instructions']:,} instructions",
                               " ".join(summary["notes"]))
 
+    def test_slowest_numbers_and_measures_them_among_all_calls(self):
+        self.requests(3, 500, 130, 420)
+        slowest = self.json("report", "t", "--view", "slowest")
+        self.assertEqual(sorted((row["call"], row["thread"]) for row in slowest["slowest"]), [(130, 2), (420, 2)])
+        self.assertTrue(all("handle;nap" in row["cause"] for row in slowest["slowest"]))
+        self.assertEqual((slowest["calls"], slowest["kept_calls"]), (500, 2))
+        self.assertTrue(0 < slowest["median_ns"] < 2e8 < slowest["p999_ns"])
+        self.assertEqual(self.json("report", "t", "--call", 420)["instructions"],
+                         next(row["instructions"] for row in slowest["slowest"] if row["call"] == 420))
+        self.assertIn("kept only some", self.zenscope("report", "t", "--call", 1, status=1).stderr)
+
     def test_the_stepper(self):
         """Each of its steps may wait for a core, so more calls can be slow."""
         result = self.requests(1, 4, 2, options=("--backend", "ptrace"))
@@ -55,6 +66,7 @@ class SlowCalls(Case):
         self.assertEqual(result["calls"] + result["fast_calls"], 100)
         self.assertLess(result["calls"], 50)
         self.assertFalse(self.summary()["truncated"])
+        self.assertEqual(self.csv("report", "t", "--view", "slowest")[0]["call"], "70")
 
     def test_bad_input(self):
         for options, words in ((("--function", "main", "--slower-than", "5"), "such as 5ms"),

@@ -20,12 +20,19 @@ static void show_spread(const struct zs_slowest *slowest, struct zs_result *resu
                  {"p999_ns", "99.9th percentile", 99.9},
                  {"max_ns", "longest", 100}};
     zs_result_fact(result, "function", NULL, zs_text(slowest->calls.function));
-    zs_result_fact(result, "calls", NULL, zs_count(slowest->calls.all.count));
-    for (size_t i = 0; i < ZS_COUNT(marks); i++)
-        zs_result_fact(result, marks[i].key, marks[i].label,
-                       slowest->lengths.count
-                           ? zs_duration(result, zs_slowest_percentile(slowest, marks[i].percent))
-                           : zs_null());
+    const struct zs_timed_calls *calls = &slowest->calls;
+    uint64_t dropped = calls->fast_calls ? calls->fast_calls[ZS_FAST_CALLS] : 0;
+    zs_result_fact(result, "calls", NULL, zs_count(calls->all.count + dropped));
+    if (calls->fast_calls)
+        zs_result_fact(result, "kept_calls", "kept", zs_count(calls->all.count));
+    for (size_t i = 0; i < ZS_COUNT(marks); i++) {
+        struct zs_value length = zs_null();
+        if (calls->call_times && marks[i].percent < 100)
+            length = zs_duration(result, calls->call_times[i]);
+        else if (slowest->lengths.count)
+            length = zs_duration(result, zs_slowest_percentile(slowest, marks[i].percent));
+        zs_result_fact(result, marks[i].key, marks[i].label, length);
+    }
 }
 
 static void show_call(struct zs_slowest *slowest, struct zs_program *program,
