@@ -24,7 +24,8 @@ struct historian {
      * follow go to `loop` instead. */
     size_t stretch;
     ZS_VEC(struct tallied) loop;
-    struct zs_map known; /* by key: its index in `loop` plus one, or 0 */
+    struct zs_map known;     /* by key: its index in `loop` plus one, or 0 */
+    struct zs_moment latest; /* of what went into a row last */
     uint64_t touches, changes;
     struct zs_object object; /* at `start`, as of `changes` */
     bool out_of_memory;
@@ -33,7 +34,7 @@ struct historian {
 static uint64_t key_of(const struct historian *historian, const struct zs_history_row *row)
 {
     const struct zs_trace_insn *insn = &historian->walk.recording->info->insns[row->id];
-    const uint64_t parts[] = {insn->address, (uint64_t)row->stack << 32 | row->last.thread,
+    const uint64_t parts[] = {insn->address, (uint64_t)row->stack << 32 | row->moment.thread,
                               (uint64_t)row->space << 32 | row->action};
     return XXH3_64bits(parts, sizeof parts);
 }
@@ -43,7 +44,7 @@ static void absorb(struct zs_history_row *row, const struct zs_history_row *late
     struct zs_history_row earlier = *row;
     *row = *later;
     row->count += earlier.count;
-    row->first = earlier.first;
+    row->ordered &= earlier.ordered;
     row->first_position = earlier.first_position;
 }
 
@@ -142,7 +143,8 @@ static void account_for(struct historian *historian, const struct zs_history_row
     struct zs_history *history = historian->history;
     if (history->read.count)
         return;
-    if (target->has_read && row->last.thread == target->thread && row->position == target->position)
+    if (target->has_read && row->moment.thread == target->thread &&
+        row->position == target->position)
         history->read = *row;
     else if (row->action == ZS_ACTION_WRITE || row->action == ZS_ACTION_KERNEL_WRITE)
         history->last_write = *row;
@@ -164,16 +166,18 @@ static void take_touch(struct historian *historian, const struct zs_touch *touch
         .count = 1,
         .first_position = touch->position,
         .position = touch->position,
-        .first = touch->slice->moment,
-        .last = touch->slice->moment,
+        .moment = touch->slice->moment,
         .address = touch->address,
         .size = touch->size,
         .object = historian->object,
         .target = historian->start,
     };
     account_for(historian, &row);
-    if (zs_data_walk_keeps(&historian->walk, touch) && !historian->out_of_memory)
-        add_row(historian, &row);
+    if (!zs_data_walk_keeps(&historian->walk, touch) || historian->out_of_memory)
+        return;
+    row.ordered = zs_moments_are_ordered(&historian->latest, &row.moment);
+    historian->latest = row.moment;
+    add_row(historian, &row);
 }
 
 static void visit(void *context, const struct zs_touch *touch)
@@ -185,17 +189,14 @@ static void visit(void *context, const struct zs_touch *touch)
         take_touch(historian, touch);
 }
 
-/* In a loop only the last times have an order. */
 static void mark_order(struct zs_history *history)
 {
     zs_vec_each (row, &history->rows)
-        row->ordered =
-            row == history->rows.items ||
-            zs_moments_are_ordered(&row[-1].last, row->in_loop ? &row->last : &row->first);
-    history->last_write.ordered =
-        zs_moments_are_ordered(&history->last_write.last, &history->read.first);
-    history->last_free.ordered =
-        zs_moments_are_ordered(&history->last_free.last, &history->read.first);
+        if (row != history->rows.items)
+            row->ordered &= zs_moments_are_ordered(&row[-1].moment, &row->moment);
+    const struct zs_moment *read = &history->read.moment;
+    history->last_write.ordered = zs_moments_are_ordered(&history->last_write.moment, read);
+    history->last_free.ordered = zs_moments_are_ordered(&history->last_free.moment, read);
 }
 
 static void note_limits(const struct zs_recording *recording, const struct zs_query *query,

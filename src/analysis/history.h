@@ -33,12 +33,12 @@ struct zs_history_row {
     uint32_t space, stack, id;
     uint64_t count;
     uint64_t first_position, position; /* of the first time and the last */
-    struct zs_moment first, last;
-    uint64_t address, size;  /* the last time */
-    struct zs_object object; /* at the target, the last time */
-    uint64_t target;         /* its run-time address */
-    bool in_loop;            /* its times are mixed with those of the rows around it */
-    bool ordered;            /* it is known to follow the row above */
+    struct zs_moment moment;           /* of the last time */
+    uint64_t address, size;            /* the last time */
+    struct zs_object object;           /* at the target, the last time */
+    uint64_t target;                   /* its run-time address */
+    bool in_loop;                      /* its times are mixed with those of the rows around it */
+    bool ordered; /* it is known to follow the row above, and each time what came just before */
 };
 
 struct zs_history {

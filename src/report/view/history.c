@@ -47,13 +47,13 @@ static void show_event(struct zs_history *history, const struct zs_recording *re
         return;
     }
     struct spot spot = spot_of(recording, row);
-    const char *name = recording->info->threads[row->last.thread].name;
+    const char *name = recording->info->threads[row->moment.thread].name;
     const char *source = zs_program_statement(recording->program,
                                               zs_recording_module(recording, row->id), &spot.frame);
     zs_result_object(result, key, label);
     zs_result_fact(result, "action", row->action == ZS_ACTION_KERNEL_WRITE ? NULL : ZS_HIDDEN,
                    zs_text(zs_action_names[row->action]));
-    zs_result_fact(result, "thread", NULL, zs_integer(row->last.thread));
+    zs_result_fact(result, "thread", NULL, zs_integer(row->moment.thread));
     zs_result_fact(result, "thread_name", *name ? NULL : ZS_HIDDEN, zs_text(name));
     zs_result_fact(result, "position", NULL, zs_integer((int64_t)row->position));
     zs_result_fact(result, "stack", NULL,
@@ -133,8 +133,8 @@ static void show_row(struct zs_history *history, const struct zs_recording *reco
     snprintf(action, sizeof action, "%s%s", zs_action_names[row->action],
              after_free ? " after free" : "");
     zs_result_row(
-        result, zs_integer(row->last.thread),
-        zs_text(recording->info->threads[row->last.thread].name),
+        result, zs_integer(row->moment.thread),
+        zs_text(recording->info->threads[row->moment.thread].name),
         zs_integer((int64_t)row->position), zs_text(zs_action_names[row->action]),
         zs_toned(after_free ? ZS_TONE_BAD : ZS_TONE_PLAIN, zs_text(action)), zs_count(row->count),
         zs_text(times), zs_integer((int64_t)row->first_position), zs_flag(row->in_loop),
@@ -182,8 +182,9 @@ static void show_rows(struct zs_history *history, const struct zs_recording *rec
     }
     zs_result_close(request->result);
     if (unordered)
-        zs_result_note(request->result, "an unordered row is not known to follow the one above: no "
-                                        "locked instruction or system call parts them");
+        zs_result_note(request->result,
+                       "an unordered row is not known to follow the one above, or in a loop did "
+                       "not every time: nothing synchronised the threads in between");
     if (looped)
         zs_result_note(
             request->result,
