@@ -5,22 +5,40 @@
 #include "base/search.h"
 #include "base/util.h"
 
+enum { FIRST_BLOCK_SIZE = 256, MOST_DOUBLINGS = 12 };
+
+/* NULL when out of memory. */
+static const char *keep_name(struct zs_symtab *table, const char *name)
+{
+    size_t size = strlen(name) + 1;
+    if (!table->unused || size > (size_t)(table->block_end - table->unused)) {
+        size_t room =
+            size + ((size_t)FIRST_BLOCK_SIZE << ZS_MIN(table->blocks.count, MOST_DOUBLINGS));
+        char *block = zs_vec_reserve(&table->blocks, 1) ? malloc(room) : NULL;
+        if (!block)
+            return NULL;
+        table->blocks.items[table->blocks.count++] = table->unused = block;
+        table->block_end = block + room;
+    }
+    table->unused += size;
+    return memcpy(table->unused - size, name, size);
+}
+
 bool zs_symtab_add(struct zs_symtab *table, const struct zs_symbol *symbol)
 {
     struct zs_symbol copy = *symbol;
-    copy.name = zs_vec_reserve(&table->symbols, 1) ? strdup(symbol->name) : NULL;
-    if (copy.name)
-        table->symbols.items[table->symbols.count++] = copy;
-    return copy.name;
+    copy.name = keep_name(table, symbol->name);
+    return copy.name && zs_vec_push(&table->symbols, copy);
 }
 
 void zs_symtab_free(struct zs_symtab *table)
 {
-    zs_vec_each (symbol, &table->symbols)
-        free((char *)symbol->name);
+    zs_vec_each (block, &table->blocks)
+        free(*block);
+    zs_vec_free(&table->blocks);
     zs_vec_free(&table->symbols);
     zs_spans_free(&table->spans);
-    table->indexed = 0;
+    *table = (struct zs_symtab){0};
 }
 
 /* Of the names of one address, the one that a programmer wrote comes first: `malloc` before

@@ -21,6 +21,8 @@ struct zs_symbol {
 struct zs_symtab {
     ZS_VEC(struct zs_symbol) symbols; /* once indexed: by address, each best name first */
     struct zs_spans spans;            /* one for each address, from its first symbol */
+    ZS_VEC(char *) blocks;            /* of names */
+    char *unused, *block_end;
     size_t indexed;
     bool is_dated; /* some symbol has a `since` */
 };
