@@ -9,6 +9,11 @@
 enum {
     COIN_ROUNDS = 32,
     COIN_WORDS = COIN_ROUNDS * 2 * ZS_PROBE_TRIALS + 1,
+    PATTERN_WORDS = 4096,
+    PATTERN_LAPS = 24,
+    SHORTEST_PATTERN = 2 * ZS_PROBE_ROUND,
+    MOST_DIRECTIONS = 131072, /* 48 to a word */
+    MOST_TARGETS = 16384,     /* 8 to a word */
     FEW_JUMPS = 64,
     MANY_JUMPS = 32768,
     FEW_OPS = 512,
@@ -33,6 +38,34 @@ static double time_mispredict(void)
     double predictable = (time_coin(0, 0) + time_coin(0, UINT64_MAX)) / 2;
     /* Half of all tosses are guessed right. */
     return 2 * (time_coin(UINT64_MAX, 0) - predictable);
+}
+
+/* Per branch, once the same `length` of them have run a few times. */
+static double time_pattern(zs_probe *probe, const uint64_t *words, size_t length, int laps)
+{
+    size_t rounds = length / ZS_PROBE_ROUND;
+    for (int lap = 0; lap < laps; lap++)
+        probe(rounds, &(const uint64_t *){words});
+    return zs_probe_once(probe, rounds, &(const uint64_t *){words}) / ZS_PROBE_ROUND;
+}
+
+/* The length of a random pattern at which its branches take half as much extra as unseen ones. */
+static double learnt_pattern(zs_probe *probe, size_t longest)
+{
+    uint64_t words[PATTERN_WORDS], seed = zs_now_ns();
+    for (size_t i = 0; i < PATTERN_WORDS; i++)
+        words[i] = zs_random(&seed);
+    double unseen = time_pattern(probe, words, longest / 4, 0);
+    double halfway = (time_pattern(probe, words, SHORTEST_PATTERN, PATTERN_LAPS) + unseen) / 2;
+    size_t learnt = SHORTEST_PATTERN, too_long = longest;
+    while (too_long - learnt > learnt / 4) {
+        size_t length = (size_t)sqrt((double)(learnt * too_long));
+        if (time_pattern(probe, words, length, PATTERN_LAPS) < halfway)
+            learnt = length;
+        else
+            too_long = length;
+    }
+    return (double)(learnt + too_long) / 2;
 }
 
 static double time_copies(const uint8_t *piece, size_t count, void *scratch)
@@ -83,8 +116,11 @@ static void time_branches(struct zs_machine *machine, void *scratch)
         zs_probe_each(zs_probe_shared_indirect, scratch) <
         machine->indirect_interval + 2 * machine->taken_interval + machine->mispredict / 4;
     machine->branch_history = history_length(machine);
+    machine->direction_pattern = learnt_pattern(zs_probe_coin, MOST_DIRECTIONS);
+    machine->target_pattern = learnt_pattern(zs_probe_die, MOST_TARGETS);
 
     double known = time_copies(zs_piece_jump, FEW_JUMPS, scratch);
+    machine->skip_interval = known;
     machine->target_miss = time_copies(zs_piece_jump, MANY_JUMPS, scratch);
     machine->branch_targets = (double)capacity(zs_piece_jump, FEW_JUMPS, MANY_JUMPS,
                                                (known + machine->target_miss) / 2, scratch);

@@ -116,13 +116,24 @@ static double taken_interval(const struct zs_machine *machine, unsigned flow, bo
     return machine->taken_interval;
 }
 
+/* Whether a taken branch is a short skip, on a core that follows one together with the next. */
+static bool can_pair(const struct zs_machine *machine, const struct zs_step *step)
+{
+    return machine->skip_interval < 0.85 * machine->taken_interval &&
+           step->flow == ZS_FLOW_CONDITIONAL && step->next - step->address < ZS_LINE_BYTES;
+}
+
 bool zs_frontend_follow(struct zs_frontend *frontend, const struct zs_step *step)
 {
     struct zs_prediction prediction = predict(frontend, step);
     if (step->next != step->address + step->length) {
         zs_step_count(step, ZS_MODEL_TAKEN);
-        frontend->predicted = zs_later(frontend->predicted, frontend->time - PREDICTOR_LEAD) +
-                              taken_interval(frontend->machine, step->flow, prediction.varies);
+        frontend->paired = !frontend->paired && can_pair(frontend->machine, step);
+        if (frontend->paired)
+            frontend->earliest = 0;
+        else
+            frontend->predicted = zs_later(frontend->predicted, frontend->time - PREDICTOR_LEAD) +
+                                  taken_interval(frontend->machine, step->flow, prediction.varies);
     }
     if (prediction.wrong)
         zs_step_count(step, ZS_MODEL_MISPREDICT);

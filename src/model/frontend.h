@@ -16,6 +16,7 @@ struct zs_frontend {
     uint64_t line;
     unsigned group_size, group_room;
     bool decoding, redirected;
+    bool paired; /* the latest taken branch went in the same cycle as the next */
 
     double time;      /* when the latest instruction was delivered */
     double earliest;  /* when the next group can start */

@@ -159,6 +159,23 @@ static const struct zs_store *pending_store(const struct zs_loadstore *unit, uin
     return store->address <= address && address < store->end && store->commit > time ? store : NULL;
 }
 
+/* When the last of the stores to some bytes of `access` reaches the cache, or 0 if all had by
+ * `time`. */
+static double last_commit(const struct zs_loadstore *unit, const struct zs_access *access,
+                          double time)
+{
+    uint64_t end = access->address + ZS_MIN(access->size, ZS_LINE_BYTES);
+    double commit = 0;
+    if (unit->line_commits[access->address % ZS_STORE_BYTES / ZS_LINE_BYTES] <= time &&
+        unit->line_commits[(end - 1) % ZS_STORE_BYTES / ZS_LINE_BYTES] <= time)
+        return commit;
+    for (uint64_t address = access->address; address < end; address++) {
+        const struct zs_store *store = pending_store(unit, address, time);
+        commit = store ? zs_later(commit, store->commit) : commit;
+    }
+    return commit;
+}
+
 static double forward_latency(const struct zs_machine *machine, const struct zs_store *store,
                               const struct zs_op *load, bool expected)
 {
@@ -202,19 +219,21 @@ struct zs_arrival zs_loadstore_load(struct zs_loadstore *unit, const struct zs_s
     arrival.time += latency - machine->levels[ZS_L1].latency;
 
     const struct zs_store *first = pending_store(unit, access->address, issue);
-    const struct zs_store *last = pending_store(unit, access->address + access->size - 1, issue);
+    double written = last_commit(unit, access, issue);
     bool expected = habit->forwarded;
     habit->forwarded = first != NULL;
     habit->wariness = first && !expected ? WARY_LOADS : habit->wariness - (habit->wariness > 0);
     habit->feared = first ? first->habit : habit->feared;
     /* A load that no one store covers has to wait until they are all in the cache. */
-    if (first != last) {
-        double written = zs_later(first ? first->commit : 0, last ? last->commit : 0);
+    bool covered =
+        first && first->end >= access->address + access->size && first->commit == written;
+    if (written > 0 && !covered)
         return (struct zs_arrival){
             .time = zs_later(arrival.time, written + machine->forward_blocked), .missed = true};
-    }
     if (first) {
-        double forward = forward_latency(machine, first, op, expected);
+        /* Renaming pairs the load with the last run of one store. */
+        bool is_latest = first == &unit->stores[unit->habits[first->habit].latest];
+        double forward = forward_latency(machine, first, op, expected && is_latest);
         double earliest = forward < RENAMED ? times->dispatch : issue + latency;
         return (struct zs_arrival){.time = zs_later(earliest, first->data + forward)};
     }
@@ -226,6 +245,9 @@ static void remember_store(struct zs_loadstore *unit, const struct zs_store *sto
     unit->stores[++unit->latest] = *store;
     size_t at = store->address % ZS_STORE_BYTES;
     size_t size = ZS_MIN(store->end - store->address, ZS_LINE_BYTES);
+    unit->line_commits[at / ZS_LINE_BYTES] = store->commit;
+    unit->line_commits[(at + size - 1) % ZS_STORE_BYTES / ZS_LINE_BYTES] = store->commit;
+    unit->habits[store->habit].latest = unit->latest;
     memset(unit->writers + at, unit->latest, ZS_MIN(size, ZS_STORE_BYTES - at));
 }
 

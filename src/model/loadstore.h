@@ -30,6 +30,8 @@ struct zs_loadstore {
     /* The latest stores, and for each byte, by the low bits of its address, which one wrote it. */
     struct zs_store stores[UINT8_MAX + 1];
     uint8_t writers[ZS_STORE_BYTES], latest;
+    double line_commits[ZS_STORE_BYTES /
+                        ZS_LINE_BYTES]; /* of the latest store to each line of those */
 
     /* By instruction: what it met the last time, which is what the core expects of it. */
     struct zs_habit {
@@ -37,6 +39,7 @@ struct zs_loadstore {
         unsigned wariness;
         uint32_t feared;      /* of a load that is wary: the habit of the store that it met */
         double address_known; /* of a store */
+        uint8_t latest;       /* of a store: where it is in `stores` */
         uint64_t string_size;
     } habits[ZS_HABITS];
 

@@ -49,6 +49,23 @@ static double assume_l3(const struct zs_machine *machine)
     return machine->levels[ZS_L3].bytes;
 }
 
+static double assume_taken(const struct zs_machine *machine)
+{
+    return machine->taken_interval;
+}
+
+static double assume_directions(const struct zs_machine *machine)
+{
+    (void)machine;
+    return 14336;
+}
+
+static double assume_targets(const struct zs_machine *machine)
+{
+    (void)machine;
+    return 4608;
+}
+
 static double assume_load(const struct zs_machine *machine)
 {
     return machine->ports[ZS_BITS_128].load_interval;
@@ -104,6 +121,10 @@ static const struct zs_parameter parameters[] = {
     CYCLES(indirect_interval, LOW),
     PLAIN(branch_history, "taken branches", 8, 256, MEDIAN),
     PLAIN(target_history, "1 if used", 0, 1, MEDIAN),
+    ADDED("skip_interval", skip_interval, "cycles", 0, 2000, LOW, assume_taken),
+    ADDED("direction_pattern", direction_pattern, "branches", 256, 1 << 20, MEDIAN,
+          assume_directions),
+    ADDED("target_pattern", target_pattern, "branches", 64, 1 << 20, MEDIAN, assume_targets),
     ENTRIES(branch_targets, 65536),
     CYCLES(target_miss, LOW),
     PLAIN(op_cache, "ops", 64, 65536, MEDIAN),

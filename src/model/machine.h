@@ -106,6 +106,9 @@ struct zs_machine {
 
     double mispredict, taken_interval, call_interval, indirect_interval;
     double target_history; /* 1 if where indirect branches went helps to predict the next */
+    double skip_interval;  /* between short jumps forwards, two of which some cores take at once */
+    /* The length of a random pattern that repeats, half of which is learnt. */
+    double direction_pattern, target_pattern;
     double branch_history, branch_targets, target_miss;
     double op_cache, decode_interval, long_decode_interval, code_cache_bytes;
 

@@ -7,8 +7,9 @@
 #include "code/insn.h"
 
 enum {
-    DIRECTION_ENTRIES = 2048,
-    TARGET_ENTRIES = 512,
+    /* The branches of a random pattern that these tables half learn, for each entry of one. */
+    DIRECTIONS_PER_ENTRY = 7,
+    TARGETS_PER_ENTRY = 9,
     BIASES = 16384,
     BIAS_WAYS = 4,
     BUFFER_WAYS = 8,
@@ -20,10 +21,10 @@ enum {
 
 #define PATH_BASE UINT64_C(0xd1342543de82ef95)
 
-static bool init_tables(struct zs_guess_tables *tables, uint32_t size)
+static bool init_tables(struct zs_guess_tables *tables, double size)
 {
-    tables->size = size;
-    tables->entries = calloc((size_t)size * ZS_HISTORY_LENGTHS, sizeof *tables->entries);
+    tables->size = (uint32_t)size;
+    tables->entries = calloc((size_t)tables->size * ZS_HISTORY_LENGTHS, sizeof *tables->entries);
     return tables->entries;
 }
 
@@ -38,8 +39,9 @@ bool zs_predictor_init(struct zs_predictor *predictor, const struct zs_machine *
     }
     predictor->remembers_targets = machine->target_history > 0.5;
     predictor->biases = calloc(BIASES, sizeof *predictor->biases);
-    return predictor->biases && init_tables(&predictor->directions, DIRECTION_ENTRIES) &&
-           init_tables(&predictor->targets, TARGET_ENTRIES) &&
+    return predictor->biases &&
+           init_tables(&predictor->directions, machine->direction_pattern / DIRECTIONS_PER_ENTRY) &&
+           init_tables(&predictor->targets, machine->target_pattern / TARGETS_PER_ENTRY) &&
            zs_cache_init(&predictor->known, machine->branch_targets / BUFFER_WAYS, BUFFER_WAYS);
 }
 

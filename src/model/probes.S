@@ -307,6 +307,28 @@ begin coin
     jnz 1b
 end mov %rdx, (%rsi)
 
+/* Jumps to one of eight places, by the low bits of successive bytes. data: a cursor. */
+begin die
+    mov (%rsi), %rdx
+    lea 1f(%rip), %rcx
+    imul $ROUND, %rdi, %rdi
+    rounds
+    movzbl (%rdx), %eax
+    inc %rdx
+    and $7, %eax
+    shl $5, %eax
+    add %rcx, %rax
+    jmp *%rax
+    .p2align 5
+1:  .rept 8
+    dec %rdi
+    jnz 9b
+    jmp 2f
+    .p2align 5
+    .endr
+2:  inc %rdi
+end mov %rdx, (%rsi)
+
 /* A round is one whole inner loop, whose count waits for the end of the one before. data: the count. */
 begin trips
     xor %eax, %eax

@@ -32,6 +32,7 @@ zs_probe zs_probe_trips; /* a round is a loop of `*data` multiplications and sub
 
 /* For these, `data` is the address of a pointer, which they move on. */
 zs_probe zs_probe_coin;    /* branches on 48 bits of each word, and reads one word ahead */
+zs_probe zs_probe_die;     /* jumps through a register, by each byte */
 zs_probe zs_probe_chase;   /* follows it */
 zs_probe zs_probe_scatter; /* loads from each address of a list */
 zs_probe zs_probe_scatter_write;

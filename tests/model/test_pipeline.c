@@ -384,6 +384,32 @@ static void the_wrong_path_starts_the_next_miss(void **state)
     assert_in_range(run(probing).cycles, 350 / 10, 350 / 2 * 0.7);
 }
 
+static bool repeating_coin(size_t trip, uint64_t period)
+{
+    return coin(trip % period, 0);
+}
+
+static void a_random_pattern_is_learnt_up_to_the_calibrated_length(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    struct loop loop = {
+        .code = SKIP NOP, .trips = 40000, .taken = repeating_coin, .argument = 2000};
+    assert_true(run_on(&machine, loop).total.events[ZS_MODEL_MISPREDICT] < 0.03);
+    machine.direction_pattern = 500;
+    assert_true(run_on(&machine, loop).total.events[ZS_MODEL_MISPREDICT] > 0.35);
+}
+
+static void some_cores_take_a_skip_with_the_next_branch(void **state)
+{
+    (void)state;
+    struct zs_machine machine = made_up_core();
+    struct loop loop = {.code = SKIP NOP, .taken = every_nth, .argument = UINT64_MAX};
+    assert_near(run_on(&machine, loop).cycles, 2, 1);
+    machine.skip_interval = 0.5;
+    assert_near(run_on(&machine, loop).cycles, 1, 1);
+}
+
 /* Returns the front end's share of slots over straight code of `bytes`. */
 static double frontend_share(uint64_t bytes)
 {
@@ -432,6 +458,8 @@ int main(void)
         cmocka_unit_test(a_string_costs_by_its_length),
         cmocka_unit_test(patterns_are_learnt_as_far_as_the_history_reaches),
         cmocka_unit_test(the_wrong_path_starts_the_next_miss),
+        cmocka_unit_test(a_random_pattern_is_learnt_up_to_the_calibrated_length),
+        cmocka_unit_test(some_cores_take_a_skip_with_the_next_branch),
         cmocka_unit_test(large_code_starves_dispatch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
