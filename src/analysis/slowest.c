@@ -76,20 +76,31 @@ static uint32_t stack_of(struct comparer *comparer, uint32_t node)
                               top->function);
 }
 
+/* How much more than usual was spent in some places, and in which of them most. */
+struct excess {
+    uint64_t total, most;
+    const struct place *place;
+};
+
+/* A call that computes for long is likely to be preempted meanwhile. So preemption is the cause
+ * only of a call that would hardly be slow without it. */
 static void compare_piece(struct comparer *comparer, struct zs_cause *cause)
 {
-    const struct place *worst = NULL;
+    enum { HARDLY = 10 };
+    struct excess preempted = {0}, own = {0};
     zs_vec_each (index, &comparer->touched) {
         const struct place *place = &comparer->places.items[*index];
+        struct excess *excess = place->activity == ZS_PREEMPTED ? &preempted : &own;
         uint64_t usual = comparer->usual_count ? place->usual_ns / comparer->usual_count : 0;
-        if (place->ns > usual + cause->ns) {
-            cause->ns = place->ns - usual;
-            worst = place;
-        }
+        uint64_t more = place->ns > usual ? place->ns - usual : 0;
+        excess->total += more;
+        if (more > excess->most)
+            *excess = (struct excess){excess->total, more, place};
     }
-    if (worst)
-        *cause = (struct zs_cause){cause->ns, stack_of(comparer, worst->node), worst->activity,
-                                   worst->syscall};
+    const struct excess *worst = preempted.total / HARDLY > own.total ? &preempted : &own;
+    if (worst->place && worst->most > cause->ns)
+        *cause = (struct zs_cause){worst->most, stack_of(comparer, worst->place->node),
+                                   worst->place->activity, worst->place->syscall};
 }
 
 static int end_piece(struct comparer *comparer)

@@ -34,6 +34,10 @@ static void note_window(struct zs_session *session)
 static int conclude(struct zs_session *session, struct zs_error *error)
 {
     const struct zs_record_options *options = session->options;
+    if (session->status == ZS_ERR_MEMORY && session->begun && session->writer) {
+        zs_writer_truncate_for_memory(session->writer);
+        session->status = ZS_OK;
+    }
     if (session->status != ZS_OK && session->has_run)
         return zs_fail_with(error, &session->error);
     if (session->status != ZS_OK) {

@@ -485,6 +485,24 @@ int zs_writer_status(struct zs_writer *writer, struct zs_error *error)
     return writer->error.status;
 }
 
+void zs_writer_truncate_for_memory(struct zs_writer *writer)
+{
+    zs_writer_truncate(writer, "memory",
+                       "zenscope ran out of memory, and the program ran on untraced; allow it "
+                       "more, or trace less with --function");
+}
+
+/* What was written before memory ran out is a true beginning of each thread, and worth keeping. */
+static bool recover(struct zs_writer *writer)
+{
+    if (!writer->failed || writer->error.status != ZS_ERR_MEMORY ||
+        writer->output.error.status != ZS_OK)
+        return false;
+    writer->failed = false;
+    zs_writer_truncate_for_memory(writer);
+    return true;
+}
+
 int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
 {
     if (!writer->begun)
@@ -492,9 +510,10 @@ int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
     for (uint32_t thread = 0; thread < writer->threads.count; thread++)
         zs_writer_end_thread(writer, thread);
     zs_writer_drain(writer);
+    bool lacked_memory = recover(writer);
     ZS_TRY(zs_writer_status(writer, error));
 
-    if (writer->slow_calls)
+    if (writer->slow_calls && !lacked_memory)
         writer->totals.fast_calls = zs_slow_calls_finish(writer->slow_calls);
     if (writer->ring.dropped)
         zs_writer_truncate(writer, "ring",
@@ -506,7 +525,8 @@ int zs_writer_finish(struct zs_writer *writer, struct zs_error *error)
         zs_trace_ring_write(&writer->ring, &writer->output);
         writer->totals.instructions = writer->ring.instructions;
     }
-    if (!writer->nameless &&
+    /* A report can take the names from the binaries. */
+    if (!writer->nameless && !lacked_memory &&
         !zs_trace_names_store(&writer->output, writer->modules.items, writer->modules.count,
                               writer->crashes.items, writer->crashes.count))
         zs_writer_fail_memory(writer);

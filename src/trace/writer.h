@@ -2,7 +2,7 @@
  * output happen on worker threads, which block every signal.
  *
  * The first failure sticks: later calls do nothing, and zs_writer_status() and zs_writer_finish()
- * return it. */
+ * return it. But if it was lack of memory, the latter ends the trace as truncated. */
 #ifndef ZS_TRACE_WRITER_H
 #define ZS_TRACE_WRITER_H
 
@@ -104,6 +104,7 @@ void zs_writer_end_thread(struct zs_writer *writer, uint32_t thread);
  * happened and what to try. Only the first text of each reason is kept. */
 void zs_writer_truncate(struct zs_writer *writer, const char *reason, const char *format, ...)
     ZS_PRINTF(3);
+void zs_writer_truncate_for_memory(struct zs_writer *writer);
 void zs_writer_add_crash(struct zs_writer *writer, const struct zs_trace_crash *crash);
 /* How the program ended, as waitpid reports it. */
 void zs_writer_set_exit(struct zs_writer *writer, int wait_status);

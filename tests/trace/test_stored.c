@@ -3,15 +3,18 @@
 #include <sys/wait.h>
 
 #include "trace/builder.h"
+#include "trace/clock.h"
 #include "trace/synthetic.h"
 
-static void a_file_of_version_1_is_read_in_full(void **state)
+/* Each version's file is a recording of data/version1.s. */
+static void read_in_full(const char *path, uint32_t version)
 {
-    (void)state;
     struct zs_error error;
     struct zs_reader *reader;
-    assert_ok(zs_reader_open(ZS_SOURCE_DIR "/tests/trace/data/version1.trace", &reader, &error));
+    assert_ok(zs_reader_open(path, &reader, &error));
     const struct zs_trace_info *info = zs_reader_info(reader);
+    assert_int_equal(info->version, version);
+    assert_int_equal(zs_trace_clock_of(info).exists, version >= 2);
     assert_false(info->truncated);
     assert_string_equal(info->backend, "recompile");
     assert_string_equal(info->command[0], "./version1");
@@ -42,6 +45,13 @@ static void a_file_of_version_1_is_read_in_full(void **state)
     assert_int_equal(written, 8 * 1000 + 1000 * 1001 / 2);
     zs_cursor_close(cursor);
     zs_reader_close(reader);
+}
+
+static void a_file_of_each_version_is_read_in_full(void **state)
+{
+    (void)state;
+    read_in_full(ZS_SOURCE_DIR "/tests/trace/data/version1.trace", 1);
+    read_in_full(ZS_SOURCE_DIR "/tests/trace/data/version2.trace", 2);
 }
 
 /* A load through rax, whose displacement now and then differs at the same address. */
@@ -98,7 +108,7 @@ static void the_builder_keeps_threads_and_versions_of_code_apart(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_file_of_version_1_is_read_in_full),
+        cmocka_unit_test(a_file_of_each_version_is_read_in_full),
         cmocka_unit_test(the_builder_keeps_threads_and_versions_of_code_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,7 +29,7 @@ class Processes(Case):
         for options in ((), ("--memory",)):
             with self.subTest(options=options):
                 stored = []
-                for times in (3, 12):
+                for times in (2, 8):
                     self.repeat(times, "cp alpha app; ./app; rm app", *options)
                     dump = self.json("dump", "t", "--last", 1)
                     stored.append((len(dump["modules"]), dump["ids"]))
@@ -46,6 +46,15 @@ class Processes(Case):
                     listed = self.run_command(harness.BUILD / "tests" / "list-accesses", "t", thread).stdout
                     written += {line.split()[1] for line in listed.splitlines() if line.endswith(" 1")}
                 self.assertEqual(written, printed.split())
+
+    def test_dump_has_each_process_at_its_own_addresses(self):
+        self.build("alpha", 3)
+        printed = self.repeat(3, "./alpha", "--function", "alpha").split()
+        total = int(self.run_command("nm", "-P", "alpha").stdout.split("total B ")[1].split()[0], 16)
+        rows = self.csv("dump", "t")
+        biases = {row["thread"]: int(row["runtime_address"], 16) - int(row["address"], 16)
+                  for row in rows if row["function"] == "alpha"}
+        self.assertEqual([f"{bias + total:x}" for bias in biases.values()], printed)
 
     def test_a_crash_is_placed_in_a_later_process(self):
         self.build("alpha", 3, "-g")

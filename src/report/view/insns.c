@@ -209,10 +209,11 @@ static void dump_insn(struct lister *lister, uint32_t thread, uint64_t position,
                              i ? " " : "", accesses[i].reads ? "r" : "",
                              accesses[i].writes ? "w" : "", accesses[i].address, accesses[i].size);
     uint32_t function = recording->functions[id];
+    uint64_t address = zs_recording_address(recording, id);
+    uint64_t bias = zs_reader_bias(recording->reader, zs_cursor_space(cursor), insn->module);
     lister->failed = !zs_result_row(
-        lister->request->result, zs_integer(thread), zs_count(position), zs_address(insn->address),
-        zs_text(zs_program_module_name(recording->program, function)),
-        zs_address(zs_recording_address(recording, id)),
+        lister->request->result, zs_integer(thread), zs_count(position), zs_address(address + bias),
+        zs_text(zs_program_module_name(recording->program, function)), zs_address(address),
         zs_text(zs_program_name(recording->program, function)), zs_text(bytes),
         zs_text(disassemble(lister, id)), zs_text(touched));
 }

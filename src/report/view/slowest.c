@@ -43,13 +43,12 @@ static void show_call(struct zs_slowest *slowest, struct zs_program *program,
     char text[ZS_ACTIVITY_NAME_SIZE];
     const char *activity = cause->ns ? zs_activity_name(cause->activity, cause->syscall, text) : "";
     zs_result_row(result, zs_integer((int64_t)call->number), zs_integer(call->thread),
-                  zs_duration(result, call->start), zs_duration(result, call->wall_ns),
-                  zs_duration(result, call->ns[ZS_IN_SYSCALL]),
+                  zs_duration(result, call->start), zs_duration(result, zs_timed_call_own_ns(call)),
+                  zs_duration(result, call->wall_ns), zs_duration(result, call->ns[ZS_IN_SYSCALL]),
                   zs_duration(result, call->ns[ZS_PAUSED]),
                   zs_duration(result, call->ns[ZS_COMPUTING]),
                   zs_duration(result, call->ns[ZS_PREEMPTED] + call->ns[ZS_STOPPED]),
-                  zs_duration(result, call->ns[ZS_SUSPENDED]),
-                  zs_duration(result, zs_timed_call_own_ns(call)), zs_count(call->instructions),
+                  zs_duration(result, call->ns[ZS_SUSPENDED]), zs_count(call->instructions),
                   zs_flag(call->is_partial), zs_duration(result, cause->ns), zs_text(activity),
                   zs_text(zs_stack_table_text(&slowest->stacks, program, cause->stack)));
 }
@@ -68,13 +67,13 @@ static void show_calls(struct zs_slowest *slowest, struct zs_program *program,
         {.key = "call"},
         {.key = "thread"},
         {"start_ns", "start"},
+        {"own_ns", "own"},
         {"wall_ns", "wall"},
         {"syscall_ns", "syscalls"},
         {"tracer_ns", "tracer"},
         {"computing_ns", ZS_HIDDEN},
         {"preempted_ns", has[ZS_PREEMPTED] || has[ZS_STOPPED] ? "preempted" : ZS_HIDDEN},
         {"suspended_ns", has[ZS_SUSPENDED] ? "suspended" : ZS_HIDDEN},
-        {"own_ns", ZS_HIDDEN},
         {.key = "instructions"},
         {"partial", has_partial ? NULL : ZS_HIDDEN},
         {"cause_ns", "lost"},
@@ -124,9 +123,10 @@ int zs_view_slowest(const struct zs_traces *traces, struct zs_request *request,
         show_spread(&slowest, request->result);
         show_calls(&slowest, traces->program, request);
         suggest_next(&slowest, request);
-        zs_result_note(request->result,
-                       "calls are ranked by wall time less the tracer's pauses; waits are real, "
-                       "and computing is slower than it is untraced");
+        zs_result_note(
+            request->result,
+            "a call's own time is its wall time less the tracer's pauses; waits are real, "
+            "and computing is slower than it is untraced");
         if (!traces->all->info->function)
             zs_result_note(request->result,
                            "calls are placed between the trace's stamps by their instructions, to "

@@ -1,4 +1,4 @@
-# The program that version1.trace recorded, with --memory, after `gcc -nostdlib -static`.
+# The program that version1.trace and version2.trace recorded, with --memory, after `gcc -nostdlib -static`.
         .globl _start
         .type _start, @function
         .type fill, @function
