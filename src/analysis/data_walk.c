@@ -7,6 +7,8 @@
 #include "analysis/wrappers.h"
 #include "base/util.h"
 
+#define LARGEST_ACCESS (UINT64_C(16) << 30)
+
 const char *const zs_action_names[] = {"read", "write", "kernel_write", "allocate", "free"};
 
 enum trait {
@@ -38,7 +40,8 @@ struct walker {
     uint8_t *traits;    /* by id */
     uint8_t *wrappings; /* by function: enum zs_wrapping, or 0 */
     struct thread *threads;
-    struct zs_touch touch; /* with the place that has been reached */
+    struct zs_space_objects *space; /* of the touch */
+    struct zs_touch touch;          /* with the place that has been reached */
 };
 
 static uint8_t *describe_instructions(const struct zs_recording *recording)
@@ -107,6 +110,10 @@ static struct zs_block describe_origin(struct walker *walker, size_t skipped)
 
 static void tell(struct walker *walker, enum zs_action action, uint64_t address, uint64_t size)
 {
+    if (size > LARGEST_ACCESS && action < ZS_ACTION_ALLOCATE) {
+        zs_note_incomplete(walker->walk->query->notes, "an access of more than 16 GiB is left out");
+        return;
+    }
     walker->touch.action = action;
     walker->touch.address = address;
     walker->touch.size = size;
@@ -222,7 +229,7 @@ static void take_probes(struct walker *walker, uint64_t address)
 {
     const struct zs_touch *touch = &walker->touch;
     uint32_t thread = touch->slice->moment.thread;
-    struct zs_space_objects *space = walker->objects->spaces.items[touch->space];
+    struct zs_space_objects *space = walker->space;
     struct call *call = &walker->threads[thread].call;
     const uint64_t *values = zs_cursor_values(touch->slice->tracker->cursor);
     size_t count;
@@ -291,7 +298,7 @@ static void unmap(struct walker *walker, struct zs_space_objects *space, struct 
 /* What an allocator maps is its own business, and only what it hands out gets a name. */
 static void take_effect(struct walker *walker, struct zs_effect effect)
 {
-    struct zs_space_objects *space = walker->objects->spaces.items[walker->touch.space];
+    struct zs_space_objects *space = walker->space;
     bool in_allocator = walker->threads[walker->touch.slice->moment.thread].call.probe;
     uint64_t end = effect.address + effect.size;
     if (effect.kind == ZS_EFFECT_WRITE) {
@@ -330,13 +337,15 @@ static void take_slice(struct walker *walker, const struct zs_slice *slice)
     struct thread *thread = &walker->threads[slice->moment.thread];
     uint32_t space = zs_cursor_space(slice->tracker->cursor);
     walker->touch.slice = slice;
+    if (!walker->space || walker->touch.space != space)
+        walker->space = zs_objects_space(walker->objects, space);
     walker->touch.space = space;
     if (walker->objects->threads[slice->moment.thread].space != space) {
         zs_objects_enter(walker->objects, slice->moment.thread, space);
         *thread = (struct thread){.last_id = ZS_NO_INSN};
-        if (walker->objects->out_of_memory)
-            return;
     }
+    if (walker->objects->out_of_memory)
+        return;
     if (slice->run.count) {
         take_instructions(walker);
         thread->last_id = slice->run.first + slice->run.count - 1;
@@ -407,7 +416,7 @@ bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *
 {
     const struct zs_recording *recording = walk->recording;
     const struct zs_query *query = walk->query;
-    if (!zs_query_has_thread(query, touch->slice->moment.thread))
+    if (!zs_recording_keeps(recording, query, touch->slice->moment.thread, touch->position + 1))
         return false;
     if (query->function && query->callees &&
         !is_inside_named(recording->program, touch->slice->tracker))

@@ -203,7 +203,13 @@ static void note_limits(const struct zs_recording *recording, const struct zs_qu
                         const struct zs_history *history)
 {
     const struct zs_history_row *first = history->rows.count ? history->rows.items : NULL;
-    zs_recording_note_unseen(recording, query, first && first->action == ZS_ACTION_ALLOCATE);
+    bool from_allocation = first && first->action == ZS_ACTION_ALLOCATE;
+    zs_recording_note_unseen(recording, query, from_allocation);
+    if (first && !from_allocation && !zs_recording_start(recording, first->space) &&
+        recording->info->threads[first->moment.thread].thread.pid !=
+            recording->info->threads->thread.pid)
+        zs_note(query->notes,
+                "the history may have begun in the process from which this one was forked");
     zs_vec_each (row, &history->rows)
         if (row->space != first->space)
             zs_note(query->notes,

@@ -80,8 +80,7 @@ static int open_stamps(struct zs_interleaving *interleaving, struct lane *lane)
         return ZS_OK;
     }
     ZS_TRY(zs_stamps_open(&lane->stamps, interleaving->recording, &interleaving->clock,
-                          interleaving->distances, lane->slice.moment.thread,
-                          interleaving->query->last, interleaving->error));
+                          interleaving->distances, lane->slice.moment.thread, interleaving->error));
     return pass_stamp(interleaving, lane);
 }
 
@@ -89,9 +88,8 @@ static int open_lane(struct zs_interleaving *interleaving, struct lane *lane)
 {
     struct zs_cursor *cursor;
     ZS_TRY(open_stamps(interleaving, lane));
-    ZS_TRY(zs_recording_event_cursor(interleaving->recording, lane->slice.moment.thread,
-                                     interleaving->query->last, ZS_EFFECT_EVENTS, &cursor,
-                                     interleaving->error));
+    ZS_TRY(zs_recording_event_cursor(interleaving->recording, lane->slice.moment.thread, 0,
+                                     ZS_EFFECT_EVENTS, &cursor, interleaving->error));
     return zs_tracker_open(&lane->tracker, interleaving->stacks, cursor, interleaving->table,
                            interleaving->error);
 }

@@ -31,7 +31,7 @@ struct zs_slice {
 
 struct zs_interleaving;
 
-/* Of the query it uses `last`, `notes` and `progress`. `stacks` must outlive it. */
+/* Of the query it uses only `notes` and `progress`. `stacks` must outlive it. */
 int zs_interleaving_open(const struct zs_recording *recording, const struct zs_query *query,
                          struct zs_stack_table *stacks, struct zs_interleaving **result,
                          struct zs_error *error);

@@ -24,7 +24,8 @@ int zs_recording_event_cursor(const struct zs_recording *recording, uint32_t thr
 {
     struct zs_cursor *opened;
     *cursor = NULL;
-    ZS_TRY(zs_recording_cursor(recording, thread, last, &opened, error));
+    struct zs_recording whole = zs_recording_whole(recording);
+    ZS_TRY(zs_recording_cursor(&whole, thread, last, &opened, error));
     int status = zs_cursor_add_events(opened, events, error);
     if (status == ZS_OK)
         *cursor = opened;
@@ -70,10 +71,6 @@ void zs_recording_note_unseen(const struct zs_recording *recording, const struct
             query->notes,
             "the trace holds only calls of %s; accesses and allocations outside them are missing",
             info->function);
-    if (query->last)
-        zs_note(query->notes,
-                "accesses and allocations before each thread's last %s instructions are missing",
-                zs_grouped(query->last));
     if (info->version < 2)
         zs_note_incomplete(query->notes,
                            "a trace of version 1 has no allocations, no writes by the "

@@ -9,7 +9,8 @@ const uint64_t *zs_recording_start(const struct zs_recording *recording, uint32_
 /* Fails, saying what to do, unless the trace has data addresses. */
 int zs_recording_need_memory(const struct zs_recording *recording, struct zs_error *error);
 
-/* As zs_recording_cursor(), for one that also wants `events`. On failure `*cursor` is NULL. */
+/* As zs_recording_cursor(), for one that also wants `events` and ignores --call. On failure
+ * `*cursor` is NULL. */
 int zs_recording_event_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,
                               uint64_t events, struct zs_cursor **cursor, struct zs_error *error);
 

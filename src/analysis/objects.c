@@ -7,7 +7,6 @@
 #include "analysis/stacks.h"
 #include "analysis/wrappers.h"
 #include "base/util.h"
-#include "base/vec_reach.h"
 
 /* The kernel keeps mappings at least this far below the first stack. */
 #define FIRST_STACK_REACH (UINT64_C(128) << 20)
@@ -37,8 +36,8 @@ bool zs_objects_init(struct zs_objects *objects, const struct zs_recording *reco
 
 void zs_objects_free(struct zs_objects *objects)
 {
-    zs_vec_each (at, &objects->spaces) {
-        struct zs_space_objects *space = *at;
+    zs_map_each (entry, &objects->spaces) {
+        struct zs_space_objects *space = (void *)(uintptr_t)entry->value;
         if (!space)
             continue;
         zs_blocks_free(&space->heap);
@@ -47,21 +46,23 @@ void zs_objects_free(struct zs_objects *objects)
         zs_vec_free(&space->images);
         free(space);
     }
-    zs_vec_free(&objects->spaces);
+    zs_map_free(&objects->spaces);
     free(objects->threads);
 }
 
 struct zs_space_objects *zs_objects_space(struct zs_objects *objects, uint32_t space)
 {
-    if (!zs_vec_reach(&objects->spaces, space)) {
+    uint64_t *entry = zs_map_insert(&objects->spaces, space);
+    if (entry && *entry)
+        return (void *)(uintptr_t)*entry;
+    struct zs_space_objects *created = entry ? calloc(1, sizeof *created) : NULL;
+    if (!created) {
         objects->out_of_memory = true;
         return NULL;
     }
-    struct zs_space_objects **slot = &objects->spaces.items[space];
-    if (!*slot && (*slot = calloc(1, sizeof **slot)))
-        (*slot)->start = zs_recording_start(objects->recording, space);
-    objects->out_of_memory |= !*slot;
-    return *slot;
+    created->start = zs_recording_start(objects->recording, space);
+    *entry = (uintptr_t)created;
+    return created;
 }
 
 void zs_objects_enter(struct zs_objects *objects, uint32_t thread, uint32_t space)

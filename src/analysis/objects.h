@@ -62,7 +62,7 @@ struct zs_space_objects {
 
 struct zs_objects {
     const struct zs_recording *recording;
-    ZS_VEC(struct zs_space_objects *) spaces;
+    struct zs_map spaces; /* a struct zs_space_objects * by number */
     struct zs_thread_areas *threads;
     uint64_t changes; /* that may give an address another object */
     bool out_of_memory;

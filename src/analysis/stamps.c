@@ -30,12 +30,12 @@ uint8_t *zs_stamp_distances(const struct zs_recording *recording)
 
 int zs_stamps_open(struct zs_stamps *stamps, const struct zs_recording *recording,
                    const struct zs_trace_clock *clock, const uint8_t *distances, uint32_t thread,
-                   uint64_t last, struct zs_error *error)
+                   struct zs_error *error)
 {
     const uint64_t events =
         ZS_EVENT_BIT(ZS_EVENT_TIME) | ZS_EVENT_BIT(ZS_EVENT_SYSCALL) | ZS_EVENT_BIT(ZS_EVENT_PAUSE);
     *stamps = (struct zs_stamps){.recording = recording, .clock = clock, .distances = distances};
-    return zs_recording_event_cursor(recording, thread, last, events, &stamps->cursor, error);
+    return zs_recording_event_cursor(recording, thread, 0, events, &stamps->cursor, error);
 }
 
 void zs_stamps_close(struct zs_stamps *stamps)

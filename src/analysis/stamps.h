@@ -25,11 +25,10 @@ struct zs_stamps {
 /* By id: how far on in its path the next instruction with a stamp is. NULL when out of memory. */
 uint8_t *zs_stamp_distances(const struct zs_recording *recording);
 
-/* Covers the thread's last `last` instructions, or all if that is 0. Close it even if this fails.
- */
+/* Close it even if this fails. */
 int zs_stamps_open(struct zs_stamps *stamps, const struct zs_recording *recording,
                    const struct zs_trace_clock *clock, const uint8_t *distances, uint32_t thread,
-                   uint64_t last, struct zs_error *error);
+                   struct zs_error *error);
 /* Returns 1 with the next stamp, 0 at the end, or a negative status. Neither the position nor the
  * time ever goes back. */
 int zs_stamps_next(struct zs_stamps *stamps, struct zs_stamp *stamp, struct zs_error *error);

@@ -239,6 +239,27 @@ class ConstantTime(Case):
             for other in traces[1:]:
                 self.assertTrue(self.json("diff", traces[0], other, "--same", "addresses")["same"])
 
+    def test_every_place_is_listed_with_its_stack_and_kind(self):
+        traces = self.pair("a")
+        diff = self.json("diff", *traces, "--same", "addresses", status=GATE)
+        self.assertEqual([(p["differs"], p["count"], p["line"], p["stack"]) for p in diff["divergences"]], [
+            ("path", 3, line_of("secrets.c", "trips"), "check;several"),
+            ("cache line", 3, line_of("secrets.c", "lookup"), "check;several;by_line;look_up"),
+            ("byte", 3, line_of("secrets.c", "lookup"), "check;several;look_up"),
+            ("cache line", 1, line_of("secrets.c", "realigned"), "check;several")])
+        self.assertEqual([d["place"] for d in diff["divisions"]], [f"secrets.c:{line_of('secrets.c', 'division')}"])
+        self.assertIn("division", " ".join(diff["notes"]))
+        by_path = self.json("diff", *traces, "--same", "path", status=GATE)
+        self.assertEqual((by_path["first_divergence"]["stack"], len(by_path["divergences"])), ("check;several", 1))
+
+    def test_an_environment_is_noted_only_if_it_differs(self):
+        binary, options = program("secrets.c"), ["--memory", "--function", "check"]
+        traces = [self.trace(binary, "e", secret, options=options, env={"KEY": key})
+                  for secret, key in (("0", "a"), ("123", "a"), ("0", "b"))]
+        for other, noted in ((traces[1], False), (traces[2], True)):
+            notes = self.json("diff", traces[0], other, "--same", "addresses")["notes"]
+            self.assertEqual("different environments" in " ".join(notes), noted)
+
     def test_whole_programs_and_one_function_of_them(self):
         self.zenscope("diff", *self.pair("n", scope=()), "--same", "addresses")
         traces = self.pair("b", scope=())

@@ -13,6 +13,9 @@
 
 enum { ROWS_FOR_PEOPLE = 24, ROWS_FOR_MACHINES = 1000, REGISTERS_IN_A_LINE = 3, TEXT_SIZE = 512 };
 
+/* In instructions: about a minute's work. */
+#define LONGEST_UNASKED_REPLAY UINT64_C(4000000000)
+
 struct scene {
     const struct zs_recording *recording;
     struct zs_program *program;
@@ -281,6 +284,11 @@ static int follow_pointer(struct scene *scene, const struct zs_query *query, str
 {
     if (!scene->recording->info->memory)
         return ZS_OK;
+    if (scene->recording->info->instructions > LONGEST_UNASKED_REPLAY) {
+        zs_note(query->notes, "the trace is too long to replay unasked; --address crash finds who "
+                              "wrote the faulting pointer");
+        return ZS_OK;
+    }
     int status =
         zs_pointer_history_build(scene->recording, query, &scene->crash, &scene->pointer, error);
     scene->has_pointer = status == ZS_OK;

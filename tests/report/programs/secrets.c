@@ -29,6 +29,39 @@ APART void aligned(void)
     sink += block[1];
 }
 
+/* Sizes its frame by the stack's alignment, as hand-written field arithmetic does. */
+APART void shifting(void)
+{
+    size_t size = 64 + ((size_t)__builtin_frame_address(0) & 0x30);
+    volatile unsigned char *frame = __builtin_alloca(size);
+    for (size_t i = 0; i < size; i += 16)
+        frame[i] = 1;
+}
+
+APART static void look_up(long index)
+{
+    sink += global[index]; /* lookup */
+}
+
+APART static void by_line(long secret)
+{
+    look_up(secret * 64);
+}
+
+/* Leaks in every way, one after another. */
+APART void several(long secret)
+{
+    _Alignas(64) volatile unsigned char block[256];
+    for (long i = 0; i < 3; i++) {
+        for (long j = 0; j < secret + 2; j++) /* trips */
+            left();
+        by_line(secret);
+        look_up(secret);
+    }
+    block[secret * 64] = 1;                /* realigned */
+    sink = sink / (secret + 7) + block[0]; /* division */
+}
+
 APART void check(char mode, const char *text)
 {
     volatile unsigned char stack[256];
@@ -42,6 +75,10 @@ APART void check(char mode, const char *text)
     sink += huge[(mode == 'u') * secret * PAGE];   /* huge */
     sink += local[(mode == 't') * secret];         /* thread */
     aligned();
+    shifting();
+    sink += mode == 'e' && getenv("ABSENT");
+    if (mode == 'a')
+        several(secret);
     if (mode != 'b')
         return;
     /* Both arms run once, so the counts are equal and only their order tells. */
