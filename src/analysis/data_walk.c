@@ -260,6 +260,7 @@ static void take_instruction(struct walker *walker, uint8_t traits)
     }
     if (traits & PROBED)
         take_probes(walker, last);
+    walker->touch.by_allocator = walker->threads[slice->moment.thread].call.probe;
     for (size_t i = 0; i < count; i++)
         tell(walker, accesses[i].writes ? ZS_ACTION_WRITE : ZS_ACTION_READ, accesses[i].address,
              accesses[i].size);

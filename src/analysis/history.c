@@ -171,6 +171,8 @@ static void take_touch(struct historian *historian, const struct zs_touch *touch
         .size = touch->size,
         .object = historian->object,
         .target = historian->start,
+        .after_free =
+            historian->object.freed && (touch->action == ZS_ACTION_FREE || !touch->by_allocator),
     };
     account_for(historian, &row);
     if (!zs_data_walk_keeps(&historian->walk, touch) || historian->out_of_memory)

@@ -37,8 +37,9 @@ struct zs_history_row {
     uint64_t address, size;            /* the last time */
     struct zs_object object;           /* at the target, the last time */
     uint64_t target;                   /* its run-time address */
-    bool in_loop;                      /* its times are mixed with those of the rows around it */
-    bool ordered; /* it is known to follow the row above, and each time what came just before */
+    bool after_free; /* the last time, by other than the allocator's own bookkeeping */
+    bool in_loop;    /* its times are mixed with those of the rows around it */
+    bool ordered;    /* it is known to follow the row above, and each time what came just before */
 };
 
 struct zs_history {

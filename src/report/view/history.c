@@ -126,7 +126,7 @@ static void show_row(struct zs_history *history, const struct zs_recording *reco
                      const struct zs_history_row *row, struct zs_result *result)
 {
     struct spot spot = spot_of(recording, row);
-    bool after_free = row->object.freed;
+    bool after_free = row->after_free;
     char times[TEXT_SIZE] = "", action[TEXT_SIZE];
     if (row->count > 1 || row->in_loop)
         snprintf(times, sizeof times, "%sx%s", row->in_loop ? "| " : "", zs_grouped(row->count));
@@ -183,8 +183,8 @@ static void show_rows(struct zs_history *history, const struct zs_recording *rec
     zs_result_close(request->result);
     if (unordered)
         zs_result_note(request->result,
-                       "an unordered row is not known to follow the one above, or in a loop did "
-                       "not every time: nothing synchronised the threads in between");
+                       "an unordered row is not known to follow the one above (in a loop: every "
+                       "time), since no locked instruction or system call shows it");
     if (looped)
         zs_result_note(
             request->result,
