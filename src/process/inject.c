@@ -69,6 +69,33 @@ static void place_rescue(struct zs_injector *injector)
     zs_tracee_set_registers(injector->tid, &r);
 }
 
+static void share_cpu(struct zs_injector *injector)
+{
+    int cpu = sched_getcpu();
+    cpu_set_t one;
+    if (cpu < 0 || sched_getaffinity(0, sizeof one, &injector->our_cpus) != 0 ||
+        sched_getaffinity(injector->tid, sizeof one, &injector->its_cpus) != 0)
+        return;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)cpu, &one);
+    injector->has_moved = sched_setaffinity(injector->tid, sizeof one, &one) == 0;
+    if (injector->has_moved)
+        sched_setaffinity(0, sizeof one, &one);
+}
+
+static void part_cpus(struct zs_injector *injector)
+{
+    if (!injector->has_moved)
+        return;
+    injector->has_moved = false;
+    cpu_set_t ours, its;
+    /* Unless another process has given it a place meanwhile. */
+    if (!injector->has_status && sched_getaffinity(0, sizeof ours, &ours) == 0 &&
+        sched_getaffinity(injector->tid, sizeof its, &its) == 0 && CPU_EQUAL(&ours, &its))
+        sched_setaffinity(injector->tid, sizeof its, &injector->its_cpus);
+    sched_setaffinity(0, sizeof ours, &injector->our_cpus);
+}
+
 static bool begin(struct zs_injector *injector)
 {
     if (injector->begun)
@@ -80,6 +107,8 @@ static bool begin(struct zs_injector *injector)
         return false;
     if (!injector->gadget)
         injector->gadget = zs_inject_find_gadget(injector->memory);
+    if (injector->may_move)
+        share_cpu(injector);
     if (injector->has_rescue)
         place_rescue(injector);
     injector->failed = !zs_tracee_set_blocked(injector->tid, UINT64_MAX);
@@ -204,10 +233,8 @@ uint64_t zs_inject_bytes(struct zs_injector *injector, const void *bytes, size_t
                : 0;
 }
 
-void zs_inject_end(struct zs_injector *injector)
+static void restore(struct zs_injector *injector)
 {
-    if (!injector->begun || injector->failed)
-        return;
     if (injector->text_address)
         zs_memory_write(injector->memory, injector->text_address, injector->under_text,
                         ZS_INJECT_TEXT_SIZE);
@@ -223,4 +250,11 @@ void zs_inject_end(struct zs_injector *injector)
     if (injector->group_stopped)
         zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
     injector->begun = false;
+}
+
+void zs_inject_end(struct zs_injector *injector)
+{
+    if (injector->begun && !injector->failed)
+        restore(injector);
+    part_cpus(injector);
 }

@@ -5,6 +5,8 @@
 #ifndef ZS_PROCESS_INJECT_H
 #define ZS_PROCESS_INJECT_H
 
+#include <sched.h>
+
 #include "process/control.h"
 #include "process/memory.h"
 
@@ -17,13 +19,17 @@ struct zs_injector {
     /* The thread finds its own way back if we are killed. That takes a place of which a process has
      * only one, so it must have no other tracer. */
     bool has_rescue;
+    /* It may be kept on our CPU meanwhile, since waking another for each stop takes far longer than
+     * the calls. It would stay there if we were killed. */
+    bool may_move;
     uint64_t gadget; /* the address of a syscall instruction, or 0 to have one found */
 
     /* If the thread was killed meanwhile, the status that waitpid gave. */
     bool has_status;
     int wait_status;
 
-    bool begun, failed, group_stopped;
+    bool begun, failed, group_stopped, has_moved;
+    cpu_set_t its_cpus, our_cpus;
     struct user_regs_struct registers;
     uint64_t blocked, text_address;
     char under_text[ZS_INJECT_TEXT_SIZE];
@@ -34,7 +40,7 @@ struct zs_injector {
 /* The address of two bytes that make a syscall instruction, in the mappings last read, or 0. */
 uint64_t zs_inject_find_gadget(const struct zs_memory *memory);
 
-/* Set the first four fields and zero the rest. The result is the kernel's: -errno on failure. */
+/* Set the first five fields and zero the rest. The result is the kernel's: -errno on failure. */
 long zs_inject_call(struct zs_injector *injector, long number, const uint64_t arguments[6]);
 #define zs_inject(injector, number, ...)                                                           \
     zs_inject_call((injector), (number), (const uint64_t[6]){__VA_ARGS__})

@@ -9,7 +9,7 @@ enum {
     LEVEL_FOR_NOISE = -100000, /* looks for next to no matches, which leaves Huffman coding */
     ALWAYS_CODE_LITERALS = 1,
     MIN_MATCH = 7, /* ranks have so few values that shorter ones turn up by chance */
-    TRIAL_MIN_BYTES = 16 << 10,
+    TRIAL_MIN_BYTES = 2 << 10,
     TRIAL_INTERVAL = 16,
     TOLERATED_PERCENT = 40, /* of growth, for twice the speed */
 };

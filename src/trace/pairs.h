@@ -3,7 +3,18 @@
 #ifndef ZS_TRACE_PAIRS_H
 #define ZS_TRACE_PAIRS_H
 
-#include "trace/tally.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct zs_pair {
+    uint32_t previous; /* the id of the instruction just before, a marker, or ZS_WORD_NONE */
+    /* The ids first to last ran; `first` starts a path except where a tally's `last` cut one.
+     * For a marker, both hold its word. */
+    uint32_t first, last;
+    uint64_t count;
+    uint64_t order; /* without `last`: of one thread's pairs, a lower one first occurred earlier */
+};
 
 /* A zeroed one is empty. */
 struct zs_pair_table {

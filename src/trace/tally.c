@@ -7,7 +7,6 @@
 #include "base/large.h"
 #include "base/util.h"
 #include "base/worker.h"
-#include "trace/pairs.h"
 #include "trace/unpack.h"
 
 /* Starting a thread costs about as much as counting a few chunks. */

@@ -6,6 +6,7 @@
 #ifndef ZS_TRACE_TALLY_H
 #define ZS_TRACE_TALLY_H
 
+#include "trace/pairs.h"
 #include "trace/reader.h"
 
 #define ZS_ALL_THREADS UINT32_MAX
@@ -14,15 +15,6 @@ struct zs_tally_options {
     uint32_t thread;             /* or ZS_ALL_THREADS */
     uint64_t last;               /* count only each thread's last so many instructions; 0 for all */
     struct zs_progress progress; /* of instructions; called on the calling thread */
-};
-
-struct zs_pair {
-    uint32_t previous; /* the id of the instruction just before, a marker, or ZS_WORD_NONE */
-    /* The ids first to last ran; `first` starts a path except where `last` in the options cut one.
-     * For a marker, both hold its word. */
-    uint32_t first, last;
-    uint64_t count;
-    uint64_t order; /* without `last`: of one thread's pairs, a lower one first occurred earlier */
 };
 
 struct zs_tally {

@@ -9,6 +9,7 @@
 
 #include "base/sparse.h"
 #include "engine/recompile/arena.h"
+#include "engine/recompile/precedent.h"
 #include "engine/recompile/select.h"
 
 #define ZS_MAX_ARENAS 24
@@ -33,6 +34,7 @@ struct zs_recompiler {
     bool has_fast_loop;                           /* the loop instruction is as quick as a jump */
     struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */
     struct zs_decoder decoder;
+    struct zs_precedents precedents;
     struct zs_path path;
     struct zs_access_plan plan;
 };
@@ -68,6 +70,7 @@ struct zs_code_cache {
     struct zs_agent agent;
     struct zs_fetcher fetcher;
     struct zs_selector selector;
+    struct zs_forecast forecast;
     struct zs_arena arenas[ZS_MAX_ARENAS];
     size_t arena_count;
     struct zs_map crowded_zones; /* where no arena could be put near */

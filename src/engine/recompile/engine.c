@@ -34,6 +34,7 @@ static int open_cache(struct zs_space *space, struct zs_injector *injector, stru
                              .passes_transfers = !has_values,
                              .translation_at = translation_at,
                              .context = cache};
+    cache->forecast = zs_forecast_for(&cache->recompiler->precedents, injector->tid);
     int status = zs_agent_open(&cache->agent, space, injector, error);
     cache->exhausted = status != ZS_OK;
     return status;
@@ -263,9 +264,11 @@ static bool answer(struct zs_task *task, uint32_t kind)
     const char *obstacle = NULL;
     const struct zs_target *target =
         zs_translate(cache, pc, kind == ZS_KIND_INDIRECT, NULL, &obstacle);
-    if (target)
-        *zs_field(block, ZS_BLOCK_RESUME) = target->entry;
-    return target != NULL;
+    if (!target)
+        return false;
+    *zs_field(block, ZS_BLOCK_RESUME) = target->entry;
+    zs_forecast_observe(&cache->forecast, &task->space->memory, pc, kind == ZS_KIND_INDIRECT);
+    return true;
 }
 
 static bool serve_group(struct zs_buffer *first)
@@ -282,6 +285,7 @@ static bool serve_group(struct zs_buffer *first)
         busy = true;
         if (answer(task, *zs_word(&buffer->block, ZS_BLOCK_KIND))) {
             zs_buffer_answer(buffer);
+            zs_translate_expected(task->space->engine_state);
         } else {
             *request = ZS_REQUEST_TAKEN;
             zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
@@ -333,6 +337,7 @@ static void end_session(struct zs_session *session)
     if (recompiler) {
         zs_vec_free(&recompiler->shapes);
         zs_decoder_free(&recompiler->decoder);
+        zs_precedents_free(&recompiler->precedents);
     }
     free(recompiler);
     session->engine_state = NULL;

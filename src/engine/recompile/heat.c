@@ -6,13 +6,14 @@ enum {
     STRIDE = 61,
     MAX_SAMPLES = ZS_SLOT_STRIDE / sizeof(uint32_t) / STRIDE + 1,
     MAX_REST = 16,
+    BUSY_FINDS = 4,
     FIRST_DUE = 32, /* samples: two thousand runs, by when translating again pays */
     PRIOR_SAMPLES = 32,
     MIN_VOTES = 4,
 };
 
 /* The samples after which a fragment of each round is translated again. */
-static const unsigned due[] = {FIRST_DUE, 512, 8192};
+static const unsigned due[] = {FIRST_DUE, 384, 4096};
 
 /* A majority vote on where a branch at the end of a path leads. */
 union vote {
@@ -116,8 +117,11 @@ size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t
         if (pc)
             found[found_count++] = pc;
     }
-    /* Once nothing new turns up, look less and less often. */
-    cache->rest = found_count ? 0 : ZS_MIN(cache->rest + 1, (unsigned)MAX_REST);
+    /* Once little that is new turns up, look less and less often. */
+    if (found_count >= BUSY_FINDS)
+        cache->rest /= 2;
+    else if (found_count == 0)
+        cache->rest = ZS_MIN(cache->rest + 1, (unsigned)MAX_REST);
     cache->slots_to_skip = cache->rest / 2;
     return found_count;
 }

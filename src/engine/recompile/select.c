@@ -13,17 +13,25 @@ enum {
 
     /* Of a guided one. */
     FIRMLY = ZS_CERTAIN * 7 / 8,
-    WORTH_A_GUESS = ZS_CERTAIN * 3 / 4,  /* of an indirect branch's target */
-    WORTH_INLINING = ZS_CERTAIN * 5 / 8, /* of coming back out of the callee */
-    WORTH_GOING_ON = ZS_CERTAIN / 4,
-    MAX_INLINED_INSNS = 64,
-    INSNS_BEFORE_JOINING = 32, /* other hot code, rather than repeating it */
-
     MAX_TRIPS = 8,
     MAX_UNROLLED_INSNS = 64,
 };
 
+/* How far a guided path goes. Going on repeats code, which pays only where that is very hot. */
+struct daring {
+    unsigned guess_odds;  /* of an indirect branch's target */
+    unsigned inline_odds; /* of coming back out of a callee */
+    unsigned onward_odds; /* of getting this far */
+    size_t inlined_insns;
+    size_t insns_before_joining; /* other hot code */
+};
+
+static const struct daring careful = {ZS_CERTAIN * 3 / 4, ZS_CERTAIN * 5 / 8, ZS_CERTAIN / 4, 64,
+                                      32};
+static const struct daring bold = {ZS_CERTAIN * 5 / 8, ZS_CERTAIN * 3 / 7, ZS_CERTAIN / 8, 120, 80};
+
 struct choice {
+    const struct daring *daring;
     const struct zs_selector *selector;
     struct zs_guide *guide;
     struct zs_path *path;
@@ -161,9 +169,11 @@ static uint64_t go_on(const struct choice *choice, const struct zs_insn *insn, u
     if (choice->depth > 0)
         return pc;
     enum zs_translation there = translation_at(choice, pc);
-    if (there != ZS_UNTRANSLATED && choice->odds < WORTH_GOING_ON)
+    if (there != ZS_UNTRANSLATED && choice->odds < choice->daring->onward_odds)
         return 0;
-    return there == ZS_TRANSLATED_HOT && choice->path->count >= INSNS_BEFORE_JOINING ? 0 : pc;
+    return there == ZS_TRANSLATED_HOT && choice->path->count >= choice->daring->insns_before_joining
+               ? 0
+               : pc;
 }
 
 static uint64_t pass_direct(struct choice *choice, const struct zs_insn *insn, struct zs_lean lean)
@@ -210,7 +220,7 @@ static uint64_t pass_guided(struct choice *choice, const struct zs_insn *insn, s
         choice->has_returned = true;
         return choice->returns[--choice->depth];
     }
-    if (lean.to == 0 || lean.odds < WORTH_A_GUESS)
+    if (lean.to == 0 || lean.odds < choice->daring->guess_odds)
         return 0;
     bet(choice, lean);
     return insn->flow == ZS_FLOW_INDIRECT_CALL ? pass_call(choice, insn, lean.to)
@@ -234,14 +244,16 @@ static uint64_t pass(struct choice *choice, const struct zs_insn *insn)
 
 static bool is_lost_inside(const struct choice *choice)
 {
-    return choice->depth > 0 && (choice->odds_inside < WORTH_INLINING ||
-                                 choice->path->count - choice->outer_call > MAX_INLINED_INSNS);
+    return choice->depth > 0 &&
+           (choice->odds_inside < choice->daring->inline_odds ||
+            choice->path->count - choice->outer_call > choice->daring->inlined_insns);
 }
 
 bool zs_select_path(const struct zs_selector *selector, uint64_t pc, struct zs_guide *guide,
                     struct zs_path *path)
 {
     struct choice choice = {.selector = selector, .guide = guide, .path = path, .odds = ZS_CERTAIN};
+    choice.daring = guide && guide->is_very_hot ? &bold : &careful;
     path->count = path->page_count = path->usual = 0;
     path->changeable = false;
     path->obstacle = NULL;

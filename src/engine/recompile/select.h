@@ -47,6 +47,7 @@ struct zs_lean {
 /* Is shown each instruction of a path in turn. */
 struct zs_guide {
     struct zs_lean (*pass)(struct zs_guide *guide, const struct zs_insn *insn);
+    bool is_very_hot;
 };
 
 enum zs_translation { ZS_UNTRANSLATED, ZS_TRANSLATED, ZS_TRANSLATED_HOT };

@@ -194,6 +194,7 @@ static void add_fragment(struct batch *batch)
 static bool select_path(struct zs_code_cache *cache, uint64_t pc, unsigned round)
 {
     struct zs_heat_walk walk = zs_heat_walk(cache);
+    walk.guide.is_very_hot = round > 1;
     return zs_select_path(&cache->selector, pc, round ? &walk.guide : NULL,
                           &cache->recompiler->path);
 }
@@ -286,6 +287,15 @@ const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, b
             break;
     }
     return NULL;
+}
+
+void zs_translate_expected(struct zs_code_cache *cache)
+{
+    const char *obstacle = NULL;
+    bool indirect;
+    for (uint64_t pc; zs_forecast_next(&cache->forecast, &cache->space->memory, &pc, &indirect);)
+        if (!zs_translate(cache, pc, indirect, NULL, &obstacle))
+            break;
 }
 
 void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t count)
