@@ -322,7 +322,7 @@ label zs_runtime_flags_saved
     jmp .Lend_event
 
 #include "engine/recompile/runtime_stamps.inc"
-#include "engine/recompile/scope.inc"
+#include "engine/recompile/runtime_scope.inc"
 
 .Ldone:
     restore_flags_and_registers
