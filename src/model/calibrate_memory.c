@@ -20,6 +20,7 @@ enum {
     CHASE_ROUNDS = 16,
     CHASE_ATTEMPTS = 6,
     LONGEST_WARM_UP = 1 << 18, /* loads */
+    MEMORY_LAPS = 2,
     CACHED_LAPS = 5,
     SCATTER_ROUNDS = 32,
     SCATTER_ADDRESSES = SCATTER_ROUNDS * ZS_PROBE_ROUND * ZS_PROBE_TRIALS,
@@ -128,6 +129,14 @@ static void time_conflicts(struct zs_machine *machine, char *arena, char **addre
     }
 }
 
+static double time_best_lap(const struct zs_machine *machine, char *arena)
+{
+    double best = machine->levels[ZS_DRAM].read_line;
+    for (int lap = 0; lap < MEMORY_LAPS; lap++)
+        best = fmin(best, time_sweep(zs_probe_read, arena, ARENA_BYTES));
+    return best;
+}
+
 /* The size at which a sweep has gone a quarter of the way from the pace of the last cache to that
  * of memory. The rise is slow, since a cache keeps a part of what has outgrown it. */
 static double stream_capacity(const struct zs_machine *machine, char *arena)
@@ -202,6 +211,7 @@ int zs_calibrate_memory(struct zs_machine *machine, struct zs_memory_history *hi
     settle(&packed, history->packed, history->passes++);
     zs_curves_interpret(packed, spread, machine);
     time_bandwidth(machine, arena, (char **)(arena + ARENA_BYTES));
+    machine->memory_best_line = time_best_lap(machine, arena);
     time_conflicts(machine, arena, (char **)(arena + ARENA_BYTES));
     machine->l3_stream_bytes = stream_capacity(machine, arena);
     machine->prefetch_stride = longest_stride(machine, arena);

@@ -49,6 +49,11 @@ static double assume_l3(const struct zs_machine *machine)
     return machine->levels[ZS_L3].bytes;
 }
 
+static double assume_usual_lap(const struct zs_machine *machine)
+{
+    return machine->levels[ZS_DRAM].read_line;
+}
+
 static double assume_taken(const struct zs_machine *machine)
 {
     return machine->taken_interval;
@@ -143,6 +148,7 @@ static const struct zs_parameter parameters[] = {
     EXTRA("l3_stream_line", levels[ZS_L3].stream_line, LOW),
     EXTRA("memory_stream_line", levels[ZS_DRAM].stream_line, MEDIAN),
     ADDED("l3_stream_bytes", l3_stream_bytes, "bytes", 32 * KIB, 256 * MIB, MEDIAN, assume_l3),
+    ADDED("memory_best_line", memory_best_line, "cycles", 0.1, 2000, LOW, assume_usual_lap),
     EXTRA("l2_set_interval", levels[ZS_L2].set_interval[false], LOW),
     EXTRA("l2_set_write_interval", levels[ZS_L2].set_interval[true], LOW),
     EXTRA("l3_set_interval", levels[ZS_L3].set_interval[false], LOW),

@@ -122,6 +122,7 @@ struct zs_machine {
     /* Where others share the last cache, a line survives there only so long. Streams come back to
      * theirs sooner than a chase does, so for them it is larger. */
     double l3_stream_bytes;
+    double memory_best_line; /* `read_line` in the fastest of several laps, for a roof */
     double tlb1_entries, tlb1_miss, tlb2_entries, tlb2_miss;
     double walk_interval;   /* between page walks that do not wait for each other */
     double handoff;         /* of a line, from another core; 0 if it could not be timed */

@@ -123,13 +123,17 @@ static double peak_gflops(const struct zs_work *work, const struct zs_core *core
     return 2 * lanes / interval * core->hertz / GIGA;
 }
 
-/* Returns the least seconds. Memory has a clock of its own, so its cycles are those of calibration.
+/* Returns the least seconds. Memory has a clock of its own, so its cycles are those of calibration,
+ * sped up to its fastest laps.
  */
 static double move_lines(const struct zs_core *core, enum zs_level level, double fills,
                          double write_backs)
 {
     const struct zs_level_timing *timing = &core->machine->levels[level];
-    double hertz = level == ZS_DRAM ? core->machine->clock_ghz * GIGA : core->hertz;
+    double hertz = core->hertz;
+    if (level == ZS_DRAM)
+        hertz =
+            core->machine->clock_ghz * GIGA * timing->read_line / core->machine->memory_best_line;
     double extra = fmax(timing->write_line - timing->read_line, 0);
     return fmax(fills * timing->read_line + write_backs * extra, write_backs * timing->write_line) /
            hertz;
