@@ -1,24 +1,16 @@
 """What a live thread costs the tracer. Ten times the threads may cost 14 times the CPU."""
 
-import resource
 import statistics
 
-from measure import ZENSCOPE, Command, compile_program, run, table
+from measure import ZENSCOPE, compile_program, table, wall_and_cpu
 
 COUNTS = (500, 5000)
 
 
-def cpu_seconds(command: Command) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(command)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def main() -> None:
-    program = compile_program("bench/workloads/threads.c", "-pthread")
-    rounds = [[cpu_seconds([ZENSCOPE, "trace", "-o", "threads.trace", "--", program, count]) for count in COUNTS]
-              for _ in range(5)]
+    program = compile_program("bench/workloads/live_threads.c", "-pthread")
+    rounds = [[wall_and_cpu([ZENSCOPE, "trace", "-o", "threads.trace", "--", program, count])[1]
+               for count in COUNTS] for _ in range(5)]
     few, many = (statistics.median(times) for times in zip(*rounds))
     table("CPU seconds of `trace` with its program, by threads alive at once",
           [*(f"{count:,}" for count in COUNTS), "ratio", "limit"],
