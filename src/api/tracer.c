@@ -184,7 +184,8 @@ static int fail_no_tracer(struct zs_error *error)
 }
 
 /* Each taken branch between starting and stopping LBR uses up its reach. */
-int zs_tracer_begin(struct zs_tracer *tracer, const char *region, struct zs_error *error)
+ZS_LBR_UNCHECKED int zs_tracer_begin(struct zs_tracer *tracer, const char *region,
+                                     struct zs_error *error)
 {
     if (!tracer)
         return fail_no_tracer(error);
@@ -194,7 +195,8 @@ int zs_tracer_begin(struct zs_tracer *tracer, const char *region, struct zs_erro
     return ZS_OK;
 }
 
-int zs_tracer_end(struct zs_tracer *tracer, struct zs_trace **result, struct zs_error *error)
+ZS_LBR_UNCHECKED int zs_tracer_end(struct zs_tracer *tracer, struct zs_trace **result,
+                                   struct zs_error *error)
 {
     if (__builtin_expect(tracer && tracer->chosen.tid && tracer->chosen.lbr, 1))
         zs_lbr_stop(tracer->chosen.lbr);

@@ -12,6 +12,9 @@
 /* How far a count may be off between two readings. */
 #define ZS_LBR_COUNT_SLACK 3
 
+/* For code that runs while the stack records, where a sanitizer's checks would use up slots. */
+#define ZS_LBR_UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
 /* Why a trace is incomplete. Sets of them are bit masks. */
 enum zs_lbr_reason {
     ZS_LBR_OVERFLOW = 1 << 0,

@@ -183,13 +183,13 @@ void zs_lbr_group_close(struct zs_lbr_group *group, bool in_child)
 
 /* Skid is a time, so slow trips let the interrupt arrive before another branch is taken: 16 pauses
  * last about a thousand cycles on Zen. Bounded, because a throttled event or a full ring never
- * answers. Written out, since each further taken branch would cost a slot. The seven that are never
+ * answers. Written out, since each further taken branch would cost a slot. The three that are never
  * taken make a trip count unlike one of the routine's loops. */
-static inline __attribute__((always_inline)) uint64_t
+ZS_LBR_UNCHECKED static inline __attribute__((always_inline)) uint64_t
 branch_until_sample(const struct zs_lbr_group *group, uint64_t head)
 {
     uint64_t trips = ZS_LBR_MAX_DEPTH;
-    __asm__ volatile("1: .rept 16; pause; .endr; .rept 7; jrcxz 2f; .endr;"
+    __asm__ volatile("1: .rept 16; pause; .endr; .rept 3; jrcxz 2f; .endr;"
                      "cmp %[head], %[now]; loope 1b; 2:"
                      : "+c"(trips)
                      : [head] "r"(head), [now] "m"(group->ring.page->data_head)
@@ -207,7 +207,7 @@ void zs_lbr_group_disable(struct zs_lbr_group *group)
     zs_door_perf_ioctl(group->fds[0], PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void zs_lbr_group_start(struct zs_lbr_group *group)
+ZS_LBR_UNCHECKED void zs_lbr_group_start(struct zs_lbr_group *group)
 {
     zs_lbr_group_enable(group);
     if (group->options.period)
@@ -216,7 +216,7 @@ void zs_lbr_group_start(struct zs_lbr_group *group)
         zs_lbr_ladder_run(group->depth);
 }
 
-void zs_lbr_group_stop(struct zs_lbr_group *group)
+ZS_LBR_UNCHECKED void zs_lbr_group_stop(struct zs_lbr_group *group)
 {
     group->stop_position = zs_lbr_group_head(group);
     if (__builtin_expect(group->options.period != 0, 1))

@@ -77,7 +77,8 @@ void zs_lbr_group_enable(struct zs_lbr_group *group);
 void zs_lbr_group_disable(struct zs_lbr_group *group);
 
 /* How many bytes the kernel has written to the ring. */
-static inline uint64_t zs_lbr_group_head(const struct zs_lbr_group *group)
+ZS_LBR_UNCHECKED static inline __attribute__((always_inline)) uint64_t
+zs_lbr_group_head(const struct zs_lbr_group *group)
 {
     return __atomic_load_n(&group->ring.page->data_head, __ATOMIC_RELAXED);
 }

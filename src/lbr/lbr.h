@@ -6,6 +6,7 @@
 #define ZS_LBR_LBR_H
 
 #include "engine/record.h"
+#include "lbr/evidence.h"
 #include "trace/builder.h"
 
 enum zs_lbr_lane {

@@ -20,6 +20,7 @@ struct zs_lbr_walker {
     uint8_t system_calls;
     bool locked;
     bool may_delete;
+    uint8_t lost;  /* edges before the oldest */
     bool bypassed; /* since the last edge, it left a conditional branch untaken */
 };
 
@@ -54,8 +55,9 @@ void zs_lbr_search_free(struct zs_lbr_search *search)
 }
 
 /* Close is what one counter's error can explain. That of far transfers enters two differences. */
-static enum fit fit_of(const struct zs_lbr_query *query, const struct zs_lbr_walker *walker)
+static enum fit fit_of(const struct attempt *attempt, const struct zs_lbr_walker *walker)
 {
+    const struct zs_lbr_query *query = attempt->query;
     if (!query->counts)
         return EXACT;
     int64_t taken = query->counts->taken - walker->spent.taken;
@@ -66,7 +68,8 @@ static enum fit fit_of(const struct zs_lbr_query *query, const struct zs_lbr_wal
     if (ZS_MAX(ZS_MAX(llabs(taken), llabs(branches)), llabs(conditional)) > ZS_LBR_COUNT_SLACK)
         return FAR_OFF;
     bool one_is_off = conditional ? !taken && !branches : !taken || !branches || taken == branches;
-    return one_is_off || query->wary || walker->locked ? CLOSE : FAR_OFF;
+    bool all_may_be_off = !attempt->doubting && (query->wary || walker->locked);
+    return one_is_off || all_may_be_off ? CLOSE : FAR_OFF;
 }
 
 static bool is_within_counts(const struct zs_lbr_query *query, const struct zs_lbr_walker *walker)
@@ -132,8 +135,8 @@ static bool is_on_path(const struct zs_lbr_search *search)
 static void consider(struct attempt *attempt, const struct zs_lbr_walker *walker, enum fit fit)
 {
     if (attempt->doubting) {
-        enum fit enough = attempt->length < attempt->query->trusted ? EXACT : CLOSE;
-        if (fit >= enough && !is_on_path(attempt->search))
+        bool is_trusted = attempt->length < attempt->query->trusted && !walker->lost;
+        if (fit >= (is_trusted ? EXACT : CLOSE) && !is_on_path(attempt->search))
             add_candidate(attempt, false);
     } else if (fit != FAR_OFF || (attempt->query->lagging && attempt->verdict == ZS_LBR_NO_PATH)) {
         attempt->search->system_calls = walker->system_calls;
@@ -145,7 +148,7 @@ static void consider(struct attempt *attempt, const struct zs_lbr_walker *walker
 static bool arrive(struct attempt *attempt, const struct zs_lbr_walker *walker)
 {
     const struct zs_lbr_query *query = attempt->query;
-    enum fit fit = fit_of(query, walker);
+    enum fit fit = fit_of(attempt, walker);
     if (query->laps)
         fit = shows_laps(query, walker, fit) ? EXACT : FAR_OFF;
     consider(attempt, walker, fit);
@@ -186,6 +189,20 @@ static void take_unrecorded(struct attempt *attempt, struct zs_lbr_walker walker
         add_candidate(attempt, false); /* it could have gone anywhere */
 }
 
+/* As a branch whose edge was pushed out of the window, or else deleted from it. */
+static void take_lost(struct attempt *attempt, struct zs_lbr_walker walker,
+                      const struct zs_insn *branch)
+{
+    size_t full = attempt->query->full;
+    if (full && walker.edges == full && walker.lost < ZS_LBR_COUNT_SLACK)
+        walker.lost++;
+    else if (walker.may_delete)
+        walker.may_delete = false;
+    else
+        return;
+    push(attempt, walker, branch->target);
+}
+
 static void take_edge(struct attempt *attempt, struct zs_lbr_walker walker)
 {
     struct zs_lbr_walker again = walker;
@@ -212,11 +229,8 @@ static void branch_out(struct attempt *attempt, struct zs_lbr_walker walker,
     if (!zs_flow_is_branch(last->flow))
         return;
     walker.spent.taken++;
-    if (walker.may_delete && zs_lbr_is_direct(last)) {
-        struct zs_lbr_walker unseen = walker;
-        unseen.may_delete = false;
-        push(attempt, unseen, last->target);
-    }
+    if (attempt->doubting && zs_lbr_is_direct(last))
+        take_lost(attempt, walker, last);
     if (attempt->query->unrecorded) {
         take_unrecorded(attempt, walker, last);
     } else if (attempt->search->jumps_filtered && last->flow == ZS_FLOW_JUMP) {
@@ -260,7 +274,7 @@ static void try_length(struct attempt *attempt)
 {
     struct zs_lbr_search *search = attempt->search;
     struct zs_lbr_walker start = {.edges = (uint8_t)attempt->length,
-                                  .may_delete = attempt->doubting};
+                                  .may_delete = attempt->query->has_holes};
     if (attempt->query->unrecorded)
         start.returns = *attempt->query->unrecorded;
     search->pending.count = 0;
@@ -287,7 +301,7 @@ enum zs_lbr_verdict zs_lbr_search(struct zs_lbr_search *search, const struct zs_
     struct attempt attempt = {.search = search, .query = query};
     search->path.count = 0;
     try_lengths(&attempt);
-    attempt.doubting = query->has_holes && attempt.verdict == ZS_LBR_ONE_PATH;
+    attempt.doubting = (query->has_holes || query->full) && attempt.verdict == ZS_LBR_ONE_PATH;
     if (attempt.doubting)
         try_lengths(&attempt);
     return search->out_of_memory ? ZS_LBR_NO_PATH : attempt.verdict;

@@ -30,6 +30,8 @@ struct zs_lbr_query {
     bool lagging;   /* branches after the newest edge may be missing */
     bool has_holes; /* an edge may have been deleted from among them */
     size_t trusted; /* and a count may have hidden that, beyond this many of the newest */
+    size_t
+        full; /* if not 0, a path with this many edges may have had more, which were pushed out */
     const struct zs_lbr_returns *unrecorded; /* with these at the start, no branch has an edge */
     bool laps; /* ask only whether the oldest edge was taken several times more, before the rest */
 };

@@ -147,7 +147,7 @@ int zs_lbr_arm(struct zs_lbr *lbr, uint64_t base, uint64_t size, bool for_call,
     return status;
 }
 
-void zs_lbr_start(struct zs_lbr *lbr)
+ZS_LBR_UNCHECKED void zs_lbr_start(struct zs_lbr *lbr)
 {
     if (lbr->lane == ZS_LBR_MSR) {
         lbr->switches = zs_door_task_switches(lbr->tid);
@@ -163,7 +163,7 @@ static void check_msr_capture(struct zs_lbr *lbr)
     lbr->spoiled = gettid() != lbr->tid ? ZS_LBR_WRONG_THREAD : !had_cpu ? ZS_LBR_PREEMPTED : 0;
 }
 
-void zs_lbr_stop(struct zs_lbr *lbr)
+ZS_LBR_UNCHECKED void zs_lbr_stop(struct zs_lbr *lbr)
 {
     /* Checking the thread first would cost slots, and a child that stops its parent's stack has
      * already cost the parent its CPU. */
@@ -178,7 +178,7 @@ void zs_lbr_stop(struct zs_lbr *lbr)
     }
 }
 
-long zs_lbr_call(struct zs_lbr *lbr, const long arguments[6])
+ZS_LBR_UNCHECKED long zs_lbr_call(struct zs_lbr *lbr, const long arguments[6])
 {
     long (*routine)(long, long, long, long, long, long) = (__typeof__(routine))(uintptr_t)lbr->base;
     long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4],

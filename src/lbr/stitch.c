@@ -82,6 +82,9 @@ static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr
     query.lagging = end->kind == ZS_LBR_AT_SAMPLE && stitcher->evidence->frozen;
     query.has_holes = end->holes;
     query.trusted = edges_seen_twice(stitcher->evidence, end);
+    bool has_room = end[-1].kind == ZS_LBR_AT_START &&
+                    end->counts.taken + ZS_LBR_COUNT_SLACK < stitcher->evidence->depth;
+    query.full = end->bounded || has_room ? 0 : end->edge_count;
     query.unrecorded = end->windowless ? &stitcher->returns : NULL;
     stitcher->search.path.count = 0;
     return end->counted && zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH;

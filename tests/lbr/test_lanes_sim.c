@@ -14,11 +14,14 @@
 /* No real machine is like this, but on it windows join. */
 #define KIND "user,freeze=0,skid=0,miscount=0"
 
+/* A miscount may truncate any sampled trace, so where one must be complete there is none. */
 static void expect_complete(const char *machine, const struct program *program,
                             struct zs_lbr_options options, const char *backend)
 {
     struct capture capture;
-    sim_boot(machine);
+    char words[128];
+    snprintf(words, sizeof words, "%s%s", machine, strcmp(backend, "lbr") ? "" : ",miscount=0");
+    sim_boot(words);
     capture_live(program, options, &capture);
     assert_string_equal(capture.reasons, "");
     assert_string_equal(capture.backend, backend);
