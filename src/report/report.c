@@ -9,6 +9,7 @@
 #include "report/view/survey.h"
 #include "report/view/views.h"
 #include "report/view/wording.h"
+#include "trace/clock.h"
 
 /* A view or an export. One that has neither `of_surveys` nor `of_profile` refuses surveys. */
 struct view {
@@ -148,6 +149,32 @@ static bool crashed(const struct zs_traces *traces)
     return traces->count == 1 && traces->all->info->thread_count && signal && signal != SIGINT;
 }
 
+static int add_part(const char *key, zs_trace_view *view, const struct zs_traces *traces,
+                    struct zs_request request, struct zs_error *error)
+{
+    zs_result_object(request.result, key, NULL);
+    ZS_TRY(view(traces, &request, error));
+    zs_result_close(request.result);
+    return ZS_OK;
+}
+
+/* Asked for by name, the slowest calls are refused by cause where a trace cannot give them. */
+static int add_times(const struct zs_traces *traces, struct zs_request request,
+                     struct zs_error *error)
+{
+    enum { SLOWEST_ON_A_PAGE = 100 };
+    const struct zs_trace_info *info = traces->all->info;
+    bool is_asked = asks_for(&request, "slowest");
+    if (!is_asked && (traces->count > 1 || !zs_trace_clock_of(info).exists))
+        return ZS_OK;
+    bool has_calls =
+        request.query.function ? !request.query.inlines : info->function && info->calls;
+    request.top = request.top ? request.top : SLOWEST_ON_A_PAGE;
+    if (is_asked || has_calls)
+        ZS_TRY(add_part("page_slowest", zs_view_slowest, traces, request, error));
+    return zs_export_timeline(traces, &request, error);
+}
+
 static int page_of_traces(const struct zs_traces *traces, struct zs_request *request,
                           struct zs_error *error)
 {
@@ -158,7 +185,9 @@ static int page_of_traces(const struct zs_traces *traces, struct zs_request *req
     if (status == ZS_OK)
         status = zs_traces_show_facts(traces, &profile, request, error);
     if (status == ZS_OK && crashed(traces))
-        status = zs_traces_show_crash(traces, request, error);
+        status = add_part("page_crash", zs_view_crash, traces, *request, error);
+    if (status == ZS_OK)
+        status = add_times(traces, *request, error);
     zs_profile_free(&profile);
     return status;
 }
@@ -179,6 +208,9 @@ static struct view choose_view(const struct zs_request *request)
     if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "summary"))
         return (struct view){"summary",      page_of_traces,  page_of_surveys,
                              zs_export_html, .by_time = true, .parts = TREE | INLINED | EDGES};
+    if (zs_request_is(request, ZS_FORMAT_HTML) && asks_for(request, "slowest"))
+        return (struct view){"slowest", page_of_traces, .by_time = true, .takes_one = true,
+                             .parts = TREE};
     if (asks_for(request, "memory") && request->by && strcmp(request->by, "object") == 0)
         return (struct view){"memory --by object", zs_view_objects, .takes_one = true};
     return *view_named(request->export ? request->export : request->view);

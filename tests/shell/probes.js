@@ -22,6 +22,22 @@ function frameWidths() {
     [frame.node.fn?.name ?? "all", parseFloat(frame.style.width)]));
 }
 
+function timeSpan() {
+  const { start, span } = one(".timeline").timeline;
+  return [start, span];
+}
+
+// The greatest part of any line of the timeline's pixels that has the colour of a CSS variable.
+function paintedShare(variable) {
+  const canvas = one(".timeline canvas"), { width, height } = canvas;
+  const wanted = getComputedStyle(canvas).getPropertyValue(variable).match(/\w\w/g).map((hex) => parseInt(hex, 16));
+  const { data } = canvas.getContext("2d").getImageData(0, 0, width, height), counts = new Array(height).fill(0);
+  for (let i = 0; i < data.length; i += 4) {
+    counts[Math.floor(i / 4 / width)] += wanted.every((level, channel) => data[i + channel] === level);
+  }
+  return Math.max(...counts) / width;
+}
+
 // Whether no box around it has scrolled it away or cut it off.
 function isInView(node) {
   const box = node.getBoundingClientRect();

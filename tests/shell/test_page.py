@@ -11,6 +11,7 @@ import recordings
 SEARCH = "[aria-label='Flame graph'] input"
 NAMES = "[aria-label=Functions] td.name"
 CHOSEN = ".neighbours .chosen .function"
+TIMES = "[aria-label=Timeline] .status"
 CURSOR = ".listing [aria-selected=true]"
 
 
@@ -130,7 +131,7 @@ class Page(recordings.Case):
 
         self.find("no such thing")
         self.assertEqual(page.texts(".frame.plain:not(.above)"), [])
-        for hint in (".status", "[aria-label=Functions] .hint"):
+        for hint in (".flame + .status", "[aria-label=Functions] .hint"):
             self.assertEqual(page.texts(hint), ["No function matches \u201cno such thing\u201d."])
 
     def test_a_click_leaves_the_frame_under_the_pointer(self):
@@ -215,6 +216,59 @@ class Page(recordings.Case):
         self.assertEqual(page.ask("facts()")["samples"], f"{self.json('report', 't')['samples']:,}")
         self.assertGreater(len(page.ask("frameWidths()")), 2)
         self.assert_readable()
+
+    def trace_server(self, *options):
+        program = harness.compile_program("tests/time/programs/server.c")
+        printed = self.zenscope("trace", *options, "-o", "t", "--", program, "lock", "3000", "200").stdout
+        return int(printed.split()[0])
+
+    def test_the_slowest_call_leads_into_the_timeline(self):
+        slow = self.trace_server("--function", "handle")
+        for flags, width in (([], 1440), (["--view", "slowest", "--wall"], 420)):
+            page = self.open(*flags, width=width)
+            self.assertRegex(page.texts(".slowest .about")[0], "^3,000 calls of handle: median")
+            self.assertRegex("\n".join(page.texts(".slowest tbody tr")), f"(?m)^{slow:,}.*futex in handle . look_up")
+            page.click(".slowest tbody tr", "futex")
+            self.assertRegex(page.texts(TIMES)[0], r"^[\d.]+ m?s handle in server . thread 0")
+            page.press("Enter", *["ArrowDown"] * 4)
+            self.assertRegex(page.texts(TIMES)[0], r"^[\d.]+ m?s futex \(system call\)")
+            self.assertGreater(page.ask("paintedShare('--syscall')"), 0.7)
+            self.assert_readable()
+        self.assertRegex(page.texts(".chosen dd")[0], r"^[\d.]+ m?s ")
+
+    def test_the_timeline_zooms_from_the_whole_run_to_one_call(self):
+        self.trace_server()
+        page = self.open()
+        x, y = page.click(".timeline canvas")
+        whole = page.ask("timeSpan()")
+        self.assertEqual(page.ask("one('.timeline').timeline.tracks.map((track) => track.thread)"), [0, 1])
+        page.press("w", "w")
+        start, span = page.ask("timeSpan()")
+        self.assertAlmostEqual(span, whole[1] / 4)
+        page.press("d")
+        self.assertAlmostEqual(page.ask("timeSpan()")[0], start + span / 5, places=2)
+
+        start = page.ask("timeSpan()")[0]
+        left, width = page.ask("[one('canvas').getBoundingClientRect().left, one('canvas').clientWidth]")
+        page.mouse("mouseWheel", left + width // 4, y, deltaX=0, deltaY=-200)
+        zoomed = page.ask("timeSpan()")
+        self.assertAlmostEqual(zoomed[1], span / 2)
+        self.assertAlmostEqual(zoomed[0] + zoomed[1] / 4, start + span / 4, delta=span / 200)
+        for kind, to in (("mousePressed", x), ("mouseMoved", x + 100), ("mouseReleased", x + 100)):
+            page.mouse(kind, to, y, button="left", buttons=1, clickCount=1)
+        self.assertAlmostEqual(page.ask("timeSpan()")[0], zoomed[0] - 100 / width * zoomed[1], delta=1)
+        page.press("Escape")
+        self.assertEqual(page.ask("timeSpan()"), whole)
+
+        self.find("look_up")
+        self.assertRegex(page.texts(".slowest .about")[0], "^3,000 calls of look_up: median")
+        page.click(".slowest tbody tr")
+        self.assertRegex(page.texts(TIMES)[0], "s look_up in server")
+        page.press("Enter", "ArrowUp")
+        self.assertRegex(page.texts(TIMES)[0], "s handle in server")
+        page.press("ArrowRight", "Enter")
+        self.assertRegex(page.texts(TIMES)[0], "s (clock_gettime|now_ns|read|write)")
+        self.assertLess(page.ask("timeSpan()")[1], whole[1] / 2)
 
     def test_topdown_leads_with_its_verdict(self):
         flags = ["topdown", "--width", "6", "--cycles", "1000",

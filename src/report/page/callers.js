@@ -16,11 +16,11 @@ class Callers {
   }
 
   show(fn) {
-    const { unit, total, flame_total: whole } = this.profile;
+    const { unit, figure, total, flame_total: whole } = this.profile;
     this.fn = fn;
     this.middle.replaceChildren(el("p.code", drawFunction(fn)), el("p.muted", fn.module),
       factList([
-        [`own ${unit}`, `${spell(fn.own)} (${percent(fn.own, total)})`],
+        [`own ${unit}`, `${figure(fn.own)} (${percent(fn.own, total)})`],
         ["with callees", percent(fn.inclusive, whole)],
         ...fn.calls == null ? [] : [["calls", fn.calls]],
       ]));
@@ -32,7 +32,7 @@ class Callers {
   }
 
   drawLink({ fn, inclusive, calls }) {
-    const CHARACTER = 7.6, FIGURES = 190;
+    const CHARACTER = 7.3, FIGURES = 170;
     const room = Math.floor((this.sides.callers.node.clientWidth - FIGURES) / CHARACTER);
     return el("div.row.link",
       { title: fn.full_name ?? fn.name, style: { "--weight": inclusive / this.fn.inclusive } },

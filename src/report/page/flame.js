@@ -1,6 +1,7 @@
 // The flame graph, with callers above callees. Only frames wide enough to see become elements.
 
 const FRAME_HEIGHT = 21;
+const MOST_FRAME_ROWS = 17;
 const NARROWEST_FRAME = 2;
 const FRAME_CHARACTER = 7;
 
@@ -44,7 +45,7 @@ class Flame {
     }, this.canvas);
     // A fixed height, so that zooming moves nothing else on the page.
     const depth = this.nodes.reduce((most, node) => Math.max(most, node.depth), 0);
-    this.view.style.height = FRAME_HEIGHT * clamp(depth + 1, 2, 17) + "px";
+    this.view.style.height = FRAME_HEIGHT * clamp(depth + 1, 2, MOST_FRAME_ROWS) + "px";
     const about = profile.flame ? `width is ${profile.unit}, with callees; colour is module`
       : "no call stacks were recorded; sample with -g for them";
     this.node = card("Flame graph", about, [searchBox, this.reset], this.view, this.status);
@@ -72,7 +73,7 @@ class Flame {
     if (this.matches.length && !this.zoomed.matched) this.zoomed = this.root;
     this.draw();
     const drawn = this.matches.length && this.pathTo(this.matches[0]).findLast((node) => this.frames.has(node));
-    if (drawn) this.view.scrollTop = FRAME_HEIGHT * (drawn.depth + 1) - this.view.clientHeight / 2;
+    if (drawn) this.view.scrollTop = FRAME_HEIGHT * (drawn.depth - Math.floor(MOST_FRAME_ROWS / 2));
   }
 
   describeMatches(found) {
@@ -100,9 +101,9 @@ class Flame {
   }
 
   describe(node) {
-    const { unit, flame_threshold: threshold } = this.profile;
+    const { amount, figure, flame_threshold: threshold } = this.profile;
     const hint = "Click a frame to zoom. Keys: / finds; arrows, Enter and Escape move." +
-      (threshold > 1 ? ` Stacks under ${spell(threshold)} ${unit} are not drawn.` : "");
+      (threshold > 1 ? ` Stacks under ${amount(threshold)} are not drawn.` : "");
     if (!node) {
       this.status.replaceChildren(visible(this.outcome ?? hint));
       return;
@@ -111,7 +112,7 @@ class Flame {
       `Match ${spell(this.visited + 1)} of ${spell(this.matches.length)}: `;
     this.status.replaceChildren(el("span", which,
       el("strong", percent(node.inclusive, this.root.inclusive)),
-      ` ${spell(node.inclusive)} ${unit}, ${spell(node.own)} own \u00b7 `,
+      ` ${amount(node.inclusive)}, ${figure(node.own)} own \u00b7 `,
       el("span.code", node.fn?.name ?? "all"), node.fn && ` in ${node.fn.module}`));
   }
 

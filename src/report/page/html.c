@@ -83,7 +83,7 @@ static void add_function(struct page *page, uint32_t function, uint64_t own)
                   zs_text(differs ? clip(full, buffer, sizeof buffer) : NULL),
                   zs_count(found->module), zs_count(own), inclusive_of(page, function, own),
                   counts_calls ? zs_count(profile->tree.totals.items[function].calls) : zs_null(),
-                  zs_count(found->is_inlined));
+                  zs_count(found->is_inlined), zs_count(function));
     free(folded);
 }
 
@@ -91,8 +91,8 @@ static void add_function(struct page *page, uint32_t function, uint64_t own)
 static void add_functions(struct page *page)
 {
     static const struct zs_column columns[] = {
-        {.key = "name"},      {.key = "full_name"}, {.key = "module"}, {.key = "own"},
-        {.key = "inclusive"}, {.key = "calls"},     {.key = "inlined"}};
+        {.key = "name"},      {.key = "full_name"}, {.key = "module"},  {.key = "own"},
+        {.key = "inclusive"}, {.key = "calls"},     {.key = "inlined"}, {.key = "id"}};
     zs_result_list(page->result, "modules", NULL);
     for (uint32_t i = 0; i < zs_program_module_count(page->program); i++)
         zs_result_fact(page->result, NULL, NULL,

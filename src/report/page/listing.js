@@ -59,7 +59,7 @@ class Listing {
     this.total = this.hot.reduce((sum, { count }) => sum + count, 0);
     this.rank = 0;
     const last = this.code?.instructions.at(-1);
-    this.rows.node.style.setProperty("--digits", spell(this.hot[0]?.count ?? 0).length);
+    this.rows.node.style.setProperty("--digits", Math.max(this.profile.figure(this.hot[0]?.count ?? 0).length, 7));
     this.rows.node.style.setProperty("--address", (last?.address.length ?? 2) - 2);
     const items = this.items();
     this.rows.show(items, Math.max(items.indexOf(this.hot[0]), 0));
@@ -105,7 +105,7 @@ class Listing {
     const { count, address, text, callee, taken, not_taken: notTaken } = item;
     const row = el(address ? "div.row.instruction" : "div.row",
       { style: { "--weight": count / (this.hot[0]?.count ?? 1) } },
-      el("span.count", count ? spell(count) : ""),
+      el("span.count", count ? this.profile.figure(count) : ""),
       el("span.percent", count ? percent(count, this.total) : ""),
       el("span.where", address ? address.slice(2) : item.line),
       el("span", address ? text || "(not recorded)" : text),

@@ -35,8 +35,9 @@ function summaryFacts({ page_facts: said, page_profile: profile }) {
   facts.delete("command");
   facts.delete("complete");
   if (!profile) return [...facts];
-  if (facts.get(profile.unit) === spell(profile.total)) facts.delete(profile.unit);
-  return [[facts.has(profile.unit) ? `${profile.unit} shown` : profile.unit, profile.total], ...facts];
+  const label = profile.unit.replaceAll("_", " ");
+  if (facts.get(label) === spell(profile.total)) facts.delete(label);
+  return [[facts.has(label) ? `${label} shown` : profile.unit, profile.total], ...facts];
 }
 
 // The command line names the files and the filters, whatever the view. Its flags stand out.
@@ -67,8 +68,8 @@ function drawHeader(data) {
 }
 
 function drawProfile(data) {
-  return data.functions.rows.length ? new Profile(data).nodes
-    : el("p.card.hint", `There are no ${data.unit} to show.`);
+  return data.page_profile.functions.rows.length ? new Profile(data).nodes
+    : el("p.card.hint", `There are no ${labelOf(data.page_profile.unit)} to show.`);
 }
 
 function drawNotes(notes) {
@@ -82,10 +83,9 @@ function drawResult(data) {
   const drawn = [crash === data && CRASH_KEYS, data.buckets && TOPDOWN_KEYS, data.roofs && ROOFLINE_KEYS].flat();
   const parts = Object.entries(data).filter(([key, value]) =>
     !isFact(value) && !key.startsWith("page_") && !drawn.includes(key));
-  // A verdict says what these sentences do.
-  const hasVerdict = Boolean(data.buckets) || crash === data;
+  // The drawings say what these sentences do.
   if (data.buckets && data.functions) data.functions.caption = [];
-  const sentences = hasVerdict || crash ? [] : data.page_sentences.filter(Boolean);
+  const sentences = data.buckets || data.page_profile || crash ? [] : data.page_sentences.filter(Boolean);
   const facts = crash === data ? [] : summaryFacts(data);
   return [
     data.truncated && el("div.warning", { role: "alert" },
@@ -97,7 +97,7 @@ function drawResult(data) {
     sentences.length > 0 && card("Findings", "", null,
       el("div.body", sentences.map((sentence) => el("p.sentence", sentence)))),
     data.roofs && drawRoofline(data),
-    data.page_profile && drawProfile(data.page_profile),
+    data.page_profile && drawProfile(data),
     parts.map(([key, value]) => drawPart(key, value)),
   ].flat(Infinity).filter(Boolean);
 }

@@ -2,7 +2,7 @@
 
 // "a::b<c::d>::e(f::g)" is ["a::", "b<c::d>::", "e(f::g)"]. Go and Java use dots and slashes.
 function partsOf(name) {
-  const parts = [], separator = name.includes("::") ? /^::/ : /^[./](?=[A-Z_(]|.*[./])/;
+  const parts = [], separator = name.includes("::") ? /^::/ : /^[./](?!constprop|isra|part|cold|llvm|lto_|\d)(?=[A-Z_(]|.*[./])/;
   let depth = 0, start = 0;
   for (let i = 0; i < name.length; i++) {
     if (name.startsWith("operator", i) && i === start) break;
@@ -32,7 +32,7 @@ function fitName(name, room) {
   if (name.length <= room) return name;
   const parts = partsOf(name);
   const own = parts.pop();
-  let text = own.length > room ? own.replace(/(?<=\w>?)\(.*/, "") : own;
+  let text = own.length > room ? own.replace(/(?<=[\w>])\(.*/, "") : own;
   while (parts.length && text.length + parts.at(-1).length < room) text = parts.pop() + text;
   if (text.length > room) return room < 3 ? "" : text.slice(0, room - 1) + "\u2026";
   return parts.length && text.length < room ? "\u2026" + text : text;
@@ -40,7 +40,7 @@ function fitName(name, room) {
 
 // Folding can give two functions one name. Each then gets the piece of its full name that differs.
 function tellApart(functions) {
-  const PIECE = 48, alike = new Map();
+  const PIECE = 32, alike = new Map();
   for (const fn of functions.filter(({ full_name: full }) => full)) {
     const key = `${fn.module} ${fn.name}`;
     if (!alike.has(key)) alike.set(key, []);
@@ -56,8 +56,9 @@ function tellApart(functions) {
     for (const [i, fn] of group.length > 1 ? group.entries() : []) {
       const full = fn.full_name;
       const shared = Math.max(...[i - 1, i + 1].map((j) => sharedLength(full, group[j]?.full_name)));
-      const start = full.slice(0, shared).search(/\w*$/), rest = full.slice(start);
-      if (rest) fn.variant = `\u2026${rest.slice(0, PIECE)}${rest.length > PIECE ? "\u2026" : ""}`;
+      const start = full.slice(0, shared).search(/\w*$/);
+      const rest = full.slice(start, shared) + full.slice(shared).match(/^.?[^,<>()]*/s)[0];
+      if (rest) fn.variant = `\u2026${rest.slice(-PIECE)}\u2026`;
     }
   }
 }

@@ -1,8 +1,8 @@
-// A trace or a survey: the flame graph, the callers, the functions and the listing, which follow one
-// choice and one search.
+// A trace or a survey: the timeline, the flame graph, the callers, the functions and the listing,
+// which follow one choice and one search.
 
 // For modules in order of cost, so that the costliest is the warmest.
-const MODULE_HUES = [26, 205, 150, 255, 52, 180, 100, 0, 230];
+const MODULE_HUES = [26, 165, 52, 95, 205, 310, 185, 0];
 
 function readProfile(data) {
   const rows = records(data.functions), costs = data.modules.map(() => 0);
@@ -18,7 +18,12 @@ function readProfile(data) {
     functions[from].callees.push({ fn: functions[to], inclusive, calls });
     functions[to].callers.push({ fn: functions[from], inclusive, calls });
   }
-  return { ...data, functions, flame_total: Math.max(data.flame_total ?? 0, data.total) };
+  const isTime = data.unit.endsWith("_ns"), unit = labelOf(data.unit) + (isTime ? " time" : "");
+  return {
+    ...data, functions, unit, flame_total: Math.max(data.flame_total ?? 0, data.total),
+    figure: isTime ? duration : spell,
+    amount: isTime ? duration : (count) => `${spell(count)} ${unit}`,
+  };
 }
 
 // The functions whose name has the text, or else those whose module has; the likeliest first.
@@ -36,11 +41,11 @@ function findFunctions(functions, text) {
     exact.has(b) - exact.has(a) || (b.inclusive ?? b.own) - (a.inclusive ?? a.own));
 }
 
-function functionColumns({ functions, total, flame_total: flameTotal, unit }) {
+function functionColumns({ functions, total, flame_total: flameTotal, unit, figure, amount }) {
   const share = (key, whole) => {
     const most = functions.reduce((peak, fn) => Math.max(peak, fn[key]), 1);
     return (fn) => el("td.number.share", {
-      title: `${spell(fn[key])} ${unit}`, style: { "--share": 100 * fn[key] / most + "%" },
+      title: amount(fn[key]), style: { "--share": 100 * fn[key] / most + "%" },
     }, percent(fn[key], whole));
   };
   const has = (key) => functions.some((fn) => fn[key] != null);
@@ -50,7 +55,10 @@ function functionColumns({ functions, total, flame_total: flameTotal, unit }) {
       label: "module", minor: true, value: (fn) => fn.module,
       cell: (fn) => el("td.module", { title: fn.module }, fn.module),
     },
-    { label: unit, numeric: true, minor: true, value: (fn) => fn.own },
+    {
+      label: unit, numeric: true, minor: true, value: (fn) => fn.own,
+      cell: (fn) => el("td.number", figure(fn.own)),
+    },
     { label: "own", numeric: true, value: (fn) => fn.own, cell: share("own", total) },
     has("inclusive") && {
       label: "inclusive", numeric: true, value: (fn) => fn.inclusive,
@@ -61,7 +69,7 @@ function functionColumns({ functions, total, flame_total: flameTotal, unit }) {
 }
 
 class Profile {
-  constructor(data) {
+  constructor({ page_profile: data, page_timeline: timeline, page_slowest: slowest }) {
     const profile = this.profile = readProfile(data), choose = (fn) => this.choose(fn);
     const columns = functionColumns(profile);
     this.listing = new Listing(profile);
@@ -72,13 +80,23 @@ class Profile {
     this.flame = new Flame(profile, this.boxes[0], choose);
     this.callers = profile.flame && new Callers(profile, choose);
     this.count = el("span.about", spell(profile.functions.length));
-    this.nodes = [this.flame.node, this.callers?.node,
+    const times = timeline && this.drawTimes(timeline, slowest);
+    const costs = [this.flame.node, this.callers?.node,
       el("div.pair", card("Functions", this.count, this.boxes[1], this.table.node), this.listing.node)];
+    // Whoever has several calls of one function, or weighs by time, came for the timeline.
+    this.nodes = slowest?.calls > 1 || data.unit.endsWith("_ns") ? [times, costs] : [costs, times];
     addEventListener("keydown", (event) => {
       if (!event.target.matches("input")) dispatchKey(event, { "/": () => this.boxes[0].select() });
     });
     // Lists can scroll to a row only once they are in the document.
     queueMicrotask(() => choose(this.table.items[0]));
+  }
+
+  drawTimes(data, slowest) {
+    const functions = new Map(this.profile.functions.map((fn) => [fn.id, fn]));
+    const timeline = new Timeline(data, functions, (fn) => this.choose(fn));
+    this.calls = !slowest && new ChosenCalls(timeline);
+    return [timeline.node, slowest ? drawSlowest(slowest, timeline) : this.calls.node];
   }
 
   searchBox(onEnter) {
@@ -95,6 +113,7 @@ class Profile {
     this.flame.mark(fn);
     this.callers?.show(fn);
     this.listing.show(fn);
+    if (this.calls) this.calls.show(fn);
   }
 
   search(text) {

@@ -117,9 +117,11 @@ function plainCell(key, value) {
 }
 
 function plainTable({ columns, rows }) {
-  return new Table(columns.map((key, i) => {
+  const { node } = new Table(columns.map((key, i) => {
     const numeric = rows.some((row) => typeof row[i] === "number");
     const cell = (row) => numeric && row[i] == null ? null : plainCell(key, row[i]);
     return { label: labelOf(key), value: (row) => row[i], numeric, cell };
-  }), rows).node;
+  }), rows);
+  node.classList.add("plain-table");
+  return node;
 }

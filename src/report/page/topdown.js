@@ -56,9 +56,9 @@ function drawVerdict(data) {
     el("dl.points",
       point("Confidence", el(isHigh ? "span.badge.good" : "span.badge.warn", trust), why),
       data.experiment && point("Next step", el("strong", data.experiment)),
-      place && point("Most of it", el("span.code", drawName(place.function ?? "?")),
+      place && point("Largest place", el("span.code", drawName(place.function ?? "?")),
         place.file && ` at ${placeOf(place)}`, `, ${spell(place.percent)}% of slots`),
-      key && most != null && point("Upper bound", `${most.toFixed(2)} times as fast, if all of those slots retired`),
+      key && most != null && point("Upper bound", `${spell(Number(most.toPrecision(3)))} times as fast, if all of those slots retired`),
       data.notes.length > 0 && point("Bear in mind", el("ul", data.notes.map((note) => el("li", note))))));
 }
 

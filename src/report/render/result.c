@@ -70,7 +70,7 @@ static bool can_add_member(struct zs_result *result)
 
 void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const char *title)
 {
-    if (!require(result, !result->begun, "was begun twice"))
+    if (result->depth > 0 || !require(result, !result->begun, "was begun twice"))
         return;
     result->begun = true;
     result->evidence = evidence;

@@ -57,7 +57,8 @@ struct zs_result *zs_result_new(const struct zs_result_options *options);
 int zs_result_finish(struct zs_result *result, struct zs_error *error);
 void zs_result_free(struct zs_result *result);
 
-/* Comes before all else but notes and reasons. */
+/* Comes before all else but notes and reasons. Inside an object it does nothing, so that one view
+ * can be a part of another. */
 void zs_result_begin(struct zs_result *result, enum zs_evidence evidence, const char *title);
 
 /* What a page is about, such as the command that was traced. At any time; the first is kept. */
