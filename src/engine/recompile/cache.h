@@ -10,6 +10,7 @@
 #include "base/sparse.h"
 #include "engine/recompile/arena.h"
 #include "engine/recompile/precedent.h"
+#include "engine/recompile/routes.h"
 #include "engine/recompile/select.h"
 
 #define ZS_MAX_ARENAS 24
@@ -35,6 +36,7 @@ struct zs_recompiler {
     struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */
     struct zs_decoder decoder;
     struct zs_precedents precedents;
+    struct zs_routes routes;
     struct zs_path path;
     struct zs_access_plan plan;
 };

@@ -338,6 +338,7 @@ static void end_session(struct zs_session *session)
         zs_vec_free(&recompiler->shapes);
         zs_decoder_free(&recompiler->decoder);
         zs_precedents_free(&recompiler->precedents);
+        zs_routes_free(&recompiler->routes);
     }
     free(recompiler);
     session->engine_state = NULL;

@@ -34,12 +34,6 @@ static uint32_t target_of(const struct zs_code_cache *cache, uint32_t first_id)
     return zs_sparse_get(&cache->target_of_id, first_id) - 1; /* which makes 0 ZS_NONE */
 }
 
-static bool has_choice(unsigned flow)
-{
-    return flow == ZS_FLOW_CONDITIONAL || flow == ZS_FLOW_INDIRECT_JUMP ||
-           flow == ZS_FLOW_INDIRECT_CALL;
-}
-
 static void cast_vote(struct zs_code_cache *cache, uint32_t id, uint32_t next_id)
 {
     if (next_id >= cache->recompiler->shapes.count)
@@ -66,7 +60,7 @@ static uint64_t count_sample(struct zs_code_cache *cache, uint32_t id, uint32_t 
     if (shapes[first_id].entries > 2 * due[ZS_COUNT(due) - 1])
         return 0;
     shapes[id].exits++;
-    if (shapes[id].is_last && has_choice(shapes[id].flow))
+    if (shapes[id].is_last && zs_flow_has_choice(shapes[id].flow))
         cast_vote(cache, id, next_id);
     /* Every process that runs the path adds to its counts, and each must get its turn. */
     if (++shapes[first_id].entries % FIRST_DUE != 0)
@@ -151,7 +145,8 @@ void zs_heat_start(struct zs_code_cache *cache, const struct zs_path *path, uint
                    bool guided)
 {
     struct zs_record_shape *shapes = &cache->recompiler->shapes.items[first_id];
-    if (!guided && shapes->entries < due[1])
+    /* If the runs of earlier processes counted, all code of a long build would grow hot. */
+    if (!guided && shapes->entries < due[1] && target_of(cache, first_id) != ZS_NONE)
         return;
     shapes->entries = 0;
     unsigned staying = PRIOR_SAMPLES * ZS_CERTAIN;
@@ -162,7 +157,7 @@ void zs_heat_start(struct zs_code_cache *cache, const struct zs_path *path, uint
         shapes[i].exits = (uint16_t)(guided ? before / ZS_CERTAIN - staying / ZS_CERTAIN : 0);
         uint64_t next = is_last ? path->usual : path->insns[i + 1].address;
         bool votes = is_last || shapes[i].flow != ZS_FLOW_CONDITIONAL;
-        if (guided && next && votes && has_choice(shapes[i].flow))
+        if (guided && next && votes && zs_flow_has_choice(shapes[i].flow))
             seed_vote(cache, first_id + (uint32_t)i, next, odds);
     }
 }
@@ -209,7 +204,7 @@ static struct zs_lean pass(struct zs_guide *guide, const struct zs_insn *insn)
     bool is_last = walk->cache->recompiler->shapes.items[id].is_last;
     walk->id = is_last ? ZS_NONE : id + 1;
     walk->pc = 0;
-    if (!has_choice(insn->flow))
+    if (!zs_flow_has_choice(insn->flow))
         return (struct zs_lean){0};
     struct zs_lean lean = is_last ? outcome_of_vote(walk->cache, id) : lean_inside(walk, id, insn);
     /* Samples may be of older code, or of an event's values. */

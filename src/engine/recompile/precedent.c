@@ -32,6 +32,27 @@ static bool holds_fixed_code(const struct zs_mapping *mapping)
     return mapping->executable && !mapping->writable && !mapping->shared && mapping->inode != 0;
 }
 
+bool zs_file_place_of(const struct zs_memory *memory, uint64_t pc, struct zs_file_place *place)
+{
+    const struct zs_mapping *mapping = zs_memory_mapping_at(memory, pc);
+    if (!mapping || !holds_fixed_code(mapping))
+        return false;
+    *place =
+        (struct zs_file_place){mapping->inode, (uint32_t)(pc - mapping->start + mapping->offset)};
+    return true;
+}
+
+uint64_t zs_file_place_address(const struct zs_memory *memory, struct zs_file_place place)
+{
+    zs_vec_each (mapping, &memory->mappings) {
+        uint64_t into = place.offset - mapping->offset;
+        if (mapping->inode == place.inode && holds_fixed_code(mapping) &&
+            into < mapping->end - mapping->start)
+            return mapping->start + into;
+    }
+    return 0;
+}
+
 static void remember(struct zs_precedent *precedent, uint64_t key, struct zs_past_request request)
 {
     if (precedent->requests.count == MAX_REQUESTS || !zs_vec_push(&precedent->requests, request))
@@ -44,13 +65,11 @@ static void remember(struct zs_precedent *precedent, uint64_t key, struct zs_pas
 void zs_forecast_observe(struct zs_forecast *forecast, const struct zs_memory *memory, uint64_t pc,
                          bool indirect)
 {
-    const struct zs_mapping *mapping = zs_memory_mapping_at(memory, pc);
+    struct zs_past_request request = {.indirect = indirect};
     forecast->end = forecast->next;
-    if (!forecast->precedent || !mapping || !holds_fixed_code(mapping))
+    if (!forecast->precedent || !zs_file_place_of(memory, pc, &request.place))
         return;
-    struct zs_past_request request = {mapping->inode,
-                                      (uint32_t)(pc - mapping->start + mapping->offset), indirect};
-    uint64_t key = request.inode << 33 | (uint64_t)indirect << 32 | request.offset;
+    uint64_t key = request.place.inode << 33 | (uint64_t)indirect << 32 | request.place.offset;
     const uint64_t *following = zs_map_find(&forecast->precedent->index_of_place, key);
     if (!following) {
         remember(forecast->precedent, key, request);
@@ -68,17 +87,12 @@ bool zs_forecast_next(struct zs_forecast *forecast, const struct zs_memory *memo
     if (forecast->next == forecast->end)
         return false;
     struct zs_past_request request = forecast->precedent->requests.items[forecast->next];
-    zs_vec_each (mapping, &memory->mappings) {
-        uint64_t into = request.offset - mapping->offset;
-        if (mapping->inode != request.inode || !holds_fixed_code(mapping) ||
-            into >= mapping->end - mapping->start)
-            continue;
-        *pc = mapping->start + into;
-        *indirect = request.indirect;
-        forecast->next++;
-        return true;
-    }
-    return false; /* that file has yet to be mapped */
+    *pc = zs_file_place_address(memory, request.place);
+    *indirect = request.indirect;
+    if (*pc == 0)
+        return false; /* that file has yet to be mapped */
+    forecast->next++;
+    return true;
 }
 
 void zs_precedents_free(struct zs_precedents *precedents)

@@ -7,9 +7,19 @@
 #include "base/map.h"
 #include "process/memory.h"
 
-struct zs_past_request {
+/* Code that cannot change, wherever it is mapped. */
+struct zs_file_place {
     uint64_t inode;
     uint32_t offset;
+};
+
+/* False for any other code. */
+bool zs_file_place_of(const struct zs_memory *memory, uint64_t pc, struct zs_file_place *place);
+/* 0 if it is not mapped. */
+uint64_t zs_file_place_address(const struct zs_memory *memory, struct zs_file_place place);
+
+struct zs_past_request {
+    struct zs_file_place place;
     bool indirect;
 };
 

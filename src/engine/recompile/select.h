@@ -61,6 +61,13 @@ struct zs_selector {
     void *context;
 };
 
+/* Whether a guide has anything to say of such an instruction. */
+static inline bool zs_flow_has_choice(unsigned flow)
+{
+    return flow == ZS_FLOW_CONDITIONAL || flow == ZS_FLOW_INDIRECT_JUMP ||
+           flow == ZS_FLOW_INDIRECT_CALL;
+}
+
 /* `guide` may be NULL. False if the path is empty. */
 bool zs_select_path(const struct zs_selector *selector, uint64_t pc, struct zs_guide *guide,
                     struct zs_path *path);

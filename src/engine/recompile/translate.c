@@ -195,8 +195,11 @@ static bool select_path(struct zs_code_cache *cache, uint64_t pc, unsigned round
 {
     struct zs_heat_walk walk = zs_heat_walk(cache);
     walk.guide.is_very_hot = round > 1;
-    return zs_select_path(&cache->selector, pc, round ? &walk.guide : NULL,
-                          &cache->recompiler->path);
+    struct zs_recompiler *recompiler = cache->recompiler;
+    if (round == 0)
+        return zs_select_path(&cache->selector, pc, NULL, &recompiler->path);
+    return zs_routes_select(&recompiler->routes, &cache->space->memory, &cache->selector, pc, round,
+                            &walk.guide, &recompiler->path);
 }
 
 /* Whether the batch should go on with `pc`, whose path is then selected. */
