@@ -71,19 +71,19 @@ class Topdown(ModelCase):
     def test_an_ipc_ceiling_is_held_to_what_the_core_allows(self):
         # A core that the model takes to be far slower than this one.
         path = self.dir / "slow.json"
-        path.write_text(json.dumps({**json.loads(MACHINE.read_text()), "width": 2, "mispredict": 400}))
+        path.write_text(json.dumps({**json.loads(MACHINE.read_text()), "width": 2, "multiply_latency": 40}))
         self.env["ZENSCOPE_CALIBRATION"] = str(path)
-        arguments = ["--function", "mixed", "--", self.subject, "mixed"]
+        arguments = ["--function", "phases", "--", self.subject, "phases"]
         result = self.topdown(*arguments)
         shares = result["buckets"]
-        self.assertEqual(result["hypothesis"], "bad_speculation")
+        self.assertEqual(result["hypothesis"], "core")
         self.assertAlmostEqual(result["ipc_ceiling"] / result["ipc"] * shares["retiring"],
-                               shares["retiring"] + shares["bad_speculation"], delta=10)
+                               shares["retiring"] + result["level2"]["core"], delta=3)
         self.assertGreater(result["ipc_ceiling"], result["ipc_limit"])
         self.assertAlmostEqual(result["ipc_limit"], 2 * result["instructions_per_op"], delta=0.01)
         self.assertRegex(" ".join(result["notes"]), "fused instructions.*Model error")
         text = self.zenscope("topdown", "--model", *arguments).stderr
-        self.assertIn(f"IPC ceiling {result['ipc_limit']:.1f}"[:-1], text)
+        self.assertIn("IPC ceiling 2.", text)
 
     def test_every_thread_is_modelled(self):
         one, two = self.routine("mixed"), self.routine("mixed", "threads")
