@@ -33,6 +33,4 @@
         skip();                                                                                    \
     } while (0)
 
-#define test_random zs_random
-
 #endif

@@ -215,7 +215,7 @@ static int build_stack(const struct zs_recording *recording, const struct zs_que
         return zs_fail_memory(error);
     uint64_t window = query->last ? query->last : STACK_WINDOW;
     int status = zs_stacks_walk(stacks, thread, window, &visitor, error);
-    zs_stacks_free(stacks);
+    zs_stacks_delete(stacks);
     story->depth = history.entries.count;
     REVERSE(&history.entries)
     REVERSE(&history.keys)

@@ -235,7 +235,7 @@ void zs_interleaving_close(struct zs_interleaving *interleaving)
     for (uint32_t i = 0; interleaving->lanes && i < interleaving->recording->info->thread_count;
          i++)
         close_lane(&interleaving->lanes[i]);
-    zs_stacks_free(interleaving->stacks);
+    zs_stacks_delete(interleaving->stacks);
     zs_vec_free(&interleaving->turns);
     free(interleaving->distances);
     free(interleaving->lanes);

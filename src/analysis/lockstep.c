@@ -493,7 +493,7 @@ int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *que
     int status = compare(&comparer);
     for (struct side *side = comparer.sides; side < comparer.sides + 2; side++) {
         zs_tracker_close(&side->tracker);
-        zs_stacks_free(side->stacks);
+        zs_stacks_delete(side->stacks);
         zs_vec_free(&side->calls);
         free(side->keys);
         free(side->traits);

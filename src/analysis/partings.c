@@ -376,7 +376,7 @@ int zs_partings_find(struct zs_partings *partings, const struct zs_traces *trace
                             .error = error};
     int status = find(&finder);
     for (size_t trace = 0; trace < MOST_TRACES; trace++)
-        zs_stacks_free(finder.stacks[trace]);
+        zs_stacks_delete(finder.stacks[trace]);
     zs_flow_order_free(&finder.order);
     free(finder.runs);
     free(finder.is_lone);

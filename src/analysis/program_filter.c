@@ -6,7 +6,7 @@
 #include "code/names.h"
 
 #define NAME_THE_IMPLEMENTATION                                                                    \
-    "give --function the name of the implementation, which `--view functions` shows if it ran"
+    "give --function the name of the implementation, which is among the functions if it ran"
 
 enum { MOST_ALIAS_NOTES = 3 };
 
@@ -156,7 +156,7 @@ int zs_program_check_module(struct zs_program *program, struct zs_error *error)
     }
     zs_error_set(error, ZS_ERR_NOT_FOUND, "no module in the recording is named '%s'", near.wanted);
     if (!zs_near_advise(&near, error))
-        zs_error_advise(error, "`--view functions` shows the modules");
+        zs_error_advise(error, "a report of the functions shows their modules");
     return ZS_ERR_NOT_FOUND;
 }
 
@@ -210,8 +210,9 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
     } else if (defined) {
         zs_error_set(error, ZS_ERR_NOT_FOUND, "function '%s' was never called in the recording",
                      pattern);
-        zs_error_advise(error, "`--view functions` lists those that were; add --inlines to take in "
-                               "inlined copies");
+        zs_error_advise(error,
+                        "a report of the functions lists those that were; add --inlines to take in "
+                        "inlined copies");
     } else {
         zs_image_explain_no_match(images, count, pattern, error);
         struct zs_near near = {.wanted = pattern};

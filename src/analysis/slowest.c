@@ -245,7 +245,7 @@ static int find_causes(struct zs_slowest *slowest, const struct zs_recording *re
     struct zs_stacks *stacks = zs_stacks_new(&whole);
     int status = stacks && comparer.wanted ? compare_calls(&comparer, stacks, query, rows)
                                            : zs_fail_memory(error);
-    zs_stacks_free(stacks);
+    zs_stacks_delete(stacks);
     zs_calltree_free(&comparer.tree);
     zs_vec_free(&comparer.places);
     zs_map_free(&comparer.place_of_key);

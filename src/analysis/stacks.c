@@ -86,7 +86,7 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
     stacks->steps = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->steps);
     stacks->switches = zs_switches_new(recording);
     if (!stacks->functions || !stacks->steps || !stacks->switches) {
-        zs_stacks_free(stacks);
+        zs_stacks_delete(stacks);
         return NULL;
     }
     describe_functions(stacks, count);
@@ -99,7 +99,7 @@ const struct zs_recording *zs_stacks_recording(const struct zs_stacks *stacks)
     return stacks->recording;
 }
 
-void zs_stacks_free(struct zs_stacks *stacks)
+void zs_stacks_delete(struct zs_stacks *stacks)
 {
     if (!stacks)
         return;

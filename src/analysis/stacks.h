@@ -51,7 +51,7 @@ struct zs_stacks;
 
 /* Prepares for walks over any of the recording's threads. NULL when out of memory. */
 struct zs_stacks *zs_stacks_new(const struct zs_recording *recording);
-void zs_stacks_free(struct zs_stacks *stacks);
+void zs_stacks_delete(struct zs_stacks *stacks);
 const struct zs_recording *zs_stacks_recording(const struct zs_stacks *stacks);
 
 /* Walks the thread's last `last` instructions, or all if that is 0. */

@@ -181,7 +181,7 @@ int zs_recording_walk(const struct zs_recording *recording, const struct zs_quer
         status = keeper ? zs_timekeeper_walk(keeper, stacks, *thread, query->last, visitor, error)
                         : zs_stacks_walk(stacks, *thread, query->last, visitor, error);
     }
-    zs_stacks_free(stacks);
+    zs_stacks_delete(stacks);
     return status;
 }
 

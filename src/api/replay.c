@@ -92,7 +92,7 @@ void zs_replay_close(struct zs_replay *replay)
 {
     if (!replay)
         return;
-    zs_stacks_free(replay->stacks);
+    zs_stacks_delete(replay->stacks);
     zs_traces_close(&replay->traces);
     zs_input_close(&replay->input);
     zs_notes_free(&replay->notes);

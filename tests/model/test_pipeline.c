@@ -349,7 +349,7 @@ static bool every_nth(size_t trip, uint64_t period)
 static bool coin(size_t trip, uint64_t seed)
 {
     seed += trip * 977;
-    return test_random(&seed) & 1;
+    return zs_random(&seed) & 1;
 }
 
 static double mispredictions(bool (*taken)(size_t, uint64_t), uint64_t argument)

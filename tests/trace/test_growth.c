@@ -99,7 +99,7 @@ static void the_ticks_that_are_kept_place_the_others(void **state)
     synthetic_add_paths(&trace, 1);
     uint64_t pace = 100000, time = 0;
     for (size_t i = 0; i < TICKS; i++) {
-        uint64_t random = test_random(&trace.random);
+        uint64_t random = zs_random(&trace.random);
         pace = random % 200 == 0 ? 50000 + random % 333333 : pace;
         times[i] = time += pace + random % 2000 + (random % 301 == 0 ? 5000000 : 0);
         zs_writer_append(trace.writer, 0, (uint32_t[RECORDS_PER_TICK]){0}, RECORDS_PER_TICK);

@@ -167,6 +167,6 @@ int zs_view_stack(const struct zs_traces *traces, struct zs_request *request,
         show(traces->all, &tracker, &moment, request);
     zs_tracker_close(&tracker);
     zs_stack_table_free(&table);
-    zs_stacks_free(stacks);
+    zs_stacks_delete(stacks);
     return status;
 }
