@@ -23,7 +23,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint8_t *repaired = malloc(size + 1);
     memcpy(repaired, data, size);
     struct zs_file_frame frame = {0};
-    uint64_t checksum = ZS_FORMAT_VERSION;
+    struct zs_file_header header = {0};
+    if (size >= sizeof header)
+        memcpy(&header, data, sizeof header);
+    uint64_t checksum = header.version;
     for (size_t at = sizeof(struct zs_file_header); frame_at(data, size, at, &frame);
          at += sizeof frame + frame.size) {
         checksum = frame.checksum =

@@ -29,6 +29,11 @@ class Command(Case):
         self.run_command(stepper, "reference", "collatz", self.program, argument, status=None)
         return (self.dir / "reference").read_text().split()
 
+    def test_views_of_time_refuse_it_for_its_lane(self):
+        self.trace("root", "--backend", "lbr-snapshot", "--function", "collatz", "--", self.program, "4")
+        error = self.zenscope("report", "zenscope.trace", "--view", "slowest", status=1).stderr
+        self.assertRegex(error, "no clock.*lbr-snapshot")
+
     def test_each_lane_equals_the_stepper(self):
         cases = [
             (KIND, "27", "lbr"),

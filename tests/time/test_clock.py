@@ -34,6 +34,12 @@ class Clock(Case):
                 slow = self.check_jobs(self.run_case("jobs", *options), "--function", "job")
                 self.assertGreater(slow["syscall_ns"], 2 * WAIT * 0.999)
 
+    def test_the_time_between_calls_belongs_to_none(self):
+        self.run_case("gaps", "--function", "job")
+        rows = sorted(self.rows("slowest"), key=lambda row: row["call"])
+        self.assertLess(max(row["computing_ns"] for row in rows), WAIT)
+        self.assertGreater(rows[2]["start_ns"] - rows[1]["start_ns"] - rows[1]["wall_ns"], 2 * WAIT * 0.999)
+
     def test_a_call_that_signals_interrupt_keeps_its_time(self):
         self.check_jobs(self.run_case("interrupted"), "--function", "job")
         self.assertGreater(sum(row["count"] for row in self.waits("nanosleep", "doze")), 1)

@@ -1,13 +1,14 @@
 /* Where threads waited, and who woke them. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "analysis/waits.h"
 #include "base/util.h"
 #include "report/view/views.h"
 #include "report/view/wording.h"
 
-enum { ROWS_FOR_PEOPLE = 15, LOCK_TEXT_SIZE = 512 };
+enum { ROWS_FOR_PEOPLE = 15, FRAMES_FOR_PEOPLE = 6, LOCK_TEXT_SIZE = 512 };
 
 static const char *lock_of(const struct zs_recording *recording, const struct zs_wait *wait,
                            char text[LOCK_TEXT_SIZE])
@@ -27,19 +28,33 @@ static const char *lock_of(const struct zs_recording *recording, const struct zs
     return text;
 }
 
-static void show_wait(const struct zs_recording *recording, struct zs_waits *waits,
-                      const struct zs_wait *wait, struct zs_result *result)
+/* People get the inner end of a long stack, unless they ask for full names. */
+static const char *stack_text(const struct zs_recording *recording, struct zs_waits *waits,
+                              uint32_t stack, const struct zs_request *request)
 {
+    const char *whole = zs_stack_table_text(&waits->stacks, recording->program, stack);
+    const char *cut = whole + strlen(whole);
+    for (int frames = 0; cut && frames < FRAMES_FOR_PEOPLE; frames++)
+        cut = memrchr(whole, ';', (size_t)(cut - whole));
+    if (!cut || request->full_names || !zs_result_for_people(request->result))
+        return whole;
+    const char *inner = zs_intern_format(&waits->stacks.texts, "...%s", cut);
+    return inner ? inner : whole;
+}
+
+static void show_wait(const struct zs_recording *recording, struct zs_waits *waits,
+                      const struct zs_wait *wait, const struct zs_request *request)
+{
+    struct zs_result *result = request->result;
     char syscall[ZS_ACTIVITY_NAME_SIZE], lock[LOCK_TEXT_SIZE];
     bool has_waker = wait->waker_stack != ZS_NO_WAKER;
-    const char *waker =
-        has_waker ? zs_stack_table_text(&waits->stacks, recording->program, wait->waker_stack) : "";
+    const char *waker = has_waker ? stack_text(recording, waits, wait->waker_stack, request) : "";
     zs_result_row(result, zs_duration(result, wait->wall_ns), zs_count(wait->count),
                   zs_duration(result, wait->longest_ns), zs_integer(wait->thread),
                   zs_text(zs_activity_name(ZS_IN_SYSCALL, wait->syscall, syscall)),
                   zs_text(lock_of(recording, wait, lock)),
-                  zs_text(zs_stack_table_text(&waits->stacks, recording->program, wait->stack)),
-                  zs_text(waker), has_waker ? zs_integer(wait->waker_thread) : zs_null());
+                  zs_text(stack_text(recording, waits, wait->stack, request)), zs_text(waker),
+                  has_waker ? zs_integer(wait->waker_thread) : zs_null());
     /* Two stacks are too wide for one line. */
     if (has_waker && zs_result_for_people(result)) {
         char line[sizeof "woken by thread 4294967295"];
@@ -75,7 +90,7 @@ static void show_waits(const struct zs_recording *recording, struct zs_waits *wa
     size_t rows = zs_request_rows(request, waits->all.count, ROWS_FOR_PEOPLE);
     zs_result_table(result, "waits", NULL, columns, ZS_COUNT(columns));
     for (size_t i = 0; i < rows; i++)
-        show_wait(recording, waits, &waits->all.items[i], result);
+        show_wait(recording, waits, &waits->all.items[i], request);
     zs_result_close(result);
 }
 

@@ -47,6 +47,14 @@ static void jobs(void)
         job(i == 3 ? 2 : 0);
 }
 
+static void gaps(void)
+{
+    for (long i = 0; i < 3; i++) {
+        job(0);
+        doze(2);
+    }
+}
+
 static void on_alarm(int signal)
 {
     sink += (unsigned long)signal;
@@ -183,10 +191,15 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"jobs", jobs},           {"interrupted", interrupted},
-                 {"forbidden", forbidden}, {"forbidden_before_attach", forbidden_before_attach},
-                 {"processes", processes}, {"crowded", crowded},
-                 {"stopped", stopped},     {"suspended", suspended},
+    } cases[] = {{"jobs", jobs},
+                 {"gaps", gaps},
+                 {"interrupted", interrupted},
+                 {"forbidden", forbidden},
+                 {"forbidden_before_attach", forbidden_before_attach},
+                 {"processes", processes},
+                 {"crowded", crowded},
+                 {"stopped", stopped},
+                 {"suspended", suspended},
                  {"unrolled", unrolled}};
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
