@@ -216,6 +216,17 @@ static struct view choose_view(const struct zs_request *request)
     return *view_named(request->export ? request->export : request->view);
 }
 
+/* An attachment has no command line. */
+static void name_program(const struct zs_trace_info *info, struct zs_result *result)
+{
+    char text[ZS_COMMAND_TEXT_SIZE];
+    zs_command_text(info->command, text);
+    if (!text[0] && info->thread_count && info->threads->name)
+        snprintf(text, sizeof text, "%s (process %d)", info->threads->name,
+                 (int)info->threads->thread.pid);
+    zs_result_name_subject(result, text);
+}
+
 static int show_traces(const struct view *view, const struct zs_traces *traces,
                        struct zs_request *request, struct zs_error *error)
 {
@@ -223,10 +234,8 @@ static int show_traces(const struct view *view, const struct zs_traces *traces,
     if (traces->count > 1 && view->takes_one)
         return zs_fail(error, ZS_ERR_ARGUMENT, "the %s view takes one trace, not %zu", view->name,
                        traces->count);
-    char command[ZS_COMMAND_TEXT_SIZE];
     if (traces->count == 1)
-        zs_result_name_subject(request->result,
-                               zs_command_text(traces->all->info->command, command));
+        name_program(traces->all->info, request->result);
     bool by_default =
         view->of_traces == zs_view_summary && !request->view && !request->query.has_call;
     if (by_default && zs_request_is(request, ZS_FORMAT_TEXT) && crashed(traces))

@@ -30,6 +30,8 @@ function drawCrash(crash) {
       crash.cause && el("p.lead", crash.cause),
       crash.file && el("p.quote.code", el("span.muted", placeOf(crash), "  "), crash.source),
       factList(facts)),
+    Object.entries(crash).filter(([key, value]) => !isFact(value) && !key.startsWith("page_") &&
+      !CRASH_KEYS.includes(key)).map(([key, value]) => drawPart(key, value)),
     el("div.pair", stack, path),
     crash.registers && drawer("Registers", el("div.registers", factList(Object.entries(crash.registers)))),
   ];

@@ -103,6 +103,8 @@ function records({ columns, rows }) {
 function factList(facts) {
   return el("dl.facts", facts.map(([key, value]) => {
     const text = spellAs(key, value);
-    return el("div", el("dt", labelOf(key)), el(text.length > 24 ? "dd.long" : "dd", text));
+    const isCode = value && (key === "stack" || key === "source");
+    return el("div", el("dt", labelOf(key)), el(isCode ? "dd.long.code" : text.length > 24 ? "dd.long" : "dd",
+      isCode && key === "stack" ? drawStack(text) : text));
   }));
 }

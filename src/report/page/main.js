@@ -80,7 +80,7 @@ function drawNotes(notes) {
 
 function drawResult(data) {
   const crash = data.page_crash ?? (data.signal_name && data.stack && data.path && data);
-  const drawn = [crash === data && CRASH_KEYS, data.buckets && TOPDOWN_KEYS, data.roofs && ROOFLINE_KEYS].flat();
+  const drawn = [crash === data && Object.keys(data), data.buckets && TOPDOWN_KEYS, data.roofs && ROOFLINE_KEYS].flat();
   const parts = Object.entries(data).filter(([key, value]) =>
     !isFact(value) && !key.startsWith("page_") && !drawn.includes(key));
   // The drawings say what these sentences do.

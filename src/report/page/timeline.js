@@ -38,7 +38,8 @@ class Timeline {
     const present = new Set(this.kinds.map(({ activity }) => activity));
     return el("span.about.legend-line", Object.entries(WAIT_STYLES).filter(([key]) => present.has(key))
       .map(([, [colour, label]]) => el("span", el("span.swatch", { style: { background: `var(${colour})` } }), label)),
-    el("span", "waits are real; computing is slower than untraced"));
+    el("span", "waits are real; computing is slower than untraced"),
+    this.shortest > 0 && el("strong", `calls and waits of up to ${duration(this.shortest)} are left out`));
   }
 
   buttons() {
@@ -138,8 +139,7 @@ class Timeline {
     slice ??= this.chosen;
     if (!slice) {
       this.status.replaceChildren("Wheel or W and S zoom; drag or A and D pan; click or arrows choose; " +
-        "double-click or Enter zooms to a call." +
-        (this.shortest ? ` Calls and waits of up to ${duration(this.shortest)} are left out.` : ""));
+        "double-click or Enter zooms to a call.");
       return;
     }
     const { name, activity, module } = this.kinds[slice.kind];

@@ -80,7 +80,7 @@ class TimelineCanvas {
       const left = Math.max(this.x(lane.starts[i]), 0), right = Math.min(this.x(lane.ends[i]), width);
       if (right - left < 1) {
         const column = Math.floor(left);
-        context.globalAlpha = 0.45;
+        context.globalAlpha = 0.65;
         this.fill(this.fillOf(kind), column, y, 1, height);
         context.globalAlpha = 1;
         i = lane.after(start + (column + 2) / width * span, i + 1);

@@ -303,9 +303,8 @@ static void suggest_views(const struct scene *scene, const struct zs_request *re
     zs_suggest_view(request, "summary", NULL, "the totals and the hottest functions");
 }
 
-/* As a result of its own, or else into one that has been begun. */
-static int show_crash(const struct zs_traces *traces, struct zs_request *request, bool alone,
-                      struct zs_error *error)
+int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
+                  struct zs_error *error)
 {
     struct scene scene = {
         .recording = traces->all, .program = traces->program, .result = request->result};
@@ -320,8 +319,7 @@ static int show_crash(const struct zs_traces *traces, struct zs_request *request
     if (status == ZS_OK)
         status = follow_pointer(&scene, &request->query, error);
     if (status == ZS_OK) {
-        if (alone)
-            zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
+        zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
         show_signal(&scene);
         if (scene.crash.has_registers) {
             show_place(&scene);
@@ -331,25 +329,9 @@ static int show_crash(const struct zs_traces *traces, struct zs_request *request
             zs_pointer_history_show(&scene.pointer, scene.recording, scene.result);
         show_stack(&scene);
         show_path(&scene);
-        if (alone)
-            suggest_views(&scene, request);
+        suggest_views(&scene, request);
     }
     zs_crash_story_free(&scene.story);
     zs_history_free(&scene.pointer.history);
     return status;
-}
-
-int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
-                  struct zs_error *error)
-{
-    return show_crash(traces, request, true, error);
-}
-
-int zs_traces_show_crash(const struct zs_traces *traces, struct zs_request *request,
-                         struct zs_error *error)
-{
-    zs_result_object(request->result, "page_crash", NULL);
-    ZS_TRY(show_crash(traces, request, false, error));
-    zs_result_close(request->result);
-    return ZS_OK;
 }

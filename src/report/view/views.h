@@ -20,7 +20,6 @@ zs_trace_view zs_view_blocks;
 zs_trace_view zs_view_branches;
 zs_trace_view zs_view_coverage;
 zs_trace_view zs_view_crash;
-zs_trace_view zs_traces_show_crash; /* the same, as a part of a page */
 zs_trace_view zs_view_dump;
 zs_trace_view zs_view_edges;
 zs_trace_view zs_view_history;
