@@ -20,10 +20,12 @@ void fuzz_report(const uint8_t *data, size_t size, enum zs_input_kind kind, size
 {
     /* NULL stands for the dump. Those that print every instruction are cut short. The trace's own
      * reader is the subject, and not the model behind its views of branches and memory. */
-    enum { VIEWS = 7 };
+    enum { VIEWS = 9 };
     static const char *const views[][VIEWS] = {
-        [ZS_INPUT_TRACE] = {"summary", "calls", "edges", "annotate", "blocks", "crash", NULL},
-        [ZS_INPUT_SURVEY] = {"summary", "calls", "edges", "annotate", "branches", "memory", NULL}};
+        [ZS_INPUT_TRACE] = {"summary", "calls", "edges", "annotate", "blocks", "crash", "slowest",
+                            "waits", NULL},
+        [ZS_INPUT_SURVEY] = {"summary", "calls", "edges", "annotate", "branches", "memory",
+                             "functions", "lines", NULL}};
     struct zs_input input = {
         .path = "input", .name = "input", .fd = memfd_create("input", 0), .kind = kind};
     FILE *nowhere = fopen("/dev/null", "w");
