@@ -56,7 +56,7 @@ static int enter(void *context, struct zs_frame *frame)
     struct builder *builder = context;
     const struct zs_function *function = zs_program_function(builder->program, frame->function);
     bool wanted = function->named || (builder->query->callees && builder->named);
-    bool shown = wanted && zs_program_module(builder->program, function->module)->selected;
+    bool shown = wanted && zs_program_selects(builder->program, frame->function);
     frame->tag = (shown ? TAG_SHOWN : 0U) | (function->named ? TAG_NAMED : 0U);
     builder->named += function->named;
     if (shown && builder->depth < ZS_TIMELINE_MAX_DEPTH)

@@ -91,9 +91,9 @@ static int take_syscall(struct collector *collector, const struct zs_cursor *cur
 
 static bool is_named(const struct collector *collector, const struct zs_frame *frame)
 {
-    const struct zs_program *program = collector->recording->program;
-    const struct zs_function *function = zs_program_function(program, frame->function);
-    return function->named && zs_program_module(program, function->module)->selected;
+    struct zs_program *program = collector->recording->program;
+    return zs_program_function(program, frame->function)->named &&
+           zs_program_selects(program, frame->function);
 }
 
 static int enter(void *context, struct zs_frame *frame)
@@ -116,7 +116,7 @@ static int take_run(void *context, const struct zs_run *run, const struct zs_cur
     struct collector *collector = context;
     const struct zs_query *query = collector->query;
     const struct zs_lapse *lapse = &collector->keeper.lapse;
-    bool is_whole = !query->function && !query->module && !collector->recording->info->function;
+    bool is_whole = !zs_query_chooses_code(query) && !collector->recording->info->function;
     bool is_kept = (collector->named_frames > 0 || is_whole) &&
                    zs_recording_keeps(collector->recording, query, collector->thread,
                                       run->position + run->count);
