@@ -28,6 +28,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libdw libelf libzstd liblzma libxxhash json-c)
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(BPF IMPORTED_TARGET libbpf)
 find_library(ZYDIS Zydis REQUIRED)
 find_file(ZYDIS_4_HEADER Zydis/Encoder.h REQUIRED) # which version 3 lacks
@@ -62,7 +63,7 @@ set_target_properties(zenscope_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVE
 
 add_library(zs_command STATIC ${command_sources})
 target_compile_options(zs_command PRIVATE ${ZS_STRICT})
-target_link_libraries(zs_command PUBLIC zenscope_static PkgConfig::CURSES)
+target_link_libraries(zs_command PUBLIC zenscope_static PkgConfig::CURSES PkgConfig::ZLIB)
 add_executable(zenscope src/cli/main.c)
 target_compile_options(zenscope PRIVATE ${ZS_STRICT})
 target_link_libraries(zenscope PRIVATE zs_command)

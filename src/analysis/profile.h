@@ -32,6 +32,7 @@ enum zs_profile_part {
     ZS_PROFILE_ACCESSES = 8,       /* of a survey: pages, cache lines and data sources */
     ZS_PROFILE_INLINED_CALLS = 16, /* with the tree: nodes for them, if the query has `inlines` */
     ZS_PROFILE_SHARING = 32,       /* of a survey: each thread's use of each cache line */
+    ZS_PROFILE_STACK_COSTS = 64,   /* of a survey: the samples by their whole stacks */
 };
 
 struct zs_function_cost {

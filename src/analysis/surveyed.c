@@ -15,6 +15,11 @@ static bool weighs_by_period(const struct zs_query *query)
     return query->by_period || query->wall;
 }
 
+static uint64_t weight_of(const struct zs_query *query, const struct zs_observation *seen)
+{
+    return weighs_by_period(query) ? seen->sample->period : 1;
+}
+
 int zs_surveyed_blame(const struct zs_input *input, int status, struct zs_error *error)
 {
     if (status >= 0 || !error)
@@ -82,10 +87,26 @@ static bool add_stack(struct zs_surveyed *surveyed, const struct zs_observation 
         if (!push(surveyed, at->function, rooted) || !push_inlined(surveyed, chain, rooted))
             return false;
     }
-    uint64_t weight = weighs_by_period(query) ? seen->sample->period : 1;
     return !surveyed->inlined.out_of_memory &&
            zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items,
-                                 surveyed->stack.count, weight);
+                                 surveyed->stack.count, weight_of(query, seen));
+}
+
+static void add_stack_cost(struct zs_surveyed *surveyed, const struct zs_observation *seen)
+{
+    struct zs_stack_costs *costs = &surveyed->stack_costs;
+    if (!zs_surveyed_keeps(surveyed, zs_surveyed_at(surveyed, seen->frames[0])))
+        return;
+    uint32_t callers = ZS_CALLTREE_ROOT;
+    for (size_t i = seen->frame_count; i-- > 0;) {
+        const struct zs_binding *at = zs_surveyed_at(surveyed, seen->frames[i]);
+        uint32_t place = zs_stack_costs_place(
+            costs, (struct zs_code_place){at->address, at->module, at->function});
+        if (i > 0)
+            callers = zs_stack_costs_call(costs, callers, place);
+        else
+            zs_stack_costs_add(costs, callers, place, weight_of(surveyed->query, seen));
+    }
 }
 
 static int observe(void *context, const struct zs_observation *seen, struct zs_error *error)
@@ -102,6 +123,8 @@ static int observe(void *context, const struct zs_observation *seen, struct zs_e
         return 0;
     if (surveyed->profile->has_tree && !add_stack(surveyed, seen, depth))
         return zs_fail_memory(error);
+    if (surveyed->parts & ZS_PROFILE_STACK_COSTS)
+        add_stack_cost(surveyed, seen);
     return 1;
 }
 
@@ -345,7 +368,8 @@ static struct zs_aggregator_options options_for(struct zs_surveyed *surveyed)
                                             .thread = query->thread,
                                             .event = query->event,
                                             .context = surveyed};
-    if (surveyed->parts & ZS_PROFILE_TREE || (query->function && query->callees))
+    if (surveyed->parts & (ZS_PROFILE_TREE | ZS_PROFILE_STACK_COSTS) ||
+        (query->function && query->callees))
         options.parts |= ZS_AGGREGATOR_STACKS;
     if (surveyed->parts & ZS_PROFILE_EDGES)
         options.parts |= ZS_AGGREGATOR_BRANCHES;
@@ -377,6 +401,7 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
     if (!profile->program)
         return zs_fail_memory(error);
     surveyed->inlined.program = profile->program;
+    surveyed->stack_costs.program = profile->program;
     surveyed->aggregator.options = options_for(surveyed);
     surveyed->binder = (struct zs_binder){profile->program, &surveyed->aggregator.places,
                                           query->notes, .namer.symfs = query->symfs};
@@ -421,6 +446,7 @@ void zs_surveyed_close(struct zs_surveyed *surveyed)
     zs_meta_free(&surveyed->machine);
     zs_vec_free(&surveyed->stack);
     zs_sampled_lines_free(&surveyed->lines);
+    zs_stack_costs_free(&surveyed->stack_costs);
     zs_inline_chains_free(&surveyed->inlined);
     if (surveyed->profile) {
         zs_program_free(surveyed->profile->program);

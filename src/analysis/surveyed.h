@@ -8,6 +8,7 @@
 #include "analysis/inline_chains.h"
 #include "analysis/profile.h"
 #include "analysis/sampled_lines.h"
+#include "analysis/stack_costs.h"
 #include "survey/aggregator.h"
 
 /* One branch instruction. */
@@ -38,7 +39,8 @@ struct zs_surveyed {
     struct zs_survey_facts facts;
     uint64_t samples; /* that passed every filter */
     uint64_t file_bytes;
-    struct zs_sampled_lines lines; /* with ZS_PROFILE_SHARING */
+    struct zs_sampled_lines lines;     /* with ZS_PROFILE_SHARING */
+    struct zs_stack_costs stack_costs; /* with ZS_PROFILE_STACK_COSTS */
     ZS_VEC(struct zs_call_node) stack;
     struct zs_inline_chains inlined;
 };

@@ -48,12 +48,15 @@ static const struct zs_example examples[] = {
     {"zenscope report a.trace b.trace --view coverage --fail-under 90",
      "List the blocks that neither run reached, and fail if too few did."},
     {"zenscope report zenscope.trace --format html -o report.html", "Write a page to explore."},
+    {"zenscope report a.trace b.trace --format llvm -o app.llvm",
+     "Write a profile for clang, and show the commands that use it."},
     {0}};
 
 static int run(struct zs_invocation *call, struct zs_error *error)
 {
     settings.request.view = view < 0 ? NULL : zs_view_names[view];
     settings.request.export = call->export;
+    settings.request.output = call->output;
     ZS_TRY(zs_report_check(&settings.request, call->format, error));
     return zs_reading_run(&settings, call, zs_report, error);
 }

@@ -76,6 +76,7 @@ struct zs_invocation {
 
     enum zs_format format;
     const char *export;         /* with ZS_FORMAT_EXPORT, which of the command's; else NULL */
+    const char *output;         /* -o, or NULL */
     struct zs_result *result;   /* ready for zs_result_begin() */
     struct zs_output recording; /* open, if the command makes one; it may commit this early */
 

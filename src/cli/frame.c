@@ -79,6 +79,7 @@ static int open_outputs(const struct zs_options *options, struct zs_invocation *
         zs_error_advise(error, "give -o a file, or pipe the output");
         return ZS_ERR_ARGUMENT;
     }
+    call->output = options->output;
     FILE *file = output->file ? output->file : options->has_target ? stderr : stdout;
     call->result = zs_result_new(&(struct zs_result_options){
         .format = call->format,

@@ -185,6 +185,14 @@ bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, u
     return found;
 }
 
+uint64_t zs_image_code_start(const struct zs_image *image)
+{
+    zs_vec_each (segment, &image->segments)
+        if (segment->p_flags & PF_X)
+            return zs_align_down(segment->p_vaddr, ZS_PAGE_SIZE);
+    return 0;
+}
+
 bool zs_image_offset_of_code(const struct zs_image *image, uint64_t address, uint64_t *offset)
 {
     zs_vec_each (segment, &image->segments) {

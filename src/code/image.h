@@ -72,6 +72,8 @@ struct zs_segment zs_image_extent(const struct zs_image *image);
 
 /* The address of the byte at `offset` in the file, where an executable mapping begins. */
 bool zs_image_address_of_offset(const struct zs_image *image, uint64_t offset, uint64_t *address);
+/* The page in which its first executable segment starts, or 0. */
+uint64_t zs_image_code_start(const struct zs_image *image);
 /* Where in the file the page of code at `address` lies. */
 bool zs_image_offset_of_code(const struct zs_image *image, uint64_t address, uint64_t *offset);
 

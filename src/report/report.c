@@ -6,6 +6,7 @@
 #include "analysis/timed_calls.h"
 #include "analysis/trace_profile.h"
 #include "report/export/export.h"
+#include "report/export/profiles.h"
 #include "report/view/survey.h"
 #include "report/view/views.h"
 #include "report/view/wording.h"
@@ -28,6 +29,7 @@ enum {
     SITES = TREE | ZS_PROFILE_CALL_SITES,
     INLINED = ZS_PROFILE_INLINED_CALLS,
     EDGES = ZS_PROFILE_EDGES,
+    STACKS = ZS_PROFILE_STACK_COSTS,
 };
 
 /* clang-format off */
@@ -54,7 +56,11 @@ enum {
     X("lcov", zs_view_coverage, .exports = "coverage") \
     X("callgrind", .of_profile = zs_export_callgrind, .parts = SITES, .exports = "calls", .by_time = true) \
     X("perfetto", zs_export_perfetto, .exports = "calls", .by_time = true) \
-    X("folded", .of_profile = zs_export_folded, .parts = TREE | INLINED, .exports = "calls", .by_time = true)
+    X("folded", .of_profile = zs_export_folded, .parts = TREE | INLINED, .exports = "calls", .by_time = true) \
+    X("pprof", zs_export_traces_pprof, zs_export_surveys_pprof, .parts = STACKS, .exports = "calls", .by_time = true) \
+    X("llvm", zs_export_traces_feedback, zs_export_surveys_feedback, .parts = EDGES, .exports = "edges") \
+    X("bolt", zs_export_traces_feedback, zs_export_surveys_feedback, .parts = EDGES, .exports = "edges") \
+    X("autofdo", zs_export_traces_feedback, zs_export_surveys_feedback, .parts = EDGES, .exports = "edges")
 /* clang-format on */
 
 #define NAME(text, ...) text,
@@ -367,7 +373,7 @@ int zs_report(struct zs_request *request, struct zs_error *error)
     /* A tree of one function's own code would be a single node. */
     if (request->inclusive)
         view.parts |= TREE;
-    else if (view.parts & TREE || asks_for(request, "calls"))
+    else if (view.parts & (TREE | STACKS) || asks_for(request, "calls"))
         request->query.callees = true;
     request->query.callees |= request->query.has_call;
     if (request->query.inputs->kind == ZS_INPUT_SURVEY)

@@ -12,6 +12,7 @@ struct zs_request {
 
     const char *view;   /* one of zs_view_names; or NULL, for the one that suits the rest */
     const char *export; /* one of zs_export_names, with ZS_FORMAT_EXPORT */
+    const char *output; /* the file that the result goes to, for commands that use it; or NULL */
     uint64_t top;       /* 0 when not given */
     bool full_names;    /* do not fold long names */
 

@@ -53,6 +53,12 @@ const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_
     return text;
 }
 
+const char *zs_output_text(const struct zs_request *request, char text[ZS_COMMAND_TEXT_SIZE])
+{
+    bool is_named = request->output && strcmp(request->output, "-") != 0;
+    return zs_command_text((const char *[]){is_named ? request->output : "FILE", NULL}, text);
+}
+
 struct zs_value zs_duration(const struct zs_result *result, uint64_t ns)
 {
     return ns && zs_result_for_people(result) ? zs_seconds((double)ns / 1e9) : zs_count(ns);

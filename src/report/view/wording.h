@@ -13,6 +13,9 @@ const char *zs_signal_name(int signal, char text[ZS_SIGNAL_NAME_SIZE]);
 /* `words`, ended by NULL, quoted for a shell. A long one ends in "...". Returns `text`. */
 const char *zs_command_text(const char *const *words, char text[ZS_COMMAND_TEXT_SIZE]);
 
+/* The request's output file, quoted for a shell; "FILE" if it has no name. */
+const char *zs_output_text(const struct zs_request *request, char text[ZS_COMMAND_TEXT_SIZE]);
+
 /* Nanoseconds for machines, and a fitting unit for people. */
 struct zs_value zs_duration(const struct zs_result *result, uint64_t ns);
 
