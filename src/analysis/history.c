@@ -26,6 +26,7 @@ struct historian {
     ZS_VEC(struct tallied) loop;
     struct zs_map known;     /* by key: its index in `loop` plus one, or 0 */
     struct zs_moment latest; /* of what went into a row last */
+    struct zs_moment rival;  /* of the writes that others followed, the one that may be latest */
     uint64_t touches, changes;
     struct zs_object object; /* at `start`, as of `changes` */
     bool out_of_memory;
@@ -137,17 +138,31 @@ static void locate_target(struct historian *historian, uint32_t space)
         historian->start = historian->end = 0;
 }
 
+static void replace_last_write(struct historian *historian, const struct zs_history_row *row)
+{
+    struct zs_history *history = historian->history;
+    const struct zs_moment *replaced = &history->last_write.moment;
+    if (replaced->thread != row->moment.thread && replaced->latest >= historian->rival.latest)
+        historian->rival = *replaced;
+    history->has_rival_write = !zs_moments_are_ordered(&historian->rival, &row->moment);
+    history->last_write = *row;
+}
+
 static void account_for(struct historian *historian, const struct zs_history_row *row)
 {
     const struct zs_history_target *target = historian->target;
     struct zs_history *history = historian->history;
-    if (history->read.count)
+    bool writes = row->action == ZS_ACTION_WRITE || row->action == ZS_ACTION_KERNEL_WRITE;
+    if (history->read.count) {
+        history->has_rival_write |=
+            writes && !zs_moments_are_ordered(&history->read.moment, &row->moment);
         return;
+    }
     if (target->has_read && row->moment.thread == target->thread &&
         row->position == target->position)
         history->read = *row;
-    else if (row->action == ZS_ACTION_WRITE || row->action == ZS_ACTION_KERNEL_WRITE)
-        history->last_write = *row;
+    else if (writes)
+        replace_last_write(historian, row);
     else if (row->action == ZS_ACTION_FREE)
         history->last_free = *row;
 }

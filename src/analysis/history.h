@@ -51,6 +51,7 @@ struct zs_history {
      * `ordered` says whether the read is known to follow it. These ignore the filters. Even then,
      * `read` has the object and address of a target that is in one space. */
     struct zs_history_row read, last_write, last_free;
+    bool has_rival_write; /* another thread's, which for all that is known was the last instead */
 };
 
 /* Notes what the trace cannot have seen. Free the history even if this fails. */

@@ -79,6 +79,10 @@ class Histories(Stories):
         self.assertIn(False, [row["ordered"] for row in result["history"]])
         self.assertIn("unordered", " ".join(result["notes"]))
 
+    def test_a_program_may_forbid_itself_the_time_stamp_counter(self):
+        result = self.history(self.story("without_counter", "-static"), "value")
+        self.assertEqual([row["thread"] for row in result["history"]], [1, 0, 2, 0])
+
     def test_repeats_are_folded_and_none_is_lost(self):
         result = self.history(self.story("repeats"), "value")
         rows = result["history"]
@@ -148,8 +152,8 @@ class Crashes(Stories):
         trace = self.record(program("dangling.c"), status=SEGV)
         crash = self.json("report", trace, "--view", "crash")
         writer = crash["last_writer"]
-        self.assertEqual((writer["thread"], writer["place"], writer["ordered"]),
-                         (1, f"dangling.c:{line_of('dangling.c', 'overwrite')}", True))
+        self.assertEqual((writer["thread"], writer["place"], writer["ordered"], writer["contested"]),
+                         (1, f"dangling.c:{line_of('dangling.c', 'overwrite')}", True, False))
         self.assertIn("close_session", crash["last_free"]["stack"])
         self.assertRegex(self.text("report", trace), r"Last writer\n(.*\n)*.*reaper;queue_message")
 

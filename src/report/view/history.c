@@ -60,6 +60,10 @@ static void show_event(struct zs_history *history, const struct zs_recording *re
                    zs_stack_value(result, &history->stacks, recording->program, row->stack));
     zs_result_fact(result, "place", "line", zs_text(spot.place));
     zs_result_fact(result, "source", *source ? NULL : ZS_HIDDEN, zs_text(*source ? source : NULL));
+    if (row == &history->last_write)
+        zs_result_fact(result, "contested",
+                       history->has_rival_write ? "another may have come later" : ZS_HIDDEN,
+                       zs_toned(ZS_TONE_WARN, zs_flag(history->has_rival_write)));
     if (history->read.count && row != &history->read)
         zs_result_fact(result, "ordered", "known to precede the load", zs_flag(row->ordered));
     zs_result_close(result);

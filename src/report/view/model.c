@@ -128,6 +128,8 @@ static void show_memory(struct replayed *replayed, struct zs_program *program,
         zs_result_cells(result, cells);
     }
     zs_result_close(result);
+    if (zs_result_for_people(result))
+        zs_result_note(result, "--by object ranks globals, heap blocks and stacks instead.");
     finish(replayed, result);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -220,6 +221,14 @@ static void scattered(void)
         set(table[at]);
 }
 
+static void without_counter(void)
+{
+    mutexed();
+    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    flag = 0;
+    mutexed();
+}
+
 static void waits(void)
 {
     puts("ready");
@@ -243,6 +252,7 @@ int main(int argc, char **argv)
                    {"wild_call", wild_call},
                    {"smashed", smashed},
                    {"scattered", scattered},
+                   {"without_counter", without_counter},
                    {"waits", waits}};
     for (size_t i = 0; argc == 2 && i < sizeof stories / sizeof *stories; i++)
         if (strcmp(argv[1], stories[i].name) == 0)
