@@ -13,6 +13,8 @@ enum {
     MANY_WRITES = 64,
     /* From this many on, a thread's accesses have a say in its site even if they take nothing. */
     MANY_ACCESSES = 64,
+    /* Until this many, only its first hand-over has: naming a site is dear. */
+    MANY_HANDOFFS = 8,
 };
 
 #define NOBODY 0
@@ -187,7 +189,8 @@ static void hand_over(struct finder *finder, struct shared *shared, struct side 
     taker->sharer.taken++;
     loser->sharer.lost++;
     shared->line.ordered += zs_moments_are_ordered(&loser->moment, &touch->slice->moment);
-    vote(finder, taker, touch, shared->line.address);
+    if (taker->sharer.taken == 1 || taker->sharer.taken >= MANY_HANDOFFS)
+        vote(finder, taker, touch, shared->line.address);
 }
 
 static void count_access(struct side *side, bool writes, uint64_t bytes)

@@ -11,8 +11,8 @@ static const struct zs_option options[] = {
     {"event", .value = "EVENT", .text = &settings.request.query.event,
      .help = "keep only the samples of this event"},
     {"by", .value = "TABLE", .text = &settings.request.by, .choices = zs_memory_tables,
-     .help =
-         "what the memory view ranks: lines or objects for a trace, all but objects for a survey"},
+     .help = "what the memory view ranks: for a trace, line or object; for a survey, function, "
+             "line, source, page or cacheline"},
     {"address", .value = "WHERE", .text = &settings.request.address,
      .help = "show the history of an address, of a global, of GLOBAL+OFFSET, or of `crash`"},
     {"at", .value = "THREAD:POSITION", .text = &settings.request.at,

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/memory_facts.h"
 #include "base/util.h"
 #include "host/cpu.h"
 #include "report/view/calibration.h"
@@ -136,13 +137,8 @@ static void show_memory(struct replayed *replayed, struct zs_program *program,
 int zs_view_memory(const struct zs_traces *traces, struct zs_request *request,
                    struct zs_error *error)
 {
-    for (size_t i = 0; i < traces->count; i++) {
-        if (traces->all[i].info->memory)
-            continue;
-        zs_error_set(error, ZS_ERR_UNAVAILABLE, "%s holds no data addresses", traces->all[i].name);
-        zs_error_advise(error, "record it with trace --memory");
-        return ZS_ERR_UNAVAILABLE;
-    }
+    for (size_t i = 0; i < traces->count; i++)
+        ZS_TRY(zs_recording_need_memory(&traces->all[i], error));
     struct replayed replayed = {0};
     int status = replay(traces, request, ZS_ROWS_BY_LINE, &replayed, error);
     if (status == ZS_OK)
