@@ -43,6 +43,10 @@ foreach(test ${tests})
     "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR};ZS_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endforeach()
 
+# A fresh build has no timings to go by. The long tests start first, so that none is left to run alone.
+set_tests_properties(tracing.transparent tracing.exact tracing.contexts tracing.command
+  tracing.real_programs memory.history model.model PROPERTIES COST 100)
+
 file(GLOB areas CONFIGURE_DEPENDS */area.cmake)
 foreach(area ${areas})
   include(${area})

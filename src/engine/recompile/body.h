@@ -13,10 +13,10 @@ enum zs_detour_kind {
 
 /* A branch to code that is written later, once there is a place that no code runs into. */
 struct zs_detour {
-    enum zs_detour_kind kind;
     struct zs_code field;
     struct zs_fragment fragment; /* as it was at the branch */
     struct zs_insn insn;
+    enum zs_detour_kind kind;
     bool owes_check; /* of the limit */
     bool is_rare;
 };

@@ -45,7 +45,7 @@ void zs_fragment_borrow_r10(struct zs_fragment *fragment);
 void zs_fragment_spill_rcx(struct zs_fragment *fragment);
 void zs_fragment_restore_rcx(struct zs_fragment *fragment);
 /* For one other register at a time. */
-void zs_fragment_spill(struct zs_fragment *fragment, unsigned reg);
+void zs_fragment_spill(struct zs_fragment *fragment, unsigned base);
 void zs_fragment_unspill(struct zs_fragment *fragment);
 /* Comparisons without flags, which use up rcx. Each returns a short branch that is taken unless rcx
  * is ~r10, or unless r10 is `value`. */
