@@ -47,8 +47,8 @@ static uint32_t add_child(struct zs_calltree *tree, uint32_t parent,
 static uint32_t place_call(struct zs_calltree *tree, uint32_t parent,
                            const struct zs_call_node *call)
 {
-    /* Neighbouring calls of one function, as from an unrolled loop, are repeats too. */
-    uint32_t elder = tree->nodes.items[parent].last_child;
+    uint32_t elder =
+        tree->joins_neighbours ? tree->nodes.items[parent].last_child : ZS_CALLTREE_ROOT;
     if (elder && tree->nodes.items[elder].function == call->function &&
         tree->nodes.items[elder].kind == call->kind &&
         tree->nodes.items[elder].signal == call->signal)

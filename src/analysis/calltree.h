@@ -43,7 +43,8 @@ struct zs_call_total {
 };
 
 struct zs_calltree {
-    bool by_site; /* calls from different places in one function get nodes of their own */
+    bool by_site;          /* calls from different places in one function get nodes of their own */
+    bool joins_neighbours; /* but not those that follow each other, as from an unrolled loop */
     bool overflowed;
     ZS_VEC(struct zs_call_node) nodes;
     ZS_VEC(struct zs_call_total) totals; /* by function, once the tree is finished */

@@ -86,5 +86,5 @@ void zs_modelled_trace_close(struct zs_modelled_trace *trace)
     zs_contention_free(&trace->contention);
     zs_sharing_free(&trace->sharing);
     zs_recording_free(&trace->recording);
-    zs_program_free(program);
+    zs_program_delete(program);
 }

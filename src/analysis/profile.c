@@ -107,7 +107,9 @@ static bool rank_functions(struct zs_profile *profile)
 static bool keep_selected_modules(struct zs_profile *profile)
 {
     struct zs_calltree *whole = &profile->tree;
-    struct zs_calltree kept = {.by_site = whole->by_site, .overflowed = whole->overflowed};
+    struct zs_calltree kept = {.by_site = whole->by_site,
+                               .joins_neighbours = whole->joins_neighbours,
+                               .overflowed = whole->overflowed};
     uint32_t *places = calloc(whole->nodes.count + 1, sizeof *places);
     bool fits = places;
     for (size_t i = 1; fits && i < whole->nodes.count; i++) {

@@ -33,6 +33,9 @@ enum zs_profile_part {
     ZS_PROFILE_INLINED_CALLS = 16, /* with the tree: nodes for them, if the query has `inlines` */
     ZS_PROFILE_SHARING = 32,       /* of a survey: each thread's use of each cache line */
     ZS_PROFILE_STACK_COSTS = 64,   /* of a survey: the samples by their whole stacks */
+    /* With the tree of a trace: as with call sites, but neighbouring calls of one function share a
+     * node, so that it reads as the program ran. */
+    ZS_PROFILE_CALL_ORDER = 128,
 };
 
 struct zs_function_cost {

@@ -57,11 +57,11 @@ struct zs_program *zs_program_new(const struct zs_query *query)
         add_function(program, ZS_UNKNOWN, NULL, &(struct zs_symbol){.name = UNKNOWN_NAME});
     if (!program->out_of_memory)
         return program;
-    zs_program_free(program);
+    zs_program_delete(program);
     return NULL;
 }
 
-void zs_program_free(struct zs_program *program)
+void zs_program_delete(struct zs_program *program)
 {
     if (!program)
         return;

@@ -45,7 +45,7 @@ static inline uint64_t zs_place_key(uint32_t module, uint64_t address)
 
 /* NULL when out of memory. `query` must outlive it, and may be zeroed. */
 struct zs_program *zs_program_new(const struct zs_query *query);
-void zs_program_free(struct zs_program *program);
+void zs_program_delete(struct zs_program *program);
 const struct zs_query *zs_program_query(const struct zs_program *program);
 int zs_program_status(const struct zs_program *program, struct zs_error *error);
 

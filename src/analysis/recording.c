@@ -261,6 +261,6 @@ void zs_traces_close(struct zs_traces *traces)
         zs_reader_close(traces->all[i].reader);
     }
     free(traces->all);
-    zs_program_free(traces->program);
+    zs_program_delete(traces->program);
     *traces = (struct zs_traces){0};
 }

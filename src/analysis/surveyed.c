@@ -55,6 +55,8 @@ static bool push(struct zs_surveyed *surveyed, uint32_t function, bool rooted)
         return true;
     struct zs_call_node call = {.function = function,
                                 .kind = found->is_inlined ? ZS_CALL_INLINED : ZS_CALL_PLAIN};
+    if (!found->is_inlined && surveyed->stack.count)
+        call.site = surveyed->call_site;
     return zs_vec_push(&surveyed->stack, call);
 }
 
@@ -86,6 +88,7 @@ static bool add_stack(struct zs_surveyed *surveyed, const struct zs_observation 
                              : ZS_EMPTY_CHAIN;
         if (!push(surveyed, at->function, rooted) || !push_inlined(surveyed, chain, rooted))
             return false;
+        surveyed->call_site = at->address;
     }
     return !surveyed->inlined.out_of_memory &&
            zs_calltree_add_stack(&surveyed->profile->tree, surveyed->stack.items,
@@ -397,7 +400,8 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
                                    .unit = query->wall        ? "wall_ns"
                                            : query->by_period ? "period"
                                                               : "samples",
-                                   .has_tree = parts & ZS_PROFILE_TREE};
+                                   .has_tree = parts & ZS_PROFILE_TREE,
+                                   .tree.by_site = parts & ZS_PROFILE_CALL_SITES};
     if (!profile->program)
         return zs_fail_memory(error);
     surveyed->inlined.program = profile->program;
@@ -449,7 +453,7 @@ void zs_surveyed_close(struct zs_surveyed *surveyed)
     zs_stack_costs_free(&surveyed->stack_costs);
     zs_inline_chains_free(&surveyed->inlined);
     if (surveyed->profile) {
-        zs_program_free(surveyed->profile->program);
+        zs_program_delete(surveyed->profile->program);
         zs_profile_free(surveyed->profile);
     }
     free(surveyed->profile);

@@ -42,6 +42,7 @@ struct zs_surveyed {
     struct zs_sampled_lines lines;     /* with ZS_PROFILE_SHARING */
     struct zs_stack_costs stack_costs; /* with ZS_PROFILE_STACK_COSTS */
     ZS_VEC(struct zs_call_node) stack;
+    uint64_t call_site; /* an address in the instruction that calls from the top of that */
     struct zs_inline_chains inlined;
 };
 

@@ -231,7 +231,8 @@ int zs_traces_profile(const struct zs_traces *traces, const struct zs_query *que
         .evidence = ZS_EVIDENCE_EXACT,
         .unit = query->wall ? "wall_ns" : "instructions",
         .has_tree = parts & ZS_PROFILE_TREE,
-        .tree.by_site = parts & ZS_PROFILE_CALL_SITES,
+        .tree.by_site = parts & (ZS_PROFILE_CALL_SITES | ZS_PROFILE_CALL_ORDER),
+        .tree.joins_neighbours = parts & ZS_PROFILE_CALL_ORDER,
     };
     bool with_inlines = query->inlines && parts & ZS_PROFILE_INLINED_CALLS;
     for (size_t i = 0, merged = 0; i < traces->count; i++) {

@@ -124,7 +124,7 @@ void zs_survey_close(struct zs_survey *survey)
         return;
     zs_vec_free(&survey->spots);
     zs_binder_free(&survey->binder);
-    zs_program_free(survey->binder.program);
+    zs_program_delete(survey->binder.program);
     zs_aggregator_free(&survey->aggregator);
     free(survey);
 }

@@ -152,7 +152,7 @@ int zs_frame_run(const struct zs_command *command, int argc, char **argv)
     if (status < 0)
         zs_terminal_error(&error);
 
-    zs_result_free(call.result);
+    zs_result_delete(call.result);
     zs_output_discard(&output);
     zs_output_discard(&call.recording);
     zs_options_free(&options);

@@ -253,7 +253,7 @@ void zs_live_close(struct zs_live *live)
     zs_sink_free(&live->line);
     zs_vec_free(&live->rows.all);
     zs_binder_free(&live->binder);
-    zs_program_free(live->binder.program);
+    zs_program_delete(live->binder.program);
     zs_aggregator_free(&live->aggregator);
     free(live);
 }

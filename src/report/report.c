@@ -40,7 +40,7 @@ enum {
     X("blocks", zs_view_blocks) \
     X("edges", zs_view_edges, zs_survey_view_edges, .parts = EDGES) \
     X("crash", zs_view_crash, .takes_one = true) \
-    X("calls", .of_profile = zs_view_calls, .parts = SITES | INLINED, .by_time = true) \
+    X("calls", .of_profile = zs_view_calls, .parts = TREE | ZS_PROFILE_CALL_ORDER | INLINED, .by_time = true) \
     X("annotate", .of_profile = zs_view_annotate, .parts = EDGES, .by_time = true) \
     X("lines", .of_profile = zs_view_lines, .by_time = true) \
     X("coverage", zs_view_coverage) \
@@ -402,6 +402,6 @@ int zs_crash_print(int fd, const char *path, FILE *stream, bool colour, struct z
     int status = zs_report(&request, error);
     if (status == ZS_OK)
         status = zs_result_finish(result, error);
-    zs_result_free(result);
+    zs_result_delete(result);
     return status;
 }

@@ -44,7 +44,7 @@ void fuzz_report(const uint8_t *data, size_t size, enum zs_input_kind kind, size
         status = zs_result_finish(request.result, &error);
     if (status == ZS_ERR_INTERNAL || (status < 0 && !error.message[0]))
         abort();
-    zs_result_free(request.result);
+    zs_result_delete(request.result);
     fclose(nowhere);
     close(input.fd);
 }

@@ -84,6 +84,8 @@ class Sources(Case):
         self.assertEqual(max(stacks, key=stacks.get), "main;outer;inner;leaf")
         rooted = self.view("perf.data", "calls", "--function", "inner", "--inlines")
         self.assertEqual([row["function"] for row in rooted], ["inner", "leaf"])
+        callgrind = self.text("report", "perf.data", "--format", "callgrind", "--source", "tally.c")
+        self.assertRegex(callgrind, rf"calls=.*\n0x[0-9a-f]+ {line_of(TALLY, 'calls leaf')} ")
 
 
 class Coverage(Case):

@@ -22,7 +22,7 @@ static struct rendered render(enum zs_format format, void (*view)(struct zs_resu
     struct zs_result *result = zs_result_new(&options);
     view(result);
     out.status = zs_result_finish(result, NULL);
-    zs_result_free(result);
+    zs_result_delete(result);
     fclose(options.file);
     fclose(options.remarks);
     return out;
@@ -208,7 +208,7 @@ static void rows_stream_and_stop_at_a_full_disk(void **state)
         struct zs_error error;
         assert_int_equal(zs_result_finish(result, &error), ZS_ERR_SYSTEM);
         assert_contains(error.message, "No space left");
-        zs_result_free(result);
+        zs_result_delete(result);
         fclose(full);
     }
 }

@@ -42,7 +42,7 @@ struct zs_result *zs_result_new(const struct zs_result_options *options)
     return result;
 }
 
-void zs_result_free(struct zs_result *result)
+void zs_result_delete(struct zs_result *result)
 {
     if (!result)
         return;

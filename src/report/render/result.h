@@ -55,7 +55,7 @@ struct zs_result;
 struct zs_result *zs_result_new(const struct zs_result_options *options);
 /* Closes what is open, writes the notes and flushes. */
 int zs_result_finish(struct zs_result *result, struct zs_error *error);
-void zs_result_free(struct zs_result *result);
+void zs_result_delete(struct zs_result *result);
 
 /* Comes before all else but notes and reasons. Inside an object it does nothing, so that one view
  * can be a part of another. */

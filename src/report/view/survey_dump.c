@@ -255,6 +255,6 @@ int zs_survey_dump(struct zs_request *request, struct zs_error *error)
     zs_sink_free(&dumper.detail);
     zs_binder_free(&dumper.binder);
     zs_aggregator_free(&dumper.aggregator);
-    zs_program_free(dumper.binder.program);
+    zs_program_delete(dumper.binder.program);
     return status;
 }

@@ -18,7 +18,7 @@ __attribute__((noipa)) unsigned leaf(unsigned value)
 
 INLINED void inner(unsigned value)
 {
-    sink = leaf(value);
+    sink = leaf(value); /* calls leaf */
 }
 
 INLINED void outer(unsigned value)
