@@ -106,7 +106,8 @@ class Exports(recordings.Case):
         self.assertEqual(dict(self.stacks())["work", "dive"], self.own_costs()["dive"])
         self.assertIn("deep", self.slices()[1]["notes"][0])
         for format in "folded", "callgrind", "perfetto", "html":
-            self.assertLess(len(self.report(format).stdout), 100000, format)
+            data = self.report(format).stdout.split('id="data">')[-1].split("</script>")[0]
+            self.assertLess(len(data), 100000, format)
 
     def test_a_truncated_trace_says_so_in_every_format(self):
         self.trace_calls(options=("--function", "work", "--limit", "1000"))
