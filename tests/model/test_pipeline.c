@@ -381,7 +381,7 @@ static void the_wrong_path_starts_the_next_miss(void **state)
                            .taken = coin,
                            .argument = 1024 * MIB};
     /* Without it, every other load would start only when the one before it had arrived. */
-    assert_in_range(run(probing).cycles, 350 / 10, 350 / 2 * 0.7);
+    assert_in_range(run(probing).cycles, 350 / 10, 350 / 2.0 * 0.7);
 }
 
 static bool repeating_coin(size_t trip, uint64_t period)

@@ -211,6 +211,7 @@ static void a_handler_that_jumps_out_is_followed(void **state)
 static void sum_in_handler(int signal)
 {
     (void)signal;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): it only computes */
     signals_seen += (sig_atomic_t)sum_down(1);
 }
 

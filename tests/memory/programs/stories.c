@@ -30,12 +30,14 @@ APART static void touch(const char *name, volatile void *address)
 
 APART static void by_malloc(void)
 {
+    /* NOLINTBEGIN(bugprone-misplaced-pointer-arithmetic-in-alloc): offsets into the blocks */
     touch("malloc", (char *)malloc(100) + 8);
     touch("calloc", (char *)calloc(10, 20) + 199);
     touch("realloc", (char *)realloc(malloc(1), 3000) + 2999);
     touch("reallocarray", (char *)reallocarray(NULL, 30, 20) + 599);
     touch("aligned_alloc", (char *)aligned_alloc(256, 512) + 511);
     touch("large", (char *)malloc(1 << 22) + 0x10000);
+    /* NOLINTEND(bugprone-misplaced-pointer-arithmetic-in-alloc) */
     touch("strdup", strdup("some text") + 2);
 }
 
@@ -206,7 +208,7 @@ static void smashed(void)
 {
     volatile char small[8];
     fill(small, 64);
-    value = small[0];
+    value = (unsigned char)small[0];
 }
 
 APART static char *make_table(void)

@@ -8,9 +8,9 @@
 #define KERNEL(name, before, body)                                                                 \
     KEEP void name(void)                                                                           \
     {                                                                                              \
-        __asm__ volatile(before : : : "rax");                                                      \
+        __asm__ volatile("" before : : : "rax");                                                   \
         for (long i = 0; i < TIMES; i++)                                                           \
-            __asm__ volatile(body : : "r"(cell), "c"(i) : "memory");                               \
+            __asm__ volatile("" body : : "r"(cell), "c"(i) : "memory");                            \
     }
 
 static _Alignas(64) double cell[8];
@@ -64,7 +64,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } kernels[] = {NAMED(sse) NAMED(x87) NAMED(avx) NAMED(avx512) NAMED(masked) NAMED(integers)
                        NAMED(triad) NAMED(both)};
-    length = argc > 2 ? atol(argv[2]) * 1024 / sizeof *a : 1;
+    length = argc > 2 ? atol(argv[2]) * 1024 / (long)sizeof *a : 1;
     /* Addresses decide which pages share sets of a cache, so they are the same in every run. */
     a = mmap((void *)0x100000000, 3 * length * sizeof *a, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

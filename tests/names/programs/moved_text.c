@@ -25,7 +25,8 @@ int main(int count, char **arguments)
     char *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(copy, text, strcmp(arguments[1], "foreign") == 0 ? 16 : PAGE);
     if (strcmp(arguments[1], "overmap") == 0) {
-        mmap(text, PAGE, EVERYTHING, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        if (mmap(text, PAGE, EVERYTHING, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != text)
+            return 1;
         memcpy(text, copy, PAGE);
     } else {
         mremap(copy, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, text);

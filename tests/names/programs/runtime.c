@@ -42,7 +42,8 @@ static void open_names(void)
         return;
     const uint32_t header[10] = {0x4a695444, 1, sizeof header, 62, 0, (uint32_t)getpid()};
     fwrite(header, sizeof header, 1, names);
-    mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(names), 0);
+    if (mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(names), 0) == MAP_FAILED)
+        abort();
 }
 
 static void generate(char *code, const char *name)
@@ -83,8 +84,9 @@ int main(int count, char **arguments)
 {
     way = arguments[1];
     open_names();
-    mmap(arena, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-         -1, 0);
+    if (mmap(arena, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        abort();
     for (int i = 3; i < count && strcmp(arguments[i], "exit") != 0; i++) {
         if (strcmp(arguments[i], "fork") != 0) {
             char *name, *code = arena + strtoul(arguments[i], &name, 10) * SLOT_SIZE;

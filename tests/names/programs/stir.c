@@ -23,7 +23,8 @@ int main(int count, char **arguments)
     if (count > 2)
         unlink(arguments[2]);
     unsigned rounds = (unsigned)atoi(arguments[1]);
-    for (volatile unsigned sum = 0; !rounds;)
+    if (rounds)
+        return HOT(rounds) == 3;
+    for (volatile unsigned sum = 0;;)
         sum = HOT(1000000 + sum % 2);
-    return HOT(rounds) == 3;
 }

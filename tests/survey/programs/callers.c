@@ -14,6 +14,7 @@ static volatile unsigned sink;
 
 KEPT static void spin(void)
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): glibc's clock() is one system call */
     for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 20;)
         for (int i = 0; i < 200000; i++)
             sink += (unsigned)i;

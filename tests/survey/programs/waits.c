@@ -66,6 +66,7 @@ int main(int count, char **words)
     pthread_t thread;
     pthread_mutex_lock(&lock);
     pthread_create(&thread, NULL, contend, NULL);
+    /* NOLINTNEXTLINE(bugprone-infinite-loop): with an argument, it runs until it is killed */
     do {
         timed("long_sleep", long_sleep);
         timed("compute", compute);

@@ -127,11 +127,11 @@ static inline __attribute__((always_inline)) void transfer(struct context *from,
 
 #define SAVE "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
 #define RESTORE "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp;"
-#ifdef MOV
-#define BODY SAVE "mov %rsp, (%rdi); mov (%rsi), %rsp;" RESTORE "ret;"
-#elif defined XCHG
+#ifdef XCHG
 #define BODY                                                                                       \
     SAVE "mov (%rsi), %r11; xchg %r11, %rsp; mov %r11, (%rdi);" RESTORE "pop %rcx; jmp *%rcx;"
+#else /* MOV */
+#define BODY SAVE "mov %rsp, (%rdi); mov (%rsi), %rsp;" RESTORE "ret;"
 #endif
 __asm__(".text; .type swap, @function; swap:" BODY ".size swap, . - swap");
 void swap(void **from, void **to);
