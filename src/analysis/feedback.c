@@ -6,6 +6,7 @@
 #include "analysis/trace_profile.h"
 #include "base/merge.h"
 #include "base/util.h"
+#include "code/names.h"
 
 struct boundary {
     uint64_t address;
@@ -61,13 +62,16 @@ static void merge_passage(void *kept, const void *other)
     sum->mispredicted += more->mispredicted;
 }
 
+/* No compiler made a PLT stub, and BOLT counts a range in one as a mismatch. */
 static bool keeps(const struct builder *builder, uint64_t address)
 {
     struct zs_program *program = builder->program;
+    uint32_t function = zs_program_function_at(program, builder->main.module, address);
+    if (zs_name_is_plt_stub(zs_program_function(program, function)->symbol))
+        return false;
     struct zs_query query = *zs_program_query(program);
     query.module = NULL;
-    return zs_program_keeps(
-        program, &query, zs_program_function_at(program, builder->main.module, address), address);
+    return zs_program_keeps(program, &query, function, address);
 }
 
 static void pair_boundaries(struct builder *builder)

@@ -167,6 +167,8 @@ static int visit_run(void *context, const struct zs_run *run, const struct zs_cu
     const struct zs_lapse *lapse = walk->keeper ? &walk->keeper->lapse : NULL;
     uint64_t ns = lapse && lapse->activity != ZS_PAUSED ? lapse->ns : 0;
     if (!run->count) {
+        if (run->marker != ZS_MARKER_EVENT || !run->position)
+            walk->latest = ZS_NO_INSN;
         if (ns && walk->latest != ZS_NO_INSN)
             charge(walk, walk->latest, 1, ns);
         return ZS_OK;

@@ -75,14 +75,14 @@ static void advise_llvm(struct zs_result *result, const char *binary, const char
     zs_result_note(result, "next: llvm-profgen --binary %s --unsymbolized-profile %s -o llvm.prof",
                    binary, file);
     zs_result_note(result, "then: clang -fprofile-sample-use=llvm.prof, with the flags of the "
-                           "recorded build");
+                           "recorded build; give both -g -fdebug-info-for-profiling");
 }
 
 static void advise_autofdo(struct zs_result *result, const char *binary, const char *file)
 {
     zs_result_note(result,
                    "next: create_gcov --binary=%s --profiler=text --profile=%s "
-                   "--gcov=gcc.afdo",
+                   "--gcov=gcc.afdo --gcov_version=2",
                    binary, file);
     zs_result_note(result, "then: gcc -fauto-profile=gcc.afdo, with the flags of the recorded "
                            "build");
@@ -92,9 +92,9 @@ static void advise_bolt(struct zs_result *result, const char *binary, const char
 {
     zs_result_note(result, "BOLT moves functions only in a program linked with -Wl,--emit-relocs");
     zs_result_note(result,
-                   "next: llvm-bolt %s --pa -p %s -o %s.bolted --reorder-blocks=ext-tsp "
+                   "next: llvm-bolt %s --pa -p %s -o bolted --reorder-blocks=ext-tsp "
                    "--reorder-functions=hfsort --split-functions",
-                   binary, file, binary);
+                   binary, file);
 }
 
 static const struct consumer llvm = {write_llvm, advise_llvm, .needs_lines = true};
