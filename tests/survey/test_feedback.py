@@ -15,6 +15,11 @@ SOURCE = harness.ROOT / "tests/survey/programs/lopsided.c"
 FORMATS = ("llvm", "bolt", "autofdo")
 LAYOUTS = (("-pie",), ("-no-pie",), ("-pie", "-fuse-ld=lld"))
 BASE, ANY_BRANCH, ANY_CALL, MISPREDICTED = 0x400000, 1 << 3, 1 << 4, 1
+IBS_TAKEN, IBS_BRANCH = 1 << 35, 1 << 37
+
+
+def coverage(ranges, address):
+    return sum(count for (start, end), (count,) in ranges.items() if start <= address <= end)
 
 
 def lopsided(*flags):
@@ -70,7 +75,7 @@ class Compilers(Case):
         ran = collections.Counter(self.steps(trace, lopsided()))
         ranges, branches = self.passages(trace, trace)
         for address, count in ran.items():
-            self.assertEqual(sum(n for (start, end), (n,) in ranges.items() if start <= address <= end), 2 * count)
+            self.assertEqual(coverage(ranges, address), 2 * count)
         # A range starts only where a branch leads, but for the program's first.
         entry = next(iter(ran))
         self.assertLessEqual({start for start, _ in ranges}, {to for _, to in branches} | {entry})
@@ -155,9 +160,24 @@ class Surveys(Case):
         self.assertEqual(branches, {branch: (n, n) for branch, n in seen.items()})
         for address in set(steps):
             expected = sum(before[1] <= address <= after[0] for before, after in zip(taken, taken[1:]))
-            self.assertEqual(sum(n for (start, end), (n,) in ranges.items() if start <= address <= end), expected)
+            self.assertEqual(coverage(ranges, address), expected)
         calls = sum(n for (_, to), n in seen.items() if to == self.symbol("step"))
         self.assertEqual(self.llvm_calls("perf.data", "perf.data")["step"], 2 * calls)
+
+    def test_ibs_that_sees_every_branch_gives_the_counts_of_the_trace(self):
+        program = lopsided("-no-pie")
+        taken, steps = self.taken()
+        listing = self.run_command(self.need("objdump"), "-d", "--no-show-raw-insn", program).stdout
+        branches = {int(at, 16) for at in re.findall(r"(\w+):\t(?:j|call|ret)", listing)}
+        made, taken = recordings.Recording("zen4").ibs(), set(taken)
+        made.mmap(program, BASE + 0x1000, offset=0x1000)
+        for at, to in zip(steps, steps[1:]):
+            if at in branches:
+                made.op(at, IBS_BRANCH | IBS_TAKEN * ((at, to) in taken), target=to)
+        ranges, _ = self.passages(self.write(made.file()))
+        for address, count in collections.Counter(steps).items():
+            if count > 1:
+                self.assertEqual(coverage(ranges, address), count)
 
     def test_each_lane_finds_the_loop(self):
         for machine in "zen2,kernel=6.14", "zen3", "zen5":

@@ -1,5 +1,6 @@
 /* pprof's profile.proto, gzipped. Addresses are those that objdump shows, so mappings may overlap.
  */
+#include <unistd.h>
 #include <zlib.h>
 
 #include "analysis/stack_costs.h"
@@ -252,6 +253,12 @@ static bool write_gzip(struct zs_sink *sink, const struct zs_sink *plain)
 static int export(const struct zs_stack_costs *costs, enum zs_evidence evidence, const char *unit,
                   struct zs_request *request, struct zs_error *error)
 {
+    if (isatty(fileno(request->result->sink.file))) {
+        zs_error_set(error, ZS_ERR_ARGUMENT,
+                     "--format pprof is binary, and the output is a terminal");
+        zs_error_advise(error, "give -o a file, or pipe the output");
+        return ZS_ERR_ARGUMENT;
+    }
     struct writer writer = {.costs = costs, .program = costs->program};
     writer.mappings = calloc(zs_program_module_count(costs->program), sizeof *writer.mappings);
     writer.is_used = calloc(costs->places.count + 1, sizeof *writer.is_used);
