@@ -232,8 +232,9 @@ static void the_filter_stretches_a_window_unless_it_is_refused(void **state)
 static void a_snapshot_that_cannot_be_armed_leaves_sampling(void **state)
 {
     (void)state;
-    static const char *const machines[] = {"user", "root,no_breakpoints", "root,no_bpf_attach",
-                                           "root,kernel=6.8", "root,debugger=3"};
+    static const char *const machines[] = {KIND, KIND ",root,no_breakpoints",
+                                           KIND ",root,no_bpf_attach", KIND ",root,kernel=6.8",
+                                           KIND ",root,debugger=3"};
     struct program program;
     program_plain_loop(&program);
     program_record(&program, 3);

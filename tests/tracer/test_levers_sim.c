@@ -83,7 +83,8 @@ static void every_lane_lists_a_short_routine(void **state)
     struct zs_error error;
     struct zs_trace *trace;
     for (enum zs_backend backend = ZS_BACKEND_LBR; backend <= ZS_BACKEND_LBR_MSR; backend++) {
-        sim_boot(backend == ZS_BACKEND_LBR ? "zen5,user,miscount=0" : "zen5,root");
+        /* With no skid, sampling does not depend on how many branches this test itself takes. */
+        sim_boot(backend == ZS_BACKEND_LBR ? "user,freeze=0,skid=0,miscount=0" : "zen5,root");
         struct zs_tracer *tracer = tracer_with((struct zs_tracer_options){.backend = backend});
         assert_ok(zs_tracer_call(tracer, "sum_down", (long[]){2}, 1, NULL, &trace, &error));
         assert_int_equal(zs_trace_summarize(trace)->backend, backend);
