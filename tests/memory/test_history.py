@@ -97,9 +97,8 @@ class Histories(Stories):
         for options in ([], ["--backend", "ptrace", "--function", "receive"]):
             trace = self.story("receive", "-static", options=options)
             writes = self.rows(trace, "input")
-            start = min(int(row["data_address"], 16) for row in writes)
-            self.assertEqual([(row["action"], int(row["data_address"], 16) - start, row["size"]) for row in writes[:3]],
-                             [("kernel_write", 16, 4), ("kernel_write", 0, 2), ("kernel_write", 24, 3)])
+            self.assertEqual([(row["action"], row["object"], row["size"]) for row in writes[:3]], [
+                ("kernel_write", "input+0x10", 4), ("kernel_write", "input+0x0", 2), ("kernel_write", "input+0x18", 3)])
             self.assertRegex(self.rows(trace, "input+35")[0]["stack"], "receive;.*recvmsg")
             self.assertIn("nothing in the trace touched", self.refusal("report", trace, "--address", "input+36"))
 

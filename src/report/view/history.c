@@ -32,10 +32,10 @@ static struct spot spot_of(const struct zs_recording *recording, const struct zs
 }
 
 static struct zs_value object_of(struct zs_history *history, const struct zs_recording *recording,
-                                 const struct zs_history_row *row)
+                                 const struct zs_history_row *row, uint64_t address)
 {
     return zs_text(
-        zs_object_name_at(&row->object, row->target, recording->program, &history->stacks.texts));
+        zs_object_name_at(&row->object, address, recording->program, &history->stacks.texts));
 }
 
 static void show_event(struct zs_history *history, const struct zs_recording *recording,
@@ -76,7 +76,7 @@ static void show_object(struct zs_history *history, const struct zs_recording *r
     const char *allocated_at = zs_object_allocated_at(object, recording->program);
     zs_result_fact(result, "address", NULL, zs_address(row->target));
     zs_result_fact(result, "object", object->kind ? NULL : ZS_HIDDEN,
-                   object_of(history, recording, row));
+                   object_of(history, recording, row, row->target));
     zs_result_fact(result, "object_kind", object->kind ? "kind" : ZS_HIDDEN,
                    zs_text(zs_object_kind_names[object->kind]));
     zs_result_fact(result, "allocated_at", allocated_at ? NULL : ZS_HIDDEN, zs_text(allocated_at));
@@ -143,8 +143,9 @@ static void show_row(struct zs_history *history, const struct zs_recording *reco
         zs_toned(after_free ? ZS_TONE_BAD : ZS_TONE_PLAIN, zs_text(action)), zs_count(row->count),
         zs_text(times), zs_integer((int64_t)row->first_position), zs_flag(row->in_loop),
         zs_flag(row->ordered), zs_toned(ZS_TONE_WARN, zs_text(row->ordered ? "" : "unordered")),
-        zs_address(row->address), zs_count(row->size), object_of(history, recording, row),
-        zs_flag(after_free), zs_text(spot.module), zs_address(spot.address), zs_text(spot.place),
+        zs_address(row->address), zs_count(row->size),
+        object_of(history, recording, row, ZS_MAX(row->address, row->target)), zs_flag(after_free),
+        zs_text(spot.module), zs_address(spot.address), zs_text(spot.place),
         zs_text(spot.frame.file), spot.frame.file ? zs_integer(spot.frame.line) : zs_null(),
         zs_stack_value(result, &history->stacks, recording->program, row->stack));
 }
