@@ -48,7 +48,6 @@ enum zs_recipe_kind {
     ZS_RECIPE_ENTRY = 12,  /* `period` is an enum zs_probe; `base` starts rsp and the arguments */
     ZS_RECIPE_RESULT = 13, /* `base` is what the instruction returns or stores */
     ZS_RECIPE_LANES = 14,  /* `base` is the mask of floating-point arithmetic */
-    ZS_RECIPE_KINDS
 };
 
 /* Where xsave puts the components after AVX, in the `period` of ZS_RECIPE_STATE. */
