@@ -15,7 +15,6 @@ enum zs_object_kind {
     ZS_OBJECT_STACK,
     ZS_OBJECT_LOCAL_STORAGE,
     ZS_OBJECT_ARGUMENTS,
-    ZS_OBJECT_KINDS
 };
 
 /* By enum zs_object_kind. */

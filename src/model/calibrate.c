@@ -97,7 +97,9 @@ static int measure(const struct zs_pin *pin, struct zs_machine *machine,
     return ZS_OK;
 }
 
-int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error)
+/* Takes a few seconds, and 256 MiB. */
+static int calibrate(struct zs_machine *machine, struct zs_progress progress,
+                     struct zs_error *error)
 {
     /* Another core has other caches, and may be of another kind. */
     struct zs_pin pin;
@@ -147,7 +149,7 @@ int zs_calibration_get(struct zs_calibration *calibration, bool afresh, struct z
         if (status != ZS_ERR_NOT_FOUND)
             calibration->damaged = why;
     }
-    ZS_TRY(zs_calibrate(&calibration->machine, progress, error));
+    ZS_TRY(calibrate(&calibration->machine, progress, error));
     calibration->measured = true;
     if (calibration->path[0])
         zs_machine_save(calibration->path, &calibration->machine, &calibration->unsaved);

@@ -6,9 +6,6 @@
 
 #include "model/machine.h"
 
-/* Takes a few seconds, and 256 MiB. */
-int zs_calibrate(struct zs_machine *machine, struct zs_progress progress, struct zs_error *error);
-
 /* Where this CPU's figures are kept. Empty if the user has no cache folder. */
 void zs_calibration_cache_path(char path[PATH_MAX]);
 

@@ -21,7 +21,8 @@ const char *zs_confidence_name(enum zs_confidence confidence)
     return names[confidence];
 }
 
-double zs_model_lacking(const struct zs_model *model, const struct zs_machine *machine)
+/* How many instructions ran that the model has no timing for. */
+static double count_lacking(const struct zs_model *model, const struct zs_machine *machine)
 {
     double count = 0;
     for (size_t id = 0; id < model->site_count; id++)
@@ -115,7 +116,7 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
     if (doubt(&confidence, 100 * model->sampling_error, sampling_error))
         zs_slots_note(slots, "The run is uneven, so its windows fix the cycles only to %.0f%%.",
                       100 * model->sampling_error);
-    double lacking = 100 * zs_model_lacking(model, machine) / (double)model->instructions;
+    double lacking = 100 * count_lacking(model, machine) / (double)model->instructions;
     if (doubt(&confidence, lacking, lacking_share))
         zs_slots_note(slots, "The model has no timing for %.1f%% of the instructions.", lacking);
     doubt_threads(model, machine, timed, &confidence, slots);

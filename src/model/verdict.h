@@ -23,9 +23,6 @@ enum zs_confidence {
 
 const char *zs_confidence_name(enum zs_confidence confidence);
 
-/* How many instructions ran that the model has no timing for. */
-double zs_model_lacking(const struct zs_model *model, const struct zs_machine *machine);
-
 /* The percent of the cycles that lines from other threads may cost. */
 #define ZS_SHARING_MATTERS 5.0
 double zs_model_sharing_percent(const struct zs_model *model, const struct zs_machine *machine);

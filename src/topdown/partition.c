@@ -70,12 +70,6 @@ enum zs_bucket zs_bucket_first_child(enum zs_bucket bucket)
     return ZS_LEVEL1_COUNT + 2 * bucket;
 }
 
-const char *zs_slots_evidence_name(enum zs_slots_evidence evidence)
-{
-    static const char *const names[] = {"counted", "modelled", "given"};
-    return names[evidence];
-}
-
 void zs_slots_init(struct zs_slots *slots, enum zs_slots_evidence evidence)
 {
     memset(slots, 0, sizeof *slots);

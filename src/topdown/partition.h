@@ -101,7 +101,5 @@ enum zs_bucket zs_bucket_first_child(enum zs_bucket bucket);
 const char *zs_bucket_meaning(enum zs_bucket bucket);
 /* An experiment that moves only this cause, for a bucket that can be a hypothesis; else NULL. */
 const char *zs_bucket_experiment(enum zs_bucket bucket);
-/* "counted", "modelled" or "given". */
-const char *zs_slots_evidence_name(enum zs_slots_evidence evidence);
 
 #endif
