@@ -171,7 +171,8 @@ static char *join_events(void)
 static int run(struct zs_invocation *call, struct zs_error *error)
 {
     if (settings.exact && settings.interval_ms)
-        return zs_fail(error, ZS_ERR_ARGUMENT, "-I does not go with --exact: a trace has no clock");
+        return zs_fail(error, ZS_ERR_ARGUMENT,
+                       "-I does not go with --exact, which gives only totals");
     if (settings.top && !settings.exact)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--top goes only with --exact");
     char *events = join_events();
