@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "base/vec_reach.h"
 #include "code/routines.h"
@@ -222,8 +223,8 @@ static bool is_in_system_library(const struct zs_program *program, uint32_t func
 {
     const struct zs_module *module =
         zs_program_module(program, zs_program_function(program, function)->module);
-    return module->is_library && (strncmp(module->path, "/lib", strlen("/lib")) == 0 ||
-                                  strncmp(module->path, "/usr/lib", strlen("/usr/lib")) == 0);
+    return module->is_library &&
+           (zs_starts_with(module->path, "/lib") || zs_starts_with(module->path, "/usr/lib"));
 }
 
 static bool is_chosen(const struct finder *finder, const struct zs_parting *parting)

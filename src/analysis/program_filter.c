@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/program_private.h"
+#include "base/prefix.h"
 #include "code/names.h"
 
 #define NAME_THE_IMPLEMENTATION                                                                    \
@@ -16,7 +17,7 @@ bool zs_module_matches(const char *pattern, const char *name, const char *path)
 {
     size_t length = strlen(pattern);
     if (strncmp(pattern, name, length) == 0 &&
-        (!name[length] || strncmp(name + length, ".so", strlen(".so")) == 0))
+        (!name[length] || zs_starts_with(name + length, ".so")))
         return true;
     if (!strchr(pattern, '/'))
         return fnmatch(pattern, name, 0) == 0;

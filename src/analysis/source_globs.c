@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/near.h"
+#include "base/prefix.h"
 #include "base/util.h"
 
 #define WILDCARDS "*?["
@@ -18,10 +19,7 @@ bool zs_is_toolchain_file(const char *file)
 {
     static const char *const folders[] = {"/usr/include/", "/usr/lib/", "/usr/local/go/",
                                           "/usr/share/go", "/rustc/",   "/rust/deps/"};
-    for (size_t i = 0; i < ZS_COUNT(folders); i++)
-        if (strncmp(file, folders[i], strlen(folders[i])) == 0)
-            return true;
-    return false;
+    return zs_starts_with_any(file, folders, ZS_COUNT(folders));
 }
 
 /* `folder`, taken literally, and then the glob `text`. NULL when out of memory. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefix.h"
+
 struct finder {
     const struct zs_listing_row *rows;
     size_t count;
@@ -65,7 +67,7 @@ static void mark_tables(const struct finder *finder)
         uint64_t table = zs_disasm_absolute_table(row->site.bytes, row->site.length);
         if (table)
             follow_table(finder, table, UINT64_MAX, sizeof(uint64_t));
-        else if (row->target && strncmp(row->text, "lea", strlen("lea")) == 0)
+        else if (row->target && zs_starts_with(row->text, "lea"))
             follow_table(finder, row->target, next_datum(finder, row->target), sizeof(int32_t));
     }
 }

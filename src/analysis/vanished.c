@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/vec.h"
 
 enum { NO_BLOCK = 0 };
@@ -31,15 +32,10 @@ struct scanner {
     bool in_comment, in_directive, out_of_memory;
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_among(const char *word, size_t length, const char *const *words)
 {
     for (; *words; words++)
-        if (strlen(*words) == length && starts_with(word, *words))
+        if (strlen(*words) == length && zs_starts_with(word, *words))
             return true;
     return false;
 }
@@ -81,9 +77,9 @@ static const char *skip_blanks(struct scanner *scanner, const char *at)
             return "";
         at = end ? end + strlen("*/") : at;
         at += strspn(at, " \t");
-        scanner->in_comment = starts_with(at, "/*");
+        scanner->in_comment = zs_starts_with(at, "/*");
         if (!scanner->in_comment)
-            return starts_with(at, "//") ? "" : at;
+            return zs_starts_with(at, "//") ? "" : at;
         at += strlen("/*");
     }
 }
@@ -126,7 +122,8 @@ static const char *take_token(struct statement *statement, const char *at)
         next = take_word(statement, at);
     else if (strchr("\"'`", *at))
         next = skip_literal(at);
-    statement->acts |= *at == '(' || *at == '=' || starts_with(at, "++") || starts_with(at, "--");
+    statement->acts |=
+        *at == '(' || *at == '=' || zs_starts_with(at, "++") || zs_starts_with(at, "--");
     statement->parentheses += (*at == '(') - (*at == ')');
     statement->names_type &= *at != ')';
     statement->last = next[-1];
@@ -135,9 +132,9 @@ static const char *take_token(struct statement *statement, const char *at)
 
 static void take_directive(struct scanner *scanner, const char *name)
 {
-    if (starts_with(name, "if") && scanner->block != NO_BLOCK)
+    if (zs_starts_with(name, "if") && scanner->block != NO_BLOCK)
         scanner->conditions++;
-    else if (starts_with(name, "endif") && scanner->conditions)
+    else if (zs_starts_with(name, "endif") && scanner->conditions)
         scanner->conditions--;
 }
 

@@ -2,16 +2,9 @@
 
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
-
-static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
-{
-    for (size_t i = 0; text && i < count; i++)
-        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
-}
 
 enum zs_wrapping zs_wrapping_of(const char *symbol)
 {
@@ -26,7 +19,7 @@ enum zs_wrapping zs_wrapping_of(const char *symbol)
         if (strcmp(symbol + strspn(symbol, "_"), functions[i]) == 0)
             return ZS_WRAPS_ALLOCATOR;
     char *name = zs_name_bare(symbol);
-    bool in_library = starts_with_any(name, libraries, ZS_COUNT(libraries));
+    bool in_library = name && zs_starts_with_any(name, libraries, ZS_COUNT(libraries));
     free(name);
     return in_library ? ZS_WRAPS_ANYTHING : ZS_WRAPS_NOTHING;
 }
@@ -40,8 +33,9 @@ bool zs_own_frame_at(struct zs_program *program, uint32_t module, uint64_t addre
     size_t count = zs_program_frames_at(program, module, address, frames);
     for (size_t i = 0; i < count; i++) {
         *frame = frames[i];
-        if (frame->function && !starts_with_any(frame->file, folders, ZS_COUNT(folders)) &&
-            zs_wrapping_of(frame->function) == ZS_WRAPS_NOTHING)
+        bool in_library =
+            frame->file && zs_starts_with_any(frame->file, folders, ZS_COUNT(folders));
+        if (frame->function && !in_library && zs_wrapping_of(frame->function) == ZS_WRAPS_NOTHING)
             return true;
     }
     *frame = frames[0];

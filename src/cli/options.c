@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/near.h"
+#include "base/prefix.h"
 
 #define FIRST_LONG_CODE 256
 #define BASIC_FORMATS                                                                              \
@@ -181,7 +182,7 @@ static bool mentions_target(const struct zs_command *command, char **argv)
         return command->target != ZS_TARGET_NONE;
     for (; *argv; argv++)
         if (strcmp(*argv, "--") == 0 || strncmp(*argv, "-p", 2) == 0 ||
-            strncmp(*argv, "--pid", strlen("--pid")) == 0)
+            zs_starts_with(*argv, "--pid"))
             return true;
     return false;
 }

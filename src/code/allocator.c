@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 
 struct known_name {
@@ -9,17 +10,12 @@ struct known_name {
     enum zs_probe probe;
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* jemalloc, tcmalloc and mimalloc can be built to put these before the usual names. */
 static const char *without_vendor(const char *name)
 {
     static const char *const vendors[] = {"__libc_", "je_", "_rjem_", "tc_", "mi_"};
     for (size_t i = 0; i < ZS_COUNT(vendors); i++)
-        if (starts_with(name, vendors[i]))
+        if (zs_starts_with(name, vendors[i]))
             return name + strlen(vendors[i]);
     return name;
 }
@@ -39,7 +35,7 @@ static enum zs_probe probe_of_operator(const char *name)
                                                      "mSt11align_val_t",
                                                      "St11align_val_tRKSt9nothrow_t"};
     for (size_t i = 0; i < ZS_COUNT(operators); i++) {
-        if (!starts_with(name, operators[i].name))
+        if (!zs_starts_with(name, operators[i].name))
             continue;
         for (size_t j = 0; j < ZS_COUNT(further_parameters); j++)
             if (strcmp(name + strlen(operators[i].name), further_parameters[j]) == 0)
@@ -72,7 +68,7 @@ static enum zs_probe probe_of(const char *symbol)
         {"runtime.mallocgc", ZS_PROBE_GO_MALLOC},
         {"pthread_spin_unlock", ZS_PROBE_UNLOCK},
     };
-    if (starts_with(symbol, "_Z"))
+    if (zs_starts_with(symbol, "_Z"))
         return probe_of_operator(symbol);
     const char *name = without_vendor(symbol);
     for (size_t i = 0; i < ZS_COUNT(functions); i++)

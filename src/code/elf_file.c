@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "code/image_private.h"
 
@@ -14,10 +15,7 @@ enum { LARGEST_COPIED = 1 << 20 };
 static bool may_be_overwritten(const char *path)
 {
     static const char *const packaged[] = {"/usr/lib", "/usr/bin/", "/usr/sbin/"};
-    for (size_t i = 0; i < ZS_COUNT(packaged); i++)
-        if (strncmp(path, packaged[i], strlen(packaged[i])) == 0)
-            return false;
-    return true;
+    return !zs_starts_with_any(path, packaged, ZS_COUNT(packaged));
 }
 
 int zs_elf_file_open(struct zs_elf_file *file, const char *path, struct zs_error *error)

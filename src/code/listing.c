@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
 
@@ -222,7 +223,7 @@ const char *zs_listing_remedy(const char *name)
         {"luajit", "build LuaJIT with -DLUAJIT_USE_PERFTOOLS"},
     };
     for (size_t i = 0; i < ZS_COUNT(runtimes); i++)
-        if (strncmp(name, runtimes[i].prefix, strlen(runtimes[i].prefix)) == 0)
+        if (zs_starts_with(name, runtimes[i].prefix))
             return runtimes[i].remedy;
     return NULL;
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/prefix.h"
+
 enum { LONGEST_UNFOLDED = 60 };
 
 #define PLT_SUFFIX "@plt"
@@ -14,14 +16,9 @@ enum { LONGEST_UNFOLDED = 60 };
 #define ELLIPSIS "..."
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_mangled(const char *symbol)
 {
-    return starts_with(symbol, "_Z") || starts_with(symbol, "_R");
+    return zs_starts_with(symbol, "_Z") || zs_starts_with(symbol, "_R");
 }
 
 bool zs_name_is_plt_stub(const char *symbol)
@@ -33,7 +30,7 @@ bool zs_name_is_plt_stub(const char *symbol)
 bool zs_name_is_made_up(const char *symbol)
 {
     const size_t prefix = strlen("sub_");
-    return starts_with(symbol, "sub_") && symbol[prefix] &&
+    return zs_starts_with(symbol, "sub_") && symbol[prefix] &&
            !symbol[prefix + strspn(symbol + prefix, "0123456789abcdef")];
 }
 
@@ -69,9 +66,9 @@ static size_t token_length(const char *text)
     static const char *const operators[] = {
         "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "<", ">", NULL};
     size_t length = strspn(text, IDENTIFIER);
-    if (length == strlen("operator") && starts_with(text, "operator"))
+    if (length == strlen("operator") && zs_starts_with(text, "operator"))
         for (const char *const *name = operators; *name; name++)
-            if (starts_with(text + length, *name))
+            if (zs_starts_with(text + length, *name))
                 return length + strlen(*name);
     return length ? length : 1;
 }
@@ -164,13 +161,13 @@ static char *drop_leading_tier(char *name)
     static const char *const function_tags[] = {
         "LazyCompile:", "Function:", "InterpretedFunction:", NULL};
     char *rest = name + strspn(name, IDENTIFIER);
-    if (*rest++ != ':' || starts_with(name, "RegExp:"))
+    if (*rest++ != ':' || zs_starts_with(name, "RegExp:"))
         return name;
     size_t mark = strspn(rest, "~^+*") ? 1 + (rest[1] == '\'') : 0;
     memmove(rest, rest + mark, strlen(rest + mark) + 1);
     const size_t length = sizeof JAVASCRIPT_TAG - 1;
     for (const char *const *tag = function_tags; *tag; tag++)
-        if (starts_with(name, *tag))
+        if (zs_starts_with(name, *tag))
             return memcpy(rest - length, JAVASCRIPT_TAG, length);
     return name;
 }
@@ -181,9 +178,9 @@ char *zs_name_drop_tier(char *name)
     static const char *const endings[] = {"-liftoff",   "-turbofan",     "[QuickJitted]", "[Tier",
                                           "[Optimized", "[Instrumented", "[PreJIT]",      NULL};
     name = drop_leading_tier(name);
-    char *last = strrchr(name, starts_with(name, JAVASCRIPT_TAG) ? '-' : '[');
+    char *last = strrchr(name, zs_starts_with(name, JAVASCRIPT_TAG) ? '-' : '[');
     for (const char *const *ending = endings; last && *ending; ending++)
-        if (starts_with(last, *ending) && !strpbrk(last, " :"))
+        if (zs_starts_with(last, *ending) && !strpbrk(last, " :"))
             *last = '\0';
     return name;
 }
@@ -192,13 +189,13 @@ char *zs_name_drop_tier(char *name)
  * "TYPE NAME(PARAMETERS)". Returns its length, or 0 if `symbol` is of none of these forms. */
 static size_t find_generated_name(const char *symbol, const char **name)
 {
-    if (starts_with(symbol, JAVASCRIPT_TAG)) {
+    if (zs_starts_with(symbol, JAVASCRIPT_TAG)) {
         *name = symbol + strlen(JAVASCRIPT_TAG);
-        if (starts_with(*name, "get ") || starts_with(*name, "set "))
+        if (zs_starts_with(*name, "get ") || zs_starts_with(*name, "set "))
             *name += strlen("get ");
         return strcspn(*name, " ");
     }
-    if (starts_with(symbol, PYTHON_TAG)) {
+    if (zs_starts_with(symbol, PYTHON_TAG)) {
         *name = symbol + strlen(PYTHON_TAG);
         return strcspn(*name, ":");
     }
@@ -258,7 +255,7 @@ static bool matches_spelling(const char *pattern, char *name)
 static bool might_match(const char *pattern, const char *symbol)
 {
     size_t length = strspn(pattern, IDENTIFIER);
-    return starts_with(pattern, "std") || starts_with(pattern, "operator") ||
+    return zs_starts_with(pattern, "std") || zs_starts_with(pattern, "operator") ||
            memchr(pattern, ' ', strcspn(pattern, "(")) ||
            memmem(symbol, strlen(symbol), pattern, length);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "code/image_private.h"
 
@@ -163,7 +164,7 @@ static void find_by_debuglink(struct zs_image *image)
     if (!name)
         return;
     const char *root = image->symfs ? image->symfs : "";
-    if (strncmp(own, root, strlen(root)) != 0)
+    if (!zs_starts_with(own, root))
         root = "";
     const char *folder = own + strlen(root);
     static const struct {

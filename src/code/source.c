@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "code/image_private.h"
 #include "code/names.h"
 
@@ -164,7 +165,7 @@ static const char *full_path(struct zs_image *image, struct unit *unit, const ch
         return file;
     if (!*known) {
         const char *folder = text_attribute(&unit->die, DW_AT_comp_dir);
-        bool complete = file[0] == '/' || !folder || strncmp(file, folder, strlen(folder)) == 0;
+        bool complete = file[0] == '/' || !folder || zs_starts_with(file, folder);
         *known = (uintptr_t)(complete ? zs_intern(&image->texts, file)
                                       : zs_intern_format(&image->texts, "%s/%s", folder,
                                                          file + (strncmp(file, "./", 2) ? 0 : 2)));

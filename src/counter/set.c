@@ -49,18 +49,6 @@ static int open_threads(struct zs_counter_set *set, const struct zs_tids *tids, 
     return status;
 }
 
-static bool is_subset(const struct zs_tids *part, const struct zs_tids *whole)
-{
-    size_t at = 0;
-    zs_vec_each (tid, &part->ids) {
-        while (at < whole->ids.count && whole->ids.items[at] < *tid)
-            at++;
-        if (at == whole->ids.count || whole->ids.items[at] != *tid)
-            return false;
-    }
-    return true;
-}
-
 /* A thread that starts meanwhile may or may not have inherited the events, and nothing says which.
  * So start again until none has. */
 static int open_process(struct zs_counter_set *set, pid_t pid, uint32_t flags,
@@ -75,7 +63,7 @@ static int open_process(struct zs_counter_set *set, pid_t pid, uint32_t flags,
             (status = open_threads(set, &before, flags, error)) < 0)
             break;
         set->may_miss_threads =
-            zs_tids_list(pid, &after, NULL) == ZS_OK && !is_subset(&after, &before);
+            zs_tids_list(pid, &after, NULL) == ZS_OK && !zs_tids_are_among(&after, &before);
     }
     zs_vec_free(&before.ids);
     zs_vec_free(&after.ids);

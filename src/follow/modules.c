@@ -8,11 +8,6 @@
 /* What to assume of a resolver that was written without a size. */
 enum { DEFAULT_RESOLVER_SIZE = 256 };
 
-static bool is_vdso(const struct zs_mapping *mapping)
-{
-    return strcmp(mapping->path, "[vdso]") == 0;
-}
-
 static bool is_file(const struct zs_mapping *mapping)
 {
     return mapping->path[0] == '/' && strcmp(mapping->path, "/dev/zero (deleted)") != 0;
@@ -117,7 +112,7 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
     char path[PATH_MAX];
     struct stat status;
     struct zs_module_file key = {0};
-    const char *name = is_file(mapping) || is_vdso(mapping) ? mapping->path : "[anon]";
+    const char *name = is_file(mapping) || zs_mapping_is_vdso(mapping) ? mapping->path : "[anon]";
     bool located = is_file(mapping) && zs_mapping_locate(pid, mapping, path, &status);
     if (is_file(mapping)) {
         key.device = mapping->device;
@@ -135,7 +130,7 @@ static struct zs_module_file *file_of(struct zs_modules *modules, const struct z
     key.path = strdup(name);
     if (!key.path)
         return NULL;
-    if (is_vdso(mapping))
+    if (zs_mapping_is_vdso(mapping))
         key.image = open_vdso(memory, mapping);
     else if (located)
         zs_image_open(path, &key.image, NULL);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "host/host.h"
 #include "host/sysfs.h"
@@ -15,7 +16,7 @@ const char *zs_gate_find(const char *message)
 {
     for (const char *at = message; *at; at++)
         for (size_t i = 0; i < ZS_COUNT(gate_labels); i++)
-            if (strncmp(at, gate_labels[i], strlen(gate_labels[i])) == 0)
+            if (zs_starts_with(at, gate_labels[i]))
                 return at;
     return message;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "host/sysfs.h"
 #include "perf/event_names.h"
@@ -252,7 +253,7 @@ static int parse_named(struct parser *parser, char *text)
     const char *name = strsep(&text, ":");
     int found = resolve_name(parser, name);
     ZS_TRY(found);
-    if (!found && strncmp(name, "ibs_", strlen("ibs_")) == 0)
+    if (!found && zs_starts_with(name, "ibs_"))
         ZS_TRY(zs_pmu_select(parser->event, name, parser->error));
     else if (!found && text && *text && !are_modifiers(text))
         return parse_tracepoint(parser, name, text);
@@ -278,7 +279,7 @@ static int parse_with_terms(struct parser *parser, char *text)
 
 static bool is_breakpoint(const char *text)
 {
-    return strncmp(text, "mem:", strlen("mem:")) == 0;
+    return zs_starts_with(text, "mem:");
 }
 
 /* Up to the comma or brace that ends it; those between slashes belong to its terms. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "host/door.h"
 #include "host/host.h"
@@ -170,7 +171,7 @@ void zs_pmu_offer_events(struct zs_near *near)
 /* "config" is word 0 and "config1" word 1. Returns the text after it, or NULL. */
 static const char *parse_word(const char *text, unsigned *word)
 {
-    if (strncmp(text, "config", strlen("config")) != 0)
+    if (!zs_starts_with(text, "config"))
         return NULL;
     text += strlen("config");
     *word = *text >= '1' && *text <= '3' ? (unsigned)(*text++ - '0') : 0;
@@ -214,7 +215,7 @@ static int explain_missing_term(const char *pmu, const char *term, struct zs_err
 {
     struct zs_near near = {.wanted = term};
     for (size_t i = 0; i < ZS_COUNT(optional_terms); i++) {
-        if (strncmp(pmu, optional_terms[i].pmu, strlen(optional_terms[i].pmu)) != 0)
+        if (!zs_starts_with(pmu, optional_terms[i].pmu))
             continue;
         if (strcmp(term, optional_terms[i].term) == 0) {
             zs_error_set(error, ZS_ERR_UNAVAILABLE, "%s/%s/ needs %s, which this machine lacks",

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "host/sysfs.h"
 #include "process/locate.h"
@@ -22,7 +23,7 @@ static pid_t innermost_pid(pid_t pid)
     if (!file)
         return pid;
     while (fgets(line, sizeof line, file))
-        if (strncmp(line, "NStgid:\t", strlen("NStgid:\t")) == 0)
+        if (zs_starts_with(line, "NStgid:\t"))
             pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
     fclose(file);
     return pid;

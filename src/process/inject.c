@@ -19,18 +19,13 @@ static uint64_t find_in(const struct zs_memory *memory, const struct zs_mapping 
     return 0;
 }
 
-static bool is_vdso(const struct zs_mapping *mapping)
-{
-    return strcmp(mapping->path, "[vdso]") == 0;
-}
-
 uint64_t zs_inject_find_gadget(const struct zs_memory *memory)
 {
     /* The vdso comes first, because it is the one mapping that programs leave alone. */
     for (int any = 0; any <= 1; any++) {
         zs_vec_each (mapping, &memory->mappings) {
             bool fits = any ? mapping->executable && !mapping->writable && !mapping->shared
-                            : is_vdso(mapping);
+                            : zs_mapping_is_vdso(mapping);
             uint64_t gadget = fits ? find_in(memory, mapping) : 0;
             if (gadget)
                 return gadget;
@@ -56,7 +51,7 @@ static void place_rescue(struct zs_injector *injector)
     size_t size = (size_t)(zs_rescue_end - zs_rescue_start);
     uint64_t address = 0;
     zs_vec_each (mapping, &memory->mappings)
-        if (is_vdso(mapping))
+        if (zs_mapping_is_vdso(mapping))
             address = mapping->end - ZS_INJECT_RESCUE_SIZE;
     if (!address || !zs_memory_read(memory, address, injector->under_rescue, ZS_INJECT_RESCUE_SIZE))
         return;

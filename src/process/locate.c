@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 
 /* From the surest to the least sure. */
@@ -76,10 +77,7 @@ bool zs_mapping_is_anonymous(const char *path)
 {
     static const char *const prefixes[] = {
         "//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/SYSV", "[heap]", "[stack", "[anon"};
-    for (size_t i = 0; i < ZS_COUNT(prefixes); i++)
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return !*path;
+    return !*path || zs_starts_with_any(path, prefixes, ZS_COUNT(prefixes));
 }
 
 /* Breakpoints and live patches change a few bytes. */

@@ -139,3 +139,8 @@ const struct zs_mapping *zs_memory_mapping_at(const struct zs_memory *memory, ui
     return bsearch(&address, memory->mappings.items, memory->mappings.count,
                    sizeof *memory->mappings.items, compare_address);
 }
+
+bool zs_mapping_is_vdso(const struct zs_mapping *mapping)
+{
+    return strcmp(mapping->path, "[vdso]") == 0;
+}

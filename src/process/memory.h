@@ -37,5 +37,6 @@ bool zs_memory_read_string(const struct zs_memory *memory, uint64_t address, cha
 /* Reads the mappings again, which ends the life of every earlier zs_mapping. */
 int zs_memory_refresh(struct zs_memory *memory, struct zs_error *error);
 const struct zs_mapping *zs_memory_mapping_at(const struct zs_memory *memory, uint64_t address);
+bool zs_mapping_is_vdso(const struct zs_mapping *mapping);
 
 #endif

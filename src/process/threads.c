@@ -28,3 +28,15 @@ int zs_tids_list(pid_t pid, struct zs_tids *tids, struct zs_error *error)
     zs_vec_sort(&tids->ids, ascending);
     return stored ? ZS_OK : zs_fail_memory(error);
 }
+
+bool zs_tids_are_among(const struct zs_tids *part, const struct zs_tids *whole)
+{
+    size_t at = 0;
+    zs_vec_each (tid, &part->ids) {
+        while (at < whole->ids.count && whole->ids.items[at] < *tid)
+            at++;
+        if (at == whole->ids.count || whole->ids.items[at] != *tid)
+            return false;
+    }
+    return true;
+}

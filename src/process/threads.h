@@ -13,5 +13,6 @@ struct zs_tids {
 
 /* Replaces the list. ZS_ERR_NOT_FOUND if there is no such process. */
 int zs_tids_list(pid_t pid, struct zs_tids *tids, struct zs_error *error);
+bool zs_tids_are_among(const struct zs_tids *part, const struct zs_tids *whole);
 
 #endif

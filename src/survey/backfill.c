@@ -11,6 +11,7 @@
 #include "host/door.h"
 #include "host/sysfs.h"
 #include "process/locate.h"
+#include "process/threads.h"
 #include "survey/machine.h"
 
 #define KERNEL_HALF UINT64_C(0xffff800000000000)
@@ -196,18 +197,18 @@ static int emit_name(const struct zs_backfill *backfill, pid_t pid, pid_t tid,
 
 static int emit_process(struct process_walk *walk, pid_t pid)
 {
-    struct zs_numbers threads = {0};
-    zs_machine_list_threads(pid, &threads, NULL);
+    struct zs_tids threads = {0};
+    zs_tids_list(pid, &threads, NULL);
     int status = emit_name(walk->backfill, pid, pid, walk->error);
-    zs_vec_each (tid, &threads.all)
+    zs_vec_each (tid, &threads.ids)
         if (status == ZS_OK && *tid != pid)
             status = emit_name(walk->backfill, pid, *tid, walk->error);
     /* A first thread that has ended before the others shows no mappings. */
     bool found = false;
-    zs_vec_each (tid, &threads.all)
+    zs_vec_each (tid, &threads.ids)
         if (status == ZS_OK && !found)
             status = emit_mappings(walk, pid, *tid, &found);
-    zs_vec_free(&threads.all);
+    zs_vec_free(&threads.ids);
     return status;
 }
 

@@ -1,8 +1,8 @@
 #include "survey/machine.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <elf.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/sysinfo.h>
@@ -50,28 +50,6 @@ int zs_machine_list_cpus(const char *list, struct zs_numbers *cpus, struct zs_er
             return zs_fail_memory(error);
     }
     return ZS_OK;
-}
-
-static int by_number(const void *left, const void *right)
-{
-    return ZS_COMPARE(*(const int *)left, *(const int *)right);
-}
-
-int zs_machine_list_threads(pid_t pid, struct zs_numbers *threads, struct zs_error *error)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
-    DIR *directory = opendir(path);
-    if (!directory)
-        return zs_fail(error, ZS_ERR_NOT_FOUND, "there is no process %d", (int)pid);
-    bool fits = true;
-    threads->all.count = 0;
-    for (const struct dirent *entry; fits && (entry = readdir(directory));)
-        if (isdigit((unsigned char)entry->d_name[0]))
-            fits = zs_vec_push(&threads->all, (int)strtol(entry->d_name, NULL, 10));
-    closedir(directory);
-    zs_vec_sort(&threads->all, by_number);
-    return fits ? ZS_OK : zs_fail_memory(error);
 }
 
 struct zs_build_id zs_machine_kernel_build_id(void)

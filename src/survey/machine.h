@@ -1,4 +1,4 @@
-/* What a recorder has to know of the machine: its CPUs, threads, PMUs and kernel. */
+/* What a recorder has to know of the machine: its CPUs, PMUs and kernel. */
 #ifndef ZS_SURVEY_MACHINE_H
 #define ZS_SURVEY_MACHINE_H
 
@@ -11,8 +11,6 @@ struct zs_numbers {
 
 /* The CPUs that a list such as "0,2-3" names, all of which must be online; NULL names them all. */
 int zs_machine_list_cpus(const char *list, struct zs_numbers *cpus, struct zs_error *error);
-/* In rising order. ZS_ERR_NOT_FOUND if the process is gone. */
-int zs_machine_list_threads(pid_t pid, struct zs_numbers *threads, struct zs_error *error);
 
 /* Adds the CPU, the kernel and its build id, the command line, and each PMU with its capabilities.
  */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "code/listing.h"
 #include "perf/file.h"
@@ -180,11 +181,6 @@ static int apply_name(struct zs_places *places, const struct zs_task_record *tas
     return thread->name ? ZS_OK : zs_fail_memory(error);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static int map_span(struct zs_places *places, uint32_t process, uint32_t module,
                     const struct zs_mmap_record *mapping, uint64_t bias, struct zs_error *error)
 {
@@ -276,7 +272,7 @@ static int map_kernel(struct zs_places *places, struct zs_mmap_record mapping,
                       struct zs_error *error)
 {
     uint32_t index = places->kernel_module;
-    if (starts_with(mapping.path, ZS_PERF_KERNEL_NAME)) {
+    if (zs_starts_with(mapping.path, ZS_PERF_KERNEL_NAME)) {
         struct zs_sampled_module *kernel = &places->modules.items[index];
         kernel->anchor = zs_intern(&places->texts, mapping.path + strlen(ZS_PERF_KERNEL_NAME));
         kernel->anchor_address = mapping.offset;
@@ -285,7 +281,7 @@ static int map_kernel(struct zs_places *places, struct zs_mmap_record mapping,
         /* perf writes zeros when it may not see kernel addresses. */
         if (!mapping.address && !mapping.size)
             mapping.size = UINT64_MAX;
-    } else if (!starts_with(mapping.path, "__entry_SYSCALL_64_trampoline")) {
+    } else if (!zs_starts_with(mapping.path, "__entry_SYSCALL_64_trampoline")) {
         char name[NAME_MAX];
         name_kernel_module(mapping.path, name, sizeof name);
         struct zs_sampled_module module = {ZS_ORIGIN_KERNEL_MODULE, name, .kernel = index};

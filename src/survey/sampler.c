@@ -27,7 +27,8 @@ enum {
 /* What is needed only until the events are open. */
 struct setup {
     struct zs_sampler_options options;
-    struct zs_numbers cpus, sampled_cpus, threads, threads_after;
+    struct zs_numbers cpus, sampled_cpus;
+    struct zs_tids threads, threads_after;
 };
 
 static int check_options(const struct zs_sampler_options *options, struct zs_error *error)
@@ -138,18 +139,6 @@ static void set_tracking(struct zs_sampler *sampler, size_t tracker)
     }
 }
 
-static bool has_newcomer(const struct zs_numbers *before, const struct zs_numbers *after)
-{
-    size_t at = 0;
-    zs_vec_each (tid, &after->all) {
-        while (at < before->all.count && before->all.items[at] < *tid)
-            at++;
-        if (at == before->all.count || before->all.items[at] != *tid)
-            return true;
-    }
-    return false;
-}
-
 /* A thread that starts while the events are being opened may or may not inherit them. Opening it
  * too could count it twice, so the only sure way is to start again. */
 static int attach(struct zs_sampler *sampler, struct setup *setup,
@@ -157,10 +146,10 @@ static int attach(struct zs_sampler *sampler, struct setup *setup,
 {
     for (int tries = 0; tries < ATTACH_TRIES; tries++) {
         zs_taps_close(&sampler->taps);
-        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads, error));
+        ZS_TRY(zs_tids_list(sampler->pid, &setup->threads, error));
         ZS_TRY(zs_taps_open(&sampler->taps, request, error));
-        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads_after, error));
-        if (!has_newcomer(&setup->threads, &setup->threads_after))
+        ZS_TRY(zs_tids_list(sampler->pid, &setup->threads_after, error));
+        if (zs_tids_are_among(&setup->threads_after, &setup->threads))
             return ZS_OK;
     }
     return zs_plan_warn(&sampler->plan, error,
@@ -194,7 +183,7 @@ static int prepare_wall(struct zs_sampler *sampler, const struct setup *setup,
 {
     enum { NS_PER_SECOND = 1000000000 };
     if (!sampler->has_child)
-        ZS_TRY(zs_wall_check_access(setup->threads.all.items[setup->threads.all.count - 1], error));
+        ZS_TRY(zs_wall_check_access(setup->threads.ids.items[setup->threads.ids.count - 1], error));
     if (!(sampler->wall = calloc(1, sizeof *sampler->wall)))
         return zs_fail_memory(error);
     sampler->wall->dumps = sampler->dumps;
@@ -226,17 +215,17 @@ static int set_up(struct zs_sampler *sampler, struct setup *setup, const enum zs
     zs_host_probe(&sampler->host);
     sampler->whole_cpus = options->cpus || options->flags & ZS_SAMPLER_ALL_CPUS;
     if (!sampler->whole_cpus)
-        ZS_TRY(zs_machine_list_threads(sampler->pid, &setup->threads, error));
-    if (!setup->threads.all.count &&
-        !zs_vec_push(&setup->threads.all, sampler->whole_cpus ? -1 : sampler->pid))
+        ZS_TRY(zs_tids_list(sampler->pid, &setup->threads, error));
+    if (!setup->threads.ids.count &&
+        !zs_vec_push(&setup->threads.ids, sampler->whole_cpus ? -1 : sampler->pid))
         return zs_fail_memory(error);
 
     /* The first thread may have ended, leaving the others to run on. */
-    struct zs_lane_target target = {setup->threads.all.items[0], setup->sampled_cpus.all.items[0]};
+    struct zs_lane_target target = {setup->threads.ids.items[0], setup->sampled_cpus.all.items[0]};
     struct zs_plan *plan = &sampler->plan;
     int status = ZS_ERR_NOT_FOUND;
-    for (size_t i = 0; i < setup->threads.all.count && status == ZS_ERR_NOT_FOUND; i++) {
-        target.pid = setup->threads.all.items[i];
+    for (size_t i = 0; i < setup->threads.ids.count && status == ZS_ERR_NOT_FOUND; i++) {
+        target.pid = setup->threads.ids.items[i];
         status = lane ? zs_plan_take(plan, *lane, &sampler->host, options, target, error)
                       : zs_plan_choose(plan, &sampler->host, options, target, error);
     }
@@ -270,8 +259,8 @@ int zs_sampler_prepare(const struct zs_sampler_options *options, const enum zs_l
     int status = set_up(*sampler, &setup, lane, error);
     zs_vec_free(&setup.cpus.all);
     zs_vec_free(&setup.sampled_cpus.all);
-    zs_vec_free(&setup.threads.all);
-    zs_vec_free(&setup.threads_after.all);
+    zs_vec_free(&setup.threads.ids);
+    zs_vec_free(&setup.threads_after.ids);
     return status;
 }
 

@@ -91,7 +91,7 @@ static int open_all(struct zs_taps *taps, const struct zs_taps_request *request,
     while (taps->rings.count < count)
         if (!zs_vec_push(&taps->rings, (struct zs_tap_ring){.watched = SIZE_MAX}))
             return zs_fail_memory(error);
-    zs_vec_each (tid, &request->threads->all)
+    zs_vec_each (tid, &request->threads->ids)
         for (uint32_t ring = 0; ring < count; ring++)
             ZS_TRY(open_events(taps, request, *tid, ring, error));
     return taps->all.count ? ZS_OK : zs_fail(error, ZS_ERR_NOT_FOUND, "the process has ended");

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "perf/ring.h"
+#include "process/threads.h"
 #include "survey/lane.h"
 #include "survey/machine.h"
 
@@ -33,7 +34,7 @@ struct zs_taps {
 
 struct zs_taps_request {
     const struct zs_event_list *list;
-    const struct zs_numbers *threads; /* the one thread -1 for whole CPUs */
+    const struct zs_tids *threads; /* the one thread -1 for whole CPUs */
     const struct zs_numbers *cpus;
     const struct zs_numbers *sampled_cpus; /* on the others, only the last event is opened */
     size_t ring_size;                      /* halved until this user may lock it */

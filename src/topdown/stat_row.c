@@ -6,6 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/prefix.h"
 #include "base/util.h"
 #include "perf/event.h"
 
@@ -43,7 +44,7 @@ void zs_stat_line_clean(char *line)
         } else if (byte < 0x80) {
             *to++ = (char)byte;
         } else {
-            bool is_minus = strncmp(at - 1, "\u2212", strlen("\u2212")) == 0;
+            bool is_minus = zs_starts_with(at - 1, "\u2212");
             *to++ = is_minus ? '-' : ' ';
             while (byte >= 0xc0 && ((unsigned char)*at & 0xc0) == 0x80)
                 at++;
@@ -231,7 +232,7 @@ static bool read_tail(const char *tail, struct zs_stat_row *row)
 /* CPU3, S0, N1, S0-D0-C2, or a thread as NAME-TID. Returns how many fields it takes, or 0. */
 static int label_fields(const char *text, size_t length)
 {
-    if (length > strlen("CPU") && strncmp(text, "CPU", strlen("CPU")) == 0)
+    if (length > strlen("CPU") && zs_starts_with(text, "CPU"))
         return 1;
     if (length > 1 && is_in(text[0], "SN") && isdigit((unsigned char)text[1]) &&
         strspn(text, DIGITS "SNDCLI-") >= length)
@@ -250,7 +251,7 @@ static char *read_prefix(char *head, const char *separators, struct zs_stat_row 
         head[whole + 1 + TIME_DECIMALS]) {
         row->time = read_decimal(&end);
         head += end - head;
-    } else if (strncmp(head, "summary", strlen("summary")) == 0) {
+    } else if (zs_starts_with(head, "summary")) {
         head += strlen("summary");
     }
     head += strspn(head, separators);
