@@ -12,7 +12,7 @@
 
 /* An event lies between two records of a thread. */
 enum zs_event_kind {
-    ZS_EVENT_STACK = 0,   /* rsp was loaded from elsewhere: the old rsp, the new, its owner */
+    ZS_EVENT_STACK = 0,   /* a change of stack: a struct zs_switch of trace/contexts.h */
     ZS_EVENT_TIME = 1,    /* the time */
     ZS_EVENT_SYSCALL = 2, /* after its instruction; see below */
     ZS_EVENT_PAUSE = 3,   /* the thread waited for the tracer: the start, the duration */
