@@ -66,7 +66,7 @@ void zs_fact_put(struct zs_bytes *out, enum zs_fact kind, const uint64_t *number
 #define ZS_NODE_SUCCESSORS 8
 
 /* The symbols below these are ranks among the previous node's successors. */
-enum { ZS_SYMBOL_KNOWN_NODE = ZS_NODE_SUCCESSORS, ZS_SYMBOL_NEW_NODE };
+enum { ZS_SYMBOL_KNOWN_NODE = ZS_NODE_SUCCESSORS, ZS_SYMBOL_NEW_NODE, ZS_SYMBOL_FAR_COPY };
 
 /* The layout has the rest of a copy's length from here on. */
 enum { ZS_LONG_LENGTH = 255 };

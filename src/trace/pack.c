@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/util.h"
 #include "base/vec.h"
@@ -13,6 +14,7 @@
 #include "trace/vector.h"
 
 enum { NO_NODE = 0xffff, LITERALS_PER_STEP = 128, BUCKET_BITS = 15 };
+enum { WINDOW_WORDS = 32, WINDOW_HASH_BITS = 11, MIN_FAR_COPY = 256 };
 
 /* A distinct word of the chunk. All that a literal needs of it lies together. */
 struct node {
@@ -58,7 +60,8 @@ struct zs_packer {
     uint32_t announced;  /* those that the symbols have introduced */
     size_t symbol_count, length_count, escape_count, history_count, value_bytes;
 
-    uint16_t buckets[1 << BUCKET_BITS]; /* the first node of each, or 0 */
+    uint32_t windows[1 << WINDOW_HASH_BITS]; /* where each ended; stale ones merely fail to match */
+    uint16_t buckets[1 << BUCKET_BITS];      /* the first node of each, or 0 */
     /* Only as much of these is touched as a chunk needs. */
     struct node nodes[ZS_CHUNK_MAX_NODES + 1];
     uint8_t symbols[ZS_CHUNK_WORDS], lengths[ZS_CHUNK_WORDS];
@@ -200,6 +203,33 @@ static void pack_words(struct zs_packer *packer)
     }
     chunk->packed = at;
     chunk->previous = previous;
+}
+
+/* Copies what followed the latest words when they last came, if that goes on for long. */
+static void try_far_copy(struct zs_packer *packer)
+{
+    struct chunk *chunk = &packer->chunk;
+    const uint32_t *words = chunk->words;
+    size_t at = chunk->packed;
+    if (at < WINDOW_WORDS || chunk->count - at < MIN_FAR_COPY)
+        return;
+    uint64_t hash = XXH3_64bits(words + at - WINDOW_WORDS, WINDOW_WORDS * sizeof *words);
+    uint32_t *window = &packer->windows[hash >> (64 - WINDOW_HASH_BITS)];
+    size_t source = *window;
+    *window = (uint32_t)at;
+    if (source == 0 || source >= at)
+        return;
+    /* The word before it matches too, so that it repeats pairs as well as words. */
+    size_t same = zs_common_words(words + at - 1, words + source - 1, chunk->count - at + 1);
+    uint16_t last = same > MIN_FAR_COPY ? find_node(packer, read_once(&words[at + same - 2])) : 0;
+    if (!last)
+        return;
+    packer->symbols[packer->symbol_count++] = ZS_SYMBOL_FAR_COPY;
+    zs_bytes_put_number(&packer->long_lengths, at - source);
+    zs_bytes_put_number(&packer->long_lengths, same - 1);
+    zs_repeat_bytes(packer->weights + at, at - source, same - 1);
+    chunk->packed += same - 1;
+    chunk->previous = last;
 }
 
 /* Returns how many words the event at `words` takes, or 0 if there is no whole one. */
@@ -486,6 +516,7 @@ bool zs_packer_step(struct zs_packer *packer)
         begin_chunk(packer);
     } else if (chunk->stage == WORDS) {
         pack_words(packer);
+        try_far_copy(packer);
         if (chunk->packed < chunk->count)
             return true;
         begin_frame(packer);

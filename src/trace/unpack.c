@@ -118,13 +118,31 @@ static inline bool take_copy(struct zs_unpacker *unpacker, struct decoding *deco
     return !unpacker->payload.failed;
 }
 
+/* Returns its length, or 0 if it makes no sense. */
+static uint32_t take_far_copy(struct zs_unpacker *unpacker, struct decoding *decoding, uint32_t at)
+{
+    struct zs_copy copy = {.at = at, .distance = (uint32_t)zs_span_number(&decoding->layout, at)};
+    copy.length = (uint32_t)zs_span_number(&decoding->layout, unpacker->word_count - at);
+    return copy.distance > 0 && take_copy(unpacker, decoding, copy) ? copy.length : 0;
+}
+
 static bool take_history(struct zs_unpacker *unpacker, struct decoding *decoding)
 {
     const uint32_t count = unpacker->word_count;
     struct zs_byte_span symbols = decoding->symbols, lengths = decoding->lengths;
     memset(unpacker->sources, 0, (unpacker->node_count + 1) * sizeof *unpacker->sources);
     for (uint32_t at = 0; at < count;) {
-        if (symbols.at == symbols.end || !take_literal(unpacker, decoding, *symbols.at++, at++))
+        if (symbols.at == symbols.end)
+            return false;
+        unsigned symbol = *symbols.at++;
+        if (symbol == ZS_SYMBOL_FAR_COPY) {
+            uint32_t length = take_far_copy(unpacker, decoding, at);
+            if (length == 0)
+                return false;
+            at += length;
+            continue;
+        }
+        if (!take_literal(unpacker, decoding, symbol, at++))
             return false;
         uint32_t source = unpacker->sources[decoding->node];
         unpacker->sources[decoding->node] = at;
