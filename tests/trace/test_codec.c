@@ -161,8 +161,8 @@ static void long_histories_round_trip(void **state)
     round_trip(102, true, 300, 4, 2 * ZS_CHUNK_WORDS);
 }
 
-/* Few words with few successors, so that phrases recur, but now and then a new successor. */
-static void remembered_phrases_do_not_outlast_their_ranks(void **state)
+/* Few words with few successors, but now and then a new successor. */
+static void few_words_with_changing_successors_round_trip(void **state)
 {
     (void)state;
     struct synthetic trace;
@@ -171,6 +171,26 @@ static void remembered_phrases_do_not_outlast_their_ranks(void **state)
     for (size_t i = 0; i < 3 * ZS_CHUNK_WORDS; i++) {
         uint64_t random = zs_random(&trace.random);
         struct event event = {.word = (uint32_t)((random >> 32) % (random % 3000 ? 2 : 20))};
+        assert_true(zs_vec_push(&trace.threads[0], event));
+    }
+    synthetic_send(&trace, 0, 0);
+    struct zs_reader *reader = synthetic_finish(&trace);
+    compare_thread(&trace, reader, 0, 0);
+    zs_reader_close(reader);
+    synthetic_free(&trace);
+}
+
+/* No word says what comes next here, so the repeats are far copies. */
+static void a_long_loop_over_few_words_round_trips(void **state)
+{
+    enum { PERIOD = 1000 };
+    (void)state;
+    struct synthetic trace;
+    synthetic_open(&trace, 1, false, 0);
+    synthetic_add_paths(&trace, 20);
+    for (size_t i = 0; i < 2 * ZS_CHUNK_WORDS; i++) {
+        uint64_t step = i % PERIOD;
+        struct event event = {.word = (uint32_t)(zs_random(&step) >> 32) % 8};
         assert_true(zs_vec_push(&trace.threads[0], event));
     }
     synthetic_send(&trace, 0, 0);
@@ -298,7 +318,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(short_histories_round_trip),
         cmocka_unit_test(long_histories_round_trip),
-        cmocka_unit_test(remembered_phrases_do_not_outlast_their_ranks),
+        cmocka_unit_test(few_words_with_changing_successors_round_trip),
+        cmocka_unit_test(a_long_loop_over_few_words_round_trips),
         cmocka_unit_test(more_distinct_words_than_a_chunk_can_number),
         cmocka_unit_test(only_paths_that_ran_are_stored),
         cmocka_unit_test(a_ring_keeps_the_end_of_each_thread),
