@@ -155,19 +155,6 @@ static int count_exactly(struct zs_invocation *call, const char *list, struct zs
 }
 
 /* Every -e, as one list. NULL when out of memory. */
-static char *join_events(void)
-{
-    if (!settings.events.count)
-        return strdup(settings.exact ? DEFAULT_EXACT_EVENTS : DEFAULT_EVENTS);
-    size_t size = 1;
-    zs_vec_each (text, &settings.events)
-        size += strlen(*text) + 1;
-    char *list = calloc(size, 1), *end = list;
-    for (size_t i = 0; list && i < settings.events.count; i++)
-        end = stpcpy(stpcpy(end, i ? "," : ""), settings.events.items[i]);
-    return list;
-}
-
 static int run(struct zs_invocation *call, struct zs_error *error)
 {
     if (settings.exact && settings.interval_ms)
@@ -175,11 +162,11 @@ static int run(struct zs_invocation *call, struct zs_error *error)
                        "-I does not go with --exact, which gives only totals");
     if (settings.top && !settings.exact)
         return zs_fail(error, ZS_ERR_ARGUMENT, "--top goes only with --exact");
-    char *events = join_events();
-    if (!events)
-        return zs_fail_memory(error);
-    int status = (settings.exact ? count_exactly : count_events)(call, events, error);
-    free(events);
+    char *given;
+    ZS_TRY(zs_option_join(&settings.events, &given, error));
+    int status = settings.exact ? count_exactly(call, given ? given : DEFAULT_EXACT_EVENTS, error)
+                                : count_events(call, given ? given : DEFAULT_EVENTS, error);
+    free(given);
     return status;
 }
 

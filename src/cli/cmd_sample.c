@@ -60,25 +60,12 @@ static const struct zs_example examples[] = {
     {"zenscope sample --live --pid 4242", "Watch the hot functions of a running process."},
     {0}};
 
-/* Each -e is a list already, so several are one longer list. */
-static int join_events(char **joined, struct zs_error *error)
-{
-    zs_vec_each (event, &settings.events) {
-        char *longer;
-        if (asprintf(&longer, "%s%s%s", *joined ? *joined : "", *joined ? "," : "", *event) < 0)
-            return zs_fail_memory(error);
-        free(*joined);
-        *joined = longer;
-    }
-    return ZS_OK;
-}
-
 static int prepare(const struct zs_invocation *call, struct zs_sampler **sampler,
                    struct zs_error *error)
 {
     struct zs_sampler_options wanted = settings.sampler;
     char *events = NULL;
-    int status = join_events(&events, error);
+    int status = zs_option_join(&settings.events, &events, error);
     wanted.size = sizeof wanted;
     wanted.command = call->command;
     wanted.pid = call->pid;

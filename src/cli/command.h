@@ -111,5 +111,7 @@ int zs_exit_status_of(int wait_status);
 
 /* Reads `text` as the argument of `option`, for values inside a larger argument. */
 int zs_option_store(const struct zs_option *option, const char *text, struct zs_error *error);
+/* Makes one list, for the caller to free, of a repeated option's lists. NULL if there are none. */
+int zs_option_join(const struct zs_strings *lists, char **joined, struct zs_error *error);
 
 #endif

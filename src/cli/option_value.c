@@ -192,3 +192,20 @@ int zs_option_store(const struct zs_option *option, const char *text, struct zs_
         return zs_vec_push(option->texts, text) ? ZS_OK : zs_fail_memory(error);
     return option->choice ? store_choice(option, text, error) : store_number(option, text, error);
 }
+
+int zs_option_join(const struct zs_strings *lists, char **joined, struct zs_error *error)
+{
+    *joined = NULL;
+    if (!lists->count)
+        return ZS_OK;
+    size_t size = 1;
+    zs_vec_each (list, lists)
+        size += strlen(*list) + 1;
+    char *end = malloc(size);
+    if (!end)
+        return zs_fail_memory(error);
+    *joined = end;
+    for (size_t i = 0; i < lists->count; i++)
+        end = stpcpy(stpcpy(end, i ? "," : ""), lists->items[i]);
+    return ZS_OK;
+}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "report/view/stack_value.h"
 
 enum { ROWS_FOR_PEOPLE = 10, NAMES_FOR_PEOPLE = 20, FRAMES_FOR_PEOPLE = 8, TEXT_SIZE = 1024 };
 
@@ -133,9 +134,7 @@ static void tell_way(const struct shower *shower, size_t side, const struct zs_w
 
 static const char *innermost_frames(const char *stack, char text[TEXT_SIZE])
 {
-    const char *start = stack + strlen(stack);
-    for (size_t frames = 0; start && frames < FRAMES_FOR_PEOPLE; frames++)
-        start = memrchr(stack, ';', (size_t)(start - stack));
+    const char *start = zs_stack_inner_end(stack, FRAMES_FOR_PEOPLE);
     if (!start)
         return stack;
     snprintf(text, TEXT_SIZE, "...%s", start);

@@ -17,3 +17,11 @@ struct zs_value zs_stack_value(const struct zs_result *result, struct zs_stack_t
     }
     return zs_text(text);
 }
+
+const char *zs_stack_inner_end(const char *stack, size_t frames)
+{
+    const char *cut = stack + strlen(stack);
+    for (size_t i = 0; cut && i < frames; i++)
+        cut = memrchr(stack, ';', (size_t)(cut - stack));
+    return cut;
+}

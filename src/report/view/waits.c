@@ -5,6 +5,7 @@
 
 #include "analysis/waits.h"
 #include "base/util.h"
+#include "report/view/stack_value.h"
 #include "report/view/views.h"
 #include "report/view/wording.h"
 
@@ -33,9 +34,7 @@ static const char *stack_text(const struct zs_recording *recording, struct zs_wa
                               uint32_t stack, const struct zs_request *request)
 {
     const char *whole = zs_stack_table_text(&waits->stacks, recording->program, stack);
-    const char *cut = whole + strlen(whole);
-    for (int frames = 0; cut && frames < FRAMES_FOR_PEOPLE; frames++)
-        cut = memrchr(whole, ';', (size_t)(cut - whole));
+    const char *cut = zs_stack_inner_end(whole, FRAMES_FOR_PEOPLE);
     if (!cut || request->full_names || !zs_result_for_people(request->result))
         return whole;
     const char *inner = zs_intern_format(&waits->stacks.texts, "...%s", cut);
