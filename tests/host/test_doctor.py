@@ -70,7 +70,8 @@ class Doctor(Case):
         return self.lanes(machine, "--self-test", "--lane", name, status=status)[name]
 
     def test_self_test_reports_the_skid(self):
-        for machine, expected in [("user", r"^skid of \d\d to [12]\d\d branches .* the frozen stack misses.*truncated \(skid\)"),
+        """The simulated skid is 10 to 300 unless it is given, and the interrupt may land a little later."""
+        for machine, expected in [("user", r"^skid of \d\d to ([12]\d\d|30[0-3]) branches .* the frozen stack misses.*truncated \(skid\)"),
                                   ("user,user_freeze=0", r"with the stack running.*truncated \(skid\)"),
                                   ("user,freeze=0,skid=4,miscount=0", r"^skid of 0 to [4-7] .*; 222 instructions in the known")]:
             self.assertRegex(self.self_test(machine, "lbr")["detail"], expected)
