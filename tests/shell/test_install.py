@@ -109,7 +109,7 @@ class Installed(harness.Case):
         for words, expected in [
                 (["rep"], "report"), (["report", "--vi"], "--view"),
                 (["report", "--view", "co"], "coverage"), (["report", "--view", "=", "fu"], "functions"),
-                (["report", "--format", "l"], "lcov"), (["diff", "--format", "l"], ""),
+                (["report", "--format", "l"], "lcov llvm"), (["diff", "--format", "l"], ""),
                 (["report", ""], "(default)"), (["trace", "-o", ""], "(default)"),
                 (["trace", "--limit", "5", "--mem"], "--memory"),
                 (["trace", "--", "pkg-confi"], "(filenames) pkg-config"),
