@@ -229,7 +229,8 @@ static void branch_out(struct attempt *attempt, struct zs_lbr_walker walker,
     if (!zs_flow_is_branch(last->flow))
         return;
     walker.spent.taken++;
-    if (attempt->doubting && zs_lbr_is_direct(last))
+    bool is_spared = attempt->query->spared && matches(*attempt->query->spared, insns, count);
+    if (attempt->doubting && zs_lbr_is_direct(last) && !is_spared)
         take_lost(attempt, walker, last);
     if (attempt->query->unrecorded) {
         take_unrecorded(attempt, walker, last);

@@ -21,17 +21,17 @@ void zs_lbr_returns_track(struct zs_lbr_returns *returns, const struct zs_insn *
 struct zs_lbr_query {
     uint64_t from, to;
     bool may_pass_end; /* nothing stopped the thread the first time that it came to `to` */
-    const struct zs_lbr_edge *edges; /* newest first */
-    uint64_t lengths;                /* bit n: the path may have the newest n of them */
+    const struct zs_lbr_edge *edges;  /* newest first */
+    uint64_t lengths;                 /* bit n: the path may have the newest n of them */
+    bool has_holes;                   /* an edge may have been deleted from among them */
+    const struct zs_lbr_edge *spared; /* or NULL; but not this one */
 
     /* The rest needs counts. */
     const struct zs_lbr_counts *counts;
     bool wary;      /* all the counts may be off at once, and not only around a lock */
     bool lagging;   /* branches after the newest edge may be missing */
-    bool has_holes; /* an edge may have been deleted from among them */
-    size_t trusted; /* and a count may have hidden that, beyond this many of the newest */
-    size_t
-        full; /* if not 0, a path with this many edges may have had more, which were pushed out */
+    size_t trusted; /* a count may have hidden a deleted edge, beyond this many of the newest */
+    size_t full;    /* if not 0, a path with this many edges may have had more, now pushed out */
     const struct zs_lbr_returns *unrecorded; /* with these at the start, no branch has an edge */
     bool laps; /* ask only whether the oldest edge was taken several times more, before the rest */
 };

@@ -90,8 +90,37 @@ static bool is_proven_with_counts(struct stitcher *stitcher, const struct zs_lbr
     return end->counted && zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH;
 }
 
-/* Equal edges at a snapshot's tail may be copies, unless their loop ran far longer, and the
- * thread entered the kernel only for the snapshot. */
+/* From `pc` through the edge that has `left - 1` newer ones, or with none left to the anchor. */
+static struct zs_lbr_query segment_of(const struct stitcher *stitcher,
+                                      const struct zs_lbr_anchor *end, uint64_t pc, size_t left)
+{
+    struct zs_lbr_query query = query_for(stitcher, end, pc);
+    query.lengths = 1 << 0;
+    if (left == 0)
+        return query;
+    const struct zs_lbr_edge *edge = &query.edges[left - 1];
+    return (struct zs_lbr_query){.from = pc, .to = edge->to, .edges = edge, .lengths = 1 << 1};
+}
+
+/* Counts cannot tell, since what was pushed out of the window can make up for a deleted edge. One
+ * of the tail's own does no harm: its copy stands in for it. */
+static bool has_room_for_deletion(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
+{
+    const struct zs_lbr_edge *edges = zs_lbr_window_of(stitcher->evidence, end);
+    bool is_in_tail = true;
+    for (size_t left = end->edge_count; left-- > 0;) {
+        is_in_tail &= zs_lbr_is_same_edge(edges[left], edges[end->edge_count - 1]);
+        struct zs_lbr_query query = segment_of(stitcher, end, edges[left].to, left);
+        query.has_holes = true;
+        query.spared = is_in_tail ? &edges[left] : NULL;
+        if (zs_lbr_search(&stitcher->search, &query) != ZS_LBR_ONE_PATH)
+            return true;
+    }
+    return false;
+}
+
+/* Equal edges at a snapshot's tail may be copies, unless their loop ran far longer, the thread
+ * entered the kernel only for the snapshot, and no other edge can have been deleted. */
 static bool is_end_of_long_loop(struct stitcher *stitcher, const struct zs_lbr_anchor *end)
 {
     if (!end->counted || end->counts.far != 1 || end->kind == ZS_LBR_AT_SAMPLE || end->bounded)
@@ -100,7 +129,8 @@ static bool is_end_of_long_loop(struct stitcher *stitcher, const struct zs_lbr_a
     query.lengths = UINT64_C(1) << end->edge_count;
     query.counts = &end->counts;
     query.laps = true;
-    return zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH;
+    return zs_lbr_search(&stitcher->search, &query) == ZS_LBR_ONE_PATH &&
+           !has_room_for_deletion(stitcher, end);
 }
 
 /* From one edge to the next. If an edge may be missing, all that is sure is the first run. */
@@ -132,12 +162,10 @@ static void salvage_window(struct stitcher *stitcher, const struct zs_lbr_anchor
         return;
     uint64_t pc = end->bounded ? end[-1].ip : edges[--left].to;
     for (; left > 0; pc = edges[--left].to) {
-        struct zs_lbr_query query = {
-            .from = pc, .to = edges[left - 1].to, .edges = &edges[left - 1], .lengths = 1 << 1};
+        struct zs_lbr_query query = segment_of(stitcher, end, pc, left);
         salvage_segment(stitcher, &query, intact, end->blame);
     }
-    struct zs_lbr_query last = query_for(stitcher, end, pc);
-    last.lengths = 1 << 0;
+    struct zs_lbr_query last = segment_of(stitcher, end, pc, 0);
     if (end->kind == ZS_LBR_AT_SAMPLE)
         write_gap(stitcher, end->blame);
     else

@@ -73,13 +73,12 @@ static bool must_complete(const struct test_case *test, const struct program *pr
            !program_calls_system(program) && program_taken(program) <= reach;
 }
 
-static void a_trace_is_exact_or_truncated(void **state)
+static void sweep(uint64_t first, uint64_t count)
 {
-    (void)state;
     struct program program = {0};
     uint64_t complete = 0, promised = 0, joined = 0;
-    for (uint64_t number = first_case; number < first_case + case_count; number++) {
-        if (number == first_case || number % CASES_PER_PROGRAM == 0) {
+    for (uint64_t number = first; number < first + count; number++) {
+        if (number == first || number % CASES_PER_PROGRAM == 0) {
             uint64_t seed = number / CASES_PER_PROGRAM;
             if (program.memory)
                 program_free(&program);
@@ -109,9 +108,22 @@ static void a_trace_is_exact_or_truncated(void **state)
     print_message("%" PRIu64 " cases, none wrong, %" PRIu64 " complete: %" PRIu64
                   " sampled, and all "
                   "%" PRIu64 " that fit a snapshot\n",
-                  case_count, complete, joined, promised);
+                  count, complete, joined, promised);
     /* Truncating everything would never be wrong. */
-    assert_true(case_count < 1000 || (joined > case_count / 50 && promised > case_count / 100));
+    assert_true(count < 1000 || (joined > count / 50 && promised > count / 100));
+}
+
+static void a_trace_is_exact_or_truncated(void **state)
+{
+    (void)state;
+    sweep(first_case, case_count);
+}
+
+/* Two loops within a third. A trip of one is deleted, and more of the other fit the counts. */
+static void edges_that_were_pushed_out_do_not_cover_for_a_deleted_one(void **state)
+{
+    (void)state;
+    sweep(87938, 1);
 }
 
 int main(int argc, char **argv)
@@ -120,6 +132,9 @@ int main(int argc, char **argv)
         case_count = strtoull(argv[1], NULL, 0);
     if (argc > 2)
         first_case = strtoull(argv[2], NULL, 0);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_trace_is_exact_or_truncated)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_trace_is_exact_or_truncated),
+        cmocka_unit_test(edges_that_were_pushed_out_do_not_cover_for_a_deleted_one),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
