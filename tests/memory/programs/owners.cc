@@ -18,9 +18,9 @@ APART static void touch(const char *name, volatile char *address)
 
 APART static void by_new()
 {
-    touch("array", new char[100] + 99);
+    touch("array", &(new char[100])[99]);
     touch("aligned", (new Wide)->bytes + 200);
-    touch("nothrow", new (std::nothrow) char[300] + 7);
+    touch("nothrow", &(new (std::nothrow) char[300])[7]);
 }
 
 APART static void by_containers()
