@@ -28,10 +28,11 @@ static int bind_module(struct zs_binder *binder, uint32_t index, struct zs_bound
     bool is_jit = sampled->origin == ZS_ORIGIN_ANONYMOUS;
     if (naming.problem[0] && (!is_jit || binder->jit_notes++ < MAX_JIT_NOTES))
         zs_note(binder->notes, "%s", naming.problem);
-    *bound = (struct zs_bound_module){.bound = true, .shift = naming.shift};
+    *bound = (struct zs_bound_module){
+        .bound = true, .has_map = is_jit && naming.table, .shift = naming.shift};
     struct zs_build_id id = identity_of(sampled, naming.image);
-    bound->module = is_jit && naming.table ? zs_program_add_generated_module(program)
-                                           : zs_program_add_module(program, sampled->path, &id);
+    bound->module = bound->has_map ? zs_program_add_generated_module(program)
+                                   : zs_program_add_module(program, sampled->path, &id);
     if (naming.table)
         zs_program_lend_symbols(program, bound->module, naming.table);
     if (naming.image)
@@ -72,7 +73,8 @@ int zs_binder_bind(struct zs_binder *binder, uint32_t location, struct zs_error 
         note_reuse(binder, module->untimed, address);
     uint32_t owner = zs_program_module_at(binder->program, module->module, address, sampled.time);
     uint32_t function = zs_program_function_at(binder->program, owner, address);
-    *binding = (struct zs_binding){address, owner, function, .bound = true};
+    *binding =
+        (struct zs_binding){address, owner, function, .bound = true, .has_map = module->has_map};
     return ZS_OK;
 }
 

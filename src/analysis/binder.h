@@ -9,10 +9,11 @@ struct zs_binding {
     uint64_t address;
     uint32_t module, function;
     bool bound;
+    bool has_map; /* it is generated code, of a process that has named some */
 };
 
 struct zs_bound_module {
-    bool bound;
+    bool bound, has_map;
     uint32_t module;
     struct zs_image *image;
     uint64_t shift;

@@ -9,6 +9,9 @@
 /* A runtime patches an instruction or two of live code. More than that is other code. */
 enum { MOST_PATCHED = 2, LARGEST_COMPARED = 16 << 20, INSIDE_INSTRUCTION = UINT8_MAX };
 
+#define NOTABLE_PERCENT 1
+#define KEEP_ALL_CODE "the JVM keeps all with -XX:-MethodFlushing"
+
 /* What is known of one symbol that names something. */
 struct use {
     /* For a late one. By offset: the length of the newest instruction that started there, or
@@ -74,6 +77,16 @@ static const struct zs_symbol *symbol_of(const struct zs_trace_info *info, uint3
     return zs_symtab_find_at(&module->names, info->insns[id].address, time);
 }
 
+/* An unrolled loop or a recursion passes one patched instruction several times in a path. */
+static bool is_repeat(const struct zs_trace_info *info, const struct zs_defined_path *path,
+                      uint32_t id)
+{
+    for (uint32_t earlier = path->first; earlier < id; earlier++)
+        if (info->insns[earlier].address == info->insns[id].address)
+            return true;
+    return false;
+}
+
 /* A map that is written at the end, as the JVM's is, has only the code that is left. So once a path
  * is found to be other code, it and all older ones there ran before the function came. */
 static void compare_with_newer(struct resolver *resolver, const struct zs_defined_path *path)
@@ -83,7 +96,9 @@ static void compare_with_newer(struct resolver *resolver, const struct zs_define
     for (uint32_t id = path->first; id < path->first + path->count; id++) {
         const struct zs_symbol *symbol = symbol_of(info, id, time_of(path));
         struct use *use = symbol ? use_of(resolver, symbol) : NULL;
-        if (use && symbol->since > time_of(path) && contradicts(use, symbol, &info->insns[id]))
+        if (!use || symbol->since <= time_of(path))
+            continue;
+        if (contradicts(use, symbol, &info->insns[id]) && !is_repeat(info, path, id))
             use->has_reached_older_code |= ++contradictions > MOST_PATCHED;
     }
 }
@@ -148,7 +163,7 @@ static int resolve(struct resolver *resolver, struct zs_notes *notes, struct zs_
     zs_map_free(&resolver->starts);
     if (resolver->has_replaced_code)
         zs_note(notes, "some generated code had been replaced when its runtime wrote the map, and "
-                       "is [unknown]; the JVM keeps all with -XX:-UseCodeCacheFlushing");
+                       "is [unknown]; " KEEP_ALL_CODE);
     if (resolver->has_rivals)
         zs_note(notes, "a runtime put one function after another at some addresses, and which of "
                        "them ran cannot always be told: equal code keeps the first name, and in a "
@@ -203,4 +218,16 @@ int zs_generated_names_resolve(const struct zs_reader *reader, struct zs_program
     struct resolver resolver = {info, program, modules, *module_of_id,
                                 .nameless = zs_program_add_module(program, "[anon]", NULL)};
     return resolve(&resolver, notes, error);
+}
+
+void zs_generated_names_note_gaps(uint64_t nameless, uint64_t all, const char *unit,
+                                  struct zs_notes *notes)
+{
+    double percent = all ? 100.0 * (double)nameless / (double)all : 0;
+    if (percent >= NOTABLE_PERCENT)
+        zs_note(notes,
+                "%.0f%% of the %s in generated code are [unknown], and may belong to any of its "
+                "functions: a map lacks code that was discarded before it was written, or made "
+                "after; " KEEP_ALL_CODE,
+                percent, unit);
 }

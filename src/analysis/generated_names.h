@@ -14,4 +14,8 @@ int zs_generated_names_resolve(const struct zs_reader *reader, struct zs_program
                                const uint32_t *modules, struct zs_notes *notes,
                                uint32_t **module_of_id, struct zs_error *error);
 
+/* Says so if a notable share of the code that a map should cover has no name in it. */
+void zs_generated_names_note_gaps(uint64_t nameless, uint64_t all, const char *unit,
+                                  struct zs_notes *notes);
+
 #endif

@@ -188,6 +188,39 @@ static void note_selection(const struct zs_trace_info *info, struct zs_notes *no
     }
 }
 
+static bool has_map(const struct zs_recording *recording, uint32_t id)
+{
+    return zs_generated_names_exist(&recording->info->modules[recording->info->insns[id].module]);
+}
+
+static bool is_gap(const struct zs_recording *recording, uint32_t id)
+{
+    return has_map(recording, id) &&
+           !zs_program_function(recording->program, recording->functions[id])->size;
+}
+
+/* Whatever the filters keep, since they would drop just the code that has lost its name. */
+static int weigh_gaps_in_maps(const struct zs_recording *recording, const struct zs_query *query,
+                              struct zs_error *error)
+{
+    uint32_t count = recording->generated_modules ? recording->info->insn_count : 0, first = 0;
+    while (first < count && !is_gap(recording, first))
+        first++;
+    if (first == count || !query->notes)
+        return ZS_OK;
+    struct zs_tally_options options = {query->thread, query->last, query->progress};
+    struct zs_tally tally = {0};
+    ZS_TRY(zs_tally_count(recording->reader, &options, &tally, error));
+    uint64_t nameless = 0, all = 0;
+    for (uint32_t id = 0; id < count; id++) {
+        all += has_map(recording, id) ? tally.counts[id] : 0;
+        nameless += is_gap(recording, id) ? tally.counts[id] : 0;
+    }
+    zs_tally_free(&tally);
+    zs_generated_names_note_gaps(nameless, all, "instructions", query->notes);
+    return ZS_OK;
+}
+
 static bool has_module(const struct zs_recording *recording, uint32_t module)
 {
     for (uint32_t i = 0; i < recording->info->module_count; i++)
@@ -240,7 +273,7 @@ static int open_one(struct zs_traces *traces, const struct zs_query *query,
     traces->truncated |= info->truncated;
     note_selection(info, query->notes);
     report_reasons(recording, query, query->names_inputs || query->input_count > 1);
-    return ZS_OK;
+    return weigh_gaps_in_maps(recording, query, error);
 }
 
 int zs_traces_open(struct zs_traces *traces, const struct zs_query *query, struct zs_error *error)

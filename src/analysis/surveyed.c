@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "analysis/generated_names.h"
 #include "base/util.h"
 #include "survey/wall.h"
 
@@ -323,6 +324,21 @@ static void note_uneven_periods(const struct zs_surveyed *surveyed)
                 "perf's Overhead column does");
 }
 
+static void note_gaps_in_maps(const struct zs_surveyed *surveyed)
+{
+    const struct zs_histogram *histogram = &surveyed->aggregator.histogram;
+    uint64_t nameless = 0, all = 0;
+    for (uint32_t i = 0; i < histogram->hits.count; i++) {
+        const struct zs_binding *at = zs_surveyed_at(surveyed, i);
+        if (!at->has_map)
+            continue;
+        all += histogram->hits.items[i].samples;
+        if (!zs_program_function(surveyed->profile->program, at->function)->size)
+            nameless += histogram->hits.items[i].samples;
+    }
+    zs_generated_names_note_gaps(nameless, all, "samples", surveyed->query->notes);
+}
+
 static bool add_branch_sites(struct zs_surveyed *surveyed)
 {
     struct zs_profile *profile = surveyed->profile;
@@ -421,6 +437,7 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
         zs_note(query->notes, "the samples have no call chains, so each function stands "
                               "alone; sample with -g to record them");
     ZS_TRY(zs_binder_bind_all(&surveyed->binder, error));
+    note_gaps_in_maps(surveyed);
     return add_sites(surveyed) ? ZS_OK : zs_fail_memory(error);
 }
 

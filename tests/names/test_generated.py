@@ -64,6 +64,19 @@ class Known(Generated):
         self.assertEqual(self.costs(trace, *ANON), {"[unknown]": LOOP + 2, "new": LOOP, "other": LOOP})
         self.assertIn("had been replaced", self.notes(trace))
 
+    def test_a_patched_instruction_does_not_make_it_other_code(self):
+        # The path of a hot loop goes round several times.
+        trace = self.record("trace", "--", program("runtime.c"), "late", LONG, "0:one", "0:+")
+        self.assertEqual(self.costs(trace, *ANON), {"one": 5 * LONG + 4})
+
+    def test_code_that_is_missing_from_a_map_is_said_to_be(self):
+        for record, unit in ((self.trace, "instructions"), (self.sample, "samples")):
+            recording = record("late", "0:-", "1:one")
+            for options in ((), ("--function", "one"), ("--view", "calls")):
+                self.assertRegex(self.notes(recording, *options), rf"\d+% of the {unit} in generated code .*-XX:-MethodFlushing")
+            self.assertNotIn("[unknown]", self.notes(record("late", "0:one", "1:two")))
+        self.assertIn("50% of", self.notes(self.trace("map", "0:-", "1:one"), "--view", "waits"))
+
     def test_two_runs_are_the_same_path(self):
         first, second = (self.trace("map", "0:one") for _ in range(2))
         self.zenscope("diff", first, second, "--same", "path", "--function", "one")
@@ -137,7 +150,8 @@ class Real(Generated):
 
     def test_the_jvm(self):
         self.run_command(self.need("javac"), "-J-XX:TieredStopAtLevel=1", "-d", ".", PROGRAMS / "Fib.java")
-        java = (self.need("java"), "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
+        java = (self.need("java"), "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:-MethodFlushing",
+                "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
         for verb, size in (("trace", 30), ("sample", 37)):
             with self.subTest(verb=verb):
                 recording = self.record(verb, "--", *java, "Fib", size)

@@ -4,7 +4,8 @@
  * that it writes out at its end, or "none". A STEP of SLOT:NAME generates a loop in that slot and
  * runs it, and a bare SLOT runs what is there. The loop has 2 * ROUNDS + 2 instructions. At "fork"
  * a child does the steps up to "exit", and then the parent goes on. SLOT:- puts a loop of another
- * shape there, and leaves it unnamed. It prints each pid. */
+ * shape there, and leaves it unnamed. SLOT:+ patches the loop, which gains an instruction in each
+ * round. It prints each pid. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -50,6 +51,11 @@ static void generate(char *code, const char *name)
 {
     /* mov $serial, %eax; 1: dec %rdi; jnz 1b; ret */
     static char loop[] = "\xb8\0\0\0\0\x48\xff\xcf\x75\xfb\xc3";
+    if (strcmp(name, "+") == 0) {
+        /* dec %edi; nop */
+        memcpy(code + 5, (char[]){'\xff', '\xcf', '\x90'}, 3);
+        return;
+    }
     loop[1]++;
     memcpy(code, loop, sizeof loop);
     if (strcmp(name, "-") == 0) {
