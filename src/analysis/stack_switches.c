@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "analysis/stacks_private.h"
+#include "base/prefix.h"
 #include "base/util.h"
 
 #define NO_STACK 0
@@ -50,32 +51,54 @@ struct zs_switches *zs_switches_new(const struct zs_recording *recording)
     return switches;
 }
 
-static void note_doubt(const struct zs_recording *recording)
+static void note_doubt(const struct zs_recording *recording, const char *contexts,
+                       const char *cause)
 {
     const struct zs_query *query = zs_program_query(recording->program);
-    const char *cause =
-        recording->info->version == 1
-            ? "a trace of version 1 does not record changes of stack; record again"
-            : "they were suspended before the trace began, share one stack, or switch in "
-              "a way that it does not show";
     if (query->function && query->callees)
         zs_note_incomplete(query->notes,
-                           "%s: some goroutines or coroutines go on without their callers, so "
-                           "what ran under %s may be missing: %s",
-                           recording->name, query->function, cause);
+                           "%s: some %s go on without their callers, so what ran under %s may be "
+                           "missing: %s",
+                           recording->name, contexts, query->function, cause);
     else
         zs_note(query->notes,
-                "%s: some goroutines or coroutines go on without their callers, so their stacks "
-                "may be wrong or cut short: %s",
-                recording->name, cause);
+                "%s: some %s go on without their callers, so their stacks may be wrong or cut "
+                "short: %s",
+                recording->name, contexts, cause);
+}
+
+/* A stripped JVM still names the thread that wakes them. */
+static bool has_virtual_threads(const struct zs_recording *recording)
+{
+    for (uint32_t i = 0; i < recording->info->thread_count; i++)
+        if (zs_starts_with(recording->info->threads[i].name, "VirtualThread-u"))
+            return true;
+    for (uint32_t i = 0; i < zs_program_function_count(recording->program); i++)
+        if (zs_starts_with(zs_program_function(recording->program, i)->symbol,
+                           "_ZN12Continuation12prepare_thaw"))
+            return true;
+    return false;
+}
+
+static void note_doubts(const struct zs_switches *switches)
+{
+    const struct zs_recording *recording = switches->recording;
+    if (has_virtual_threads(recording))
+        note_doubt(recording, "virtual threads",
+                   "the JVM copies their frames, and each stretch counts under its carrier");
+    if (switches->has_doubt)
+        note_doubt(recording, "goroutines or coroutines",
+                   recording->info->version == 1
+                       ? "a trace of version 1 does not record changes of stack; record again"
+                       : "they were suspended before the trace began, share one stack, or switch "
+                         "in a way that it does not show");
 }
 
 void zs_switches_delete(struct zs_switches *switches)
 {
     if (!switches)
         return;
-    if (switches->has_doubt)
-        note_doubt(switches->recording);
+    note_doubts(switches);
     for (uint32_t i = 0; i < switches->recording->info->thread_count; i++)
         zs_vec_free(&switches->threads[i].all);
     zs_vec_each (frames, &switches->processes) {

@@ -7,7 +7,7 @@
 #include "code/image_private.h"
 #include "code/names.h"
 
-enum { BYTES_BEFORE = 192, INSNS_AFTER = 48, MAX_SAVED_OFFSET = 8 };
+enum { BYTES_BEFORE = 192, BYTES_SKIMMED = 64, INSNS_AFTER = 48, MAX_SAVED_OFFSET = 8 };
 
 struct decoded {
     ZydisDecodedInstruction insn;
@@ -51,18 +51,20 @@ static unsigned source_of(const struct decoded *decoded)
     return decoded->insn.mnemonic == ZYDIS_MNEMONIC_MOV ? register_of(&decoded->operands[1]) : 0;
 }
 
+enum opcode {
+    ADD = 0x01,
+    POP_RSP = 0x5c,
+    XCHG = 0x87,
+    MOV_TO = 0x89,
+    MOV_FROM = 0x8b,
+    LEA = 0x8d,
+    XCHG_RAX = 0x94,
+    LEAVE = 0xc9,
+};
+
 /* Pushes, pops and arithmetic write rsp too, and are too many to decode again. */
 static bool may_load_rsp(const struct zs_insn *insn)
 {
-    enum {
-        ADD = 0x01,
-        POP_RSP = 0x5c,
-        XCHG = 0x87,
-        MOV_TO = 0x89,
-        MOV_FROM = 0x8b,
-        LEA = 0x8d,
-        XCHG_RAX = 0x94
-    };
     enum { FS = 0x64, GS = 0x65 };
     if (!(insn->gprs_written & RSP) || insn->flow != ZS_FLOW_NEXT)
         return false;
@@ -84,6 +86,20 @@ bool zs_switch_is_candidate(const struct zs_insn *insn)
     return register_of(&decoded.operands[0]) == RSP && !from_frame;
 }
 
+static bool restores_from_frame(const struct decoded *decoded)
+{
+    return decoded->insn.mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+           (register_of(&decoded->operands[0]) == RSP && source_of(decoded) == RBP);
+}
+
+bool zs_switch_is_epilogue(const struct zs_insn *insn)
+{
+    struct decoded decoded;
+    if (insn->length == 1)
+        return insn->bytes[0] == LEAVE;
+    return may_load_rsp(insn) && decode(insn, &decoded) && restores_from_frame(&decoded);
+}
+
 /* What the straight code before a load has done with the old stack pointer. */
 struct past {
     unsigned derived; /* registers that hold an address on the stack */
@@ -92,7 +108,22 @@ struct past {
     bool loaded; /* it has loaded rsp before */
     bool
         visited; /* and then made a call, with the old one kept in a register or on the new stack */
+    bool stored_frame, loaded_frame; /* rbp, to and from somewhere else than the stack */
 };
+
+static void follow_frame(struct past *past, const struct zs_insn *insn,
+                         const struct decoded *decoded)
+{
+    const ZydisDecodedOperand *to = &decoded->operands[0], *from = &decoded->operands[1];
+    bool exchanges = decoded->insn.mnemonic == ZYDIS_MNEMONIC_XCHG;
+    if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && !(base_of(to) & (RSP | RBP)))
+        past->stored_frame |= source_of(decoded) == RBP;
+    if (!(insn->gprs_written & RBP))
+        return;
+    bool from_stack = (register_of(from) | base_of(from)) & (RSP | RBP | past->derived);
+    past->loaded_frame = exchanges || (decoded->insn.mnemonic == ZYDIS_MNEMONIC_MOV && !from_stack);
+    past->stored_frame |= exchanges;
+}
 
 static void take_in(struct past *past, const struct zs_insn *insn)
 {
@@ -104,6 +135,7 @@ static void take_in(struct past *past, const struct zs_insn *insn)
         return;
     }
     past->loaded |= zs_switch_is_candidate(insn);
+    follow_frame(past, insn, &decoded);
     const ZydisDecodedOperand *to = &decoded.operands[0], *from = &decoded.operands[1];
     unsigned source = source_of(&decoded);
     if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && !(base_of(to) & (RSP | RBP))) {
@@ -132,13 +164,20 @@ static bool read_past(const uint8_t *bytes, size_t size, struct past *past)
     return true;
 }
 
+/* Reads `size` bytes up to `address`, or else those in its page. Returns how many. */
+static size_t read_before(uint64_t address, const struct zs_code_source *code, uint8_t *bytes,
+                          size_t size)
+{
+    while (size && code->read(code->context, address - size, bytes, size) != size)
+        size = size > address % 4096 ? address % 4096 : 0;
+    return size;
+}
+
 /* No start of an instruction is known, but decoding soon falls into step from any byte. */
 static struct past look_back(uint64_t address, const struct zs_code_source *code)
 {
     uint8_t bytes[BYTES_BEFORE];
-    size_t size = sizeof bytes;
-    while (size && code->read(code->context, address - size, bytes, size) != size)
-        size = size > address % 4096 ? address % 4096 : 0;
+    size_t size = read_before(address, code, bytes, sizeof bytes);
     struct past past;
     for (size_t start = 0; !read_past(bytes + start, size - start, &past);)
         start++;
@@ -174,9 +213,7 @@ static enum future look_ahead(uint64_t address, const struct zs_code_source *cod
             return JUMPS;
         if (insn.flow >= ZS_FLOW_CALL || insn.traits & ZS_INSN_TRAPS)
             break;
-        bool restores = decoded.insn.mnemonic == ZYDIS_MNEMONIC_LEAVE ||
-                        (register_of(&decoded.operands[0]) == RSP && source_of(&decoded) == RBP);
-        if (restores && has_frame)
+        if (restores_from_frame(&decoded) && has_frame)
             return KEEPS_FRAME;
         has_frame &= !(insn.gprs_written & RBP);
         address = insn.flow == ZS_FLOW_JUMP ? insn.target : zs_insn_end(&insn);
@@ -222,6 +259,36 @@ enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
     if (future == GOES_ON || (future == RETURNS && mnemonic == ZYDIS_MNEMONIC_LEA))
         return otherwise;
     return past.stored_copy || past.copies ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
+}
+
+/* Whether three bytes may begin a mov or xchg that gives rbp something other than rsp. */
+static bool may_load_rbp(const uint8_t *bytes)
+{
+    enum { REX_W = 0x48, REX_BITS = 7, FIELD_MASK = 7, REG_SHIFT = 3, DIRECT = 0xc0 };
+    if ((bytes[0] & ~REX_BITS) != REX_W)
+        return false;
+    unsigned reg = bytes[2] >> REG_SHIFT & FIELD_MASK;
+    bool is_in_rm = bytes[2] >= DIRECT && (bytes[2] & FIELD_MASK) == ZS_RBP;
+    if (bytes[1] == MOV_TO)
+        return is_in_rm && (reg != ZS_RSP || bytes[0] != REX_W);
+    return bytes[1] == MOV_FROM ? reg == ZS_RBP : bytes[1] == XCHG && (reg == ZS_RBP || is_in_rm);
+}
+
+enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
+                                                const struct zs_code_source *code)
+{
+    /* Every function may have one, which is too many to decode what precedes each. */
+    uint8_t bytes[BYTES_SKIMMED];
+    size_t size = read_before(insn->address, code, bytes, sizeof bytes);
+    bool is_suspect = false;
+    for (size_t at = 0; at + 3 <= size && !is_suspect; at++)
+        is_suspect = may_load_rbp(bytes + at);
+    if (!is_suspect)
+        return ZS_SWITCH_NONE;
+    struct past past = look_back(insn->address, code);
+    if (!past.loaded_frame || past.loaded)
+        return ZS_SWITCH_NONE;
+    return past.stored_frame || past.stored ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
 }
 
 /* A function's first and last loads of rsp, and its instruction before a call of mcall. */

@@ -45,6 +45,11 @@ struct zs_code_source {
 enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
                                        const struct zs_code_source *code);
 
+/* It takes rsp from rbp, as `leave` does. That changes stacks only if rbp has just been loaded. */
+bool zs_switch_is_epilogue(const struct zs_insn *insn);
+enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
+                                                const struct zs_code_source *code);
+
 /* Where an image has Go's runtime, as objdump shows it; or all 0. */
 struct zs_go_runtime {
     struct zs_image *image;

@@ -24,9 +24,14 @@ enum zs_switch_kind zs_switch_kind_of(struct zs_codemap *code, const struct zs_i
         return kind <= ZS_SWITCH_EXIT || is_scoped ? kind : ZS_SWITCH_NONE;
     }
     struct zs_region region;
-    if (!zs_switch_is_candidate(insn) || !zs_codemap_find(code, insn->address, &region))
+    bool is_epilogue = zs_switch_is_epilogue(insn);
+    if (!(is_epilogue || zs_switch_is_candidate(insn)) ||
+        !zs_codemap_find(code, insn->address, &region))
         return ZS_SWITCH_NONE;
-    kind = zs_switch_classify(insn, &(struct zs_code_source){read_code, code->memory});
+    const struct zs_code_source source = {read_code, code->memory};
+    if (is_epilogue)
+        return region.changeable ? ZS_SWITCH_NONE : zs_switch_classify_epilogue(insn, &source);
+    kind = zs_switch_classify(insn, &source);
     /* The JVM's interpreter leaves every method in that way. */
     return kind != ZS_SWITCH_SWAP && region.changeable ? ZS_SWITCH_NONE : kind;
 }
