@@ -4,7 +4,6 @@
 
 #include "trace/clock.h"
 #include "trace/ticks.h"
-#include "trace/vector.h"
 
 enum { KIND_SHIFT = 4 }; /* the count of values is below the kind */
 
@@ -38,19 +37,16 @@ static void put_event(struct zs_event_stream *stream, const struct zs_lifted_eve
 }
 
 /* Turns the ticks that are worth keeping into times. */
-static void choose_ticks(struct zs_lifted_event *events, size_t count, const uint8_t *weights)
+static void choose_ticks(struct zs_lifted_event *events, size_t count)
 {
     struct zs_tick_filter filter = {0};
     struct zs_lifted_event *candidate = NULL;
-    uint32_t words = 0, position = 0;
     for (struct zs_lifted_event *event = events; event < events + count; event++) {
         enum zs_event_kind kind = zs_word_event_kind(event->header);
         bool is_tick = kind == ZS_EVENT_TICK;
         if (!is_tick && !(ZS_TIMED_EVENTS >> kind & 1))
             continue;
-        position += zs_add_up_bytes(weights + words, event->words_before - words);
-        words = event->words_before;
-        struct zs_tick start = {position, value_of(event, 0)};
+        struct zs_tick start = {event->instructions_before, value_of(event, 0)};
         bool keep = is_tick
                         ? zs_tick_filter_offer(&filter, start)
                         : zs_tick_filter_anchor(&filter, start, start.time + value_of(event, 1));
@@ -63,11 +59,10 @@ static void choose_ticks(struct zs_lifted_event *events, size_t count, const uin
         candidate->header = zs_event_word(ZS_EVENT_TIME, zs_word_event_values(candidate->header));
 }
 
-void zs_event_stream_write(struct zs_lifted_event *events, size_t count, const uint8_t *weights,
-                           struct zs_bytes *out)
+void zs_event_stream_write(struct zs_lifted_event *events, size_t count, struct zs_bytes *out)
 {
     struct zs_event_stream stream = {0};
-    choose_ticks(events, count, weights);
+    choose_ticks(events, count);
     for (size_t i = 0; i < count; i++)
         if (zs_word_event_kind(events[i].header) != ZS_EVENT_TICK)
             put_event(&stream, &events[i], out);

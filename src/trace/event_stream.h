@@ -14,13 +14,12 @@ struct zs_event_stream {
 
 /* An event that has been taken out of a chunk's words. */
 struct zs_lifted_event {
-    uint32_t words_before, header;
+    uint32_t words_before, instructions_before, header;
     const uint32_t *values;
 };
 
-/* Appends the stream. `weights` has the instructions of each word. Changes the events. */
-void zs_event_stream_write(struct zs_lifted_event *events, size_t count, const uint8_t *weights,
-                           struct zs_bytes *out);
+/* Appends the stream. Changes the events. */
+void zs_event_stream_write(struct zs_lifted_event *events, size_t count, struct zs_bytes *out);
 /* Makes the next event the latest. One that lies beyond `word_count` words fails the span. */
 void zs_event_stream_take(struct zs_event_stream *stream, uint32_t word_count,
                           struct zs_byte_span *in);

@@ -111,7 +111,7 @@ static inline bool take_copy(struct zs_unpacker *unpacker, struct decoding *deco
                              struct zs_copy copy)
 {
     uint32_t *history = unpacker->history;
-    zs_repeat_elements(history + copy.at, copy.distance, copy.length, sizeof *history);
+    zs_repeat_words(history + copy.at, copy.distance, copy.length);
     decoding->node = unpacker->links[history[copy.at + copy.length - 1]].to;
     if (copy.length > 2 * ZS_SHORT_COPY && !zs_vec_push(&unpacker->copies, copy))
         unpacker->payload.failed = true;

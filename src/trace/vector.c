@@ -19,16 +19,3 @@ size_t zs_words_before_event(const uint32_t *words, size_t count)
         at++;
     return at;
 }
-
-uint32_t zs_add_up_bytes(const uint8_t *bytes, size_t count)
-{
-    const __m128i zero = _mm_setzero_si128();
-    __m128i sums = zero;
-    size_t at = 0;
-    for (; at + ZS_VECTOR_BYTES <= count; at += ZS_VECTOR_BYTES)
-        sums = _mm_add_epi64(sums, _mm_sad_epu8(zs_load_vector(bytes + at), zero));
-    uint32_t sum = (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(sums, _mm_srli_si128(sums, 8)));
-    for (; at < count; at++)
-        sum += bytes[at];
-    return sum;
-}
