@@ -413,6 +413,28 @@ static bool is_inside_named(const struct zs_program *program, const struct zs_tr
     return false;
 }
 
+static bool keeps_code(const struct zs_recording *recording, const struct zs_query *query,
+                       uint32_t id)
+{
+    return id != ZS_NO_INSN && zs_program_keeps(recording->program, query, recording->functions[id],
+                                                zs_recording_address(recording, id));
+}
+
+/* Allocators and system calls act for their callers. */
+static bool is_asked_by_kept_code(const struct zs_data_walk *walk, const struct zs_touch *touch)
+{
+    if (touch->action < ZS_ACTION_KERNEL_WRITE)
+        return false;
+    if (touch->origin && keeps_code(walk->recording, walk->query, touch->origin->site))
+        return true;
+    if (walk->query->function && !walk->query->callees)
+        return false;
+    zs_vec_each (frame, &touch->slice->tracker->frames)
+        if (keeps_code(walk->recording, walk->query, frame->site))
+            return true;
+    return false;
+}
+
 bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *touch)
 {
     const struct zs_recording *recording = walk->recording;
@@ -422,6 +444,5 @@ bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *
     if (query->function && query->callees &&
         !is_inside_named(recording->program, touch->slice->tracker))
         return false;
-    return zs_program_keeps(recording->program, query, recording->functions[touch->id],
-                            zs_recording_address(recording, touch->id));
+    return keeps_code(recording, query, touch->id) || is_asked_by_kept_code(walk, touch);
 }

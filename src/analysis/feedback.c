@@ -295,6 +295,7 @@ int zs_surveyed_feedback(const struct zs_surveyed *surveyed, struct zs_feedback 
     }
     if (query->module)
         ZS_TRY(zs_program_check_module(profile->program, error));
+    ZS_TRY(zs_program_check_sources(profile->program, error));
     if (query->function && !profile->edges.count)
         ZS_TRY(zs_program_check_function(profile->program, error));
     ZS_TRY(choose_module(&builder, profile, error));

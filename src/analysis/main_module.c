@@ -5,16 +5,35 @@ struct candidate {
     bool has_lines;
 };
 
-static void weigh(struct zs_program *program, struct candidate *candidates, uint32_t function,
-                  uint64_t address, uint64_t count)
+struct scales {
+    struct zs_program *program;
+    struct candidate *candidates; /* by module */
+    bool takes_libraries;
+};
+
+static void weigh(const struct scales *scales, uint32_t function, uint64_t address, uint64_t count)
 {
+    struct zs_program *program = scales->program;
     uint32_t number = zs_program_function(program, function)->module;
     const struct zs_module *module = zs_program_module(program, number);
-    if (zs_program_query(program)->module ? !module->selected : module->is_library)
+    if (!module->selected || (module->is_library && !scales->takes_libraries) ||
+        !zs_program_is_in_sources(program, number, address))
         return;
-    struct candidate *candidate = &candidates[module->identity];
+    struct candidate *candidate = &scales->candidates[module->identity];
     candidate->weight += count;
     candidate->has_lines = candidate->has_lines || zs_program_has_lines(program, number, address);
+}
+
+static void weigh_profile(const struct scales *scales, const struct zs_profile *profile)
+{
+    zs_vec_each (edge, &profile->edges) {
+        weigh(scales, edge->from_function, edge->from, edge->count);
+        weigh(scales, edge->to_function, edge->to, edge->count);
+    }
+    /* What was inlined from the chosen files may have no branch. */
+    if (zs_program_query(scales->program)->sources.count)
+        zs_vec_each (site, &profile->sites)
+            weigh(scales, site->function, site->address, site->count);
 }
 
 /* A shell or a launcher may be busier than the program, but it is seldom built with -g. */
@@ -37,6 +56,9 @@ static int check_choice(struct zs_program *program, const struct candidate *cand
 {
     const char *pattern = zs_program_query(program)->module;
     const char *name = zs_program_module(program, found->module)->name;
+    if (found->module == ZS_UNKNOWN && zs_program_query(program)->sources.count)
+        return zs_fail(error, ZS_ERR_NOT_FOUND,
+                       "those source files did not run in the chosen part of the recording");
     if (found->module == ZS_UNKNOWN && pattern)
         return zs_fail(error, ZS_ERR_NOT_FOUND,
                        "module '%s' did not run in the chosen part of the recording", pattern);
@@ -70,10 +92,10 @@ int zs_profile_main_module(const struct zs_profile *profile, struct zs_main_modu
     struct candidate *candidates = calloc(count, sizeof *candidates);
     if (!candidates)
         return zs_fail_memory(error);
-    zs_vec_each (edge, &profile->edges) {
-        weigh(program, candidates, edge->from_function, edge->from, edge->count);
-        weigh(program, candidates, edge->to_function, edge->to, edge->count);
-    }
+    const struct zs_query *query = zs_program_query(program);
+    weigh_profile(&(struct scales){program, candidates, .takes_libraries = query->module}, profile);
+    if (query->sources.count && best_except(candidates, count, ZS_UNKNOWN) == ZS_UNKNOWN)
+        weigh_profile(&(struct scales){program, candidates, .takes_libraries = true}, profile);
     found->module = best_except(candidates, count, ZS_UNKNOWN);
     found->rival = best_except(candidates, count, found->module);
     found->has_lines = candidates[found->module].has_lines;

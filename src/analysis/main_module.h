@@ -11,7 +11,8 @@ struct zs_main_module {
 };
 
 /* The one that the query's --module names, or else the program with most of the profile's edges,
- * preferring those with source lines. Fails if none ran, or if it ran in several builds. */
+ * preferring those with source lines; or with --source the library, if no program has those files.
+ * Fails if none ran, or if it ran in several builds. */
 int zs_profile_main_module(const struct zs_profile *profile, struct zs_main_module *found,
                            struct zs_error *error);
 

@@ -335,6 +335,8 @@ static bool add_sharer(const struct finder *finder, const struct side *side,
     sharer.stack = side->site.stack;
     sharer.module = zs_recording_module(recording, side->site.id);
     sharer.code = zs_recording_address(recording, side->site.id);
+    sharer.is_left_out = !zs_program_keeps(recording->program, finder->walk.query,
+                                           recording->functions[side->site.id], sharer.code);
     return sharer.object && zs_vec_push(&sharing->sharers, sharer);
 }
 
@@ -413,6 +415,8 @@ static double contention(const struct zs_shared_line *line)
 static int most_involved_first(const void *left, const void *right)
 {
     const struct zs_sharer *a = left, *b = right;
+    if (a->is_left_out != b->is_left_out)
+        return ZS_COMPARE(a->is_left_out, b->is_left_out);
     int order = ZS_COMPARE(involvement(b), involvement(a));
     return order ? order : ZS_COMPARE(a->thread, b->thread);
 }

@@ -25,6 +25,7 @@ struct zs_sharer {
     uint8_t object_kind;      /* enum zs_object_kind */
     uint32_t allocated_by;    /* a stack, for a block */
     const char *allocated_at; /* "file.c:12", or NULL */
+    bool is_left_out;         /* by the filters, so that it is only the other side */
 };
 
 struct zs_shared_line {

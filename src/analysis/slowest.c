@@ -131,6 +131,10 @@ static int enter(void *context, struct zs_frame *frame)
     if (!is_adding(comparer))
         return ZS_OK;
     frame->tag = comparer->node;
+    /* Time in code that the filters leave out goes to its caller. */
+    if (comparer->node != ZS_CALLTREE_ROOT &&
+        !zs_program_selects(comparer->recording->program, frame->function))
+        return ZS_OK;
     comparer->node = zs_calltree_descend(&comparer->tree, comparer->node,
                                          &(struct zs_call_node){.function = frame->function});
     if (comparer->node == UINT32_MAX)

@@ -102,6 +102,16 @@ class Histories(Stories):
             self.assertRegex(self.rows(trace, "input+35")[0]["stack"], "receive;.*recvmsg")
             self.assertIn("nothing in the trace touched", self.refusal("report", trace, "--address", "input+36"))
 
+    def test_filters_keep_what_their_code_asked_of_the_allocator_and_the_kernel(self):
+        trace = self.record(program("dangling.c"), status=SEGV)
+        for options in (("--source", "dangling.c"), ("--module", "dangling")):
+            self.assertEqual([row["action"] for row in self.rows(trace, "crash", *options)],
+                             ["allocate", "write", "free", "allocate", "write", "read"])
+        self.assertEqual([row["action"] for row in self.rows(trace, "crash", "--function", "open_session")], ["allocate", "write"])
+        trace = self.story("receive")
+        self.assertEqual(self.rows(trace, "input", "--source", "stories.c"), self.rows(trace, "input"))
+        self.assertIn("that passes the filters", self.refusal("report", trace, "--address", "input", "--function", "main"))
+
     def test_an_address_may_be_given_as_objdump_shows_it(self):
         binary = program("stories.c")
         [address] = (line.split()[0] for line in self.run_command(self.need("nm"), binary).stdout.splitlines()

@@ -67,6 +67,13 @@ class Traces(Case):
         self.assertRegex(self.text("report", trace, "--view", "sharing", "--function", "bump"),
                          r"false sharing\n.*\n.* 200 +(0-7|8-15) +200 +\1 +counters\+")
 
+    def test_source_keeps_the_lines_that_those_files_took(self):
+        trace = self.record(program("counters.c"), "adjacent", ROUNDS, "turns")
+        self.assertTrue(any(row["object"].startswith("turns") for row in self.view(trace, "sharing")))
+        rows = self.view(trace, "sharing", "--source", "counters.c")
+        self.assertEqual((rows[0]["object"].partition("+")[0], rows[0]["handoffs"]), ("counters", str(2 * ROUNDS - 1)))
+        self.assertEqual({row["place"].partition(":")[0] for row in rows}, {"counters.c"})
+
     def test_a_trace_without_addresses_is_refused(self):
         trace = self.trace(program("counters.c", "-static"), "same", 1)
         for options in (["--view", "sharing"], ["--address", "counters"], ["--view", "memory", "--by", "object"]):

@@ -116,6 +116,27 @@ class Compilers(Case):
         self.assertIn("holds one module", self.refusal(trace, "--module", "l*", status=2))
         self.assertIn("libabsent", self.refusal(trace, "--module", "libabsent"))
 
+    def test_source_keeps_the_ranges_of_those_files(self):
+        trace = self.trace(lopsided())
+        only = "--source", "lopsided.c"
+        kept = collections.Counter(int(row["address"], 16) for row in self.csv("report", trace, "--view", "insns", *only))
+        ranges, _ = self.passages(trace, *only)
+        ran = set(self.steps(trace, lopsided()))
+        self.assertLess(set(kept), ran)
+        self.assertEqual({address: coverage(ranges, address) for address in ran}, {address: kept[address] for address in ran})
+        calls = self.llvm_calls(trace, *only)
+        self.assertEqual([calls["main"], calls["step"], calls["rare"]], [1, 1000, 101])
+        self.assertIn("taken for cold", self.zenscope("report", trace, "--format", "bolt", *only).stderr)
+        self.assertRegex(self.follow_advice("bolt", trace, *only), r"mismatching disassembled function contents: 0 ")
+        self.follow_advice("autofdo", trace, *only)
+        self.assertRegex(self.run_command(self.need("dump_gcov"), "--gcov_version=2", "gcc.afdo").stdout, r"step total:\d+ head:1000\n")
+        self.assertIn("did you mean 'lopsided.c'", self.refusal(trace, "--source", "lopsidde.c"))
+
+    def test_source_chooses_the_library_that_has_those_files(self):
+        self.run_command("gcc", "-O2", "-g", "-shared", "-fPIC", "-Dmain=run", SOURCE, "-o", "libown.so")
+        self.run_command("gcc", "-g", "-xc", "-", "-xnone", "./libown.so", "-o", "app", input="int run(void); int main(void) { return run(); }")
+        self.assertEqual(self.llvm_calls(self.trace("./app"), "--source", "lopsided.c")["step"], 1000)
+
     def test_a_truncated_trace_is_exported_with_a_warning(self):
         trace = self.trace(lopsided(), options=("--function", "main", "--limit", 2000))
         for form in (*FORMATS, "pprof"):
@@ -178,6 +199,11 @@ class Surveys(Case):
         for address, count in collections.Counter(steps).items():
             if count > 1:
                 self.assertEqual(coverage(ranges, address), count)
+
+    def test_source(self):
+        survey = self.survey([self.taken()[0][100:116]])
+        self.assertEqual(self.passages(survey, "--source", "lopsided.c"), self.passages(survey))
+        self.assertIn("did you mean 'lopsided.c'", self.refusal(survey, "--source", "lopsidde.c"))
 
     def test_each_lane_finds_the_loop(self):
         for machine in "zen2,kernel=6.14", "zen3", "zen5":

@@ -46,6 +46,13 @@ class Server(Case):
     def test_more_work(self):
         self.check_slowest("work", r"^handle;rebuild_index;mix$", ["computing", "preempted"])
 
+    def test_filters_keep_the_cause_in_their_code(self):
+        number, _ = self.serve("lock", *SCOPE)
+        for options in (("--source", "server.c"), ("--module", "server")):
+            [row] = self.rows("slowest", "--call", number, *options)
+            self.assertEqual((row["cause"], row["activity"]), ("handle;look_up", "futex"))
+            self.assertEqual(self.waits("futex", "look_up", *options)[0]["lock"], "table_lock")
+
     def test_translating_a_call_does_not_make_it_slow(self):
         self.serve("sleep", *SCOPE, requests=30)
         first = self.rows("slowest", "--call", 0)[0]
