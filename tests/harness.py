@@ -73,6 +73,10 @@ class Case(unittest.TestCase):
             self.assertEqual(result.returncode, status, f"{command}\n{result.stderr}")
         return result
 
+    def build_go(self, source, name, *flags):
+        environment = {**os.environ, "GOCACHE": str(BUILD / "go-cache"), "GOFLAGS": ""}
+        self.run_command(self.need("go"), "build", "-o", name, *flags, ROOT / source, env=environment)
+
     def browse(self, page):
         """The page's elements as HTML, after headless Chromium has run its scripts."""
         path = self.dir / "page.html"

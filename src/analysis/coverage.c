@@ -351,9 +351,11 @@ static void note_doubts(const struct builder *builder)
     struct zs_notes *notes = builder->query->notes;
     note_inlined_copy(builder);
     if (coverage->is_optimised)
-        zs_note(notes, "the code is optimised, which blurs lines: a line counts as run if an "
-                       "instruction that was moved from it ran, and one that was optimised away "
-                       "counts neither way; build with -O0 for exact lines");
+        zs_note(
+            notes,
+            "the code is optimised, which blurs lines: a line counts as run if an "
+            "instruction that was moved from it ran, and one that was optimised away "
+            "counts neither way; for exact lines, build with -O0, or in Go with -gcflags='-N -l'");
     if (coverage->unread_files)
         zs_note(notes,
                 "lines that were optimised away are not counted in %zu of the files, whose "

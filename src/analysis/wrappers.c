@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/source_globs.h"
 #include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
@@ -27,14 +28,12 @@ enum zs_wrapping zs_wrapping_of(const char *symbol)
 bool zs_own_frame_at(struct zs_program *program, uint32_t module, uint64_t address,
                      struct zs_source_frame *frame)
 {
-    /* A template of a local type has no qualified name, but its file tells. */
-    static const char *const folders[] = {"/usr/include/", "/usr/lib/gcc/", "/rustc/"};
     struct zs_source_frame frames[ZS_SOURCE_MAX_FRAMES];
     size_t count = zs_program_frames_at(program, module, address, frames);
     for (size_t i = 0; i < count; i++) {
         *frame = frames[i];
-        bool in_library =
-            frame->file && zs_starts_with_any(frame->file, folders, ZS_COUNT(folders));
+        /* A template of a local type has no qualified name, but its file tells. */
+        bool in_library = frame->file && zs_is_toolchain_file(frame->file);
         if (frame->function && !in_library && zs_wrapping_of(frame->function) == ZS_WRAPS_NOTHING)
             return true;
     }

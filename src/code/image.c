@@ -147,6 +147,18 @@ const char *zs_image_problem(const struct zs_image *image)
     return image->problem;
 }
 
+struct zs_image_build zs_image_build_of(struct zs_image *image)
+{
+    GElf_Shdr header;
+    struct zs_image_build build = {
+        .has_go = zs_go_has_table(image),
+        .has_code_relocations = zs_elf_section(image->elf, ".rela.text", &header),
+    };
+    zs_vec_each (function, &zs_image_functions(image)->symbols)
+        build.has_rust |= strcmp(function->name, "rust_eh_personality") == 0;
+    return build;
+}
+
 bool zs_image_segment(const struct zs_image *image, uint32_t type, struct zs_segment *segment)
 {
     GElf_Phdr header;

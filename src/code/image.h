@@ -60,6 +60,14 @@ double zs_image_modified(const struct zs_image *image);
  * text reads on from the file's name and a colon. */
 const char *zs_image_problem(const struct zs_image *image);
 
+/* What the file tells of how it was built. */
+struct zs_image_build {
+    bool has_go, has_rust;
+    bool has_code_relocations; /* kept by --emit-relocs */
+};
+
+struct zs_image_build zs_image_build_of(struct zs_image *image);
+
 struct zs_segment {
     uint64_t address, size, alignment; /* in memory */
 };

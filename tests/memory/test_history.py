@@ -112,6 +112,11 @@ class Histories(Stories):
         self.assertEqual(self.rows(trace, "input", "--source", "stories.c"), self.rows(trace, "input"))
         self.assertIn("that passes the filters", self.refusal("report", trace, "--address", "input", "--function", "main"))
 
+    def test_what_go_inlines_from_its_library_is_at_the_line_that_calls_it(self):
+        self.build_go("tests/memory/programs/locked.go", "locked")
+        rows = self.rows(self.record("./locked"), "main.lock")
+        self.assertEqual([row["line"] for row in rows], [line_of("locked.go", comment) for comment in ("lock", "unlock")])
+
     def test_an_address_may_be_given_as_objdump_shows_it(self):
         binary = program("stories.c")
         [address] = (line.split()[0] for line in self.run_command(self.need("nm"), binary).stdout.splitlines()

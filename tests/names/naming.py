@@ -27,10 +27,6 @@ class Case(harness.Case):
     def build(self, compiler, *arguments):
         self.run_command(self.need(compiler), "-O1", "-g", *arguments)
 
-    def build_go(self, name, *flags):
-        environment = {**self.environment, "GOCACHE": str(harness.BUILD / "programs/go-cache"), "GOFLAGS": ""}
-        self.run_command(self.need("go"), "build", "-o", name, *flags, PROGRAMS / "tally.go", env=environment)
-
     def record(self, verb, *arguments):
         """Runs `trace` or `sample`, and returns the name of the recording."""
         self.recordings += 1

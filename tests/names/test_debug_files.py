@@ -105,7 +105,7 @@ class Shipped(Lines):
         method = "main.(*tally).partition"
         for flags in ((), ("-ldflags=-linkmode=external",)):
             with self.subTest(flags=flags):
-                self.build_go("whole", *flags)
+                self.build_go(PROGRAMS / "tally.go", "whole", *flags)
                 self.run_command("strip", "whole", "-o", "stripped")
                 places = self.places("stripped", method)
                 self.assertEqual([place[1:] for place in places], [place[1:] for place in self.places("whole", method)])
@@ -115,7 +115,7 @@ class Shipped(Lines):
         self.assertEqual(self.hottest(self.record("sample", "--", "./stripped", 30_000_000)), method)
 
     def test_a_damaged_go_table_never_crashes_a_report(self):
-        self.build_go("app", "-ldflags=-s -w -B 0x1234")
+        self.build_go(PROGRAMS / "tally.go", "app", "-ldflags=-s -w -B 0x1234")
         trace = self.record("trace", "--function", "main.main", "--", "./app", 9)
         intact = (self.dir / "app").read_bytes()
         found = re.search(r"\.gopclntab +\w+ +\w+ (\w+) (\w+)", self.run_command("readelf", "-SW", "app").stdout)

@@ -119,8 +119,7 @@ class Interpreters(PartingCase):
 
 class Go(PartingCase):
     def test_a_goroutine_is_followed_past_the_scheduler(self):
-        self.run_command(self.need("go"), "build", "-o", "parse", harness.ROOT / "tests/report/programs/parse.go",
-                         env={**os.environ, "GOCACHE": str(harness.BUILD / "go-cache")})
+        self.build_go("tests/report/programs/parse.go", "parse")
         report = self.diff(self.trace("./parse", 1), self.trace("./parse", "x", "yield"), "--function", "main.main")
         self.assertEqual(report["only_after"][-1], "main.complain")
         self.assertNotIn("end", [row["kind"] for row in report["divergences"]])

@@ -3,6 +3,7 @@
 import collections
 import glob
 import gzip
+import os
 import re
 import shlex
 import shutil
@@ -108,6 +109,28 @@ class Compilers(Case):
         self.assertRegex(said, r"traces mismatching disassembled function contents: \d+ \(0\.\d%\)")
         self.assertRegex(said, r"[1-9]\d* out of \d+ functions in the binary .* have non-empty execution profile")
         self.assertEqual(self.run_command("./bolted").stdout, self.run_command("./my app").stdout)
+
+    def test_bolt_without_relocations(self):
+        program = harness.compile_program(SOURCE)
+        self.follow_advice("bolt", self.trace(program))
+        self.assertEqual(self.run_command("./bolted").stdout, self.run_command(program).stdout)
+
+    def test_the_advice_for_rust(self):
+        rustc = [self.need("rustc"), "-O", "-g", harness.ROOT / "tests/report/programs/own/src/main.rs"]
+        self.run_command(*rustc)
+        trace = self.trace("./main", 1, 2)
+        self.follow_advice("llvm", trace)
+        flags = re.findall(r"-Z[\w=.-]*\w", self.zenscope("report", trace, "--format", "llvm").stderr)
+        self.run_command(*rustc, *flags, "--emit=llvm-ir", env={**os.environ, "RUSTC_BOOTSTRAP": "1"})
+        self.assertIn('"function_entry_count"', (self.dir / "main.ll").read_text())
+
+    def test_go_is_told_what_its_compiler_takes(self):
+        self.build_go("tests/report/programs/parse.go", "parse")
+        trace = self.trace("./parse", 1)
+        for form in FORMATS:
+            said = self.zenscope("report", trace, "--format", form).stderr
+            self.assertIn("go build -pgo", said)
+            self.assertNotIn("next:", said)
 
     def test_the_module_is_the_program_behind_a_shell_or_the_chosen_one(self):
         trace = self.trace("sh", "-c", f"{lopsided()}; true")

@@ -12,9 +12,16 @@
 /* For the far end of a branch from another module: no instruction is there. */
 enum { LLVM_OUTSIDE = 1, OUTSIDE = 0 };
 
+/* What the commands that use a profile depend on. The names are quoted for a shell. */
+struct subject {
+    char binary[ZS_COMMAND_TEXT_SIZE];
+    const char *file;
+    struct zs_image_build build;
+};
+
 struct consumer {
     void (*write)(struct zs_sink *sink, const struct zs_feedback *feedback);
-    void (*advise)(struct zs_result *result, const char *binary, const char *file);
+    void (*advise)(struct zs_result *result, const struct subject *subject);
     bool needs_lines;
 };
 
@@ -70,31 +77,38 @@ static void write_bolt(struct zs_sink *sink, const struct zs_feedback *feedback)
                        range->count);
 }
 
-static void advise_llvm(struct zs_result *result, const char *binary, const char *file)
+static void advise_llvm(struct zs_result *result, const struct subject *subject)
 {
     zs_result_note(result, "next: llvm-profgen --binary %s --unsymbolized-profile %s -o llvm.prof",
-                   binary, file);
-    zs_result_note(result, "then: clang -fprofile-sample-use=llvm.prof, with the flags of the "
-                           "recorded build; give both -g -fdebug-info-for-profiling");
+                   subject->binary, subject->file);
+    if (subject->build.has_rust)
+        zs_result_note(
+            result, "then: a nightly rustc -Zprofile-sample-use=llvm.prof, with the flags of the "
+                    "recorded build; give both -g -Zdebug-info-for-profiling");
+    else
+        zs_result_note(result, "then: clang -fprofile-sample-use=llvm.prof, with the flags of the "
+                               "recorded build; give both -g -fdebug-info-for-profiling");
 }
 
-static void advise_autofdo(struct zs_result *result, const char *binary, const char *file)
+static void advise_autofdo(struct zs_result *result, const struct subject *subject)
 {
     zs_result_note(result,
                    "next: create_gcov --binary=%s --profiler=text --profile=%s "
                    "--gcov=gcc.afdo --gcov_version=2",
-                   binary, file);
+                   subject->binary, subject->file);
     zs_result_note(result, "then: gcc -fauto-profile=gcc.afdo, with the flags of the recorded "
                            "build");
 }
 
-static void advise_bolt(struct zs_result *result, const char *binary, const char *file)
+static void advise_bolt(struct zs_result *result, const struct subject *subject)
 {
-    zs_result_note(result, "BOLT moves functions only in a program linked with -Wl,--emit-relocs");
-    zs_result_note(result,
-                   "next: llvm-bolt %s --pa -p %s -o bolted --reorder-blocks=ext-tsp "
-                   "--reorder-functions=hfsort --split-functions",
-                   binary, file);
+    bool moves = subject->build.has_code_relocations;
+    if (!moves)
+        zs_result_note(result, "BOLT moves functions only in a program linked with "
+                               "-Wl,--emit-relocs, so here it can only reorder their blocks");
+    zs_result_note(result, "next: llvm-bolt %s --pa -p %s -o bolted --reorder-blocks=ext-tsp%s",
+                   subject->binary, subject->file,
+                   moves ? " --reorder-functions=hfsort --split-functions" : "");
 }
 
 static const struct consumer llvm = {write_llvm, advise_llvm, .needs_lines = true};
@@ -113,9 +127,17 @@ static void export(const struct zs_feedback *feedback, const struct zs_request *
                        "%s has no source lines, without which the compiler's profile will be "
                        "empty; build it with -g",
                        feedback->module->name);
-    char binary[ZS_COMMAND_TEXT_SIZE], file[ZS_COMMAND_TEXT_SIZE];
-    zs_command_text((const char *[]){feedback->module->path, NULL}, binary);
-    consumer->advise(request->result, binary, zs_output_text(request, file));
+    char file[ZS_COMMAND_TEXT_SIZE];
+    struct subject subject = {.file = zs_output_text(request, file),
+                              .build = zs_image_build_of(feedback->image)};
+    zs_command_text((const char *[]){feedback->module->path, NULL}, subject.binary);
+    if (subject.build.has_go)
+        zs_result_note(request->result,
+                       "%s is built by Go, which cannot use this profile; `go build -pgo` takes "
+                       "--format pprof of a `zenscope sample -g`",
+                       feedback->module->name);
+    else
+        consumer->advise(request->result, &subject);
 }
 
 int zs_export_traces_feedback(const struct zs_traces *traces, struct zs_request *request,
