@@ -146,9 +146,20 @@ static void add_regions(struct zs_coverage_scope *scope, const struct zs_recordi
     }
 }
 
-static bool is_from_library(const struct zs_recording *recording)
+/* An attachment has no command either. Version 1 marks no region, but its name may give it away. */
+static bool is_from_library(const struct zs_recording *recording, const struct zs_profile *profile)
 {
-    return recording->info->function && !recording->info->command[0];
+    const struct zs_trace_info *info = recording->info;
+    for (size_t i = 0; i < info->annotation_count; i++)
+        if (info->annotations[i].kind == ZS_ANNOTATION_REGION)
+            return true;
+    if (info->version > 1 || !info->function || info->command[0])
+        return false;
+    zs_vec_each (cost, &profile->functions)
+        if (zs_name_matches(info->function,
+                            zs_program_function(profile->program, cost->function)->symbol))
+            return false;
+    return true;
 }
 
 static int choose_what_ran(struct zs_coverage_scope *scope, struct zs_error *error)
@@ -192,7 +203,7 @@ int zs_coverage_scope_init(struct zs_coverage_scope *scope, const struct zs_trac
                                             query->function && query->inlines && !query->callees};
     bool of_regions = !query->function;
     for (size_t i = 0; i < traces->count; i++)
-        of_regions &= is_from_library(&traces->all[i]);
+        of_regions &= is_from_library(&traces->all[i], profile);
     if (of_regions) {
         for (size_t i = 0; i < traces->count; i++)
             add_regions(scope, &traces->all[i]);

@@ -1,6 +1,7 @@
 """--source, inlined functions, and the coverage of optimised code."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import harness
@@ -137,6 +138,18 @@ class Coverage(Case):
                              {"main::never"})
             self.zenscope("report", trace, "--format", "lcov", "--source", "main.rs", "-o", "info")
             self.run_command(self.need("genhtml"), "-o", "html", "info")
+
+    def test_one_function_of_an_attached_process(self):
+        with subprocess.Popen([program("serves.c")], stdout=subprocess.PIPE) as server:
+            try:
+                server.stdout.readline()
+                said = self.zenscope("trace", "--pid", server.pid, "--function", "serve", "--limit", 2000, "-o", "t", status=None)
+            finally:
+                server.kill()
+        if "ptrace was refused" in said.stderr:
+            self.skipTest("this machine does not allow attaching")
+        self.assertEqual({row["function"]: row["blocks_covered"] > 0 for row in self.cover("t")["by_function"]},
+                         {"serve": True, "complain": False})
 
     def test_a_library_trace_whatever_its_region_is_named(self):
         client = library_client("tests/report/programs/region.c")
