@@ -116,6 +116,12 @@ static void refresh(struct zs_codemap *map)
     map->stale = zs_memory_refresh(map->memory, NULL) != ZS_OK;
 }
 
+void zs_codemap_refresh(struct zs_codemap *map)
+{
+    if (map->stale)
+        refresh(map);
+}
+
 bool zs_codemap_find(struct zs_codemap *map, uint64_t address, struct zs_region *region)
 {
     if (find_loaded(map, address, region))
@@ -202,7 +208,7 @@ void zs_codemap_forget_vanished(struct zs_codemap *map)
     }
 }
 
-bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address)
+bool zs_codemap_find_stop_point(struct zs_codemap *map, uint64_t address)
 {
     struct zs_region region;
     if (map->modules->stop_names)

@@ -48,6 +48,8 @@ int zs_codemap_init(struct zs_codemap *map, struct zs_modules *modules, struct z
                     pid_t pid, struct zs_error *error);
 void zs_codemap_free(struct zs_codemap *map);
 
+/* Reads the mappings again, if they may have changed. */
+void zs_codemap_refresh(struct zs_codemap *map);
 /* False if `address` is not executable. */
 bool zs_codemap_find(struct zs_codemap *map, uint64_t address, struct zs_region *region);
 /* Meets every module that is mapped, and not only those that have run. The program comes first. */
@@ -59,7 +61,13 @@ struct zs_range zs_codemap_note_change(struct zs_codemap *map, uint64_t address)
 /* Forgets what was unmapped by system calls that the follower has not seen. */
 void zs_codemap_forget_vanished(struct zs_codemap *map);
 
-bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address);
+bool zs_codemap_find_stop_point(struct zs_codemap *map, uint64_t address);
+
+static inline bool zs_codemap_is_stop_point(struct zs_codemap *map, uint64_t address)
+{
+    return (map->modules->stop_names || map->stop_points.count > 0) &&
+           zs_codemap_find_stop_point(map, address);
+}
 
 bool zs_codemap_add_landmark(struct zs_codemap *map, uint64_t address, enum zs_landmark kind);
 /* Replaces a resolver with the function that it chose. */

@@ -45,7 +45,7 @@ struct zs_injector zs_task_begin_injection(const struct zs_task *task)
     return (struct zs_injector){.tid = task->tid,
                                 .memory = &task->space->memory,
                                 .has_rescue = !options->command && !options->one_thread,
-                                .may_move = options->command && task->space->tasks == 1};
+                                .is_alone = options->command && task->space->tasks == 1};
 }
 
 void zs_session_end_injection(struct zs_session *session, struct zs_injector *injector)

@@ -143,7 +143,9 @@ static int prepare_child(struct zs_session *session, pid_t child, struct zs_erro
         return zs_fail_errno(error, "cannot wait for a child");
     struct zs_task *task = session->tasks.items[0];
     struct zs_injector injector = {.tid = child, .memory = &task->space->memory};
-    return session->engine->prepare(task, &injector, error);
+    int status = session->engine->prepare(task, &injector, error);
+    zs_inject_end(&injector);
+    return status;
 }
 
 int zs_engine_try(const struct zs_engine *engine, struct zs_error *error)

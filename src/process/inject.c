@@ -91,6 +91,29 @@ static void part_cpus(struct zs_injector *injector)
     sched_setaffinity(0, sizeof ours, &injector->our_cpus);
 }
 
+static sigset_t child_signal(void)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    return child;
+}
+
+static void hold_child_signal(struct zs_injector *injector)
+{
+    sigset_t child = child_signal();
+    injector->holds_signal = pthread_sigmask(SIG_BLOCK, &child, &injector->our_mask) == 0;
+}
+
+static void release_child_signal(struct zs_injector *injector)
+{
+    if (!injector->holds_signal)
+        return;
+    injector->holds_signal = false;
+    raise(SIGCHLD); /* those that we took may have stood for others too */
+    pthread_sigmask(SIG_SETMASK, &injector->our_mask, NULL);
+}
+
 static bool begin(struct zs_injector *injector)
 {
     if (injector->begun)
@@ -102,7 +125,8 @@ static bool begin(struct zs_injector *injector)
         return false;
     if (!injector->gadget)
         injector->gadget = zs_inject_find_gadget(injector->memory);
-    if (injector->may_move)
+    hold_child_signal(injector);
+    if (injector->is_alone)
         share_cpu(injector);
     if (injector->has_rescue)
         place_rescue(injector);
@@ -112,19 +136,17 @@ static bool begin(struct zs_injector *injector)
 
 /* A plain waitpid could block for ever: a leader that is killed is not reported until its siblings
  * have been let past their exit stops. */
-static bool await_stop(pid_t tid, int *status)
+static bool await_stop(const struct zs_injector *injector, int *status)
 {
     static const struct timespec patience = {.tv_nsec = 20000000};
-    sigset_t child, former;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &child, &former);
+    if (injector->is_alone)
+        return TEMP_FAILURE_RETRY(waitpid(injector->tid, status, __WALL)) > 0;
+    sigset_t child = child_signal();
     pid_t found;
-    while ((found = waitpid(tid, status, WNOHANG | __WALL)) == 0)
-        if (sigtimedwait(&child, NULL, &patience) < 0 && zs_tracee_status(tid, "VmSize") < 0)
+    while ((found = waitpid(injector->tid, status, WNOHANG | __WALL)) == 0)
+        if (sigtimedwait(&child, NULL, &patience) < 0 &&
+            zs_tracee_status(injector->tid, "VmSize") < 0)
             break;
-    raise(SIGCHLD); /* the one that we took may have stood for others too */
-    pthread_sigmask(SIG_SETMASK, &former, NULL);
     return found > 0;
 }
 
@@ -135,8 +157,7 @@ static bool run_to(struct zs_injector *injector, enum __ptrace_request request, 
         if (wanted == ZS_STOP_INTERRUPT)
             zs_tracee_request(injector->tid, PTRACE_INTERRUPT, 0);
         if (zs_tracee_is_exiting(injector->tid) ||
-            !zs_tracee_request(injector->tid, request, signal) ||
-            !await_stop(injector->tid, &status))
+            !zs_tracee_request(injector->tid, request, signal) || !await_stop(injector, &status))
             break;
         enum zs_stop stop = zs_stop_of(status);
         if (stop == ZS_STOP_GONE || stop == ZS_STOP_EXIT) {
@@ -252,4 +273,5 @@ void zs_inject_end(struct zs_injector *injector)
     if (injector->begun && !injector->failed)
         restore(injector);
     part_cpus(injector);
+    release_child_signal(injector);
 }

@@ -19,16 +19,17 @@ struct zs_injector {
     /* The thread finds its own way back if we are killed. That takes a place of which a process has
      * only one, so it must have no other tracer. */
     bool has_rescue;
-    /* It may be kept on our CPU meanwhile, since waking another for each stop takes far longer than
-     * the calls. It would stay there if we were killed. */
-    bool may_move;
+    /* It has no other thread, and dies with us. So it may be kept on our CPU meanwhile, since
+     * waking another for each stop takes far longer than the calls. */
+    bool is_alone;
     uint64_t gadget; /* the address of a syscall instruction, or 0 to have one found */
 
     /* If the thread was killed meanwhile, the status that waitpid gave. */
     bool has_status;
     int wait_status;
 
-    bool begun, failed, group_stopped, has_moved;
+    bool begun, failed, group_stopped, has_moved, holds_signal;
+    sigset_t our_mask;
     cpu_set_t its_cpus, our_cpus;
     struct user_regs_struct registers;
     uint64_t blocked, text_address;

@@ -219,6 +219,11 @@ uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32
     return home.shift == writer->homes.items[module].shift ? module : add_home(writer, home);
 }
 
+uint32_t zs_writer_module_of(const struct zs_writer *writer, uint32_t load)
+{
+    return load < writer->homes.count ? writer->homes.items[load].module : UINT32_MAX;
+}
+
 bool zs_writer_add_namer(struct zs_writer *writer, struct zs_writer_namer *namer)
 {
     return zs_vec_push(&writer->namers, namer);

@@ -37,6 +37,8 @@ uint32_t zs_writer_add_module(struct zs_writer *writer, const struct zs_trace_mo
  * space. */
 uint32_t zs_writer_load_module(struct zs_writer *writer, uint32_t module, uint32_t space,
                                uint64_t bias);
+/* The trace's own number for what either of those two returned. All loads of a module have one. */
+uint32_t zs_writer_module_of(const struct zs_writer *writer, uint32_t load);
 
 /* The source of the names of one process's generated code, which must be there by the finish. */
 struct zs_writer_namer {

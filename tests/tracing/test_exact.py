@@ -4,12 +4,8 @@ import collections
 import os
 from pathlib import Path
 
-import generate
 import harness
-from tracing import Case, program
-
-SEEDS = int(os.environ.get("ZS_SEEDS", 6))
-NOW = "-Wl,-z,now"
+from tracing import NOW, SEEDS, Case, program
 
 
 def has(feature):
@@ -22,10 +18,6 @@ class Exact(Case):
             with self.subTest(flags=flags):
                 binary = program("awkward.S", *flags)
                 self.assert_whole_run_holds(self.assert_matches_reference("awkward", binary), binary)
-
-    def random_program(self, seed):
-        flags = ("-no-pie",) if seed % 2 else ()
-        return program(["random_main.c", generate.write(seed, self.dir, rewrites=seed % 3 == 2)], NOW, "-Wl,--no-warn-rwx-segments", *flags)
 
     def test_random_programs(self):
         crossed = collections.Counter()

@@ -1,9 +1,14 @@
 """What the tracing tests share."""
 
+import os
+
+import generate
 import harness
 
 PROGRAMS = "tests/tracing/programs/"
 BACKENDS = ("recompile", "ptrace")
+SEEDS = int(os.environ.get("ZS_SEEDS", 6))
+NOW = "-Wl,-z,now"
 
 
 def program(sources, *flags):
@@ -14,6 +19,11 @@ def program(sources, *flags):
 class Case(harness.Case):
     def trace(self, *command, options=(), status=0, **more):
         return self.zenscope("trace", *options, "-o", "t", "--", *command, status=status, **more)
+
+    def random_program(self, seed):
+        flags = ("-no-pie",) if seed % 2 else ()
+        sources = ["random_main.c", generate.write(seed, self.dir, rewrites=seed % 3 == 2)]
+        return program(sources, NOW, "-Wl,--no-warn-rwx-segments", *flags)
 
     def summary(self):
         return self.json("report", "t")
@@ -73,6 +83,9 @@ class Case(harness.Case):
         native = self.run_command(*command)
         self.assertEqual(self.trace(*command).stdout, native.stdout)
         self.assert_complete()
-        listed = self.insns("--thread", 0, "--last", len(expected) + 10000)
+        self.assert_thread_holds(expected, 0)
+
+    def assert_thread_holds(self, expected, thread):
+        listed = self.insns("--thread", thread, "--last", len(expected) + 10000)
         start = listed.index(expected[0])
         self.assert_same_list(listed[start:start + len(expected)], expected)

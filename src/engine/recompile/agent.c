@@ -87,21 +87,35 @@ static void hold_tracer_mutex(struct zs_agent *agent)
 int zs_agent_open(struct zs_agent *agent, struct zs_space *space, struct zs_injector *injector,
                   struct zs_error *error)
 {
+    struct zs_shared *shared = &agent->shared;
+    uint64_t runtime_size = zs_align_up(zs_runtime_offset(zs_runtime_end), ZS_PAGE_SIZE);
+    ZS_TRY(zs_shared_open(shared, injector, error));
+    ZS_TRY(zs_shared_map(shared, injector, 0, runtime_size, true, &agent->runtime, error));
+    memcpy(agent->runtime.view, zs_runtime_start, zs_runtime_offset(zs_runtime_end));
+    /* A lookup replaces the low bits of the table's address, so it is aligned to its size. */
+    ZS_TRY(zs_shared_map(shared, injector, 0, 2 * ZS_TABLE_SIZE + ZS_CONTROL_SIZE, false,
+                         &agent->data, error));
+    return zs_agent_start(agent, space, injector, error);
+}
+
+int zs_agent_map_again(struct zs_agent *agent, struct zs_injector *injector, struct zs_error *error)
+{
+    ZS_TRY(zs_shared_map_again(&agent->shared, injector, 0, true, &agent->runtime, error));
+    return zs_shared_map_again(&agent->shared, injector, 0, false, &agent->data, error);
+}
+
+int zs_agent_start(struct zs_agent *agent, struct zs_space *space, struct zs_injector *injector,
+                   struct zs_error *error)
+{
     struct zs_session *session = space->session;
     struct zs_shared *shared = &agent->shared;
-    struct zs_window data;
-    uint64_t runtime_size = zs_runtime_offset(zs_runtime_end);
-    ZS_TRY(zs_shared_open(shared, injector, error));
-    ZS_TRY(zs_shared_map(shared, injector, 0, zs_align_up(runtime_size, ZS_PAGE_SIZE), true,
-                         &agent->runtime, error));
-    memcpy(agent->runtime.view, zs_runtime_start, runtime_size);
-
-    /* A lookup replaces the low bits of the table's address, so it is aligned to its size. */
-    ZS_TRY(zs_shared_map(shared, injector, 0, 2 * ZS_TABLE_SIZE + ZS_CONTROL_SIZE, false, &data,
-                         error));
-    agent->table = zs_window_part(&data, zs_align_up(data.address, ZS_TABLE_SIZE), ZS_TABLE_SIZE);
+    const struct zs_window *data = &agent->data;
+    if (agent->tracer)
+        pthread_mutex_unlock(agent->tracer);
+    agent->table = zs_window_part(data, zs_align_up(data->address, ZS_TABLE_SIZE), ZS_TABLE_SIZE);
     agent->control =
-        zs_window_part(&data, data.address + data.size - ZS_CONTROL_SIZE, ZS_CONTROL_SIZE);
+        zs_window_part(data, data->address + data->size - ZS_CONTROL_SIZE, ZS_CONTROL_SIZE);
+    memset(agent->control.view, 0, ZS_CONTROL_WATCHED);
     uint64_t *table = (uint64_t *)agent->table.view;
     uint64_t miss = zs_agent_label(agent, zs_runtime_lookup_miss);
     for (size_t i = 0; i < ZS_TABLE_COUNT; i++)

@@ -13,16 +13,23 @@
 
 struct zs_agent {
     struct zs_shared shared;
-    struct zs_window runtime, table, control;
-    pthread_mutex_t *tracer; /* once it is held */
-    bool is_limited;         /* in its address space, or it may be */
-    struct zs_error failure; /* of the latest zs_agent_map() */
+    struct zs_window runtime, data;
+    struct zs_window table, control; /* parts of the data */
+    pthread_mutex_t *tracer;         /* once it is held */
+    bool is_limited;                 /* in its address space, or it may be */
+    struct zs_error failure;         /* of the latest zs_agent_map() */
 };
 
 /* zs_agent_close() may follow a failure too. */
 int zs_agent_open(struct zs_agent *agent, struct zs_space *space, struct zs_injector *injector,
                   struct zs_error *error);
 void zs_agent_close(struct zs_agent *agent);
+/* Between zs_shared_reopen_begin() and its end, maps it in another address space; and after that,
+ * makes it ready. */
+int zs_agent_map_again(struct zs_agent *agent, struct zs_injector *injector,
+                       struct zs_error *error);
+int zs_agent_start(struct zs_agent *agent, struct zs_space *space, struct zs_injector *injector,
+                   struct zs_error *error);
 
 /* zs_shared_map(), and the window is watched. */
 int zs_agent_map(struct zs_agent *agent, struct zs_injector *injector, uint64_t address,
@@ -44,6 +51,12 @@ static inline uint64_t zs_agent_label(const struct zs_agent *agent, const uint8_
 static inline volatile uint64_t *zs_field(const struct zs_window *window, size_t offset)
 {
     return (volatile uint64_t *)(window->view + offset);
+}
+
+/* The first of the chain of pads in which that of `pc` belongs. */
+static inline volatile uint64_t *zs_agent_bucket(const struct zs_agent *agent, uint64_t pc)
+{
+    return zs_field(&agent->table, pc % ZS_TABLE_COUNT * sizeof pc);
 }
 
 static inline _Atomic uint32_t *zs_word(const struct zs_window *window, size_t offset)

@@ -43,19 +43,42 @@ static void open_section(struct zs_arena *arena, unsigned index, uint64_t start,
                                                  .next_huge_page = address};
 }
 
+static uint64_t place_near(const struct zs_agent *agent, const struct zs_memory *memory,
+                           uint64_t near)
+{
+    struct zs_range reach = {near - ZS_MIN(near, NEAR_BELOW), near + NEAR};
+    return zs_shared_choose_place(&agent->shared, memory, reach,
+                                  ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE);
+}
+
 int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memory *memory,
                   struct zs_injector *injector, uint64_t near, struct zs_error *error)
 {
     *arena = (struct zs_arena){0};
     ZS_TRY(zs_memory_refresh(memory, error));
-    struct zs_range reach = {near - ZS_MIN(near, NEAR_BELOW), near + NEAR};
-    uint64_t place = zs_shared_choose_place(&agent->shared, memory, reach,
-                                            ARENA_SIZE + ZS_PAGE_SIZE + ZS_HUGE_PAGE_SIZE);
+    uint64_t place = place_near(agent, memory, near);
     ZS_TRY(zs_agent_map(agent, injector, place, ARENA_SIZE, true, &arena->window, error));
     open_section(arena, ZS_HOT, 0, COLD_START);
     open_section(arena, ZS_COLD, COLD_START, STUBS_START);
     arena->stubs = position(arena, STUBS_START);
     arena->literals = position(arena, LITERALS_START);
+    return ZS_OK;
+}
+
+int zs_arena_reopen(struct zs_arena *arena, struct zs_agent *agent, struct zs_injector *injector,
+                    uint64_t near, struct zs_error *error)
+{
+    uint64_t former = arena->window.address, place = place_near(agent, injector->memory, near);
+    ZS_TRY(zs_shared_map_again(&agent->shared, injector, place, true, &arena->window, error));
+    uint64_t change = arena->window.address - former;
+    for (struct zs_section *at = arena->sections; at < arena->sections + ZS_SECTIONS; at++) {
+        at->code.address += change;
+        at->start += change;
+        at->end += change;
+        at->next_huge_page += change;
+    }
+    arena->stubs.address += change;
+    arena->literals.address += change;
     return ZS_OK;
 }
 
@@ -80,6 +103,21 @@ void zs_arena_use_huge_pages(struct zs_arena *arena)
             section->next_huge_page += ZS_HUGE_PAGE_SIZE;
         }
     }
+}
+
+static bool is_roomy(uint64_t start, uint64_t next, uint64_t end)
+{
+    return next <= end - (end - start) / 4;
+}
+
+bool zs_arena_is_roomy(const struct zs_arena *arena)
+{
+    for (const struct zs_section *at = arena->sections; at < arena->sections + ZS_SECTIONS; at++)
+        if (!is_roomy(at->start, at->code.address, at->end))
+            return false;
+    return is_roomy(STUBS_START, offset_of(arena, arena->stubs.address) + STUB_RESERVE / 2,
+                    LITERALS_START) &&
+           is_roomy(LITERALS_START, offset_of(arena, arena->literals.address), ARENA_SIZE);
 }
 
 bool zs_arena_has_room(struct zs_arena *arena)

@@ -34,10 +34,15 @@ struct zs_arena {
 /* Maps a new arena, within reach of `near` if there is room for it there. */
 int zs_arena_open(struct zs_arena *arena, struct zs_agent *agent, struct zs_memory *memory,
                   struct zs_injector *injector, uint64_t near, struct zs_error *error);
+/* Maps it in another address space, as zs_arena_open() would. */
+int zs_arena_reopen(struct zs_arena *arena, struct zs_agent *agent, struct zs_injector *injector,
+                    uint64_t near, struct zs_error *error);
 void zs_arena_close(struct zs_arena *arena);
 
 /* Whether it is close enough to code at `address` to reach what that usually refers to. */
 bool zs_arena_is_near(const struct zs_arena *arena, uint64_t address);
+/* Whether a quarter of each part is left. */
+bool zs_arena_is_roomy(const struct zs_arena *arena);
 /* Whether the largest path would fit, with all that goes with it. */
 bool zs_arena_has_room(struct zs_arena *arena);
 
@@ -49,10 +54,16 @@ uint64_t zs_arena_add_stub(struct zs_arena *arena, unsigned kind, uint64_t pc, u
 /* A stub that jumps through `*pointer`, on the way to `pc`. */
 uint64_t zs_arena_add_bridge(struct zs_arena *arena, uint64_t pc, struct zs_code *pointer);
 struct zs_operand zs_arena_add_literal(struct zs_arena *arena, uint64_t value);
-/* The mark holds from the next byte of code. */
-static inline void zs_section_add_mark(struct zs_section *section, const struct zs_mark *mark)
+static inline struct zs_code zs_arena_code_at(const struct zs_arena *arena, uint64_t address)
 {
-    zs_marks_add(&section->marks, mark, (uint32_t)(section->code.address - section->start));
+    return (struct zs_code){arena->window.view + (address - arena->window.address), address};
+}
+
+/* The mark holds from the next byte of code. */
+static inline void zs_section_add_mark(struct zs_section *section, const struct zs_mark *mark,
+                                       const struct zs_origin *origin)
+{
+    zs_marks_add(&section->marks, mark, (uint32_t)(section->code.address - section->start), origin);
 }
 
 /* zs_marks_find_pc() in each section. */

@@ -57,7 +57,7 @@ static bool seldom_exits(const struct zs_path *path, size_t index)
     return (path->steps[index].flags & ZS_STEP_SELDOM_EXITS) && !is_last(path, index);
 }
 
-static bool needs_check(const struct body *body, size_t index)
+static inline bool needs_check(const struct body *body, size_t index)
 {
     const struct zs_path *path = body->fragment->path;
     bool exits = path->insns[index].flow == ZS_FLOW_CONDITIONAL || is_last(path, index);
@@ -109,7 +109,7 @@ static struct zs_detour *add_detour(struct body *body, enum zs_detour_kind kind,
 
 /* The usual conditional branch stores its id whether it is taken or not, and stays one branch. One
  * that seldom leaves the path is better off storing it on a detour. */
-static bool exits_directly(const struct zs_fragment *fragment, size_t index)
+static inline bool exits_directly(const struct zs_fragment *fragment, size_t index)
 {
     const struct zs_insn *insn = &fragment->path->insns[index];
     return insn->flow == ZS_FLOW_CONDITIONAL && !fragment->cache->recompiler->has_values &&
@@ -232,7 +232,7 @@ static void emit_syscall(struct zs_fragment *fragment, const struct zs_insn *ins
     zs_fragment_copy(fragment, insn, true);
     fragment->state.flags |= ZS_MARK_AFTER_SYSCALL;
     zs_fragment_mark(fragment);
-    zs_emit_constant(fragment->code, ZS_RCX, zs_insn_end(insn));
+    zs_fragment_load_address(fragment, ZS_RCX, zs_insn_end(insn));
     fragment->state.flags &= (uint16_t)~ZS_MARK_AFTER_SYSCALL;
 }
 
@@ -332,7 +332,7 @@ static void emit_stale_exit(struct zs_fragment *fragment)
 {
     zs_fragment_finish(fragment);
     zs_aim(zs_emit_branch(fragment->code, ZS_ALWAYS),
-           zs_arena_add_stub(fragment->arena, ZS_KIND_STALE, fragment->state.pc, fragment->entry));
+           zs_fragment_add_stub(fragment, ZS_KIND_STALE, fragment->state.pc, fragment->entry));
 }
 
 static void emit_missed_transfer(struct zs_fragment *fragment, const struct zs_insn *insn)

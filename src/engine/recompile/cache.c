@@ -11,6 +11,7 @@ void zs_code_cache_free(struct zs_code_cache *cache)
         zs_arena_close(&cache->arenas[i]);
     zs_agent_close(&cache->agent);
     zs_fetcher_free(&cache->fetcher);
+    zs_units_free(&cache->units);
     zs_vec_free(&cache->targets);
     zs_vec_free(&cache->sites);
     zs_sparse_free(&cache->target_of_id);
@@ -110,9 +111,42 @@ uint32_t zs_code_cache_target(struct zs_code_cache *cache, uint64_t pc)
     return *first - 1;
 }
 
-static struct zs_code code_at(const struct zs_arena *arena, uint64_t address)
+struct zs_unit *zs_code_cache_unit_for(struct zs_code_cache *cache, struct zs_arena *arena,
+                                       uint64_t pc)
 {
-    return (struct zs_code){arena->window.view + (address - arena->window.address), address};
+    struct zs_unit *unit = zs_units_at(&cache->units, pc);
+    struct zs_region region;
+    if (!unit && !cache->is_tied && zs_codemap_find(&cache->space->code, pc, &region) &&
+        !region.changeable) {
+        const struct zs_mapping *mapping = zs_memory_mapping_at(&cache->space->memory, pc);
+        unit = zs_units_add(&cache->units,
+                            (struct zs_unit){.range = region.range,
+                                             .arena = arena,
+                                             .arena_address = arena->window.address,
+                                             .inode = mapping ? mapping->inode : 0,
+                                             .bias = region.bias,
+                                             .module = zs_writer_module_of(
+                                                 cache->space->session->writer, region.module)});
+    }
+    return unit && unit->arena == arena ? unit : zs_units_transient(&cache->units);
+}
+
+void zs_code_cache_claim(struct zs_code_cache *cache, uint32_t index)
+{
+    struct zs_target *target = &cache->targets.items[index];
+    uint64_t arena = target->is_threshold ? target->pc >> THRESHOLD_SHIFT : 0;
+    struct zs_unit *unit = zs_units_at(&cache->units, target->pc ^ arena << THRESHOLD_SHIFT);
+    if (!unit || unit == target->unit || (arena && unit->arena != &cache->arenas[arena - 1]))
+        return;
+    unit->is_lost |= !zs_vec_push(&unit->targets, index);
+    target->unit = unit;
+    /* What it has so far cannot move. Calls that have a threshold keep that one. */
+    target->is_movable = false;
+    target->stub = 0;
+    if (target->is_threshold && target->entry) {
+        target->entry = 0;
+        target->first_site = ZS_NONE;
+    }
 }
 
 static void set_pointer(struct zs_code pointer, uint64_t to)
@@ -121,18 +155,21 @@ static void set_pointer(struct zs_code pointer, uint64_t to)
 }
 
 static void aim(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_link_site *site,
-                uint64_t pc, uint64_t to)
+                const struct zs_target *target)
 {
-    struct zs_code field = code_at(arena, site->field), pointer;
+    uint64_t to = target->entry ? target->entry : target->stub;
+    struct zs_code field = zs_arena_code_at(arena, site->field), pointer;
     if (site->is_pointer) {
         set_pointer(field, to);
     } else if (zs_reaches(site->field, to)) {
         zs_aim(field, to);
     } else {
-        uint64_t bridge = zs_arena_add_bridge(arena, pc, &pointer);
+        uint64_t bridge = zs_arena_add_bridge(arena, target->pc, &pointer);
         cache->exhausted |= !bridge;
         if (!bridge)
             return;
+        if (target->unit && target->unit->arena == arena)
+            zs_unit_note(target->unit, ZS_RELOCATE_ADDRESS, bridge + ZS_STUB_CALL + ZS_CALL_PC);
         set_pointer(pointer, to);
         zs_aim(field, bridge);
         site->field = pointer.address;
@@ -154,18 +191,27 @@ static struct zs_link_site *add_site(struct zs_code_cache *cache, struct zs_targ
     return &cache->sites.items[target->first_site];
 }
 
+static void ensure_stub(struct zs_code_cache *cache, struct zs_arena *arena,
+                        struct zs_target *target)
+{
+    if (target->stub - arena->window.address >= arena->window.size)
+        target->stub = zs_unit_add_stub(target->unit, arena, ZS_KIND_MISS, target->pc, 0);
+    cache->exhausted |= !target->stub;
+}
+
 void zs_code_cache_link(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_code field,
                         uint64_t pc, uint32_t owner)
 {
     uint32_t index = zs_code_cache_target(cache, pc);
     if (index == ZS_NONE)
         return;
+    zs_code_cache_claim(cache, index);
     struct zs_target *target = &cache->targets.items[index];
     struct zs_link_site *site = add_site(cache, target, field.address, owner);
-    if (!target->entry && !target->stub)
-        target->stub = zs_arena_add_stub(arena, ZS_KIND_MISS, pc, 0);
+    if (!target->entry)
+        ensure_stub(cache, arena, target);
     if (site)
-        aim(cache, arena, site, pc, target->entry ? target->entry : target->stub);
+        aim(cache, arena, site, target);
 }
 
 uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
@@ -182,34 +228,38 @@ void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena
         return;
     struct zs_target *threshold = &cache->targets.items[index];
     threshold->is_threshold = true;
+    zs_code_cache_claim(cache, index);
     add_site(cache, threshold, field.address, ZS_NONE);
     if (threshold->entry)
         zs_aim(field, threshold->entry);
 }
 
-bool zs_code_cache_enlist(struct zs_code_cache *cache, uint32_t index, const struct zs_path *path)
+static bool add_user(struct zs_code_cache *cache, uint32_t index, uint64_t page)
 {
-    const struct zs_target *target = &cache->targets.items[index];
-    uint32_t *origin = zs_sparse_at(&cache->target_of_id, target->first_id);
-    if (!origin || !zs_vec_reserve(&cache->users, path->page_count))
+    uint64_t *first =
+        zs_vec_reserve(&cache->users, 1) ? zs_map_insert(&cache->first_user_of_page, page) : NULL;
+    if (!first)
         return false;
-    *origin = index + 1;
-    for (size_t i = 0; i < path->page_count; i++) {
-        uint64_t *first = zs_map_insert(&cache->first_user_of_page, path->pages[i]);
-        if (!first)
-            return false;
-        cache->users.items[cache->users.count++] =
-            (struct zs_page_user){index, target->version, (uint32_t)(*first - 1)};
-        *first = cache->users.count;
-    }
+    cache->users.items[cache->users.count++] =
+        (struct zs_page_user){index, cache->targets.items[index].version, (uint32_t)(*first - 1)};
+    *first = cache->users.count;
     return true;
 }
 
-void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index)
+bool zs_code_cache_enlist(struct zs_code_cache *cache, uint32_t index, const struct zs_path *path)
 {
-    struct zs_target *target = &cache->targets.items[index];
-    if (!target->entry)
-        return;
+    uint32_t *origin = zs_sparse_at(&cache->target_of_id, cache->targets.items[index].first_id);
+    if (!origin)
+        return false;
+    *origin = index + 1;
+    for (size_t i = 0; i < path->page_count; i++)
+        if (!add_user(cache, index, path->pages[i]))
+            return false;
+    return true;
+}
+
+static void aim_sites(struct zs_code_cache *cache, struct zs_target *target)
+{
     for (uint32_t *link = &target->first_site; *link != ZS_NONE;) {
         struct zs_link_site *site = &cache->sites.items[*link];
         if (site->owner != ZS_NONE &&
@@ -217,9 +267,35 @@ void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index)
             *link = site->next;
             continue;
         }
-        aim(cache, zs_code_cache_arena_at(cache, site->field), site, target->pc, target->entry);
+        aim(cache, zs_code_cache_arena_at(cache, site->field), site, target);
         link = &site->next;
     }
+}
+
+void zs_code_cache_publish(struct zs_code_cache *cache, uint32_t index)
+{
+    if (cache->targets.items[index].entry)
+        aim_sites(cache, &cache->targets.items[index]);
+}
+
+void zs_code_cache_restore(struct zs_code_cache *cache, uint32_t index)
+{
+    struct zs_target *target = &cache->targets.items[index];
+    uint32_t *first = zs_sparse_at(&cache->first_nearby, neighbourhood(target->pc));
+    bool has_fragment = target->entry && !target->is_threshold;
+    if (!first ||
+        (has_fragment && !add_user(cache, index, target->unit->range.start / ZS_PAGE_SIZE))) {
+        cache->exhausted = true;
+        return;
+    }
+    target->next_nearby = *first;
+    *first = index + 1;
+    target->is_absent = false;
+    if (target->is_threshold)
+        return;
+    if (!target->entry)
+        ensure_stub(cache, target->unit->arena, target);
+    aim_sites(cache, target);
 }
 
 void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target)
@@ -227,12 +303,10 @@ void zs_code_cache_drop(struct zs_code_cache *cache, struct zs_target *target)
     if (!target->entry)
         return;
     struct zs_arena *arena = zs_code_cache_arena_at(cache, target->entry);
-    if (!target->stub || !zs_reaches(target->entry, target->stub))
-        target->stub = zs_arena_add_stub(arena, ZS_KIND_MISS, target->pc, 0);
-    cache->exhausted |= !target->stub;
+    ensure_stub(cache, arena, target);
     if (!target->stub)
         return;
-    struct zs_code field = zs_patch_jump(code_at(arena, target->entry), target->stub);
+    struct zs_code field = zs_patch_jump(zs_arena_code_at(arena, target->entry), target->stub);
     if (target->fallen_into)
         add_site(cache, target, field.address, ZS_NONE);
     target->entry = 0;
@@ -262,6 +336,7 @@ static void drop_users(struct zs_code_cache *cache, uint64_t *first)
 
 void zs_code_cache_drop_range(struct zs_code_cache *cache, uint64_t start, uint64_t end)
 {
+    zs_units_lose(&cache->units, start, end);
     /* Paths through unchangeable code go anywhere in its region. */
     zs_vec_each (region, &cache->space->code.regions) {
         if (!region->changeable && zs_range_overlaps(region->range, start, end)) {

@@ -8,10 +8,9 @@
 #define ZS_ENGINE_RECOMPILE_CACHE_H
 
 #include "base/sparse.h"
-#include "engine/recompile/arena.h"
-#include "engine/recompile/precedent.h"
 #include "engine/recompile/routes.h"
 #include "engine/recompile/select.h"
+#include "engine/recompile/unit.h"
 
 #define ZS_MAX_ARENAS 24
 #define ZS_NONE UINT32_MAX
@@ -35,7 +34,8 @@ struct zs_recompiler {
     bool has_fast_loop;                           /* the loop instruction is as quick as a jump */
     struct zs_buffer *groups[ZS_DOORBELL_GROUPS]; /* lists, by the bit with which they ring */
     struct zs_decoder decoder;
-    struct zs_precedents precedents;
+    ZS_VEC(struct zs_code_cache *) idle_caches; /* oldest first; see reuse.h */
+    uint64_t idle_bytes;
     struct zs_routes routes;
     struct zs_path path;
     struct zs_access_plan plan;
@@ -44,12 +44,15 @@ struct zs_recompiler {
 struct zs_target {
     uint64_t pc;
     uint64_t entry, stub; /* each may be 0 */
+    struct zs_unit *unit; /* or NULL */
     uint32_t next_nearby; /* an index, plus one */
     uint32_t first_site;
     uint32_t first_id;
     uint32_t version; /* counts the fragments that it has lost */
     uint8_t round;    /* how often its fragment has been translated again for speed */
     bool has_pad, is_callee, is_threshold;
+    bool is_movable;  /* its fragment is the unit's too */
+    bool is_absent;   /* it belongs to an earlier address space */
     bool fallen_into; /* other code runs into the entry without a site */
 };
 
@@ -72,7 +75,7 @@ struct zs_code_cache {
     struct zs_agent agent;
     struct zs_fetcher fetcher;
     struct zs_selector selector;
-    struct zs_forecast forecast;
+    struct zs_units units;
     struct zs_arena arenas[ZS_MAX_ARENAS];
     size_t arena_count;
     struct zs_map crowded_zones; /* where no arena could be put near */
@@ -88,7 +91,11 @@ struct zs_code_cache {
     struct zs_map votes;          /* by id: see heat.c */
     unsigned rest, slots_to_skip; /* of sampling */
     ZS_VEC(struct zs_window) spare_blocks;
-    bool exhausted; /* of memory or of room; what is in the cache may be out of date */
+    uint64_t footprint;     /* while it is idle */
+    uint64_t program;       /* its inode */
+    bool may_have_arrivals; /* code has been mapped, for which there may be a unit */
+    bool is_tied;           /* to its address space */
+    bool exhausted;         /* of memory or of room; what is in the cache may be out of date */
 };
 
 void zs_code_cache_free(struct zs_code_cache *cache);
@@ -103,6 +110,14 @@ struct zs_target *zs_code_cache_find(const struct zs_code_cache *cache, uint64_t
 bool zs_code_cache_is_translated(const struct zs_code_cache *cache, uint64_t pc);
 /* Adds it if need be. ZS_NONE when out of memory. */
 uint32_t zs_code_cache_target(struct zs_code_cache *cache, uint64_t pc);
+
+/* The unit for translations of `pc` in this arena, which may be the transient one. */
+struct zs_unit *zs_code_cache_unit_for(struct zs_code_cache *cache, struct zs_arena *arena,
+                                       uint64_t pc);
+/* Has the target move with the unit that holds its address, if there is one. */
+void zs_code_cache_claim(struct zs_code_cache *cache, uint32_t index);
+/* Brings back a target of an earlier address space, whose unit has been relocated. */
+void zs_code_cache_restore(struct zs_code_cache *cache, uint32_t index);
 
 /* Makes a branch in `arena` go to `pc`, now and after any change. */
 void zs_code_cache_link(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_code field,

@@ -6,31 +6,28 @@
 #include "engine/recompile/encoding.h"
 
 /* Processors fetch, and store without tearing, within aligned blocks of this size. */
-enum { FETCH_BLOCK = 16, REACH_MARGIN = 1 << 20 };
+enum { FETCH_BLOCK = 16 };
 
 /* The size of an instruction's operands, where that needs a prefix. */
 enum width { NATURAL, HALF, BYTE_REGISTER, WIDE };
 
-bool zs_reaches(uint64_t from, uint64_t to)
-{
-    int64_t distance = (int64_t)(to - from);
-    return distance < INT32_MAX - REACH_MARGIN && distance > INT32_MIN + REACH_MARGIN;
-}
-
-void zs_emit_bytes(struct zs_code *code, const void *bytes, size_t size)
+void zs_emit_bytes(struct zs_code *restrict code, const void *bytes, size_t size)
 {
     memcpy(code->at, bytes, size);
     code->at += size;
     code->address += size;
 }
 
-static void put_byte(struct zs_code *code, unsigned value)
+/* These are inlined, so that most of their choices are made when compiling. */
+#define ENCODER static inline __attribute__((always_inline))
+
+ENCODER void put_byte(struct zs_code *restrict code, unsigned value)
 {
     *code->at++ = (uint8_t)value;
     code->address++;
 }
 
-static void put_word(struct zs_code *code, uint32_t value)
+ENCODER void put_word(struct zs_code *restrict code, uint32_t value)
 {
     zs_emit_bytes(code, &value, sizeof value);
 }
@@ -40,8 +37,8 @@ static bool is_high(unsigned reg)
     return reg >= ZS_R8 && reg <= ZS_R15;
 }
 
-static void put_opcode(struct zs_code *code, enum width width, unsigned opcode, unsigned reg,
-                       unsigned index, unsigned base)
+ENCODER void put_opcode(struct zs_code *restrict code, enum width width, unsigned opcode,
+                        unsigned reg, unsigned index, unsigned base)
 {
     unsigned rex = (width == WIDE ? REX_W : 0U) | (is_high(reg) ? REX_R : 0U) |
                    (is_high(index) ? REX_X : 0U) | (is_high(base) ? REX_B : 0U);
@@ -55,8 +52,8 @@ static void put_opcode(struct zs_code *code, enum width width, unsigned opcode, 
 }
 
 /* `reg` is a register or the opcode's extension. With ZS_RIP, no immediate may follow. */
-static void put_memory(struct zs_code *code, enum width width, unsigned opcode, unsigned reg,
-                       struct zs_operand operand)
+ENCODER void put_memory(struct zs_code *restrict code, enum width width, unsigned opcode,
+                        unsigned reg, struct zs_operand operand)
 {
     if (operand.in_block)
         put_byte(code, PREFIX_GS);
@@ -82,20 +79,21 @@ static void put_memory(struct zs_code *code, enum width width, unsigned opcode, 
         put_word(code, (uint32_t)operand.offset);
 }
 
-static void put_registers(struct zs_code *code, enum width width, unsigned opcode, unsigned reg,
-                          unsigned rm)
+ENCODER void put_registers(struct zs_code *restrict code, enum width width, unsigned opcode,
+                           unsigned reg, unsigned rm)
 {
     put_opcode(code, width, opcode, reg, ZS_NO_GPR, rm);
     put_byte(code, zs_modrm(MOD_REGISTER, reg, rm));
 }
 
 /* The register is in the opcode's low bits. */
-static void put_short_form(struct zs_code *code, enum width width, unsigned opcode, unsigned reg)
+ENCODER void put_short_form(struct zs_code *restrict code, enum width width, unsigned opcode,
+                            unsigned reg)
 {
     put_opcode(code, width, opcode + reg % 8, ZS_NO_GPR, ZS_NO_GPR, reg);
 }
 
-void zs_emit_nops(struct zs_code *code, size_t size)
+void zs_emit_nops(struct zs_code *restrict code, size_t size)
 {
     enum { LONGEST = 4 };
     for (; size > 0; size -= ZS_MIN(size, (size_t)LONGEST)) {
@@ -105,24 +103,24 @@ void zs_emit_nops(struct zs_code *code, size_t size)
     }
 }
 
-void zs_emit_load(struct zs_code *code, unsigned reg, struct zs_operand from, size_t size)
+void zs_emit_load(struct zs_code *restrict code, unsigned reg, struct zs_operand from, size_t size)
 {
     unsigned opcode = size == 1 ? OP_MOVZX_BYTE : size == 2 ? OP_MOVZX_HALF : OP_LOAD;
     put_memory(code, size == sizeof(uint64_t) ? WIDE : NATURAL, opcode, reg, from);
 }
 
-void zs_emit_store(struct zs_code *code, struct zs_operand to, unsigned reg)
+void zs_emit_store(struct zs_code *restrict code, struct zs_operand to, unsigned reg)
 {
     put_memory(code, WIDE, OP_STORE, reg, to);
 }
 
-void zs_emit_store_word(struct zs_code *code, struct zs_operand to, uint32_t value)
+void zs_emit_store_word(struct zs_code *restrict code, struct zs_operand to, uint32_t value)
 {
     put_memory(code, NATURAL, OP_STORE_CONSTANT, 0, to);
     put_word(code, value);
 }
 
-void zs_emit_store_byte(struct zs_code *code, struct zs_operand to, uint8_t value)
+void zs_emit_store_byte(struct zs_code *restrict code, struct zs_operand to, uint8_t value)
 {
     put_memory(code, NATURAL, OP_STORE_BYTE_CONSTANT, 0, to);
     put_byte(code, value);
@@ -133,28 +131,33 @@ static bool fits_signed_word(uint64_t value)
     return (int64_t)value == (int32_t)value;
 }
 
-void zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value)
+enum zs_constant_form zs_emit_constant(struct zs_code *restrict code, unsigned reg, uint64_t value)
 {
     if (value <= UINT32_MAX) {
         put_short_form(code, NATURAL, OP_CONSTANT, reg);
         put_word(code, (uint32_t)value);
-    } else if (fits_signed_word(value)) {
+        return ZS_CONSTANT_NARROW;
+    }
+    if (fits_signed_word(value)) {
         put_registers(code, WIDE, OP_STORE_CONSTANT, 0, reg);
         put_word(code, (uint32_t)value);
-    } else if (zs_reaches(code->address, value)) {
-        zs_emit_lea(code, reg, zs_at(ZS_RIP, (int64_t)value));
-    } else {
-        put_short_form(code, WIDE, OP_CONSTANT, reg);
-        zs_emit_bytes(code, &value, sizeof value);
+        return ZS_CONSTANT_NARROW;
     }
+    if (zs_reaches(code->address, value)) {
+        put_memory(code, WIDE, OP_LEA, reg, zs_at(ZS_RIP, (int64_t)value));
+        return ZS_CONSTANT_RELATIVE;
+    }
+    put_short_form(code, WIDE, OP_CONSTANT, reg);
+    zs_emit_bytes(code, &value, sizeof value);
+    return ZS_CONSTANT_WIDE;
 }
 
-void zs_emit_lea(struct zs_code *code, unsigned reg, struct zs_operand address)
+void zs_emit_lea(struct zs_code *restrict code, unsigned reg, struct zs_operand address)
 {
     put_memory(code, WIDE, OP_LEA, reg, address);
 }
 
-void zs_emit_patchable_add(struct zs_code *code, unsigned reg, int8_t amount)
+void zs_emit_patchable_add(struct zs_code *restrict code, unsigned reg, int8_t amount)
 {
     put_opcode(code, WIDE, OP_LEA, reg, ZS_NO_GPR, reg);
     put_byte(code, zs_modrm(MOD_OFFSET_8, reg, RM_SIB));
@@ -162,53 +165,53 @@ void zs_emit_patchable_add(struct zs_code *code, unsigned reg, int8_t amount)
     put_byte(code, (uint8_t)amount);
 }
 
-void zs_emit_low_byte(struct zs_code *code, unsigned to, unsigned from)
+void zs_emit_low_byte(struct zs_code *restrict code, unsigned to, unsigned from)
 {
     put_registers(code, BYTE_REGISTER, OP_MOVZX_BYTE, to, from);
 }
 
-void zs_emit_merge_low_half(struct zs_code *code, unsigned to, unsigned from)
+void zs_emit_merge_low_half(struct zs_code *restrict code, unsigned to, unsigned from)
 {
     put_registers(code, HALF, OP_LOAD, to, from);
 }
 
-void zs_emit_byte_swap(struct zs_code *code, unsigned reg)
+void zs_emit_byte_swap(struct zs_code *restrict code, unsigned reg)
 {
     put_short_form(code, WIDE, OP_BSWAP, reg);
 }
 
-void zs_emit_not(struct zs_code *code, unsigned reg)
+void zs_emit_not(struct zs_code *restrict code, unsigned reg)
 {
     put_registers(code, WIDE, OP_UNARY_GROUP, UNARY_NOT, reg);
 }
 
-void zs_emit_read_fs_base(struct zs_code *code, unsigned reg)
+void zs_emit_read_fs_base(struct zs_code *restrict code, unsigned reg)
 {
     put_byte(code, PREFIX_REP);
     put_registers(code, WIDE, OP_BASE_GROUP, BASE_READ_FS, reg);
 }
 
-void zs_emit_prefetch_for_write(struct zs_code *code, struct zs_operand line)
+void zs_emit_prefetch_for_write(struct zs_code *restrict code, struct zs_operand line)
 {
     put_memory(code, NATURAL, OP_PREFETCH_GROUP, PREFETCH_FOR_WRITE, line);
 }
 
-void zs_emit_compare(struct zs_code *code, unsigned reg, struct zs_operand with)
+void zs_emit_compare(struct zs_code *restrict code, unsigned reg, struct zs_operand with)
 {
     put_memory(code, WIDE, OP_COMPARE, reg, with);
 }
 
-void zs_emit_push(struct zs_code *code, struct zs_operand from)
+void zs_emit_push(struct zs_code *restrict code, struct zs_operand from)
 {
     put_memory(code, NATURAL, OP_INDIRECT_GROUP, INDIRECT_PUSH, from);
 }
 
-void zs_emit_push_register(struct zs_code *code, unsigned reg)
+void zs_emit_push_register(struct zs_code *restrict code, unsigned reg)
 {
     put_short_form(code, NATURAL, OP_PUSH, reg);
 }
 
-bool zs_emit_push_constant(struct zs_code *code, uint64_t value)
+bool zs_emit_push_constant(struct zs_code *restrict code, uint64_t value)
 {
     if (!fits_signed_word(value))
         return false;
@@ -217,27 +220,27 @@ bool zs_emit_push_constant(struct zs_code *code, uint64_t value)
     return true;
 }
 
-void zs_emit_pop(struct zs_code *code, struct zs_operand to)
+void zs_emit_pop(struct zs_code *restrict code, struct zs_operand to)
 {
     put_memory(code, NATURAL, OP_POP_MEMORY, 0, to);
 }
 
-void zs_emit_pop_register(struct zs_code *code, unsigned reg)
+void zs_emit_pop_register(struct zs_code *restrict code, unsigned reg)
 {
     put_short_form(code, NATURAL, OP_POP, reg);
 }
 
-void zs_emit_return(struct zs_code *code)
+void zs_emit_return(struct zs_code *restrict code)
 {
     put_byte(code, OP_RETURN);
 }
 
-void zs_emit_jump_through(struct zs_code *code, struct zs_operand pointer)
+void zs_emit_jump_through(struct zs_code *restrict code, struct zs_operand pointer)
 {
     put_memory(code, NATURAL, OP_INDIRECT_GROUP, INDIRECT_JUMP, pointer);
 }
 
-static struct zs_code put_branch(struct zs_code *code, unsigned opcode, size_t field_size)
+ENCODER struct zs_code put_branch(struct zs_code *restrict code, unsigned opcode, size_t field_size)
 {
     put_opcode(code, NATURAL, opcode, ZS_NO_GPR, ZS_NO_GPR, ZS_NO_GPR);
     struct zs_code field = *code;
@@ -245,7 +248,7 @@ static struct zs_code put_branch(struct zs_code *code, unsigned opcode, size_t f
     return field;
 }
 
-struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition)
+struct zs_code zs_emit_branch(struct zs_code *restrict code, unsigned condition)
 {
     size_t opcode_size = condition >= ZS_ALWAYS ? 1 : 2;
     /* Padding with a prefix that means nothing here costs no operation, unlike a nop. */
@@ -258,7 +261,7 @@ struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition)
                       sizeof(uint32_t));
 }
 
-struct zs_code zs_emit_hidden_jump(struct zs_code *code, uint64_t *jump)
+struct zs_code zs_emit_hidden_jump(struct zs_code *restrict code, uint64_t *jump)
 {
     /* The jump's opcode is the nop's SIB byte, and its field is the nop's offset. */
     put_opcode(code, NATURAL, OP_LONG_NOP, ZS_NO_GPR, ZS_NO_GPR, ZS_NO_GPR);
@@ -267,17 +270,17 @@ struct zs_code zs_emit_hidden_jump(struct zs_code *code, uint64_t *jump)
     return put_branch(code, OP_JUMP, sizeof(uint32_t));
 }
 
-struct zs_code zs_emit_loop(struct zs_code *code)
+struct zs_code zs_emit_loop(struct zs_code *restrict code)
 {
     return put_branch(code, OP_LOOP, 1);
 }
 
-struct zs_code zs_emit_short_jump(struct zs_code *code)
+struct zs_code zs_emit_short_jump(struct zs_code *restrict code)
 {
     return put_branch(code, OP_SHORT_JUMP, 1);
 }
 
-struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *code)
+struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *restrict code)
 {
     return put_branch(code, OP_JUMP_IF_RCX_ZERO, 1);
 }
@@ -296,7 +299,7 @@ void zs_aim_short(struct zs_code field, uint64_t to)
     *field.at = (uint8_t)(to - (field.address + 1));
 }
 
-void zs_emit_patch_room(struct zs_code *code)
+void zs_emit_patch_room(struct zs_code *restrict code)
 {
     size_t left = FETCH_BLOCK - code->address % FETCH_BLOCK;
     if (left < ZS_JUMP_LENGTH)

@@ -44,7 +44,12 @@ static inline struct zs_operand zs_element(struct zs_operand array, unsigned ind
 }
 
 /* Whether a 32-bit displacement in code near `from` can name `to`. */
-bool zs_reaches(uint64_t from, uint64_t to);
+static inline bool zs_reaches(uint64_t from, uint64_t to)
+{
+    enum { MARGIN = 1 << 20 };
+    int64_t distance = (int64_t)(to - from);
+    return distance < INT32_MAX - MARGIN && distance > INT32_MIN + MARGIN;
+}
 
 void zs_emit_bytes(struct zs_code *code, const void *bytes, size_t size);
 void zs_emit_nops(struct zs_code *code, size_t size);
@@ -54,7 +59,9 @@ void zs_emit_load(struct zs_code *code, unsigned reg, struct zs_operand from, si
 void zs_emit_store(struct zs_code *code, struct zs_operand to, unsigned reg);
 void zs_emit_store_word(struct zs_code *code, struct zs_operand to, uint32_t value);
 void zs_emit_store_byte(struct zs_code *code, struct zs_operand to, uint8_t value);
-void zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value);
+/* The instruction ends with the value in 32 bits, its distance in 32, or the value in 64. */
+enum zs_constant_form { ZS_CONSTANT_NARROW, ZS_CONSTANT_RELATIVE, ZS_CONSTANT_WIDE };
+enum zs_constant_form zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value);
 void zs_emit_lea(struct zs_code *code, unsigned reg, struct zs_operand address);
 /* Adds a small constant, in an instruction as long as a jump. */
 void zs_emit_patchable_add(struct zs_code *code, unsigned reg, int8_t amount);

@@ -1,9 +1,13 @@
 #include "engine/recompile/engine.h"
 
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "engine/recompile/limits.h"
 #include "engine/recompile/misaligned.h"
 #include "engine/recompile/record_filter.h"
 #include "engine/recompile/recover.h"
+#include "engine/recompile/reuse.h"
 #include "engine/recompile/stamps.h"
 #include "engine/recompile/translate.h"
 #include "engine/recompile/vet.h"
@@ -18,12 +22,31 @@ static enum zs_translation translation_at(void *cache, uint64_t pc)
     return target->round > 0 ? ZS_TRANSLATED_HOT : ZS_TRANSLATED;
 }
 
+/* 0 if what it translates would be of no use to another process: these options put addresses of one
+ * space into the code, or make its paths end at them. */
+static uint64_t program_of(const struct zs_space *space, pid_t tid)
+{
+    const struct zs_record_options *options = space->session->options;
+    char path[64];
+    struct stat program;
+    if (zs_session_is_scoped(space->session) || options->memory || options->stop_at ||
+        options->stop_address)
+        return 0;
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    return stat(path, &program) == 0 ? program.st_ino : 0;
+}
+
 static int open_cache(struct zs_space *space, struct zs_injector *injector, struct zs_error *error)
 {
-    struct zs_code_cache *cache = space->engine_state = calloc(1, sizeof *cache);
+    uint64_t program = program_of(space, injector->tid);
+    struct zs_code_cache *used =
+        zs_reuse_take(space->session->engine_state, program, space, injector);
+    struct zs_code_cache *cache = space->engine_state = used ? used : calloc(1, sizeof *cache);
     if (!cache)
         return zs_fail_memory(error);
     cache->space = space;
+    cache->program = program;
+    cache->is_tied = program == 0;
     cache->recompiler = space->session->engine_state;
     cache->fetcher =
         (struct zs_fetcher){.code = &space->code, .decoder = &cache->recompiler->decoder};
@@ -34,8 +57,12 @@ static int open_cache(struct zs_space *space, struct zs_injector *injector, stru
                              .passes_transfers = !has_values,
                              .translation_at = translation_at,
                              .context = cache};
-    cache->forecast = zs_forecast_for(&cache->recompiler->precedents, injector->tid);
+    if (used)
+        return ZS_OK;
     int status = zs_agent_open(&cache->agent, space, injector, error);
+    cache->units.transient = zs_units_add(&cache->units, (struct zs_unit){0});
+    if (status == ZS_OK && !cache->units.transient)
+        status = zs_fail_memory(error);
     cache->exhausted = status != ZS_OK;
     return status;
 }
@@ -118,6 +145,10 @@ static void run(struct zs_task *task, struct user_regs_struct *registers,
     struct zs_code_cache *cache = task->space->engine_state;
     const char *obstacle = NULL;
     cache->agent.failure.status = ZS_OK;
+    if (cache->may_have_arrivals) {
+        zs_inject_end(injector); /* it may have borrowed part of the vdso */
+        zs_reuse_restore_units(cache);
+    }
     const struct zs_target *target =
         zs_translate(cache, registers->rip, false, injector, &obstacle);
     bool in_place = buffer->wants_syscall_at == registers->rip;
@@ -230,6 +261,7 @@ static void remapped(struct zs_space *space, uint64_t start, uint64_t end, enum 
         return;
     zs_code_cache_drop_range(cache, start, end);
     zs_fetcher_forget(&cache->fetcher, start, end);
+    cache->may_have_arrivals |= how == ZS_REMAP_EXECUTABLE;
     if (how == ZS_REMAP_EXECUTABLE)
         zs_agent_watch(&cache->agent, start, end);
     if (how == ZS_REMAP_GONE)
@@ -267,7 +299,6 @@ static bool answer(struct zs_task *task, uint32_t kind)
     if (!target)
         return false;
     *zs_field(block, ZS_BLOCK_RESUME) = target->entry;
-    zs_forecast_observe(&cache->forecast, &task->space->memory, pc, kind == ZS_KIND_INDIRECT);
     return true;
 }
 
@@ -285,7 +316,6 @@ static bool serve_group(struct zs_buffer *first)
         busy = true;
         if (answer(task, *zs_word(&buffer->block, ZS_BLOCK_KIND))) {
             zs_buffer_answer(buffer);
-            zs_translate_expected(task->space->engine_state);
         } else {
             *request = ZS_REQUEST_TAKEN;
             zs_tracee_request(task->tid, PTRACE_INTERRUPT, 0);
@@ -318,6 +348,7 @@ static void end_task(struct zs_task *task, struct zs_injector *injector)
     task->engine_state = NULL;
     if (!cache)
         return;
+    cache->is_tied |= task->releasing || injector;
     if (task->space->tasks == 1 && !task->releasing)
         zs_vet_code(task, 0, UINT64_MAX);
     if (injector)
@@ -327,7 +358,7 @@ static void end_task(struct zs_task *task, struct zs_injector *injector)
 static void end_space(struct zs_space *space)
 {
     if (space->engine_state)
-        zs_code_cache_free(space->engine_state);
+        zs_reuse_keep(space->engine_state);
     space->engine_state = NULL;
 }
 
@@ -337,7 +368,7 @@ static void end_session(struct zs_session *session)
     if (recompiler) {
         zs_vec_free(&recompiler->shapes);
         zs_decoder_free(&recompiler->decoder);
-        zs_precedents_free(&recompiler->precedents);
+        zs_reuse_end(recompiler);
         zs_routes_free(&recompiler->routes);
     }
     free(recompiler);

@@ -5,14 +5,22 @@
 #include "base/util.h"
 #include "engine/recompile/rewrite.h"
 
-static const uint8_t *page_at(struct zs_fetcher *fetcher, uint64_t page)
+/* Where the page's copy is kept, or NULL when out of memory. */
+static uint8_t **place_of(struct zs_fetcher *fetcher, uint64_t page)
 {
     uint64_t *index = zs_map_insert(&fetcher->page_index, page);
     if (!index || (*index == 0 && !zs_vec_push(&fetcher->pages, NULL)))
         return NULL;
     if (*index == 0)
         *index = fetcher->pages.count;
-    uint8_t **copy = &fetcher->pages.items[*index - 1];
+    return &fetcher->pages.items[*index - 1];
+}
+
+static const uint8_t *page_at(struct zs_fetcher *fetcher, uint64_t page)
+{
+    uint8_t **copy = place_of(fetcher, page);
+    if (!copy)
+        return NULL;
     if (!*copy && (*copy = malloc(ZS_PAGE_SIZE)) &&
         zs_memory_read(fetcher->code->memory, page, *copy, ZS_PAGE_SIZE) != ZS_PAGE_SIZE) {
         free(*copy);
@@ -87,6 +95,9 @@ static bool decode_straddling(struct zs_fetcher *fetcher, uint64_t pc, struct zs
 
 static const char *obstacle_of(const struct zs_fetcher *fetcher, const struct zs_insn *insn)
 {
+    enum { SUSPECT = ZS_INSN_USES_GS | ZS_INSN_TRANSACTION | ZS_INSN_TAKES_ADDRESS };
+    if (insn->flow == ZS_FLOW_NEXT && !(insn->traits & SUSPECT))
+        return NULL;
     if (insn->traits & ZS_INSN_USES_GS)
         return ZS_CAUSE_GS;
     if (zs_insn_is_narrow_branch(insn))
@@ -133,6 +144,46 @@ bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher, uint64_t start
             return true;
     }
     return false;
+}
+
+void zs_page_copies_free(struct zs_page_copies *copies)
+{
+    zs_vec_each (copy, &copies->all)
+        free(copy->bytes);
+    zs_vec_free(&copies->all);
+}
+
+bool zs_fetcher_give_pages(struct zs_fetcher *fetcher, struct zs_range range,
+                           struct zs_page_copies *copies)
+{
+    zs_map_each (page, &fetcher->page_index) {
+        if (!page->value || !zs_range_has(range, page->key))
+            continue;
+        uint8_t **bytes = &fetcher->pages.items[page->value - 1];
+        if (*bytes &&
+            !zs_vec_push(&copies->all, (struct zs_page_copy){page->key - range.start, *bytes}))
+            return false;
+        *bytes = NULL;
+    }
+    return true;
+}
+
+bool zs_fetcher_take_pages(struct zs_fetcher *fetcher, uint64_t start,
+                           struct zs_page_copies *copies)
+{
+    uint8_t now[ZS_PAGE_SIZE];
+    zs_vec_each (copy, &copies->all) {
+        uint8_t **place = place_of(fetcher, start + copy->offset);
+        if (!place || *place ||
+            zs_memory_read(fetcher->code->memory, start + copy->offset, now, sizeof now) !=
+                sizeof now ||
+            memcmp(copy->bytes, now, sizeof now) != 0)
+            return false;
+        *place = copy->bytes;
+        copy->bytes = NULL;
+    }
+    copies->all.count = 0;
+    return true;
 }
 
 void zs_fetcher_free(struct zs_fetcher *fetcher)

@@ -20,6 +20,18 @@ struct zs_fetcher {
     uint8_t buffer[256];
 };
 
+struct zs_page_copy {
+    uint64_t offset;
+    uint8_t *bytes;
+};
+
+/* The pages that were translated, of code that cannot change. */
+struct zs_page_copies {
+    ZS_VEC(struct zs_page_copy) all;
+};
+
+void zs_page_copies_free(struct zs_page_copies *copies);
+
 /* Code that can change is read afresh from here on. */
 static inline void zs_fetcher_refresh(struct zs_fetcher *fetcher)
 {
@@ -33,6 +45,12 @@ bool zs_fetch_insn(struct zs_fetcher *fetcher, uint64_t pc, struct zs_insn *insn
 void zs_fetcher_forget(struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
 /* Whether code that we took for unchangeable has changed, as it can through /proc/PID/mem. */
 bool zs_fetcher_missed_a_change(const struct zs_fetcher *fetcher, uint64_t start, uint64_t end);
+/* Gives up those of a range. False when out of memory. */
+bool zs_fetcher_give_pages(struct zs_fetcher *fetcher, struct zs_range range,
+                           struct zs_page_copies *copies);
+/* Takes them for the code at `start`. False if that is not the same. */
+bool zs_fetcher_take_pages(struct zs_fetcher *fetcher, uint64_t start,
+                           struct zs_page_copies *copies);
 void zs_fetcher_free(struct zs_fetcher *fetcher);
 
 #endif

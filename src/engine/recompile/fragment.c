@@ -5,12 +5,27 @@
 #define R10_BIT (1U << ZS_R10)
 #define R11_BIT (1U << ZS_R11)
 
-void zs_fragment_mark(struct zs_fragment *fragment)
+static void note_constant(struct zs_fragment *fragment, enum zs_constant_form form,
+                          enum zs_relocation_kind if_wide)
 {
-    zs_section_add_mark(fragment->section, &fragment->state);
+    uint64_t end = fragment->code->address;
+    if (form == ZS_CONSTANT_RELATIVE)
+        zs_unit_note(fragment->unit, ZS_RELOCATE_DISTANCE, end - sizeof(uint32_t));
+    else if (form == ZS_CONSTANT_WIDE)
+        zs_unit_note(fragment->unit, if_wide, end - sizeof(uint64_t));
 }
 
-void zs_fragment_set_flag(struct zs_fragment *fragment, unsigned flag, bool on)
+void zs_fragment_load_address(struct zs_fragment *fragment, unsigned reg, uint64_t address)
+{
+    note_constant(fragment, zs_emit_constant(fragment->code, reg, address), ZS_RELOCATE_ADDRESS);
+}
+
+void zs_fragment_load_negated(struct zs_fragment *fragment, unsigned reg, uint64_t value)
+{
+    note_constant(fragment, zs_emit_constant(fragment->code, reg, value), ZS_RELOCATE_NEGATED);
+}
+
+static void set_flag(struct zs_fragment *fragment, unsigned flag, bool on)
 {
     fragment->state.flags = (uint16_t)((fragment->state.flags & ~flag) | (on ? flag : 0));
     zs_fragment_mark(fragment);
@@ -31,7 +46,7 @@ void zs_fragment_use_cursor(struct zs_fragment *fragment)
         zs_emit_store(fragment->code, zs_block(ZS_BLOCK_APP_R11), ZS_R11);
     zs_emit_load(fragment->code, ZS_R11, zs_block(ZS_BLOCK_CURSOR), sizeof(uint64_t));
     fragment->r11_changed = false;
-    zs_fragment_set_flag(fragment, ZS_MARK_APP_R11, false);
+    set_flag(fragment, ZS_MARK_APP_R11, false);
 }
 
 static void lend_r11(struct zs_fragment *fragment, const struct zs_insn *insn)
@@ -45,7 +60,7 @@ static void lend_r11(struct zs_fragment *fragment, const struct zs_insn *insn)
     if (insn->gprs_replaced & R11_BIT)
         return;
     zs_emit_load(fragment->code, ZS_R11, zs_block(ZS_BLOCK_APP_R11), sizeof(uint64_t));
-    zs_fragment_set_flag(fragment, ZS_MARK_APP_R11, true);
+    set_flag(fragment, ZS_MARK_APP_R11, true);
 }
 
 void zs_fragment_load_r10(struct zs_fragment *fragment)
@@ -60,7 +75,7 @@ void zs_fragment_save_r10(struct zs_fragment *fragment)
     if (!(fragment->state.flags & ZS_MARK_APP_R10))
         return;
     zs_emit_store(fragment->code, zs_block(ZS_BLOCK_APP_R10), ZS_R10);
-    zs_fragment_set_flag(fragment, ZS_MARK_APP_R10, false);
+    set_flag(fragment, ZS_MARK_APP_R10, false);
 }
 
 void zs_fragment_borrow_r10(struct zs_fragment *fragment)
@@ -74,7 +89,7 @@ void zs_fragment_spill_rcx(struct zs_fragment *fragment)
     if (fragment->state.flags & ZS_MARK_SPILLED_RCX)
         return;
     zs_emit_store(fragment->code, zs_block(ZS_BLOCK_SPILL_RCX), ZS_RCX);
-    zs_fragment_set_flag(fragment, ZS_MARK_SPILLED_RCX, true);
+    set_flag(fragment, ZS_MARK_SPILLED_RCX, true);
 }
 
 void zs_fragment_restore_rcx(struct zs_fragment *fragment)
@@ -82,7 +97,7 @@ void zs_fragment_restore_rcx(struct zs_fragment *fragment)
     if (!(fragment->state.flags & ZS_MARK_SPILLED_RCX))
         return;
     zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_SPILL_RCX), sizeof(uint64_t));
-    zs_fragment_set_flag(fragment, ZS_MARK_SPILLED_RCX, false);
+    set_flag(fragment, ZS_MARK_SPILLED_RCX, false);
 }
 
 /* Returns a short branch that is taken unless rcx is what rcx_for_zero() gives. */
@@ -116,7 +131,7 @@ struct zs_code zs_fragment_unless_r10_is(struct zs_fragment *fragment, uint64_t 
     if (addend == (int32_t)addend) {
         zs_emit_lea(fragment->code, ZS_RCX, zs_at(ZS_R10, addend));
     } else {
-        zs_emit_constant(fragment->code, ZS_RCX, (uint64_t)addend);
+        zs_fragment_load_negated(fragment, ZS_RCX, (uint64_t)addend);
         zs_emit_lea(fragment->code, ZS_RCX, zs_sum(ZS_RCX, ZS_R10));
     }
     return unless_zero(fragment);
@@ -126,18 +141,18 @@ void zs_fragment_spill(struct zs_fragment *fragment, unsigned base)
 {
     zs_emit_store(fragment->code, zs_block(ZS_BLOCK_SPILL_BASE), base);
     fragment->state.reg = (uint8_t)base;
-    zs_fragment_set_flag(fragment, ZS_MARK_SPILLED_BASE, true);
+    set_flag(fragment, ZS_MARK_SPILLED_BASE, true);
 }
 
 void zs_fragment_unspill(struct zs_fragment *fragment)
 {
     zs_emit_load(fragment->code, fragment->state.reg, zs_block(ZS_BLOCK_SPILL_BASE),
                  sizeof(uint64_t));
-    zs_fragment_set_flag(fragment, ZS_MARK_SPILLED_BASE, false);
+    set_flag(fragment, ZS_MARK_SPILLED_BASE, false);
 }
 
 /* Instructions that follow each other share a mark. */
-static void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *insn)
+static inline void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *insn)
 {
     struct zs_section *section = fragment->section;
     struct zs_mark *last = &section->marks.newest;
@@ -148,7 +163,8 @@ static void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *
     fragment->state.pc = zs_insn_end(insn);
 }
 
-void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance)
+__attribute__((noinline)) static void copy_with_care(struct zs_fragment *fragment,
+                                                     const struct zs_insn *insn, bool advance)
 {
     bool far = insn->rip_offset && !zs_reaches(fragment->code->address, insn->target);
     unsigned base = far ? zs_insn_spare_base(insn) : ZS_NO_GPR;
@@ -157,10 +173,13 @@ void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, 
         zs_fragment_load_r10(fragment);
     if (far) {
         zs_fragment_spill(fragment, base);
-        zs_emit_constant(fragment->code, base, insn->target);
+        zs_fragment_load_address(fragment, base, insn->target);
     }
     if (advance)
         count_as_copied(fragment, insn);
+    if (insn->rip_offset && !far)
+        zs_unit_note(fragment->unit, ZS_RELOCATE_DISTANCE,
+                     fragment->code->address + insn->rip_offset);
     if (far)
         zs_rewrite_far(fragment->code, insn, base);
     else
@@ -170,9 +189,19 @@ void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, 
                           (insn->gprs_written & R11_BIT ? ZS_MARK_APP_R11 : 0U);
     fragment->r10_loaded |= (taken_over & ZS_MARK_APP_R10) != 0;
     if (taken_over & ~fragment->state.flags)
-        zs_fragment_set_flag(fragment, taken_over, true);
+        set_flag(fragment, taken_over, true);
     if (far)
         zs_fragment_unspill(fragment);
+}
+
+void zs_fragment_copy(struct zs_fragment *fragment, const struct zs_insn *insn, bool advance)
+{
+    if (!advance || insn->rip_offset || (insn->gprs_used & (R10_BIT | R11_BIT))) {
+        copy_with_care(fragment, insn, advance);
+        return;
+    }
+    count_as_copied(fragment, insn);
+    zs_rewrite_near(fragment->code, insn);
 }
 
 void zs_fragment_store_id(struct zs_fragment *fragment, size_t executed)
@@ -226,6 +255,6 @@ void zs_fragment_call_out(struct zs_fragment *fragment, unsigned kind)
     zs_fragment_use_cursor(fragment);
     struct zs_code field = zs_emit_branch(fragment->code, ZS_ALWAYS);
     zs_aim(field,
-           zs_arena_add_stub(fragment->arena, kind, fragment->state.pc, fragment->code->address));
+           zs_fragment_add_stub(fragment, kind, fragment->state.pc, fragment->code->address));
     zs_fragment_forget_cursor(fragment);
 }

@@ -10,6 +10,7 @@
 struct zs_fragment {
     struct zs_code_cache *cache;
     struct zs_arena *arena;
+    struct zs_unit *unit;
     struct zs_section *section;
     struct zs_code *code; /* the section's */
     const struct zs_path *path;
@@ -32,9 +33,21 @@ struct zs_fragment {
     uint64_t after_check;
 };
 
+static inline void zs_fragment_mark(struct zs_fragment *fragment)
+{
+    zs_section_add_mark(fragment->section, &fragment->state, &fragment->unit->origin);
+}
+
+static inline uint64_t zs_fragment_add_stub(struct zs_fragment *fragment, unsigned kind,
+                                            uint64_t pc, uint64_t resume)
+{
+    return zs_unit_add_stub(fragment->unit, fragment->arena, kind, pc, resume);
+}
+
 /* fragment.c */
-void zs_fragment_mark(struct zs_fragment *fragment);
-void zs_fragment_set_flag(struct zs_fragment *fragment, unsigned flag, bool on);
+/* Loads an address of the program's, or a constant less one. */
+void zs_fragment_load_address(struct zs_fragment *fragment, unsigned reg, uint64_t address);
+void zs_fragment_load_negated(struct zs_fragment *fragment, unsigned reg, uint64_t value);
 /* Moves the state past the next instruction, to `pc`. */
 void zs_fragment_advance(struct zs_fragment *fragment, uint64_t pc);
 void zs_fragment_use_cursor(struct zs_fragment *fragment);
@@ -110,8 +123,10 @@ void zs_transfer_catch_up(struct zs_fragment *fragment);
 void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee);
 /* Where an indirect call goes: swaps the slot, and looks up the callee. */
 void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back);
-/* Returns the address of code that recognises `pc` among indirect targets, and is left open. */
-uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_t next_pad);
+/* Returns the address of code that recognises `pc` among indirect targets, and is left open. It
+ * passes any other on to the address in `next_pad`. */
+uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc,
+                              struct zs_operand next_pad);
 
 /* values.c: the captures of an access plan. */
 void zs_values_before(struct zs_fragment *fragment, size_t index);

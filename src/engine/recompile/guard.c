@@ -8,7 +8,7 @@
 static uint64_t add_full_stub(struct zs_fragment *fragment, uint64_t pc, uint64_t resume)
 {
     zs_fragment_forget_cursor(fragment);
-    return zs_arena_add_stub(fragment->arena, ZS_KIND_FULL, pc, resume);
+    return zs_fragment_add_stub(fragment, ZS_KIND_FULL, pc, resume);
 }
 
 /* The slot was last read on the packer's core. A store that has to fetch its line from there holds
@@ -56,8 +56,8 @@ void zs_guard_entry(struct zs_fragment *fragment)
     test_sum(fragment, ZS_BLOCK_NOT_NESTED, ZS_RSP, true);
     struct zs_code if_nested = zs_emit_jump_if_rcx_zero(fragment->code);
     struct zs_code field = zs_emit_branch(fragment->code, ZS_ALWAYS);
-    zs_aim(field, zs_arena_add_stub(fragment->arena, ZS_KIND_ENTERED, fragment->state.pc,
-                                    fragment->code->address) +
+    zs_aim(field, zs_fragment_add_stub(fragment, ZS_KIND_ENTERED, fragment->state.pc,
+                                       fragment->code->address) +
                       ZS_STUB_SPILLED);
     zs_aim_short(if_nested, fragment->code->address);
     zs_fragment_restore_rcx(fragment);
@@ -98,7 +98,7 @@ void zs_guard_land(struct zs_fragment *fragment)
     if (!fragment->owes_check)
         return;
     fragment->owes_check = false;
-    zs_section_add_mark(fragment->section, &fragment->at_check);
+    zs_section_add_mark(fragment->section, &fragment->at_check, &fragment->unit->origin);
     zs_aim_short(fragment->if_full, fragment->code->address);
     zs_aim(zs_emit_branch(fragment->code, ZS_ALWAYS),
            add_full_stub(fragment, fragment->at_check.pc, fragment->after_check) + ZS_STUB_SPILLED);

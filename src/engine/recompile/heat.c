@@ -67,7 +67,8 @@ static uint64_t count_sample(struct zs_code_cache *cache, uint32_t id, uint32_t 
         return 0;
     uint32_t index = target_of(cache, first_id);
     const struct zs_target *target = index == ZS_NONE ? NULL : &cache->targets.items[index];
-    if (!target || !target->entry || target->first_id != first_id || target->round == ZS_COUNT(due))
+    if (!target || target->is_absent || !target->entry || target->first_id != first_id ||
+        target->round == ZS_COUNT(due))
         return 0;
     return shapes[first_id].entries >= due[target->round] ? target->pc : 0;
 }
@@ -149,15 +150,20 @@ void zs_heat_start(struct zs_code_cache *cache, const struct zs_path *path, uint
     if (!guided && shapes->entries < due[1] && target_of(cache, first_id) != ZS_NONE)
         return;
     shapes->entries = 0;
+    if (!guided) {
+        for (size_t i = 0; i < path->count; i++)
+            shapes[i].exits = 0;
+        return;
+    }
     unsigned staying = PRIOR_SAMPLES * ZS_CERTAIN;
     for (size_t i = 0; i < path->count; i++) {
         bool is_last = i + 1 == path->count;
         unsigned odds = path->steps[i].odds, before = staying;
         staying = is_last ? 0 : staying * odds / ZS_CERTAIN;
-        shapes[i].exits = (uint16_t)(guided ? before / ZS_CERTAIN - staying / ZS_CERTAIN : 0);
+        shapes[i].exits = (uint16_t)(before / ZS_CERTAIN - staying / ZS_CERTAIN);
         uint64_t next = is_last ? path->usual : path->insns[i + 1].address;
         bool votes = is_last || shapes[i].flow != ZS_FLOW_CONDITIONAL;
-        if (guided && next && votes && zs_flow_has_choice(shapes[i].flow))
+        if (next && votes && zs_flow_has_choice(shapes[i].flow))
             seed_vote(cache, first_id + (uint32_t)i, next, odds);
     }
 }
@@ -166,7 +172,7 @@ static struct zs_lean outcome_of_vote(const struct zs_code_cache *cache, uint32_
 {
     const uint64_t *bits = zs_map_find(&cache->votes, id);
     union vote vote = {bits ? *bits : 0};
-    if (vote.total < MIN_VOTES)
+    if (vote.total < MIN_VOTES || cache->targets.items[vote.target].is_absent)
         return (struct zs_lean){0};
     /* What leads by that much has at least that share, and in a choice of two about this one. */
     unsigned odds = ZS_CERTAIN * (vote.total + vote.lead + 0U) / (2U * vote.total + 1);

@@ -1,97 +1,83 @@
 #include "engine/recompile/marks.h"
 
-#include <string.h>
-
 #include "base/search.h"
 
-enum { MARKS_PER_ANCHOR = 64, MARK_MAX_SIZE = 32 };
-
-/* A mark starts with a byte that says which fields follow. */
-enum { HAS_PC = 1, HAS_ID = 2, HAS_COPIED = 4, HAS_EXECUTED = 8, HAS_FLAGS = 16, HAS_REST = 32 };
-enum { PHASE_SHIFT = 6 };
+/* The fields of a stored mark, by their first bit. The last is the difference from the anchor's. */
+enum {
+    AT_OFFSET = 0,
+    AT_COPIED = 10,
+    AT_FLAGS = 22,
+    AT_EXECUTED = 31,
+    AT_PHASE = 39,
+    AT_REG = 41,
+    AT_STACK_FIX = 46,
+    AT_PC = 48,
+    SLOT = sizeof(uint64_t),
+};
 
 bool zs_marks_reserve(struct zs_marks *marks, size_t count)
 {
-    return zs_vec_reserve(&marks->bytes, count * MARK_MAX_SIZE) &&
-           zs_vec_reserve(&marks->anchors, count / MARKS_PER_ANCHOR + 1);
+    return zs_vec_reserve(&marks->stored, count) && zs_vec_reserve(&marks->anchors, count);
 }
 
-/* Writes the field in any case, which spares a branch that cannot be predicted. */
-static inline uint8_t *put_if(uint8_t *at, bool wanted, const void *field, size_t size)
+static void store_newest(struct zs_marks *marks)
 {
-    memcpy(at, field, size);
-    return at + (wanted ? size : 0);
-}
-
-static uint8_t *encode(uint8_t *at, const struct zs_mark *mark, const struct zs_mark *before)
-{
-    unsigned has = (mark->pc != before->pc ? HAS_PC : 0U) |
-                   (mark->first_id != before->first_id ? HAS_ID : 0U) |
-                   (mark->copied ? HAS_COPIED : 0U) |
-                   (mark->executed != before->executed ? HAS_EXECUTED : 0U) |
-                   (mark->flags ? HAS_FLAGS : 0U) | (mark->reg | mark->stack_fix ? HAS_REST : 0U);
-    *at++ = (uint8_t)(has | (unsigned)mark->phase << PHASE_SHIFT);
-    at = zs_number_encode(at, mark->offset - before->offset);
-    if (has & HAS_PC)
-        at = zs_number_encode(at, zs_zigzag(mark->pc - before->pc));
-    at = put_if(at, has & HAS_ID, &mark->first_id, sizeof mark->first_id);
-    at = put_if(at, has & HAS_COPIED, &mark->copied, sizeof mark->copied);
-    at = put_if(at, has & HAS_EXECUTED, &mark->executed, sizeof mark->executed);
-    at = put_if(at, has & HAS_FLAGS, &mark->flags, sizeof mark->flags);
-    at = put_if(at, has & HAS_REST, &mark->reg, sizeof mark->reg);
-    return put_if(at, has & HAS_REST, &mark->stack_fix, sizeof mark->stack_fix);
-}
-
-static void take_if(struct zs_byte_span *span, bool wanted, void *field, size_t size)
-{
-    const uint8_t *bytes = wanted ? zs_span_take(span, size) : NULL;
-    if (bytes)
-        memcpy(field, bytes, size);
-}
-
-static struct zs_mark decode(struct zs_byte_span *span, const struct zs_mark *before)
-{
-    uint8_t has = 0;
-    take_if(span, true, &has, sizeof has);
-    struct zs_mark mark = {.pc = before->pc,
-                           .offset = before->offset + (uint32_t)zs_span_number(span, UINT32_MAX),
-                           .first_id = before->first_id,
-                           .executed = before->executed,
-                           .phase = has >> PHASE_SHIFT};
-    if (has & HAS_PC)
-        mark.pc += zs_unzigzag(zs_span_number(span, UINT64_MAX));
-    take_if(span, has & HAS_ID, &mark.first_id, sizeof mark.first_id);
-    take_if(span, has & HAS_COPIED, &mark.copied, sizeof mark.copied);
-    take_if(span, has & HAS_EXECUTED, &mark.executed, sizeof mark.executed);
-    take_if(span, has & HAS_FLAGS, &mark.flags, sizeof mark.flags);
-    take_if(span, has & HAS_REST, &mark.reg, sizeof mark.reg);
-    take_if(span, has & HAS_REST, &mark.stack_fix, sizeof mark.stack_fix);
-    return mark;
-}
-
-void zs_marks_add(struct zs_marks *marks, const struct zs_mark *mark, uint32_t offset)
-{
-    if (offset != marks->newest.offset) {
-        if (marks->count++ % MARKS_PER_ANCHOR == 0) {
-            marks->anchors.items[marks->anchors.count++] =
-                (struct zs_mark_anchor){marks->newest.offset, (uint32_t)marks->bytes.count};
-            marks->stored = (struct zs_mark){0};
-        }
-        uint8_t *end =
-            encode(marks->bytes.items + marks->bytes.count, &marks->newest, &marks->stored);
-        marks->bytes.count = (size_t)(end - marks->bytes.items);
-        marks->stored = marks->newest;
+    const struct zs_mark *mark = &marks->newest;
+    struct zs_mark_anchor *anchor = &marks->anchors.items[marks->anchors.count - 1];
+    bool has_pc = mark->phase != ZS_PHASE_DYNAMIC || (mark->flags & ZS_MARK_OWES_RETURN);
+    int64_t distance = has_pc ? (int64_t)(mark->pc - anchor->pc) : 0;
+    if (anchor->origin != marks->origin || distance != (int16_t)distance ||
+        mark->offset - anchor->offset >= 1U << AT_COPIED ||
+        (mark->phase == ZS_PHASE_OPEN && mark->first_id != anchor->first_id)) {
+        *++anchor = (struct zs_mark_anchor){marks->origin, mark->pc, mark->offset, mark->first_id,
+                                            (uint32_t)marks->stored.count};
+        marks->anchors.count++;
+        distance = 0;
     }
+    marks->stored.items[marks->stored.count++] =
+        (mark->offset - anchor->offset) | (uint64_t)mark->copied << AT_COPIED |
+        (uint64_t)mark->flags << AT_FLAGS | (uint64_t)mark->executed << AT_EXECUTED |
+        (uint64_t)mark->phase << AT_PHASE | (uint64_t)mark->reg << AT_REG |
+        (uint64_t)(uint8_t)(mark->stack_fix + SLOT) / SLOT << AT_STACK_FIX |
+        (uint64_t)distance << AT_PC;
+}
+
+void zs_marks_add(struct zs_marks *marks, const struct zs_mark *mark, uint32_t offset,
+                  const struct zs_origin *origin)
+{
+    if (!marks->origin)
+        marks->anchors.items[marks->anchors.count++] = (struct zs_mark_anchor){0};
+    else if (offset != marks->newest.offset)
+        store_newest(marks);
     marks->newest = *mark;
     marks->newest.offset = offset;
+    marks->newest.pc -= origin->shift;
+    marks->origin = origin;
 }
 
-static struct zs_byte_span span_of_anchor(const struct zs_marks *marks, size_t index)
+static unsigned field(uint64_t word, unsigned start, unsigned end)
 {
-    size_t start = marks->anchors.items[index].at;
-    size_t end =
-        index + 1 < marks->anchors.count ? marks->anchors.items[index + 1].at : marks->bytes.count;
-    return zs_span_of(marks->bytes.items + start, end - start);
+    return (unsigned)(word >> start) & ((1U << (end - start)) - 1);
+}
+
+static struct zs_mark load(const struct zs_mark_anchor *anchor, uint64_t word)
+{
+    return (struct zs_mark){
+        .pc = anchor->pc + anchor->origin->shift + (uint64_t)((int64_t)word >> AT_PC),
+        .offset = anchor->offset + field(word, AT_OFFSET, AT_COPIED),
+        .first_id = anchor->first_id,
+        .copied = (uint16_t)field(word, AT_COPIED, AT_FLAGS),
+        .flags = (uint16_t)field(word, AT_FLAGS, AT_EXECUTED),
+        .executed = (uint8_t)field(word, AT_EXECUTED, AT_PHASE),
+        .phase = (uint8_t)field(word, AT_PHASE, AT_REG),
+        .reg = (uint8_t)field(word, AT_REG, AT_STACK_FIX),
+        .stack_fix = (int8_t)(((int)field(word, AT_STACK_FIX, AT_PC) - 1) * SLOT)};
+}
+
+static size_t end_of(const struct zs_marks *marks, const struct zs_mark_anchor *anchor)
+{
+    return anchor + 1 < marks->anchors.items + marks->anchors.count ? anchor[1].first
+                                                                    : marks->stored.count;
 }
 
 static bool starts_by(const void *anchor, const void *offset)
@@ -101,12 +87,14 @@ static bool starts_by(const void *anchor, const void *offset)
 
 struct zs_mark zs_marks_at(const struct zs_marks *marks, uint32_t offset)
 {
-    if (offset >= marks->newest.offset)
-        return marks->newest;
-    size_t anchor = zs_vec_count_before(&marks->anchors, starts_by, &offset) - 1;
-    struct zs_mark found = {0};
-    for (struct zs_byte_span span = span_of_anchor(marks, anchor); span.at != span.end;) {
-        struct zs_mark next = decode(&span, &found);
+    struct zs_mark found = marks->newest;
+    found.pc += marks->origin->shift;
+    if (offset >= found.offset)
+        return found;
+    const struct zs_mark_anchor *anchor =
+        &marks->anchors.items[zs_vec_count_before(&marks->anchors, starts_by, &offset) - 1];
+    for (size_t i = anchor->first; i < end_of(marks, anchor); i++) {
+        struct zs_mark next = load(anchor, marks->stored.items[i]);
         if (next.offset > offset)
             break;
         found = next;
@@ -117,13 +105,13 @@ struct zs_mark zs_marks_at(const struct zs_marks *marks, uint32_t offset)
 bool zs_marks_find_pc(const struct zs_marks *marks, uint32_t first_id, uint8_t executed,
                       uint64_t *pc)
 {
-    for (size_t anchor = 0; anchor < marks->anchors.count; anchor++) {
-        struct zs_mark mark = {0};
-        for (struct zs_byte_span span = span_of_anchor(marks, anchor); span.at != span.end;) {
-            mark = decode(&span, &mark);
+    zs_vec_each (anchor, &marks->anchors) {
+        if (!anchor->origin || !anchor->origin->is_present || anchor->first_id != first_id)
+            continue;
+        for (size_t i = anchor->first; i < end_of(marks, anchor); i++) {
+            struct zs_mark mark = load(anchor, marks->stored.items[i]);
             *pc = mark.pc;
-            if (mark.phase == ZS_PHASE_OPEN && mark.first_id == first_id &&
-                mark.executed == executed)
+            if (mark.phase == ZS_PHASE_OPEN && mark.executed == executed)
                 return true;
         }
     }
@@ -132,6 +120,6 @@ bool zs_marks_find_pc(const struct zs_marks *marks, uint32_t first_id, uint8_t e
 
 void zs_marks_free(struct zs_marks *marks)
 {
-    zs_vec_free(&marks->bytes);
+    zs_vec_free(&marks->stored);
     zs_vec_free(&marks->anchors);
 }

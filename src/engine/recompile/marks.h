@@ -1,10 +1,11 @@
 /* Marks lead from each address of translated code back to a state of the program. There are
- * millions, and few are ever read, so each is stored as its difference from the one before. */
+ * millions, and few are ever read, so each is stored in one word, as seen from an anchor. */
 #ifndef ZS_ENGINE_RECOMPILE_MARKS_H
 #define ZS_ENGINE_RECOMPILE_MARKS_H
 
+#include <stdint.h>
+
 #include "base/vec.h"
-#include "trace/bytes.h"
 
 enum zs_phase {
     ZS_PHASE_OPEN,    /* `executed` instructions of the path have run, and `pc` is next */
@@ -35,31 +36,39 @@ struct zs_mark {
     uint8_t executed;
     uint8_t phase;
     uint8_t reg;
-    int8_t stack_fix; /* to add to rsp, before what is owed */
+    int8_t stack_fix; /* at most a slot, to add to rsp, before what is owed */
 };
 
-/* A place from which the marks can be decoded. */
+/* What the addresses in a mark are relative to, since the program's code may move under it. */
+struct zs_origin {
+    uint64_t shift;
+    bool is_present; /* that code is in the address space now */
+};
+
 struct zs_mark_anchor {
-    uint32_t offset; /* of the first */
-    uint32_t at;     /* in the bytes */
+    const struct zs_origin *origin;
+    uint64_t pc;
+    uint32_t offset, first_id;
+    uint32_t first; /* of its marks */
 };
 
 /* A zeroed one is empty. */
 struct zs_marks {
-    struct zs_mark newest; /* which may still change, and is not stored yet */
-    struct zs_mark stored; /* the latest that is */
-    size_t count;          /* of those */
-    ZS_VEC(uint8_t) bytes;
+    struct zs_mark newest;          /* which may still change, and is not stored yet */
+    const struct zs_origin *origin; /* of that; NULL if there is none */
+    ZS_VEC(uint64_t) stored;
     ZS_VEC(struct zs_mark_anchor) anchors;
 };
 
 /* Makes room for so many more. False when out of memory. */
 bool zs_marks_reserve(struct zs_marks *marks, size_t count);
 /* Offsets never go down. It replaces a mark at the same one. */
-void zs_marks_add(struct zs_marks *marks, const struct zs_mark *mark, uint32_t offset);
+void zs_marks_add(struct zs_marks *marks, const struct zs_mark *mark, uint32_t offset,
+                  const struct zs_origin *origin);
 /* The last one at or before `offset`. */
 struct zs_mark zs_marks_at(const struct zs_marks *marks, uint32_t offset);
-/* Finds where a path is after `executed` instructions, if it has a mark there. This is slow. */
+/* Finds where a present path is after `executed` instructions, if it has a mark there. This is
+ * slow. */
 bool zs_marks_find_pc(const struct zs_marks *marks, uint32_t first_id, uint8_t executed,
                       uint64_t *pc);
 void zs_marks_free(struct zs_marks *marks);

@@ -20,7 +20,7 @@ static bool is_legacy_prefix(uint8_t byte)
     return legacy[byte];
 }
 
-static struct prefixes prefixes_of(const struct zs_insn *insn)
+static inline struct prefixes prefixes_of(const struct zs_insn *insn)
 {
     struct prefixes found = {0};
     for (; found.length + 1 < insn->length; found.length++) {

@@ -1,5 +1,7 @@
 #include "engine/recompile/routes.h"
 
+#include "engine/recompile/file_place.h"
+
 /* A route is its length in words, and then the answers. That to a branch has the odds above the
  * way, and WAY_ELSEWHERE is followed by a place in three words. */
 enum way { WAY_UNKNOWN, WAY_ONWARD, WAY_TARGET, WAY_ELSEWHERE };

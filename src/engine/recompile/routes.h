@@ -5,7 +5,6 @@
 #ifndef ZS_ENGINE_RECOMPILE_ROUTES_H
 #define ZS_ENGINE_RECOMPILE_ROUTES_H
 
-#include "engine/recompile/precedent.h"
 #include "engine/recompile/select.h"
 
 /* A zeroed one is empty. */

@@ -80,7 +80,8 @@ static const struct zs_insn *add_insn(struct choice *choice, uint64_t pc)
         return NULL;
     if (!zs_fetch_insn(selector->fetcher, pc, insn, &path->obstacle))
         return NULL;
-    choice->at_switch = zs_switch_kind_of(selector->fetcher->code, insn);
+    bool may_switch = selector->fetcher->code->modules->has_go || insn->gprs_written >> ZS_RSP & 1;
+    choice->at_switch = may_switch && zs_switch_kind_of(selector->fetcher->code, insn);
     if (path->count > 0 && (choice->at_switch || is_boundary(choice, insn)))
         return NULL;
 

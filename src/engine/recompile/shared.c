@@ -102,26 +102,46 @@ static int note_range(struct zs_shared *shared, uint64_t address, uint64_t size,
     return zs_vec_push(&shared->ranges, range) ? ZS_OK : zs_fail_memory(error);
 }
 
-static int map_page(struct zs_shared *shared, struct zs_injector *injector, uint64_t fd,
-                    uint64_t *address, struct zs_error *error)
+/* The window's address is a hint, and becomes the real one. */
+static int map_file(struct zs_shared *shared, struct zs_injector *injector, uint64_t fd, bool code,
+                    struct zs_window *window, struct zs_error *error)
 {
-    long page = zs_inject(injector, SYS_mmap, next_place(shared, ZS_PAGE_SIZE), ZS_PAGE_SIZE,
-                          PROT_READ | PROT_WRITE, MAP_SHARED, fd);
-    ZS_TRY(check_mapping(injector, page, "mmap", error));
-    *address = (uint64_t)page;
-    zs_inject(injector, SYS_madvise, *address, ZS_PAGE_SIZE, MADV_DONTFORK);
-    return note_range(shared, *address, ZS_PAGE_SIZE, error);
+    long place =
+        zs_inject(injector, SYS_mmap, window->address, window->size,
+                  PROT_READ | (code ? PROT_EXEC : PROT_WRITE), MAP_SHARED, fd, window->offset);
+    ZS_TRY(check_mapping(injector, place, "mmap", error));
+    window->address = (uint64_t)place;
+    zs_inject(injector, SYS_madvise, window->address, window->size, MADV_DONTFORK);
+    return note_range(shared, window->address, window->size, error);
 }
 
-int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struct zs_error *error)
+static int map_page(struct zs_shared *shared, struct zs_injector *injector, uint64_t fd,
+                    uint64_t offset, uint64_t *address, struct zs_error *error)
 {
-    *shared = (struct zs_shared){.fd = -1, .gadget = zs_inject_find_gadget(injector->memory)};
+    struct zs_window page = {
+        .address = next_place(shared, ZS_PAGE_SIZE), .size = ZS_PAGE_SIZE, .offset = offset};
+    ZS_TRY(map_file(shared, injector, fd, false, &page, error));
+    *address = page.address;
+    return ZS_OK;
+}
+
+static int survey_space(struct zs_shared *shared, struct zs_injector *injector,
+                        struct zs_error *error)
+{
+    shared->ranges.count = 0;
+    shared->gadget = injector->gadget = zs_inject_find_gadget(injector->memory);
     if (!shared->gadget)
         return zs_fail(error, ZS_ERR_UNAVAILABLE, "the program has no syscall instruction");
     struct zs_range reach = {shared->gadget - ZS_MIN(shared->gadget, DATA_REACH),
                              shared->gadget + DATA_REACH};
     shared->lowest = zs_shared_choose_place(shared, injector->memory, reach, ZS_PAGE_SIZE);
-    injector->gadget = shared->gadget;
+    return ZS_OK;
+}
+
+int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struct zs_error *error)
+{
+    *shared = (struct zs_shared){.fd = -1};
+    ZS_TRY(survey_space(shared, injector, error));
     long theirs = zs_inject(injector, SYS_memfd_create, zs_inject_text(injector, "zenscope"),
                             MFD_CLOEXEC | MFD_ALLOW_SEALING);
     ZS_TRY(check(theirs, "memfd_create", error));
@@ -131,7 +151,7 @@ int zs_shared_open(struct zs_shared *shared, struct zs_injector *injector, struc
     shared->fd = open(path, O_RDWR | O_CLOEXEC);
     int status = shared->fd < 0 || fcntl(shared->fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0
                      ? zs_fail_errno(error, "cannot open %s", path)
-                     : map_page(shared, injector, (uint64_t)theirs, &shared->anchor, error);
+                     : map_page(shared, injector, (uint64_t)theirs, 0, &shared->anchor, error);
     zs_inject(injector, SYS_close, (uint64_t)theirs);
     return status;
 }
@@ -185,7 +205,7 @@ int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64
 {
     uint64_t span = size + ZS_PAGE_SIZE;
     uint64_t slack = code && size > ZS_HUGE_PAGE_SIZE ? ZS_HUGE_PAGE_SIZE : 0;
-    *window = (struct zs_window){.size = size};
+    *window = (struct zs_window){.size = size, .offset = shared->used};
     ZS_TRY(map_view(shared, window, error));
     injector->gadget = shared->gadget;
     if (!address)
@@ -220,23 +240,62 @@ static bool is_same_file(pid_t tid, long theirs, int ours)
            a.st_ino == b.st_ino;
 }
 
-uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd)
+/* Returns the process's descriptor, or -errno. */
+static long open_ours(struct zs_injector *injector, int fd)
 {
     char path[ZS_INJECT_TEXT_SIZE];
-    uint64_t address = 0;
-    if (fd < 0)
-        return 0;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
     long theirs =
         zs_inject(injector, SYS_openat, (uint64_t)AT_FDCWD, zs_inject_text(injector, path),
                   O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    /* In another namespace, that number may be some other process. */
+    if (theirs < 0 || is_same_file(injector->tid, theirs, fd))
+        return theirs;
+    zs_inject(injector, SYS_close, (uint64_t)theirs);
+    return -ENOENT;
+}
+
+uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd)
+{
+    uint64_t address = 0;
+    long theirs = fd < 0 ? fd : open_ours(injector, fd);
     if (theirs < 0)
         return 0;
-    /* In another namespace, that number may be some other process. */
-    if (is_same_file(injector->tid, theirs, fd))
-        map_page(shared, injector, (uint64_t)theirs, &address, NULL);
+    map_page(shared, injector, (uint64_t)theirs, 0, &address, NULL);
     zs_inject(injector, SYS_close, (uint64_t)theirs);
     return address;
+}
+
+int zs_shared_reopen_begin(struct zs_shared *shared, struct zs_injector *injector,
+                           struct zs_error *error)
+{
+    ZS_TRY(survey_space(shared, injector, error));
+    long theirs = open_ours(injector, shared->fd);
+    shared->their_fd = (uint64_t)theirs;
+    return check(theirs, "openat", error);
+}
+
+int zs_shared_map_again(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
+                        bool code, struct zs_window *window, struct zs_error *error)
+{
+    window->address =
+        address ? congruent(address, window->offset) : next_place(shared, window->size);
+    return map_file(shared, injector, shared->their_fd, code, window, error);
+}
+
+int zs_shared_reopen_end(struct zs_shared *shared, struct zs_injector *injector,
+                         struct zs_error *error)
+{
+    int status = map_page(shared, injector, shared->their_fd, shared->used, &shared->anchor, error);
+    zs_inject(injector, SYS_close, shared->their_fd);
+    return status;
+}
+
+uint64_t zs_shared_footprint(const struct zs_shared *shared)
+{
+    enum { BLOCK = 512 };
+    struct stat file;
+    return fstat(shared->fd, &file) == 0 ? (uint64_t)file.st_blocks * BLOCK : shared->size;
 }
 
 void zs_shared_unmap(struct zs_shared *shared, struct zs_injector *injector)

@@ -11,11 +11,13 @@
 struct zs_window {
     uint8_t *view; /* followed by a page of private memory */
     uint64_t address, size;
+    uint64_t offset; /* in the file */
 };
 
 struct zs_shared {
     int fd;
     uint64_t gadget;
+    uint64_t their_fd;                /* while it is being opened again */
     uint64_t used, size;              /* of the file */
     uint64_t anchor;                  /* the process's mapping of the page at `used` */
     uint64_t lowest;                  /* windows with no place of their own go below this */
@@ -35,6 +37,16 @@ uint64_t zs_shared_choose_place(const struct zs_shared *shared, const struct zs_
  * process. */
 int zs_shared_map(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
                   uint64_t size, bool code, struct zs_window *window, struct zs_error *error);
+/* Lets a process have the memory of one that has ended. Each window that it needs is mapped between
+ * these two; the second follows a failure too, if the first has succeeded. */
+int zs_shared_reopen_begin(struct zs_shared *shared, struct zs_injector *injector,
+                           struct zs_error *error);
+int zs_shared_map_again(struct zs_shared *shared, struct zs_injector *injector, uint64_t address,
+                        bool code, struct zs_window *window, struct zs_error *error);
+int zs_shared_reopen_end(struct zs_shared *shared, struct zs_injector *injector,
+                         struct zs_error *error);
+/* The bytes that are in use. */
+uint64_t zs_shared_footprint(const struct zs_shared *shared);
 /* Maps a page of one of our own descriptors. Returns 0 if the process is not allowed to. */
 uint64_t zs_shared_map_ours(struct zs_shared *shared, struct zs_injector *injector, int fd);
 /* Takes it all out of the process again. */
@@ -43,7 +55,8 @@ void zs_shared_unmap(struct zs_shared *shared, struct zs_injector *injector);
 static inline struct zs_window zs_window_part(const struct zs_window *whole, uint64_t address,
                                               uint64_t size)
 {
-    return (struct zs_window){whole->view + (address - whole->address), address, size};
+    uint64_t into = address - whole->address;
+    return (struct zs_window){whole->view + into, address, size, whole->offset + into};
 }
 
 /* Asks for a huge page at this aligned address of a large window. The kernel may decline. */

@@ -48,17 +48,17 @@ static void load_target(struct zs_fragment *fragment, const struct zs_insn *insn
 static void dispatch(struct zs_fragment *fragment)
 {
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
-    zs_emit_constant(fragment->code, ZS_RCX, fragment->cache->agent.table.address / SLOT);
+    zs_emit_load(fragment->code, ZS_RCX, zs_block(ZS_BLOCK_TABLE), SLOT);
     zs_emit_merge_low_half(fragment->code, ZS_RCX, ZS_R10);
     zs_emit_jump_through(fragment->code, zs_element(zs_at(ZS_NO_GPR, 0), ZS_RCX));
 }
 
-uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, uint64_t next_pad)
+uint64_t zs_transfer_emit_pad(struct zs_fragment *fragment, uint64_t pc, struct zs_operand next_pad)
 {
     struct zs_code *code = fragment->code;
     uint64_t pass_on = code->address;
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
-    zs_emit_jump_through(code, zs_arena_add_literal(fragment->arena, next_pad));
+    zs_emit_jump_through(code, next_pad);
     uint64_t pad = code->address;
     zs_aim_short(zs_fragment_unless_r10_is(fragment, pc), pass_on);
     set_state(fragment, ZS_PHASE_CLOSED, pc, ZS_MARK_SPILLED_RCX, 0);
@@ -141,7 +141,7 @@ void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back)
     struct zs_code *code = fragment->code;
     int64_t entry = (int64_t)(back % ZS_RETURN_COUNT * SLOT);
     set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, 0);
-    zs_emit_constant(code, ZS_RCX, back);
+    zs_fragment_load_address(fragment, ZS_RCX, back);
     zs_emit_pop(code, zs_block(ZS_BLOCK_RETURNS + entry));
     set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, -SLOT);
     zs_emit_push_register(code, ZS_RCX);
@@ -166,7 +166,7 @@ struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct 
 {
     if (is_direct) {
         zs_fragment_borrow_r10(fragment);
-        zs_emit_constant(fragment->code, ZS_R10, zs_insn_end(insn));
+        zs_fragment_load_address(fragment, ZS_R10, zs_insn_end(insn));
     } else {
         load_target(fragment, insn);
     }
@@ -198,7 +198,7 @@ struct zs_code zs_transfer_expect(struct zs_fragment *fragment, const struct zs_
 struct zs_code zs_transfer_expect_return(struct zs_fragment *fragment, int64_t offset)
 {
     zs_fragment_borrow_r10(fragment);
-    zs_emit_constant(fragment->code, ZS_R10, fragment->returns[fragment->depth - 1]);
+    zs_fragment_load_address(fragment, ZS_R10, fragment->returns[fragment->depth - 1]);
     zs_emit_compare(fragment->code, ZS_R10, zs_at(ZS_RSP, offset));
     return zs_emit_branch(fragment->code, ZS_IF_UNEQUAL);
 }
@@ -213,7 +213,7 @@ void zs_transfer_pass(struct zs_fragment *fragment, const struct zs_insn *insn, 
         uint64_t back = fragment->returns[fragment->depth++] = zs_insn_end(insn);
         if (!zs_emit_push_constant(code, back)) {
             zs_fragment_borrow_r10(fragment);
-            zs_emit_constant(code, ZS_R10, back);
+            zs_fragment_load_address(fragment, ZS_R10, back);
             zs_emit_push_register(code, ZS_R10);
         }
     }
@@ -240,7 +240,7 @@ void zs_transfer_catch_up(struct zs_fragment *fragment)
         zs_aim(call, code->address);
         fragment->state = state;
         zs_fragment_mark(fragment);
-        zs_emit_constant(code, ZS_R10, ~back);
+        zs_fragment_load_negated(fragment, ZS_R10, ~back);
         zs_emit_store(code, zs_block(ZS_BLOCK_EXPECTED + entry), ZS_R10);
     }
     zs_fragment_unspill(fragment);

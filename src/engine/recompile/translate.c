@@ -68,6 +68,7 @@ static struct zs_fragment start(const struct batch *batch, uint64_t pc)
 {
     return (struct zs_fragment){.cache = batch->cache,
                                 .arena = batch->arena,
+                                .unit = zs_code_cache_unit_for(batch->cache, batch->arena, pc),
                                 .section = batch->section,
                                 .code = &batch->section->code,
                                 .path = &batch->cache->recompiler->path,
@@ -84,9 +85,10 @@ static void leave_open(struct batch *batch, uint64_t pc)
 /* Ends open code with a jump, and uses the place after it for the detours. */
 static void close_code(struct batch *batch)
 {
-    struct zs_fragment fragment = start(batch, batch->open_pc);
     if (batch->open)
-        zs_fragment_link(&fragment, ZS_ALWAYS, batch->open_pc);
+        zs_code_cache_link(batch->cache, batch->arena,
+                           zs_emit_branch(&batch->section->code, ZS_ALWAYS), batch->open_pc,
+                           ZS_NONE);
     batch->open = false;
     for (size_t i = 0; i < batch->detours.count; i++) {
         const struct zs_detour *detour = &batch->detours.items[i];
@@ -108,6 +110,7 @@ static void add_threshold(struct batch *batch, struct zs_target *threshold, uint
     uint32_t index = (uint32_t)(threshold - batch->cache->targets.items);
     struct zs_fragment fragment = start(batch, callee);
     close_code(batch);
+    zs_code_cache_claim(batch->cache, index);
     threshold = &batch->cache->targets.items[index];
     bool first = !threshold->entry;
     threshold->entry = fragment.code->address;
@@ -134,6 +137,21 @@ static void link_call(struct batch *batch, struct zs_code field, uint64_t callee
     batch->callees[batch->callee_count++] = callee;
 }
 
+/* Whether all the code that the path has or expects lies in the range. */
+static bool stays_within(const struct zs_path *path, struct zs_range range)
+{
+    if (path->page_count > 1 || (path->usual && !zs_range_has(range, path->usual)))
+        return false;
+    for (const struct zs_insn *insn = path->insns; insn < path->insns + path->count; insn++) {
+        bool is_direct = insn->flow == ZS_FLOW_CONDITIONAL || insn->flow == ZS_FLOW_JUMP ||
+                         insn->flow == ZS_FLOW_CALL;
+        if (!zs_range_has(range, zs_insn_end(insn)) ||
+            (is_direct && !zs_range_has(range, insn->target)))
+            return false;
+    }
+    return true;
+}
+
 /* Makes the fragment its target's, in place of any other. */
 static bool claim_target(struct batch *batch, struct zs_fragment *fragment)
 {
@@ -142,9 +160,13 @@ static bool claim_target(struct batch *batch, struct zs_fragment *fragment)
     if (fragment->target == ZS_NONE || !define_path(fragment))
         return false;
     zs_heat_start(cache, fragment->path, fragment->state.first_id, batch->round > 0);
-    zs_code_cache_drop(cache, &cache->targets.items[fragment->target]);
-    cache->targets.items[fragment->target].first_id = fragment->state.first_id;
-    cache->targets.items[fragment->target].round = (uint8_t)batch->round;
+    zs_code_cache_claim(cache, fragment->target);
+    struct zs_target *target = &cache->targets.items[fragment->target];
+    zs_code_cache_drop(cache, target);
+    target->is_movable =
+        fragment->unit->arena && stays_within(fragment->path, fragment->unit->range);
+    target->first_id = fragment->state.first_id;
+    target->round = (uint8_t)batch->round;
     return zs_code_cache_enlist(cache, fragment->target, fragment->path);
 }
 
@@ -175,6 +197,9 @@ static void add_fragment(struct batch *batch)
     target->fallen_into = batch->open;
     batch->written[batch->written_count++] = fragment.target;
     batch->fragments++;
+    /* Not before, since code that moves may run into its entry. */
+    if (!target->is_movable)
+        fragment.unit = zs_units_transient(&cache->units);
 
     if (zs_codemap_landmark(&cache->space->code, pc) == ZS_LANDMARK_ENTRY)
         zs_guard_entry(&fragment);
@@ -236,6 +261,21 @@ static void finish_batch(struct batch *batch)
         zs_code_cache_publish(batch->cache, batch->written[i]);
 }
 
+static uint64_t add_pad(struct batch *batch, uint64_t pc, uint64_t next_pad)
+{
+    struct zs_fragment fragment = start(batch, pc);
+    struct zs_operand link = zs_arena_add_literal(batch->arena, next_pad);
+    uint64_t pad = zs_transfer_emit_pad(&fragment, pc, link);
+    struct zs_unit *unit = fragment.unit;
+    struct zs_unit_pad noted = {zs_code_cache_target(batch->cache, pc),
+                                (uint32_t)(pad - unit->arena_address),
+                                (uint32_t)((uint64_t)link.offset - unit->arena_address)};
+    if (unit->arena)
+        unit->is_lost |= !zs_vec_push(&unit->pads, noted);
+    leave_open(batch, pc);
+    return pad;
+}
+
 static bool translate(struct zs_code_cache *cache, uint64_t pc, bool needs_pad, unsigned round,
                       struct zs_injector *injector, const char **obstacle)
 {
@@ -254,13 +294,8 @@ static bool translate(struct zs_code_cache *cache, uint64_t pc, bool needs_pad, 
                           .round = round,
                           .detours = {detours, 0}};
 
-    volatile uint64_t *bucket = zs_field(&cache->agent.table, pc % ZS_TABLE_COUNT * sizeof pc);
-    uint64_t pad = 0;
-    if (needs_pad) {
-        struct zs_fragment fragment = start(&batch, pc);
-        pad = zs_transfer_emit_pad(&fragment, pc, *bucket);
-        leave_open(&batch, pc);
-    }
+    volatile uint64_t *bucket = zs_agent_bucket(&cache->agent, pc);
+    uint64_t pad = needs_pad ? add_pad(&batch, pc, *bucket) : 0;
     if (needs_fragment)
         add_fragment(&batch);
     finish_batch(&batch);
@@ -290,15 +325,6 @@ const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, b
             break;
     }
     return NULL;
-}
-
-void zs_translate_expected(struct zs_code_cache *cache)
-{
-    const char *obstacle = NULL;
-    bool indirect;
-    for (uint64_t pc; zs_forecast_next(&cache->forecast, &cache->space->memory, &pc, &indirect);)
-        if (!zs_translate(cache, pc, indirect, NULL, &obstacle))
-            break;
 }
 
 void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t count)

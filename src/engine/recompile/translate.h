@@ -11,9 +11,6 @@
 const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, bool indirect,
                                      struct zs_injector *injector, const char **obstacle);
 
-/* Translates what the cache's forecast expects, while the program runs on. */
-void zs_translate_expected(struct zs_code_cache *cache);
-
 /* Samples a slot that a thread has filled, and translates again what has become hot. */
 void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t count);
 

@@ -32,6 +32,15 @@ static bool touches_ours(const struct zs_task *task, uint64_t start, uint64_t si
     return zs_shared_overlaps(&cache->agent.shared, start, start + size);
 }
 
+/* As after vfork. */
+static bool leaves_space_to_another(const struct zs_task *task)
+{
+    zs_vec_each (other, &task->session->tasks)
+        if ((*other)->space == task->space && (*other)->pid != task->pid && !(*other)->releasing)
+            return true;
+    return false;
+}
+
 const char *zs_vet_syscall(struct zs_task *task)
 {
     static const char filters[] = "filters its own system calls, which --backend ptrace can follow";
@@ -45,7 +54,8 @@ const char *zs_vet_syscall(struct zs_task *task)
     switch ((int)call->orig_rax) {
     case SYS_execve:
     case SYS_execveat:
-        zs_vet_code(task, 0, UINT64_MAX);
+        if (!leaves_space_to_another(task))
+            zs_vet_code(task, 0, UINT64_MAX);
         return NULL;
     case SYS_arch_prctl:
         return (int)call->rdi == ARCH_SET_GS && call->rsi != 0 ? ZS_CAUSE_GS : NULL;
