@@ -53,6 +53,10 @@ class Server(Case):
             self.assertEqual((row["cause"], row["activity"]), ("handle;look_up", "futex"))
             self.assertEqual(self.waits("futex", "look_up", *options)[0]["lock"], "table_lock")
 
+    def test_the_modelled_views_say_that_they_take_no_call(self):
+        self.serve("sleep", *SCOPE, requests=30)
+        self.assertIn("takes no --call", self.zenscope("report", "t", "--view", "branches", "--call", 1, status=2).stderr)
+
     def test_translating_a_call_does_not_make_it_slow(self):
         self.serve("sleep", *SCOPE, requests=30)
         first = self.rows("slowest", "--call", 0)[0]

@@ -47,6 +47,13 @@ static int replay(const struct zs_traces *traces, const struct zs_request *reque
                   enum zs_model_grouping grouping, struct replayed *replayed,
                   struct zs_error *error)
 {
+    if (request->query.has_call) {
+        zs_error_set(error, ZS_ERR_ARGUMENT,
+                     "the %s view models whole threads, and takes no --call", request->view);
+        zs_error_advise(error, "`--view memory --by object` takes it, and so does `--view "
+                               "annotate` for the ratios of branches");
+        return ZS_ERR_ARGUMENT;
+    }
     if (request->query.callees) {
         zs_error_set(error, ZS_ERR_ARGUMENT, "the %s view cannot select callees", request->view);
         zs_error_advise(error, "record only that function, with trace --function");
