@@ -1,6 +1,7 @@
 #include "tracer/routines.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
 
 __asm__(
     ".macro routine name\n"
@@ -69,3 +70,26 @@ void expect_complete(struct zs_trace *trace, const char *expected)
     expect_listing(trace, expected);
     zs_trace_delete(trace);
 }
+
+enum zs_backend backend_of(void **state)
+{
+    return (enum zs_backend)(uintptr_t)*state;
+}
+
+struct zs_trace *call_region(struct zs_tracer *tracer, const char *region, long first, long second,
+                             long *returned)
+{
+    struct zs_error error;
+    struct zs_trace *trace;
+    assert_ok(zs_tracer_call(tracer, region, (long[]){first, second}, 2, returned, &trace, &error));
+    return trace;
+}
+
+void expect_success_of(pid_t child)
+{
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+volatile sig_atomic_t signals_seen;

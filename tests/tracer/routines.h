@@ -2,6 +2,7 @@
 #ifndef ZS_TESTS_TRACER_ROUTINES_H
 #define ZS_TESTS_TRACER_ROUTINES_H
 
+#include <signal.h>
 #include <zenscope/trace.h>
 
 #include "check.h"
@@ -27,5 +28,26 @@ struct zs_tracer *tracer_for(enum zs_backend backend);
 void expect_listing(const struct zs_trace *trace, const char *expected);
 /* The same for a complete trace, which it deletes. */
 void expect_complete(struct zs_trace *trace, const char *expected);
+struct zs_trace *call_region(struct zs_tracer *tracer, const char *region, long first, long second,
+                             long *returned);
+void expect_success_of(pid_t child);
+
+extern volatile sig_atomic_t signals_seen;
+
+static inline void count_signal(int signal)
+{
+    (void)signal;
+    signals_seen++;
+}
+
+/* Entries for a table of tests. Each learns its backend from backend_of(). */
+#define ON(backend, test)                                                                          \
+    {                                                                                              \
+        .name = #test " on " #backend, .test_func = (test),                                        \
+        .initial_state = (void *)ZS_BACKEND_##backend                                              \
+    }
+#define ON_EACH(test) ON(STEP, test), ON(RECOMPILE, test), ON(PTRACE, test)
+
+enum zs_backend backend_of(void **state);
 
 #endif
