@@ -31,7 +31,7 @@ struct aligner {
     struct zs_error *error;
 };
 
-static void take_call(struct side *side, const struct zs_stretch *call)
+static void take_call(struct side *side, const struct zs_story_stretch *call)
 {
     size_t depth = (size_t)call->depth;
     uint32_t function = side->story->code->spots.items[*call->spots].function;
@@ -41,10 +41,10 @@ static void take_call(struct side *side, const struct zs_stretch *call)
 }
 
 /* The next code that the side runs, or its end. */
-static inline struct zs_stretch *look(struct side *side)
+static inline struct zs_story_stretch *look(struct side *side)
 {
     for (;;) {
-        struct zs_stretch *next = zs_story_peek(side->story, 0);
+        struct zs_story_stretch *next = zs_story_peek(side->story, 0);
         if (next->count || next->depth == ZS_STORY_END)
             return next;
         if (!zs_vec_reach(&side->frames, (size_t)next->depth)) {
@@ -56,7 +56,7 @@ static inline struct zs_stretch *look(struct side *side)
     }
 }
 
-static inline void consume(struct side *side, struct zs_stretch *stretch, uint32_t count)
+static inline void consume(struct side *side, struct zs_story_stretch *stretch, uint32_t count)
 {
     side->frames.items[stretch->depth].last = stretch->spots[count - 1];
     stretch->spots += count;
@@ -67,10 +67,10 @@ static inline void consume(struct side *side, struct zs_stretch *stretch, uint32
 }
 
 /* Runs the side on alone for as long as it is deeper than `depth`. */
-static struct zs_stretch *rise_to(struct aligner *aligner, struct side *side, int32_t depth)
+static struct zs_story_stretch *rise_to(struct aligner *aligner, struct side *side, int32_t depth)
 {
     struct zs_way *way = side->way;
-    struct zs_stretch *next;
+    struct zs_story_stretch *next;
     while ((next = look(side))->depth > depth) {
         /* Frames that are as they were at the parting are not this side's own calls. */
         const struct zs_aligned_frame *frames = side->frames.items;
@@ -91,7 +91,7 @@ static struct zs_stretch *rise_to(struct aligner *aligner, struct side *side, in
 static void pass_dispatches(struct aligner *aligner, struct side *side, uint32_t node,
                             size_t passes)
 {
-    struct zs_stretch *next;
+    struct zs_story_stretch *next;
     while (passes && (next = rise_to(aligner, side, aligner->depth))->depth == aligner->depth) {
         passes -= zs_flow_order_node(aligner->alignment->order, *next->spots) == node;
         consume(side, next, 1);
@@ -121,7 +121,7 @@ static int resume_dispatch(struct aligner *aligner, struct zs_parting *parting)
 }
 
 static uint64_t progress_of(const struct aligner *aligner, const struct side *side,
-                            const struct zs_stretch *next)
+                            const struct zs_story_stretch *next)
 {
     return zs_flow_order_progress(aligner->alignment->order, side->frames.items[next->depth].last,
                                   *next->spots);
@@ -133,8 +133,8 @@ static uint32_t converge(struct aligner *aligner)
     const struct zs_flow_order *order = aligner->alignment->order;
     struct side *a = &aligner->sides[0], *b = &aligner->sides[1];
     for (;;) {
-        struct zs_stretch *ours = rise_to(aligner, a, aligner->depth);
-        struct zs_stretch *theirs = rise_to(aligner, b, aligner->depth);
+        struct zs_story_stretch *ours = rise_to(aligner, a, aligner->depth);
+        struct zs_story_stretch *theirs = rise_to(aligner, b, aligner->depth);
         aligner->depth = ZS_MIN(ours->depth, theirs->depth);
         if (ours->depth != theirs->depth)
             continue;
@@ -176,7 +176,7 @@ static int part(struct aligner *aligner, uint32_t thread)
     if (!keep_stack(aligner))
         return zs_fail_memory(aligner->error);
     for (size_t i = 0; i < 2; i++) {
-        const struct zs_stretch *next = look(&aligner->sides[i]);
+        const struct zs_story_stretch *next = look(&aligner->sides[i]);
         parting.sides[i].position = next->position;
         parting.sides[i].first_spot = next->count ? *next->spots : ZS_NO_SPOT;
         aligner->sides[i].way = &parting.sides[i];
@@ -193,7 +193,7 @@ static int part(struct aligner *aligner, uint32_t thread)
                                      depth);
 }
 
-static uint32_t count_alike(const struct zs_stretch *a, const struct zs_stretch *b)
+static uint32_t count_alike(const struct zs_story_stretch *a, const struct zs_story_stretch *b)
 {
     uint32_t count = a->depth == b->depth ? ZS_MIN(a->count, b->count) : 0, alike = 0;
     while (alike < count && a->spots[alike] == b->spots[alike])
@@ -206,7 +206,7 @@ static int align(struct aligner *aligner, uint32_t thread)
     const struct zs_progress *progress = &aligner->alignment->progress;
     struct side *a = &aligner->sides[0], *b = &aligner->sides[1];
     for (uint64_t steps = 1;; steps++) {
-        struct zs_stretch *ours = look(a), *theirs = look(b);
+        struct zs_story_stretch *ours = look(a), *theirs = look(b);
         if (ours->depth == ZS_STORY_END && theirs->depth == ZS_STORY_END)
             return ZS_OK;
         if (steps % STRETCHES_BETWEEN_UPDATES == 0 && progress->update)

@@ -6,32 +6,33 @@
 /* No two blocks in a tree overlap, so one that does is a match. */
 static int by_range(const void *left, const void *right)
 {
-    const struct zs_block *a = left, *b = right;
+    const struct zs_allocation *a = left, *b = right;
     return a->end <= b->start ? -1 : a->start >= b->end;
 }
 
-static struct zs_block *overlapping(const struct zs_blocks *blocks, uint64_t start, uint64_t end)
+static struct zs_allocation *overlapping(const struct zs_blocks *blocks, uint64_t start,
+                                         uint64_t end)
 {
-    struct zs_block key = {.start = start, .end = end};
-    struct zs_block **found = start < end ? tfind(&key, &blocks->root, by_range) : NULL;
+    struct zs_allocation key = {.start = start, .end = end};
+    struct zs_allocation **found = start < end ? tfind(&key, &blocks->root, by_range) : NULL;
     return found ? *found : NULL;
 }
 
-struct zs_block *zs_blocks_find(const struct zs_blocks *blocks, uint64_t start, uint64_t end)
+struct zs_allocation *zs_blocks_find(const struct zs_blocks *blocks, uint64_t start, uint64_t end)
 {
-    struct zs_block *block = overlapping(blocks, start, end);
+    struct zs_allocation *block = overlapping(blocks, start, end);
     return block && start < zs_block_end(block) ? block : NULL;
 }
 
-struct zs_block *zs_blocks_at(const struct zs_blocks *blocks, uint64_t base)
+struct zs_allocation *zs_blocks_at(const struct zs_blocks *blocks, uint64_t base)
 {
     const uint64_t *block = zs_map_find(&blocks->by_start, base);
-    return block ? (struct zs_block *)(uintptr_t)*block : NULL;
+    return block ? (struct zs_allocation *)(uintptr_t)*block : NULL;
 }
 
-static bool insert(struct zs_blocks *blocks, const struct zs_block *block)
+static bool insert(struct zs_blocks *blocks, const struct zs_allocation *block)
 {
-    struct zs_block *copy = malloc(sizeof *copy);
+    struct zs_allocation *copy = malloc(sizeof *copy);
     if (!copy)
         return false;
     *copy = *block;
@@ -47,7 +48,7 @@ static bool insert(struct zs_blocks *blocks, const struct zs_block *block)
     return entry;
 }
 
-static bool cut(struct zs_blocks *blocks, struct zs_block *block, uint64_t start, uint64_t end)
+static bool cut(struct zs_blocks *blocks, struct zs_allocation *block, uint64_t start, uint64_t end)
 {
     if (block->start >= start)
         zs_map_remove(&blocks->by_start, block->start);
@@ -60,7 +61,7 @@ static bool cut(struct zs_blocks *blocks, struct zs_block *block, uint64_t start
         block->start = end;
         return true;
     }
-    struct zs_block above = *block;
+    struct zs_allocation above = *block;
     above.start = end;
     block->end = start;
     return above.start >= above.end || insert(blocks, &above);
@@ -68,17 +69,17 @@ static bool cut(struct zs_blocks *blocks, struct zs_block *block, uint64_t start
 
 bool zs_blocks_clear(struct zs_blocks *blocks, uint64_t start, uint64_t end)
 {
-    for (struct zs_block *block; (block = overlapping(blocks, start, end));)
+    for (struct zs_allocation *block; (block = overlapping(blocks, start, end));)
         if (!cut(blocks, block, start, end))
             return false;
     return true;
 }
 
-bool zs_blocks_add(struct zs_blocks *blocks, const struct zs_block *block)
+bool zs_blocks_add(struct zs_blocks *blocks, const struct zs_allocation *block)
 {
     if (block->start >= block->end)
         return true;
-    struct zs_block *old = zs_blocks_at(blocks, block->start);
+    struct zs_allocation *old = zs_blocks_at(blocks, block->start);
     if (old && old->end >= block->end && block->start == block->base &&
         block->end - block->start >= block->size) {
         uint64_t room = old->end;

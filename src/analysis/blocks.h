@@ -8,7 +8,7 @@
 
 #include "base/map.h"
 
-struct zs_block {
+struct zs_allocation {
     uint64_t start, end; /* what is left of it, or of a larger one that had its place */
     uint64_t base, size; /* as it was allocated */
     uint64_t since;      /* no earlier than this, by the trace's clock */
@@ -19,7 +19,7 @@ struct zs_block {
 };
 
 /* An empty block still has an address of its own. */
-static inline uint64_t zs_block_end(const struct zs_block *block)
+static inline uint64_t zs_block_end(const struct zs_allocation *block)
 {
     uint64_t end = block->base + (block->size ? block->size : 1);
     return end < block->end ? end : block->end;
@@ -32,11 +32,11 @@ struct zs_blocks {
 };
 
 /* The block stays where it is until one is added or a range is cleared. NULL if there is none. */
-struct zs_block *zs_blocks_find(const struct zs_blocks *blocks, uint64_t start, uint64_t end);
+struct zs_allocation *zs_blocks_find(const struct zs_blocks *blocks, uint64_t start, uint64_t end);
 /* The one that was allocated at `base`, unless its first byte has been displaced. */
-struct zs_block *zs_blocks_at(const struct zs_blocks *blocks, uint64_t base);
+struct zs_allocation *zs_blocks_at(const struct zs_blocks *blocks, uint64_t base);
 /* These two are false when out of memory. */
-bool zs_blocks_add(struct zs_blocks *blocks, const struct zs_block *block);
+bool zs_blocks_add(struct zs_blocks *blocks, const struct zs_allocation *block);
 bool zs_blocks_clear(struct zs_blocks *blocks, uint64_t start, uint64_t end);
 void zs_blocks_free(struct zs_blocks *blocks);
 

@@ -25,8 +25,8 @@ enum trait {
 struct call {
     enum zs_probe probe; /* ZS_PROBE_NONE outside one */
     uint64_t sp, arguments[3];
-    uint64_t stored;       /* by posix_memalign */
-    struct zs_block block; /* but for its range */
+    uint64_t stored;            /* by posix_memalign */
+    struct zs_allocation block; /* but for its range */
 };
 
 struct thread {
@@ -89,14 +89,14 @@ static uint32_t site_in(const struct walker *walker, size_t depth)
 
 /* Names a block after the innermost frame that is no wrapper, leaving out the `skipped` innermost.
  */
-static struct zs_block describe_origin(struct walker *walker, size_t skipped)
+static struct zs_allocation describe_origin(struct walker *walker, size_t skipped)
 {
     const struct zs_slice *slice = walker->touch.slice;
     const struct zs_frame *frames = slice->tracker->frames.items;
     size_t count = slice->tracker->frames.count;
-    struct zs_block block = {.since = slice->moment.earliest,
-                             .stack = zs_tracker_stack(slice->tracker),
-                             .site = ZS_NO_INSN};
+    struct zs_allocation block = {.since = slice->moment.earliest,
+                                  .stack = zs_tracker_stack(slice->tracker),
+                                  .site = ZS_NO_INSN};
     if (count == 0)
         return block;
     size_t innermost = count > skipped ? count - skipped : 1, depth = innermost;
@@ -121,14 +121,14 @@ static void tell(struct walker *walker, enum zs_action action, uint64_t address,
 }
 
 static void tell_of_call(struct walker *walker, enum zs_action action,
-                         const struct zs_block *origin, uint64_t address, uint64_t size)
+                         const struct zs_allocation *origin, uint64_t address, uint64_t size)
 {
     walker->touch.origin = origin;
     tell(walker, action, address, size);
     walker->touch.origin = NULL;
 }
 
-static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_block block,
+static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_allocation block,
                      uint64_t address, uint64_t size)
 {
     block.start = block.base = address;
@@ -142,7 +142,7 @@ static void allocate(struct walker *walker, struct zs_blocks *blocks, struct zs_
 static void release(struct walker *walker, struct zs_space_objects *space, const struct call *call)
 {
     uint64_t address = call->arguments[0];
-    struct zs_block *block = zs_blocks_at(&space->heap, address);
+    struct zs_allocation *block = zs_blocks_at(&space->heap, address);
     tell_of_call(walker, ZS_ACTION_FREE, &call->block, address,
                  block ? zs_block_end(block) - address : 1);
     if (block)
@@ -199,10 +199,10 @@ static void leave_allocator(struct walker *walker, struct zs_space_objects *spac
         return;
     }
     /* A realloc that fails gives the block back. */
-    struct zs_block *old =
+    struct zs_allocation *old =
         releases(call->probe) ? zs_blocks_at(&space->heap, call->arguments[0]) : NULL;
     if (old && size_asked(call)) {
-        struct zs_block again = *old;
+        struct zs_allocation again = *old;
         again.freed = false;
         allocate(walker, &space->heap, again, again.base, again.size);
     }
@@ -283,11 +283,11 @@ static void take_instructions(struct walker *walker)
 static void unmap(struct walker *walker, struct zs_space_objects *space, struct zs_effect effect)
 {
     uint64_t end = effect.address + effect.size;
-    const struct zs_block *found = zs_blocks_find(&space->mappings, effect.address, end);
+    const struct zs_allocation *found = zs_blocks_find(&space->mappings, effect.address, end);
     if (found && found->since > walker->touch.slice->moment.earliest)
         return;
     tell(walker, ZS_ACTION_FREE, effect.address, effect.size);
-    struct zs_block part = found ? *found : (struct zs_block){0};
+    struct zs_allocation part = found ? *found : (struct zs_allocation){0};
     part.start = ZS_MAX(part.start, effect.address);
     part.end = ZS_MIN(zs_block_end(&part), end);
     part.freed = true;
@@ -310,7 +310,7 @@ static void take_effect(struct walker *walker, struct zs_effect effect)
     } else if (in_allocator) {
         walker->objects->out_of_memory |= !zs_blocks_clear(&space->mappings, effect.address, end);
     } else {
-        struct zs_block block = describe_origin(walker, 0);
+        struct zs_allocation block = describe_origin(walker, 0);
         block.is_stack = effect.is_stack;
         walker->objects->out_of_memory |= !zs_blocks_clear(&space->heap, effect.address, end);
         allocate(walker, &space->mappings, block, effect.address, effect.size);

@@ -24,8 +24,9 @@ struct zs_touch {
     uint32_t space, id;
     uint64_t position;
     const struct zs_slice *slice;
-    bool by_allocator;             /* within a call of one */
-    const struct zs_block *origin; /* for the `stack` and `site` of an allocator's call; or NULL */
+    bool by_allocator; /* within a call of one */
+    const struct zs_allocation
+        *origin; /* for the `stack` and `site` of an allocator's call; or NULL */
 };
 
 struct zs_data_walk {

@@ -3,6 +3,7 @@
 #include "analysis/memory_facts.h"
 #include "analysis/stamps.h"
 #include "analysis/syscall_effects.h"
+#include "base/heap.h"
 #include "base/util.h"
 
 enum { SLICES_BETWEEN_UPDATES = 1 << 20 };
@@ -43,17 +44,9 @@ bool zs_recording_orders_threads(const struct zs_recording *recording)
     return clock.exists && !clock.has_failed;
 }
 
-static void sift_down(struct zs_interleaving *interleaving, size_t at)
+static bool is_earlier(const void *a, const void *b)
 {
-    struct turn *turns = interleaving->turns.items;
-    struct turn sinking = turns[at];
-    for (size_t child; (child = 2 * at + 1) < interleaving->turns.count; at = child) {
-        child += child + 1 < interleaving->turns.count && turns[child + 1].time < turns[child].time;
-        if (turns[child].time >= sinking.time)
-            break;
-        turns[at] = turns[child];
-    }
-    turns[at] = sinking;
+    return ((const struct turn *)a)->time < ((const struct turn *)b)->time;
 }
 
 static int pass_stamp(struct zs_interleaving *interleaving, struct lane *lane)
@@ -150,7 +143,7 @@ static int queue_lanes(struct zs_interleaving *interleaving)
             return zs_fail_memory(interleaving->error);
     }
     for (size_t at = interleaving->turns.count / 2; at-- > 0;)
-        sift_down(interleaving, at);
+        zs_vec_sift_down(&interleaving->turns, at, is_earlier);
     return ZS_OK;
 }
 
@@ -208,7 +201,7 @@ static int replace_root(struct zs_interleaving *interleaving)
         *root = interleaving->turns.items[--interleaving->turns.count];
     }
     if (interleaving->turns.count > 1)
-        sift_down(interleaving, 0);
+        zs_vec_sift_down(&interleaving->turns, 0, is_earlier);
     return ZS_OK;
 }
 

@@ -18,7 +18,7 @@ static int by_line(const void *left, const void *right)
                                     : strcmp(a->frame.function, b->frame.function);
 }
 
-static void add_line(void *kept, const void *other)
+void zs_line_cost_absorb(void *kept, const void *other)
 {
     struct zs_line_cost *sum = kept;
     const struct zs_line_cost *more = other;
@@ -43,7 +43,7 @@ int zs_lines_build(const struct zs_profile *profile, struct zs_lines *lines, str
         all[lines->all.count++] =
             (struct zs_line_cost){frames[0], site->function, depth > 1, site->count};
     }
-    zs_vec_merge(&lines->all, by_line, add_line);
+    zs_vec_merge(&lines->all, by_line, zs_line_cost_absorb);
     zs_vec_sort(&lines->all, costliest_first);
     return zs_program_status(profile->program, error);
 }

@@ -13,6 +13,9 @@ struct zs_line_cost {
     uint64_t count; /* summed over its instructions */
 };
 
+/* For zs_vec_merge(). */
+void zs_line_cost_absorb(void *kept, const void *other);
+
 struct zs_lines {
     ZS_VEC(struct zs_line_cost) all; /* costliest first; the caller frees it */
 };

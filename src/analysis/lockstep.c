@@ -55,7 +55,7 @@ struct comparer {
     struct footing footing;
     struct zs_map places, divisions; /* indices in the comparison, plus one */
     bool out_of_memory;
-    struct zs_comparison *comparison;
+    struct zs_lockstep *comparison;
     struct zs_error *error;
 };
 
@@ -133,7 +133,7 @@ static int start_thread(struct comparer *comparer, struct side *side, uint32_t t
 
 static void count_division(struct comparer *comparer, const struct side *side)
 {
-    struct zs_comparison *comparison = comparer->comparison;
+    struct zs_lockstep *comparison = comparer->comparison;
     struct zs_division division = {(uint32_t)(side - comparer->sides), side->run.first, 0};
     uint64_t *index = zs_map_insert(&comparer->divisions, side->keys[division.id]);
     if (index && !*index && zs_vec_push(&comparison->divisions, division))
@@ -198,7 +198,7 @@ static int settle(struct comparer *comparer, struct side *side)
 static void add_place(struct comparer *comparer, enum zs_divergence_kind kind, uint64_t key,
                       uint32_t stack)
 {
-    struct zs_comparison *comparison = comparer->comparison;
+    struct zs_lockstep *comparison = comparer->comparison;
     uint64_t seed = key ^ (kind == ZS_DIVERGENCE_PATH ? UINT64_C(1) << 63 : 0);
     key = zs_random(&seed) ^ stack;
     const uint64_t *known = zs_map_find(&comparer->places, key);
@@ -477,10 +477,10 @@ static int compare(struct comparer *comparer)
 }
 
 int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *query,
-                      enum zs_sameness sameness, struct zs_comparison *comparison,
+                      enum zs_sameness sameness, struct zs_lockstep *comparison,
                       struct zs_error *error)
 {
-    *comparison = (struct zs_comparison){0};
+    *comparison = (struct zs_lockstep){0};
     struct comparer comparer = {
         .query = *query,
         .addresses = sameness == ZS_SAME_ADDRESSES,
@@ -505,7 +505,7 @@ int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *que
     return status;
 }
 
-void zs_comparison_free(struct zs_comparison *comparison)
+void zs_lockstep_free(struct zs_lockstep *comparison)
 {
     zs_vec_free(&comparison->places);
     zs_vec_free(&comparison->divisions);

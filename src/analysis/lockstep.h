@@ -34,7 +34,7 @@ struct zs_division {
     uint64_t count;
 };
 
-struct zs_comparison {
+struct zs_lockstep {
     ZS_VEC(struct zs_divergence) places;  /* in order of thread and time */
     ZS_VEC(struct zs_division) divisions; /* those that ran, with ZS_SAME_ADDRESSES */
     struct zs_stack_table stacks;
@@ -45,8 +45,8 @@ struct zs_comparison {
 /* `traces` holds two. --function takes in all that the function calls. Free the comparison even if
  * this fails. */
 int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *query,
-                      enum zs_sameness sameness, struct zs_comparison *comparison,
+                      enum zs_sameness sameness, struct zs_lockstep *comparison,
                       struct zs_error *error);
-void zs_comparison_free(struct zs_comparison *comparison);
+void zs_lockstep_free(struct zs_lockstep *comparison);
 
 #endif

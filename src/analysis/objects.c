@@ -75,7 +75,7 @@ void zs_objects_enter(struct zs_objects *objects, uint32_t thread, uint32_t spac
 static void begin_stack(struct zs_thread_areas *thread, const struct zs_space_objects *space,
                         uint64_t slot)
 {
-    const struct zs_block *mapping = zs_blocks_find(&space->mappings, slot, slot + 1);
+    const struct zs_allocation *mapping = zs_blocks_find(&space->mappings, slot, slot + 1);
     uint64_t first_top = space->start ? space->start[ZS_START_STACK] : 0;
     thread->stack_top = slot + sizeof slot;
     thread->stack_is_whole = true;
@@ -145,7 +145,7 @@ struct zs_object zs_object_in_module(struct zs_program *program, uint32_t module
 }
 
 static struct zs_object object_of(const struct zs_recording *recording,
-                                  const struct zs_block *block, enum zs_object_kind kind)
+                                  const struct zs_allocation *block, enum zs_object_kind kind)
 {
     bool has_site = block->site != ZS_NO_INSN;
     /* A mapping may hold modules, stacks and blocks, so it has no bounds. */
@@ -215,7 +215,7 @@ struct zs_object zs_objects_find(struct zs_objects *objects, uint32_t space, uin
         return (struct zs_object){0};
     if (!within->has_images)
         read_images(objects, within, space);
-    const struct zs_block *block = zs_blocks_find(&within->heap, address, address + 1);
+    const struct zs_allocation *block = zs_blocks_find(&within->heap, address, address + 1);
     if (block)
         return object_of(objects->recording, block, ZS_OBJECT_HEAP);
     zs_vec_each (image, &within->images)

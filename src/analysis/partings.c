@@ -74,7 +74,7 @@ static int check_traces(const struct zs_traces *traces, struct zs_error *error)
     return ZS_OK;
 }
 
-static int note_call(struct finder *finder, size_t trace, const struct zs_stretch *call)
+static int note_call(struct finder *finder, size_t trace, const struct zs_story_stretch *call)
 {
     struct zs_partings *partings = finder->partings;
     uint32_t function = partings->code.spots.items[*call->spots].function;
@@ -91,8 +91,8 @@ static int note_call(struct finder *finder, size_t trace, const struct zs_stretc
 /* Learns the functions that ran, and the ways through each. */
 static int learn_story(struct finder *finder, size_t trace, struct zs_story *story)
 {
-    for (const struct zs_stretch *next; (next = zs_story_peek(story, 0))->depth != ZS_STORY_END;
-         zs_story_pop(story)) {
+    for (const struct zs_story_stretch *next;
+         (next = zs_story_peek(story, 0))->depth != ZS_STORY_END; zs_story_pop(story)) {
         if (!next->count) {
             ZS_TRY(note_call(finder, trace, next));
             continue;

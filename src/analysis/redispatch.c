@@ -29,7 +29,7 @@ struct search {
 static bool next_target(struct search *search, struct scout *scout, uint32_t *target)
 {
     for (; scout->ahead < ZS_LOOKAHEAD && search->credit; scout->ahead++, search->credit--) {
-        const struct zs_stretch *stretch = zs_story_peek(scout->story, scout->ahead);
+        const struct zs_story_stretch *stretch = zs_story_peek(scout->story, scout->ahead);
         *target = ZS_NO_SPOT;
         if (stretch->depth < scout->depth)
             return true;

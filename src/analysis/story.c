@@ -9,7 +9,7 @@ enum tag { TAG_NONE, TAG_DEEPER = 1, TAG_UNSEEN = 2 };
 
 static int add(struct zs_story *story, const uint32_t *spots, uint32_t count, uint64_t position)
 {
-    struct zs_stretch stretch = {spots, position, story->depth, count};
+    struct zs_story_stretch stretch = {spots, position, story->depth, count};
     story->may_call = count > 0;
     story->suspended.count = 0;
     return zs_vec_push(&story->queue, stretch) ? ZS_OK : zs_fail_memory(story->error);
@@ -116,7 +116,7 @@ static void read_run(struct zs_story *story)
     }
 }
 
-struct zs_stretch *zs_story_read_ahead(struct zs_story *story, size_t ahead)
+struct zs_story_stretch *zs_story_read_ahead(struct zs_story *story, size_t ahead)
 {
     size_t left = story->queue.count - story->head;
     if (story->head > left) {

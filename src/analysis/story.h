@@ -11,7 +11,7 @@
 
 #define ZS_STORY_END (-1)
 
-struct zs_stretch {
+struct zs_story_stretch {
     const uint32_t *spots;
     uint64_t position; /* in the thread */
     int32_t depth;     /* 1 in an outermost function; ZS_STORY_END after the last */
@@ -26,9 +26,9 @@ struct zs_story {
     struct zs_error *error;
     int status; /* the first failure */
 
-    ZS_VEC(struct zs_stretch) queue;
+    ZS_VEC(struct zs_story_stretch) queue;
     size_t head;
-    struct zs_stretch end;
+    struct zs_story_stretch end;
     bool has_ended;
 
     int32_t depth;
@@ -44,10 +44,10 @@ int zs_story_open(struct zs_story *story, const struct zs_common_code *code, siz
                   const struct zs_stacks *stacks, uint32_t thread, struct zs_error *error);
 void zs_story_close(struct zs_story *story);
 
-struct zs_stretch *zs_story_read_ahead(struct zs_story *story, size_t ahead);
+struct zs_story_stretch *zs_story_read_ahead(struct zs_story *story, size_t ahead);
 
 /* The stretch that comes after `ahead` others. Good until the next look. */
-static inline struct zs_stretch *zs_story_peek(struct zs_story *story, size_t ahead)
+static inline struct zs_story_stretch *zs_story_peek(struct zs_story *story, size_t ahead)
 {
     size_t at = story->head + ahead;
     return at < story->queue.count ? &story->queue.items[at] : zs_story_read_ahead(story, ahead);

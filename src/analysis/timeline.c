@@ -1,5 +1,6 @@
 #include "analysis/timeline.h"
 
+#include "base/heap.h"
 #include "base/util.h"
 
 enum tag { TAG_SHOWN = 1, TAG_NAMED = 2 };
@@ -17,24 +18,13 @@ struct builder {
     uint64_t starts[ZS_TIMELINE_MAX_DEPTH]; /* of those that are shown */
 };
 
-static bool is_less(const struct zs_slice *a, const struct zs_slice *b)
+static bool is_less(const void *left, const void *right)
 {
+    const struct zs_timeline_slice *a = left, *b = right;
     return a->length != b->length ? a->length < b->length : a->depth > b->depth;
 }
 
-static void sift_down(struct zs_slice *heap, size_t count, size_t at)
-{
-    struct zs_slice moving = heap[at];
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_less(&heap[child + 1], &heap[child]);
-        if (!is_less(&heap[child], &moving))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moving;
-}
-
-static void offer(struct builder *builder, struct zs_slice slice)
+static void offer(struct builder *builder, struct zs_timeline_slice slice)
 {
     __typeof__(builder->timeline->slices) *slices = &builder->timeline->slices;
     slice.recording = builder->recording;
@@ -44,10 +34,10 @@ static void offer(struct builder *builder, struct zs_slice slice)
     if (slices->count < builder->limit) {
         builder->out_of_memory |= !zs_vec_push(slices, slice);
         for (size_t i = slices->count == builder->limit ? slices->count / 2 : 0; i-- > 0;)
-            sift_down(slices->items, slices->count, i);
+            zs_vec_sift_down(slices, i, is_less);
     } else if (is_less(&slices->items[0], &slice)) {
         slices->items[0] = slice;
-        sift_down(slices->items, slices->count, 0);
+        zs_vec_sift_down(slices, 0, is_less);
     }
 }
 
@@ -79,10 +69,10 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
     }
     uint64_t start = builder->starts[builder->depth];
     uint64_t end = builder->query->wall ? builder->keeper.now : position;
-    offer(builder, (struct zs_slice){.start = start,
-                                     .length = end - start,
-                                     .what = frame->function,
-                                     .leaving = (uint8_t)how});
+    offer(builder, (struct zs_timeline_slice){.start = start,
+                                              .length = end - start,
+                                              .what = frame->function,
+                                              .leaving = (uint8_t)how});
 }
 
 static int take_lapse(void *context, const struct zs_run *run, const struct zs_cursor *cursor)
@@ -92,10 +82,10 @@ static int take_lapse(void *context, const struct zs_run *run, const struct zs_c
     const struct zs_lapse *lapse = &builder->keeper.lapse;
     if (lapse->activity != ZS_COMPUTING &&
         (builder->depth > 0 || !zs_query_chooses_code(builder->query)))
-        offer(builder, (struct zs_slice){.start = lapse->start,
-                                         .length = lapse->ns,
-                                         .what = lapse->syscall,
-                                         .activity = (uint8_t)lapse->activity});
+        offer(builder, (struct zs_timeline_slice){.start = lapse->start,
+                                                  .length = lapse->ns,
+                                                  .what = lapse->syscall,
+                                                  .activity = (uint8_t)lapse->activity});
     return ZS_OK;
 }
 
@@ -115,7 +105,7 @@ static int walk(struct builder *builder, const struct zs_recording *recording,
 
 static int compare_slices(const void *left, const void *right)
 {
-    const struct zs_slice *a = left, *b = right;
+    const struct zs_timeline_slice *a = left, *b = right;
     return a->recording != b->recording ? ZS_COMPARE(a->recording, b->recording)
            : a->thread != b->thread     ? ZS_COMPARE(a->thread, b->thread)
            : a->start != b->start       ? ZS_COMPARE(a->start, b->start)

@@ -10,7 +10,7 @@
 
 #define ZS_TIMELINE_MAX_DEPTH 250 /* older Perfetto versions drop slices from a depth of 255 */
 
-struct zs_slice {
+struct zs_timeline_slice {
     uint64_t start, length;
     uint32_t recording, thread;
     uint32_t what;    /* the function of a call; the number of a system call */
@@ -20,7 +20,7 @@ struct zs_slice {
 };
 
 struct zs_timeline {
-    ZS_VEC(struct zs_slice) slices; /* by recording, thread and start, outermost first */
+    ZS_VEC(struct zs_timeline_slice) slices; /* by recording, thread and start, outermost first */
     uint64_t shortest; /* 0 unless some were left out, which were no longer than this */
 };
 

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "cli/repeat.h"
+#include "cli/rerun.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "engine/record.h"
@@ -44,28 +44,16 @@ static const struct zs_example examples[] = {
     {0},
 };
 
-struct counting {
-    struct zs_invocation *call;
-    struct zs_count_view view;
-};
-
-static void forward_signals(void *context, pid_t pid)
-{
-    const struct counting *counting = context;
-    zs_signals_forward_to(counting->call->command ? pid : 0);
-}
-
 static void show_interval(void *context, uint64_t start_ns, uint64_t end_ns,
                           const struct zs_counter_value *values)
 {
-    struct counting *counting = context;
-    zs_count_view_interval(&counting->view, start_ns, end_ns, values);
+    zs_count_view_interval(context, start_ns, end_ns, values);
 }
 
 static int count_plan(struct zs_invocation *call, const struct zs_count_plan *plan,
                       struct zs_error *error)
 {
-    struct counting counting = {.call = call, .view.result = call->result};
+    struct zs_count_view view = {.result = call->result};
     struct zs_measure_options measure = {.plan = plan,
                                          .command = call->command,
                                          .pid = call->pid,
@@ -74,13 +62,13 @@ static int count_plan(struct zs_invocation *call, const struct zs_count_plan *pl
                                          .stop = &zs_interrupted,
                                          .interval_ns = settings.interval_ms * 1000000,
                                          .interval = show_interval,
-                                         .started = forward_signals,
-                                         .context = &counting};
+                                         .started = zs_signals_on_start,
+                                         .context = &view};
     struct zs_measurement measurement;
-    counting.view.options = &measure;
+    view.options = &measure;
     int status = zs_measure(&measure, &measurement, error);
     if (status == ZS_OK)
-        zs_count_view_totals(&counting.view, &measurement);
+        zs_count_view_totals(&view, &measurement);
     if (measurement.has_status)
         call->exit_status = zs_exit_status_of(measurement.wait_status);
     free(measurement.values);
@@ -109,14 +97,12 @@ static int record(struct zs_invocation *call, int fd, struct zs_error *error)
                                                       .function = settings.function,
                                                       .command = call->command},
                           &writer, error));
-    struct counting counting = {.call = call};
     struct zs_record_options recording = {.command = call->command,
                                           .pid = call->pid,
                                           .function = settings.function,
                                           .duration_ns = call->duration_ns,
                                           .stop = call->command ? NULL : &zs_interrupted,
-                                          .started = forward_signals,
-                                          .context = &counting};
+                                          .started = zs_signals_on_start};
     struct zs_record_result result;
     int status = zs_record(&recording, writer, &result, error);
     zs_signals_forward_to(0);

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "cli/command.h"
-#include "cli/repeat.h"
+#include "cli/rerun.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/variants.h"
@@ -36,7 +36,7 @@ struct trial {
     bool has_gap; /* each run's names another process, so only the first is told */
     struct zs_result *result;
     struct zs_variants variants;
-    struct zs_repeat repeat;
+    struct zs_rerun rerun;
     struct zs_stop_cost stop_cost;
     struct zs_progress progress;
     uint64_t runs;
@@ -61,12 +61,6 @@ static uint64_t read_back(FILE *file, FILE *echo)
     if (echo)
         fflush(echo);
     return hash;
-}
-
-static void forward_signals(void *context, pid_t pid)
-{
-    (void)context;
-    zs_signals_forward_to(pid);
 }
 
 static int refuse_failure(const struct trial *trial, size_t variant, int wait_status,
@@ -100,22 +94,22 @@ static int run_variant(struct trial *trial, size_t variant, bool shown, struct z
                        struct zs_error *error)
 {
     struct zs_child_streams streams;
-    ZS_TRY((trial->runs++ ? zs_repeat_next : zs_repeat_first)(&trial->repeat, &streams, error));
+    ZS_TRY((trial->runs++ ? zs_rerun_next : zs_rerun_first)(&trial->rerun, &streams, error));
     if (shown)
         streams.errors = ZS_CHILD_INHERIT;
     struct zs_native_options native = {.command = trial->variants.all[variant].command,
                                        .function = trial->variants.all[variant].function,
                                        .stop_cost = trial->stop_cost,
                                        .streams = &streams,
-                                       .started = forward_signals};
+                                       .started = zs_signals_on_start};
     int status = zs_interrupted ? ZS_OK : zs_native_time(&native, run, error);
     zs_signals_forward_to(0);
     if (zs_interrupted)
         return 0;
-    uint64_t output = read_back(trial->repeat.output, shown ? stdout : NULL);
+    uint64_t output = read_back(trial->rerun.output, shown ? stdout : NULL);
     if (status != ZS_OK || run->wait_status != 0) {
         zs_terminal_progress_end();
-        read_back(trial->repeat.errors, stderr);
+        read_back(trial->rerun.errors, stderr);
         return status != ZS_OK ? status : refuse_failure(trial, variant, run->wait_status, error);
     }
     if (run->too_short)
@@ -131,7 +125,7 @@ static int run_variant(struct trial *trial, size_t variant, bool shown, struct z
     if (run->unfinished)
         zs_result_note(trial->result, "Some calls did not return, so their time runs to the end of "
                                       "the thread or the next use of their stack.");
-    if (zs_repeat_ran_dry(&trial->repeat))
+    if (zs_rerun_ran_dry(&trial->rerun))
         zs_result_incomplete(trial->result, "later runs got only as much of the piped input as the "
                                             "first had read; redirect it from a file");
     return 1;
@@ -298,10 +292,10 @@ static int run(struct zs_invocation *call, struct zs_error *error)
     if (status == ZS_OK && settings.function)
         status = zs_native_stop_cost(&trial.stop_cost, error);
     if (status == ZS_OK) {
-        status = zs_repeat_begin(&trial.repeat, error);
+        status = zs_rerun_begin(&trial.rerun, error);
         if (status == ZS_OK)
             status = conduct(&trial, error);
-        zs_repeat_end(&trial.repeat);
+        zs_rerun_end(&trial.rerun);
     }
     zs_variants_free(&trial.variants);
     if (zs_interrupted)

@@ -112,12 +112,6 @@ static int run_import(struct zs_invocation *call, struct zs_error *error)
     return show(call, &slots, error);
 }
 
-static void forward_signals(void *context, pid_t pid)
-{
-    const struct zs_invocation *call = context;
-    zs_signals_forward_to(call->command ? pid : 0);
-}
-
 static int count_slots(struct zs_invocation *call, const struct zs_live *live,
                        struct zs_error *error)
 {
@@ -127,8 +121,7 @@ static int count_slots(struct zs_invocation *call, const struct zs_live *live,
                                          .function = settings.function,
                                          .duration_ns = call->duration_ns,
                                          .stop = &zs_interrupted,
-                                         .started = forward_signals,
-                                         .context = call};
+                                         .started = zs_signals_on_start};
     struct zs_measurement measurement;
     struct zs_slots slots;
     int status = zs_measure(&measure, &measurement, error);

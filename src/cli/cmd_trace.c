@@ -70,12 +70,6 @@ struct outcome {
     uint64_t runs;
 };
 
-static void forward_signals(void *context, pid_t pid)
-{
-    (void)context;
-    zs_signals_forward_to(pid);
-}
-
 static int record(const struct zs_invocation *call, struct outcome *outcome, struct zs_error *error)
 {
     /* The program's output would land in the middle of the trace. */
@@ -95,7 +89,7 @@ static int record(const struct zs_invocation *call, struct outcome *outcome, str
         .limit = settings.limit,
         .duration_ns = call->duration_ns,
         .stop = &zs_interrupted,
-        .started = call->command ? forward_signals : NULL,
+        .started = zs_signals_on_start,
         .progress = zs_terminal_progress("tracing", "instructions"),
     };
     settings.lbr.lane = settings.backend == LBR_SNAPSHOT ? ZS_LBR_SNAPSHOT

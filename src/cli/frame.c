@@ -95,10 +95,7 @@ static int open_outputs(const struct zs_options *options, struct zs_invocation *
 static int run_and_commit(const struct zs_options *options, struct zs_invocation *call,
                           struct zs_output *output, struct zs_error *error)
 {
-    /* A script's background job ignores SIGINT, but that is how an attachment is ended. */
-    if (call->pid)
-        signal(SIGINT, SIG_DFL);
-    zs_signals_install(options->has_target);
+    zs_signals_install(options->has_target, call->pid != 0);
     ZS_TRY(open_outputs(options, call, output, error));
     int status = options->command->run(call, error);
     zs_signals_forward_to(0);

@@ -20,13 +20,6 @@ enum { RUNS_IN_ROUND = 6, ENOUGH_ALONE = 3, WAIT_MICROSECONDS = 30000 };
 /* The kernel tells its time from the program's by sampling, at as few as 100 ticks a second. */
 #define SHORTEST_SPLIT 0.02
 
-static void forward_signals(void *context, pid_t pid)
-{
-    const struct zs_modelled_run *run = context;
-    if (run->call->command)
-        zs_signals_forward_to(pid);
-}
-
 static int record(struct zs_modelled_run *run, struct zs_error *error)
 {
     const struct zs_invocation *call = run->call;
@@ -44,8 +37,7 @@ static int record(struct zs_modelled_run *run, struct zs_error *error)
                                         .memory = true,
                                         .duration_ns = call->duration_ns,
                                         .stop = call->command ? NULL : &zs_interrupted,
-                                        .started = forward_signals,
-                                        .context = run,
+                                        .started = zs_signals_on_start,
                                         .progress =
                                             zs_terminal_progress("tracing", "instructions")};
     struct zs_record_result result = {0};
@@ -70,13 +62,12 @@ static int time_once(struct zs_modelled_run *run, struct zs_stop_cost stop_cost,
                      struct zs_native_run *native, double *hertz, struct zs_error *error)
 {
     struct zs_child_streams streams;
-    ZS_TRY(zs_repeat_next(&run->repeat, &streams, error));
+    ZS_TRY(zs_rerun_next(&run->rerun, &streams, error));
     struct zs_native_options options = {.command = run->call->command,
                                         .function = run->function,
                                         .stop_cost = stop_cost,
                                         .streams = &streams,
-                                        .started = forward_signals,
-                                        .context = run};
+                                        .started = zs_signals_on_start};
     double ghz = zs_probe_mean_clock();
     int status = zs_native_time(&options, native, error);
     zs_signals_forward_to(0);
@@ -90,7 +81,7 @@ static const char *objection(const struct zs_modelled_run *run, const struct zs_
         return "the run was interrupted";
     if (native->too_short)
         return "the function's calls are too short to time; choose one that calls it in a loop";
-    if (zs_repeat_ran_dry(&run->repeat))
+    if (zs_rerun_ran_dry(&run->rerun))
         return "the program wanted more of its piped input when it was run again";
     if (native->wait_status != run->wait_status)
         return "the program ended differently when it was run again";
@@ -241,14 +232,14 @@ int zs_modelled_run_open(struct zs_modelled_run *run, struct zs_invocation *call
 {
     *run = (struct zs_modelled_run){.call = call, .function = function};
     if (call->command)
-        ZS_TRY(zs_repeat_begin(&run->repeat, error));
+        ZS_TRY(zs_rerun_begin(&run->rerun, error));
     return record(run, error);
 }
 
 void zs_modelled_run_close(struct zs_modelled_run *run)
 {
     if (run->call->command) {
-        zs_repeat_end(&run->repeat);
+        zs_rerun_end(&run->rerun);
         run->call->exit_status = zs_exit_status_of(run->wait_status);
     }
     zs_modelled_trace_close(&run->modelled);

@@ -5,7 +5,7 @@
 
 #include "analysis/modelled_trace.h"
 #include "cli/command.h"
-#include "cli/repeat.h"
+#include "cli/rerun.h"
 
 struct zs_modelled_run {
     struct zs_invocation *call;
@@ -13,7 +13,7 @@ struct zs_modelled_run {
     struct zs_reader *reader;
     struct zs_modelled_trace modelled; /* from zs_modelled_run_replay() */
 
-    struct zs_repeat repeat;
+    struct zs_rerun rerun;
     FILE *trace;
     int wait_status;
     struct zs_error untimed; /* `why_not` of the timing may point into it */

@@ -8,6 +8,7 @@
 
 volatile sig_atomic_t zs_interrupted;
 
+static bool is_attached;
 static _Atomic pid_t launched;
 static const char *_Atomic doomed_file;
 
@@ -45,9 +46,13 @@ static void catch_unless_ignored(int number, void (*handler)(int, siginfo_t *, v
         sigaction(number, &action, NULL);
 }
 
-void zs_signals_install(bool has_target)
+void zs_signals_install(bool has_target, bool attaches)
 {
     static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    is_attached = attaches;
+    /* A script's background job ignores SIGINT, but that is how an attachment is ended. */
+    if (is_attached)
+        signal(SIGINT, SIG_DFL);
     for (size_t i = 0; i < ZS_COUNT(interrupts); i++)
         catch_unless_ignored(interrupts[i], has_target ? on_interrupt : on_death);
     /* A filter ends quietly when its reader leaves, but a target must first be let go. */
@@ -60,6 +65,13 @@ void zs_signals_forward_to(pid_t pid)
     launched = pid;
     if (pid > 0 && zs_interrupted)
         kill(pid, zs_interrupted);
+}
+
+void zs_signals_on_start(void *context, pid_t pid)
+{
+    (void)context;
+    if (!is_attached)
+        zs_signals_forward_to(pid);
 }
 
 void zs_signals_remove_on_death(const char *temporary)

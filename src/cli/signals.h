@@ -15,9 +15,11 @@ extern volatile sig_atomic_t zs_interrupted;
  * anyway. One that came earlier is passed on now. Call it once the program has started, and with 0
  * once it has been reaped. */
 void zs_signals_forward_to(pid_t pid);
+/* The same as the `started` of a run, where the process may be an attached one, which gets none. */
+void zs_signals_on_start(void *context, pid_t pid);
 
 /* For the frame. `temporary`, which may be NULL, is removed if a signal ends the command. */
-void zs_signals_install(bool has_target);
+void zs_signals_install(bool has_target, bool attaches);
 void zs_signals_remove_on_death(const char *temporary);
 
 #endif

@@ -165,7 +165,7 @@ static bool read_past(const uint8_t *bytes, size_t size, struct past *past)
 }
 
 /* Reads `size` bytes up to `address`, or else those in its page. Returns how many. */
-static size_t read_before(uint64_t address, const struct zs_code_source *code, uint8_t *bytes,
+static size_t read_before(uint64_t address, const struct zs_code_reader *code, uint8_t *bytes,
                           size_t size)
 {
     while (size && code->read(code->context, address - size, bytes, size) != size)
@@ -174,7 +174,7 @@ static size_t read_before(uint64_t address, const struct zs_code_source *code, u
 }
 
 /* No start of an instruction is known, but decoding soon falls into step from any byte. */
-static struct past look_back(uint64_t address, const struct zs_code_source *code)
+static struct past look_back(uint64_t address, const struct zs_code_reader *code)
 {
     uint8_t bytes[BYTES_BEFORE];
     size_t size = read_before(address, code, bytes, sizeof bytes);
@@ -184,7 +184,7 @@ static struct past look_back(uint64_t address, const struct zs_code_source *code
     return past;
 }
 
-static bool fetch(uint64_t address, const struct zs_code_source *code, struct zs_insn *insn,
+static bool fetch(uint64_t address, const struct zs_code_reader *code, struct zs_insn *insn,
                   struct decoded *decoded)
 {
     uint8_t bytes[ZS_INSN_MAX_LENGTH];
@@ -199,7 +199,7 @@ enum future {
     GOES_ON,
 };
 
-static enum future look_ahead(uint64_t address, const struct zs_code_source *code)
+static enum future look_ahead(uint64_t address, const struct zs_code_reader *code)
 {
     bool has_frame = true;
     for (int i = 0; i < INSNS_AFTER; i++) {
@@ -222,7 +222,7 @@ static enum future look_ahead(uint64_t address, const struct zs_code_source *cod
 }
 
 /* As greenlets do, to come to the frames of another. */
-static bool moves_frame_too(const struct zs_insn *insn, const struct zs_code_source *code)
+static bool moves_frame_too(const struct zs_insn *insn, const struct zs_code_reader *code)
 {
     struct zs_insn next;
     struct decoded decoded;
@@ -231,7 +231,7 @@ static bool moves_frame_too(const struct zs_insn *insn, const struct zs_code_sou
 }
 
 enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
-                                       const struct zs_code_source *code)
+                                       const struct zs_code_reader *code)
 {
     struct decoded decoded;
     if (!decode(insn, &decoded))
@@ -275,7 +275,7 @@ static bool may_load_rbp(const uint8_t *bytes)
 }
 
 enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
-                                                const struct zs_code_source *code)
+                                                const struct zs_code_reader *code)
 {
     /* Every function may have one, which is too many to decode what precedes each. */
     uint8_t bytes[BYTES_SKIMMED];

@@ -34,7 +34,7 @@ static inline bool zs_switch_is_go(uint64_t kind)
 /* A quick test that every instruction but a few fails: it loads rsp, and not from the frame. */
 bool zs_switch_is_candidate(const struct zs_insn *insn);
 
-struct zs_code_source {
+struct zs_code_reader {
     /* Returns how many of the bytes it could read. */
     size_t (*read)(const void *context, uint64_t address, void *bytes, size_t size);
     const void *context;
@@ -43,12 +43,12 @@ struct zs_code_source {
 /* Judges a candidate by the code around it. Compilers load rsp too, to free arrays of variable
  * length and to undo alignment. */
 enum zs_switch_kind zs_switch_classify(const struct zs_insn *insn,
-                                       const struct zs_code_source *code);
+                                       const struct zs_code_reader *code);
 
 /* It takes rsp from rbp, as `leave` does. That changes stacks only if rbp has just been loaded. */
 bool zs_switch_is_epilogue(const struct zs_insn *insn);
 enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
-                                                const struct zs_code_source *code);
+                                                const struct zs_code_reader *code);
 
 /* Where an image has Go's runtime, as objdump shows it; or all 0. */
 struct zs_go_runtime {

@@ -28,7 +28,7 @@ enum zs_switch_kind zs_switch_kind_of(struct zs_codemap *code, const struct zs_i
     if (!(is_epilogue || zs_switch_is_candidate(insn)) ||
         !zs_codemap_find(code, insn->address, &region))
         return ZS_SWITCH_NONE;
-    const struct zs_code_source source = {read_code, code->memory};
+    const struct zs_code_reader source = {read_code, code->memory};
     if (is_epilogue)
         return region.changeable ? ZS_SWITCH_NONE : zs_switch_classify_epilogue(insn, &source);
     kind = zs_switch_classify(insn, &source);

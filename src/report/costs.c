@@ -12,7 +12,7 @@ const char *zs_costs_keep(struct zs_costs *costs, const char *text)
 
 void zs_costs_add_module(struct zs_costs *costs, const char *name, const char *build_id)
 {
-    struct zs_named_module module = {zs_costs_keep(costs, name), zs_costs_keep(costs, build_id)};
+    struct zs_cost_module module = {zs_costs_keep(costs, name), zs_costs_keep(costs, build_id)};
     costs->out_of_memory |= !zs_vec_push(&costs->modules, module);
 }
 

@@ -5,7 +5,7 @@
 #include "analysis/profile.h"
 #include "base/intern.h"
 
-struct zs_named_module {
+struct zs_cost_module {
     const char *name, *build_id; /* the id is empty if there is none */
 };
 
@@ -27,7 +27,7 @@ struct zs_costs {
     int exit_status;            /* or -1 if it is unknown or there is none */
     bool truncated, out_of_memory;
     uint64_t total;
-    ZS_VEC(struct zs_named_module) modules;
+    ZS_VEC(struct zs_cost_module) modules;
     ZS_VEC(struct zs_named_cost) functions;
 };
 

@@ -28,7 +28,7 @@ struct means {
     double sum[ZS_IN_COUNT], count[ZS_IN_COUNT];
 };
 
-static void means_add(struct means *means, const struct zs_reading *reading)
+static void means_add(struct means *means, const struct zs_slot_reading *reading)
 {
     means->sum[reading->input] += reading->value;
     means->count[reading->input]++;
@@ -60,7 +60,7 @@ static void offer(struct choice *choices, const struct means *means, enum rank r
     }
 }
 
-void zs_counts_add(struct zs_counts *counts, const struct zs_reading *readings, size_t count)
+void zs_counts_add(struct zs_counts *counts, const struct zs_slot_reading *readings, size_t count)
 {
     struct choice choices[ZS_IN_COUNT] = {0};
     struct means all = {0}, group = {0};

@@ -5,7 +5,7 @@
 #include "topdown/inputs.h"
 #include "topdown/partition.h"
 
-struct zs_reading {
+struct zs_slot_reading {
     enum zs_slot_event input;
     uint32_t group; /* readings that were on the PMU together are adjacent and share this */
     double value;   /* scaled to the whole time */
@@ -21,7 +21,7 @@ struct zs_counts {
 };
 
 /* Adds the readings of one stretch of time on one set of CPUs. */
-void zs_counts_add(struct zs_counts *counts, const struct zs_reading *readings, size_t count);
+void zs_counts_add(struct zs_counts *counts, const struct zs_slot_reading *readings, size_t count);
 /* NAN if either event is missing or the divisor is zero. */
 double zs_counts_ratio(const struct zs_counts *counts, enum zs_slot_event input);
 /* Whether any input from `first` to `last` was counted. */

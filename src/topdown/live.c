@@ -70,7 +70,7 @@ static void add_note(void *context, bool is_gap, const char *sentence)
 static int collect(const struct zs_count_plan *plan, const struct zs_counter_value *values,
                    struct zs_counts *counts, struct zs_slots *slots, struct zs_error *error)
 {
-    struct zs_reading *readings = calloc(plan->events.count, sizeof *readings);
+    struct zs_slot_reading *readings = calloc(plan->events.count, sizeof *readings);
     if (!readings)
         return zs_fail_memory(error);
     size_t count = 0;
@@ -86,7 +86,7 @@ static int collect(const struct zs_count_plan *plan, const struct zs_counter_val
                      "run of a tenth of a second or more.");
         } else if (zs_slot_event_recognise(planned->event.name, &name)) {
             readings[count++] =
-                (struct zs_reading){name.input, planned->group, (double)values[i].value};
+                (struct zs_slot_reading){name.input, planned->group, (double)values[i].value};
             counts->empty_cmask = ZS_MAX(counts->empty_cmask, name.cmask);
             least_running =
                 fmin(least_running, (double)values[i].running_ns / (double)values[i].enabled_ns);

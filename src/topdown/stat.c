@@ -36,7 +36,7 @@ struct import {
     bool in_object;
 
     ZS_VEC(struct entry) entries; /* of the current interval */
-    ZS_VEC(struct zs_reading) readings;
+    ZS_VEC(struct zs_slot_reading) readings;
     double printed[ZS_LEVEL1_COUNT];
     double time; /* of the current interval */
     size_t intervals, first_line;
@@ -158,7 +158,7 @@ static int add_block(struct import *import, const struct entry *entries, size_t 
             continue;
         }
         join_group(&group, row);
-        struct zs_reading reading = {row->name.input, group.number, row->value};
+        struct zs_slot_reading reading = {row->name.input, group.number, row->value};
         if (!zs_vec_push(&import->readings, reading))
             return zs_fail_memory(error);
         import->least_running = fmin(import->least_running, row->running);

@@ -9,7 +9,7 @@ enum { SPACE = 256, LARGEST = 40, STEPS = 300 };
 static void check_against(const struct zs_blocks *blocks, const uint32_t owners[SPACE + LARGEST])
 {
     for (uint64_t address = 1; address < SPACE + LARGEST; address++) {
-        const struct zs_block *block = zs_blocks_find(blocks, address, address + 1);
+        const struct zs_allocation *block = zs_blocks_find(blocks, address, address + 1);
         assert_int_equal(block ? block->stack : 0, owners[address]);
         assert_ptr_equal(zs_blocks_at(blocks, address),
                          block && block->base == address ? block : NULL);
@@ -20,7 +20,7 @@ static void check_against(const struct zs_blocks *blocks, const uint32_t owners[
 static void forget_larger(const struct zs_blocks *blocks, uint64_t start, uint64_t end,
                           uint32_t *owners)
 {
-    const struct zs_block *old = zs_blocks_at(blocks, start);
+    const struct zs_allocation *old = zs_blocks_at(blocks, start);
     for (uint64_t address = end; old && address < old->end; address++)
         owners[address] = 0;
 }
@@ -36,7 +36,7 @@ static void each_address_has_the_newest_block_that_covered_it(void **state)
             uint64_t start = 4 + zs_random(&random) % (SPACE / 4 - 1) * 4;
             uint64_t size = 1 + zs_random(&random) % LARGEST, end = start + size;
             bool adds = zs_random(&random) % 4;
-            struct zs_block block = {
+            struct zs_allocation block = {
                 .start = start, .end = end, .base = start, .size = size, .stack = step};
             if (adds)
                 forget_larger(&blocks, start, end, owners);

@@ -46,7 +46,7 @@ static void write_time(struct zs_sink *sink, const char *key, uint64_t time, boo
 }
 
 static void write_slice(struct zs_sink *sink, struct zs_program *program,
-                        const struct zs_slice *slice, bool is_ns)
+                        const struct zs_timeline_slice *slice, bool is_ns)
 {
     static const char *const endings[] = {
         [ZS_LEAVE_RETURNED] = "}",

@@ -34,7 +34,7 @@ static void put_number(struct packer *packer, uint64_t number)
     put_char(packer, digits[number]);
 }
 
-static uint64_t kind_of(struct packer *packer, const struct zs_slice *slice)
+static uint64_t kind_of(struct packer *packer, const struct zs_timeline_slice *slice)
 {
     uint64_t *number =
         zs_map_insert(&packer->numbers, (uint64_t)slice->activity << 32 | slice->what);
@@ -51,7 +51,8 @@ static void add_threads(struct packer *packer, const struct zs_timeline *timelin
     static const struct zs_column columns[] = {
         {.key = "thread"}, {.key = "name"}, {.key = "slices"}};
     zs_result_table(result, "threads", NULL, columns, ZS_COUNT(columns));
-    const struct zs_slice *slice = timeline->slices.items, *end = slice + timeline->slices.count;
+    const struct zs_timeline_slice *slice = timeline->slices.items,
+                                   *end = slice + timeline->slices.count;
     while (slice < end && !packer->out_of_memory) {
         uint32_t thread = slice->thread;
         packer->text.count = 0;

@@ -27,7 +27,7 @@ struct differ {
     const char *warnings[MOST_WARNINGS];
     size_t warning_count;
     struct zs_traces traces; /* with --same or --view calls */
-    struct zs_comparison comparison;
+    struct zs_lockstep comparison;
     struct zs_input inputs[3]; /* with --view calls: the two, and the noise */
     struct zs_query calls_query;
     struct zs_partings partings;
@@ -92,7 +92,7 @@ static void check_endings(struct differ *differ)
              a->exit_status, b->exit_status);
 }
 
-static const struct zs_named_module *find_module(const struct zs_costs *costs, const char *name)
+static const struct zs_cost_module *find_module(const struct zs_costs *costs, const char *name)
 {
     zs_vec_each (module, &costs->modules)
         if (module->name == name)
@@ -101,10 +101,10 @@ static const struct zs_named_module *find_module(const struct zs_costs *costs, c
 }
 
 /* The one program of `costs` that `other` does not have, or NULL. */
-static const struct zs_named_module *renamed_program(const struct zs_costs *costs,
-                                                     const struct zs_costs *other)
+static const struct zs_cost_module *renamed_program(const struct zs_costs *costs,
+                                                    const struct zs_costs *other)
 {
-    const struct zs_named_module *found = NULL;
+    const struct zs_cost_module *found = NULL;
     zs_vec_each (module, &costs->modules) {
         if (zs_module_is_library(module->name) || find_module(other, module->name))
             continue;
@@ -116,11 +116,11 @@ static const struct zs_named_module *renamed_program(const struct zs_costs *cost
 }
 
 /* What `module` of the first side became: ./old becomes ./new, and libz.so.1.2 libz.so.1.3. */
-static const struct zs_named_module *successor(const struct differ *differ,
-                                               const struct zs_named_module *module)
+static const struct zs_cost_module *successor(const struct differ *differ,
+                                              const struct zs_cost_module *module)
 {
     const struct zs_costs *a = &differ->sides[0], *b = &differ->sides[1];
-    const struct zs_named_module *same = find_module(b, module->name);
+    const struct zs_cost_module *same = find_module(b, module->name);
     if (same)
         return same;
     if (module == renamed_program(a, b))
@@ -150,7 +150,7 @@ static void rename_functions(struct zs_costs *costs, const char *module, const c
 static void pair_modules(struct differ *differ)
 {
     zs_vec_each (module, &differ->sides[0].modules) {
-        const struct zs_named_module *next = successor(differ, module);
+        const struct zs_cost_module *next = successor(differ, module);
         if (!next)
             continue;
         bool rebuilt = module->build_id != next->build_id;
@@ -299,7 +299,7 @@ static void show(struct differ *differ)
         zs_toned(tone_of(totals),
                  zs_percent_change(percent_change(totals), zs_result_for_people(result) ? 2 : 6)));
     if (differ->options->has_same)
-        zs_comparison_show(&differ->comparison, &differ->traces, differ->options->same, request);
+        zs_lockstep_show(&differ->comparison, &differ->traces, differ->options->same, request);
     else if (differ->options->has_fail_over)
         zs_result_fact(result, "passed", "within the limit", zs_flag(!request->gate_failure[0]));
     if (differ->options->shows_calls)
@@ -359,7 +359,7 @@ int zs_diff(struct zs_request *request, const struct zs_diff_options *options,
 {
     struct differ differ = {.request = request, .options = options, .inputs[2].fd = -1};
     int status = compare(&differ, error);
-    zs_comparison_free(&differ.comparison);
+    zs_lockstep_free(&differ.comparison);
     zs_partings_free(&differ.partings);
     zs_traces_close(&differ.traces);
     zs_input_close(&differ.inputs[2]);

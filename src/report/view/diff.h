@@ -18,7 +18,7 @@ int zs_diff(struct zs_request *request, const struct zs_diff_options *options,
             struct zs_error *error);
 
 /* The verdict of --same and the places that differ, inside a result that has begun. */
-void zs_comparison_show(struct zs_comparison *comparison, const struct zs_traces *traces,
-                        enum zs_sameness sameness, struct zs_request *request);
+void zs_lockstep_show(struct zs_lockstep *comparison, const struct zs_traces *traces,
+                      enum zs_sameness sameness, struct zs_request *request);
 
 #endif

@@ -160,7 +160,7 @@ static const char *where(const struct spot *spot)
     return place ? place : zs_program_module(program, spot->module)->name;
 }
 
-static void show_first(struct zs_comparison *comparison, const struct zs_traces *traces,
+static void show_first(struct zs_lockstep *comparison, const struct zs_traces *traces,
                        struct zs_request *request)
 {
     struct zs_result *result = request->result;
@@ -188,7 +188,7 @@ static void show_first(struct zs_comparison *comparison, const struct zs_traces 
                        "compares only the calls of one function");
 }
 
-static void show_counts(const struct zs_comparison *comparison, struct zs_result *result)
+static void show_counts(const struct zs_lockstep *comparison, struct zs_result *result)
 {
     uint64_t counts[ZS_DIVERGENCE_KINDS] = {0};
     zs_vec_each (place, &comparison->places)
@@ -204,7 +204,7 @@ static void show_counts(const struct zs_comparison *comparison, struct zs_result
                        zs_grouped(comparison->passed_over));
 }
 
-static void show_places(struct zs_comparison *comparison, const struct zs_traces *traces,
+static void show_places(struct zs_lockstep *comparison, const struct zs_traces *traces,
                         const struct zs_request *request)
 {
     static const struct zs_column columns[] = {
@@ -231,7 +231,7 @@ static void show_places(struct zs_comparison *comparison, const struct zs_traces
     zs_result_close(request->result);
 }
 
-static void show_divisions(const struct zs_comparison *comparison, const struct zs_traces *traces,
+static void show_divisions(const struct zs_lockstep *comparison, const struct zs_traces *traces,
                            const struct zs_request *request)
 {
     static const struct zs_column columns[] = {{"count", "times"},    {"module", ZS_HIDDEN},
@@ -260,8 +260,8 @@ static void show_divisions(const struct zs_comparison *comparison, const struct 
     zs_result_close(request->result);
 }
 
-void zs_comparison_show(struct zs_comparison *comparison, const struct zs_traces *traces,
-                        enum zs_sameness sameness, struct zs_request *request)
+void zs_lockstep_show(struct zs_lockstep *comparison, const struct zs_traces *traces,
+                      enum zs_sameness sameness, struct zs_request *request)
 {
     struct zs_result *result = request->result;
     bool differ = comparison->places.count > 0;

@@ -57,13 +57,6 @@ static int by_origin(const void *left, const void *right)
                                     : strcmp(a->frame.function, b->frame.function);
 }
 
-static void add_cost(void *kept, const void *other)
-{
-    struct zs_line_cost *sum = kept;
-    const struct zs_line_cost *more = other;
-    sum->count += more->count;
-}
-
 static int costliest_origin_first(const void *left, const void *right)
 {
     const struct zs_line_cost *a = left, *b = right;
@@ -73,7 +66,7 @@ static int costliest_origin_first(const void *left, const void *right)
 /* Leaves one entry for each function and each function inlined into it. */
 static void merge_by_origin(struct zs_lines *lines)
 {
-    zs_vec_merge(&lines->all, by_origin, add_cost);
+    zs_vec_merge(&lines->all, by_origin, zs_line_cost_absorb);
     zs_vec_sort(&lines->all, costliest_origin_first);
 }
 
