@@ -10,6 +10,7 @@
 #include "analysis/vanished.h"
 #include "base/merge.h"
 #include "base/util.h"
+#include "code/names.h"
 
 struct builder {
     const struct zs_query *query;
@@ -138,7 +139,8 @@ static void add_function(struct builder *builder, uint32_t id, const struct zs_l
         .function = id,
         .frame = frames[depth - 1],
         .count = listing->rows.items->site.count,
-        .is_foreign = !zs_program_keeps_file(builder->program, frames[depth - 1].file)};
+        .is_foreign = !zs_program_keeps_file(builder->program, frames[depth - 1].file),
+        .is_cold_part = zs_name_is_cold_part(whole->symbol)};
     builder->is_optimised = image && zs_source_is_optimised(image, whole->address);
     zs_map_free(&builder->copies);
     zs_listing_find_blocks(listing, image, roles);
@@ -303,9 +305,9 @@ static void total(struct builder *builder)
     zs_vec_each (function, &coverage->functions) {
         coverage->blocks_run += function->blocks_run;
         coverage->directions_run += function->directions_run;
-        coverage->function_count += !function->is_foreign;
+        coverage->function_count += zs_covered_function_counts(function);
         coverage->functions_run +=
-            !function->is_foreign && (function->blocks_run || function->count);
+            zs_covered_function_counts(function) && (function->blocks_run || function->count);
     }
     coverage->function_count += coverage->inlined.count;
     zs_vec_each (function, &coverage->inlined)

@@ -42,7 +42,14 @@ struct zs_covered_function {
     uint64_t count;               /* of its first instruction, and those of its inlined copies */
     uint64_t blocks, blocks_run, directions, directions_run;
     bool is_foreign; /* of a file that is not kept, so it only holds inlined code that is */
+    bool is_cold_part;
 };
+
+/* Whether it counts among the functions. The blocks of any other count all the same. */
+static inline bool zs_covered_function_counts(const struct zs_covered_function *function)
+{
+    return !function->is_foreign && !function->is_cold_part;
+}
 
 struct zs_coverage {
     struct zs_program *program;
@@ -54,7 +61,7 @@ struct zs_coverage {
     /* Those with no copy of their own. Their blocks are among those of the functions. */
     ZS_VEC(struct zs_covered_function) inlined;
     uint64_t blocks_run, directions_run, lines_run;
-    uint64_t function_count, functions_run; /* with the inlined and without the foreign */
+    uint64_t function_count, functions_run; /* those that count, with the inlined */
 
     bool is_optimised;
     ZS_VEC(struct zs_vanished_line) vanished; /* statements that were optimised away */

@@ -106,6 +106,14 @@ class Coverage(Case):
         self.assertLessEqual({f"FNDA:{ROUNDS},inner", "FNDA:0,complain", f"FN:{line_of(TALLY, 'complain')},complain"},
                              set(lcov))
 
+    def test_a_cold_part_has_blocks_but_is_no_function(self):
+        trace = self.trace(program("throws.cc"))
+        report = self.cover(trace, "--source", "throws.cc")
+        cold = [row for row in report["by_function"] if ".cold" in row["function"]]
+        self.assertGreater(sum(row["blocks"] - row["blocks_covered"] for row in cold), 0)
+        self.assertEqual(report["functions"]["total"], len(report["by_function"]) - len(cold))
+        self.assertNotIn(".cold", self.text("report", trace, "--format", "lcov", "--source", "throws.cc"))
+
     def test_the_gate_counts_only_the_chosen_files(self):
         trace = self.trace(program(TALLY), ROUNDS)
         self.cover(trace, "--source", "tally.c", "--fail-under", 100, status=3)

@@ -44,7 +44,7 @@ static bool gather(const struct zs_coverage *coverage, struct entries *entries)
 {
     bool fits = true;
     zs_vec_each (f, &coverage->functions)
-        fits &= f->is_foreign || add_function(entries, f, f->frame.function);
+        fits &= !zs_covered_function_counts(f) || add_function(entries, f, f->frame.function);
     zs_vec_each (f, &coverage->inlined) {
         /* Every inlined lambda has this name, and lcov knows functions by name. */
         const char *name = f->frame.function;

@@ -71,7 +71,7 @@ static void list_misses(const struct zs_coverage *coverage, bool for_people, str
     size_t block = 0, branch = 0;
     zs_vec_each (function, &coverage->functions) {
         size_t block_end = block + function->blocks, branch_end = branch + function->directions / 2;
-        if (for_people && !function->blocks_run && !function->is_foreign) {
+        if (for_people && !function->blocks_run && zs_covered_function_counts(function)) {
             add_miss(misses, (struct miss){function->count ? "own copy of function" : "function",
                                            coverage->blocks.items[block].address,
                                            function->function, &function->frame, false});
