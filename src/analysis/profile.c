@@ -103,6 +103,32 @@ static bool rank_functions(struct zs_profile *profile)
     return true;
 }
 
+static int most_inclusive_first(const void *left, const void *right, void *context)
+{
+    const struct zs_profile *profile = context;
+    const struct zs_function_cost *a = left, *b = right;
+    const struct zs_call_total *totals = profile->tree.totals.items;
+    int order = ZS_COMPARE(totals[b->function].inclusive, totals[a->function].inclusive);
+    return order ? order : costliest_first(a, b, profile->program);
+}
+
+/* They come after all that have a cost of their own. */
+static bool rank_mere_callers(struct zs_profile *profile, const struct zs_query *query)
+{
+    size_t first = profile->functions.count;
+    for (uint32_t id = 0; id < zs_program_function_count(profile->program); id++) {
+        uint64_t entry = zs_program_function(profile->program, id)->address;
+        if (profile->tree.totals.items[id].inclusive && !zs_profile_site_at(profile, id, 0) &&
+            zs_program_keeps(profile->program, query, id, entry) &&
+            !zs_vec_push(&profile->functions, (struct zs_function_cost){.function = id}))
+            return false;
+    }
+    if (profile->functions.count > first)
+        qsort_r(profile->functions.items + first, profile->functions.count - first,
+                sizeof *profile->functions.items, most_inclusive_first, profile);
+    return true;
+}
+
 /* Leaves out the frames of other modules, so that a callback hangs from its nearest caller here. */
 static bool keep_selected_modules(struct zs_profile *profile)
 {
@@ -145,6 +171,8 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
     if (!rank_functions(profile) || (query->module && !keep_selected_modules(profile)) ||
         !zs_calltree_finish(&profile->tree, zs_program_function_count(profile->program)))
         return zs_fail_memory(error);
+    if (profile->ranks_mere_callers && !rank_mere_callers(profile, query))
+        return zs_fail_memory(error);
     ZS_TRY(zs_program_status(profile->program, error));
     if (profile->tree.overflowed && query->notes)
         zs_note(query->notes,
@@ -155,7 +183,8 @@ int zs_profile_finish(struct zs_profile *profile, const struct zs_query *query,
         ZS_TRY(zs_program_check_module(profile->program, error));
     if (query->sources.count)
         ZS_TRY(zs_program_check_sources(profile->program, error));
-    if (profile->total || (!query->function && !query->sources.count))
+    bool has_callers = profile->ranks_mere_callers && profile->functions.count;
+    if (profile->total || has_callers || (!query->function && !query->sources.count))
         return ZS_OK;
     ZS_TRY(zs_program_check_function(profile->program, error));
     if (!query->function)

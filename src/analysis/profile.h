@@ -36,6 +36,8 @@ enum zs_profile_part {
     /* With the tree of a trace: as with call sites, but neighbouring calls of one function share a
      * node, so that it reads as the program ran. */
     ZS_PROFILE_CALL_ORDER = 128,
+    /* With the tree of a survey: the functions with no samples but those of their callees. */
+    ZS_PROFILE_MERE_CALLERS = 256,
 };
 
 struct zs_function_cost {
@@ -54,7 +56,7 @@ struct zs_profile {
     ZS_VEC(struct zs_site) sites; /* by function, then address */
     ZS_VEC(struct zs_edge) edges; /* by source, then target; one is kept if either end is */
     struct zs_calltree tree;
-    bool has_tree;
+    bool has_tree, ranks_mere_callers;
 
     ZS_VEC(struct zs_function_cost) functions; /* costliest first */
     uint64_t total;                            /* of the sites that passed the filters */

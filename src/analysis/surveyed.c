@@ -417,6 +417,7 @@ int zs_surveyed_open(struct zs_surveyed *surveyed, const struct zs_query *query,
                                            : query->by_period ? "period"
                                                               : "samples",
                                    .has_tree = parts & ZS_PROFILE_TREE,
+                                   .ranks_mere_callers = parts & ZS_PROFILE_MERE_CALLERS,
                                    .tree.by_site = parts & ZS_PROFILE_CALL_SITES};
     if (!profile->program)
         return zs_fail_memory(error);
@@ -455,7 +456,7 @@ int zs_surveyed_finish(const struct zs_surveyed *surveyed, struct zs_error *erro
     if (status == ZS_ERR_NOT_FOUND && error && strstr(error->message, "has no samples"))
         blame_short_chains(&surveyed->aggregator, error);
     ZS_TRY(status);
-    if (!surveyed->samples)
+    if (!surveyed->samples && !surveyed->profile->functions.count)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "no sample passes the filters");
     return ZS_OK;
 }

@@ -372,7 +372,7 @@ int zs_report(struct zs_request *request, struct zs_error *error)
     struct view view = choose_view(request);
     /* A tree of one function's own code would be a single node. */
     if (request->inclusive)
-        view.parts |= TREE;
+        view.parts |= TREE | (asks_for(request, "functions") ? ZS_PROFILE_MERE_CALLERS : 0);
     else if (view.parts & (TREE | STACKS) || asks_for(request, "calls"))
         request->query.callees = true;
     request->query.callees |= request->query.has_call;

@@ -37,6 +37,19 @@ class Unwinding(surveys.Case):
                 self.assertNotIn(SHORT, "".join(made["notes"]) + self.notes("report", "perf.data"))
                 self.assertLess(made["file_bytes"], 20000 + 200 * made["samples"])
 
+    def test_inclusive_lists_the_functions_that_only_call(self):
+        self.sample(*TIMER, "-g", "--", callers(), "sort")
+        expected = collections.Counter()
+        for stack, count in self.stacks().items():
+            expected.update(dict.fromkeys(stack.split(";"), count))
+        rows = self.csv("report", "perf.data", "--inclusive", "--module", "callers")
+        inclusive = {row["function"]: int(row["inclusive"]) for row in rows}
+        for function in ("main", "sort", "spin"):
+            self.assertEqual(inclusive[function], expected[function])
+        self.assertEqual({row["module"] for row in rows}, {"callers"})
+        [row] = self.csv("report", "perf.data", "--inclusive", "--function", "main")
+        self.assertEqual((row["function"], int(row["inclusive"])), ("main", expected["main"]))
+
     def test_other_builds(self):
         for flags in (["-static"], ["-no-pie", "-O0"], ["-fno-asynchronous-unwind-tables"]):
             with self.subTest(flags):
