@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-enum { LARGE_SIZE = 8 << 20 };
+enum { LARGE_SIZE = 4 << 20 };
 
 void *zs_large(void *block, size_t size)
 {

@@ -10,8 +10,10 @@ struct zs_decoder_node {
     uint16_t next[UINT8_MAX + 1]; /* by byte: 0, another node, or a known form */
 };
 
+/* What all instructions of a form have in common, in few bytes so that many stay in the cache. */
 struct zs_known_form {
-    struct zs_insn insn;
+    uint16_t traits, gprs_used, gprs_written, gprs_replaced;
+    uint8_t length, flow, rip_offset;
     struct zs_insn_form form;
 };
 

@@ -154,7 +154,8 @@ static bool stay_awake(struct loop *loop, uint64_t now)
     bool shares_core =
         !session->has_spare_core || !page->caller_cpu || page->caller_cpu == publish_cpu(page);
     uint64_t idle_ns = now - loop->last_busy;
-    if (idle_ns >= SPIN_NS && zs_writer_work(session->writer))
+    if (idle_ns >= SPIN_NS && ((session->engine->work && session->engine->work(session)) ||
+                               zs_writer_work(session->writer)))
         return true;
     if (shares_core)
         sched_yield();

@@ -83,8 +83,8 @@ struct zs_task {
 /* What has become of a range whose mapping changed. */
 enum zs_remapping { ZS_REMAP_OTHER, ZS_REMAP_EXECUTABLE, ZS_REMAP_GONE };
 
-/* `absorb`, `object_to_syscall`, `remapped`, `forked`, `serve` and `end_space` may be NULL, and so
- * may `retire_syscall` and `mark` of an engine that records nothing. */
+/* `absorb`, `object_to_syscall`, `remapped`, `forked`, `serve`, `work` and `end_space` may be NULL,
+ * and so may `retire_syscall` and `mark` of an engine that records nothing. */
 struct zs_engine {
     const char *name;
     /* Readies the task's address space. This decides whether the engine can work here at all. */
@@ -112,6 +112,8 @@ struct zs_engine {
     void (*forked)(struct zs_space *child, struct zs_space *parent);
     /* Answers running tasks, and returns whether any had asked. */
     bool (*serve)(struct zs_session *session);
+    /* Does some microseconds of what can wait. False if there is nothing. */
+    bool (*work)(struct zs_session *session);
     /* The task leaves its space. `injector` is given if it is the last, and goes on untraced. */
     void (*end_task)(struct zs_task *task, struct zs_injector *injector);
     void (*end_space)(struct zs_space *space);

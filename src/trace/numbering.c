@@ -6,6 +6,7 @@
 
 /* The words are in another core's cache. */
 enum { PREFETCH_WORDS = 256, WORDS_PER_LINE = 16 };
+enum { NODES_PER_STEP = 512 };
 
 _Static_assert(ZS_RECORD_MAX_VALUES < 1 << 12 && ZS_CHUNK_MAX_VALUES < 1 << 20, "they fit a node");
 
@@ -30,13 +31,7 @@ bool zs_numbering_admit(struct zs_numbering *numbering, uint32_t id_count)
         return true;
     if (!zs_vec_reserve(&numbering->weight_of_id, id_count - known))
         return false;
-    uint8_t *weights = numbering->weight_of_id.items;
-    const struct zs_stored_path *path = zs_path_store_find(numbering->paths, (uint32_t)known);
-    for (uint32_t id = (uint32_t)known; id < id_count; id++) {
-        if (id == path->first + path->count)
-            path = path->next;
-        weights[id] = (uint8_t)(id - path->first + 1);
-    }
+    memset(numbering->weight_of_id.items + known, 0, id_count - known);
     numbering->weight_of_id.count = id_count;
     return true;
 }
@@ -63,6 +58,16 @@ static uint16_t find_in_ring(const struct zs_numbering *numbering, uint16_t firs
     return node;
 }
 
+static uint8_t weight_of(struct zs_numbering *numbering, uint32_t id)
+{
+    uint8_t *weight = &numbering->weight_of_id.items[id];
+    if (*weight == 0) {
+        *weight = (uint8_t)(id - zs_path_store_find(numbering->paths, id)->first + 1);
+        zs_bytes_put(numbering->new_ids, &id, sizeof id);
+    }
+    return *weight;
+}
+
 /* 0 if the word is bad, its values are not all there, or the chunk has no more numbers. */
 static uint16_t add_node(struct zs_numbering *numbering, uint32_t word, size_t words_left)
 {
@@ -82,7 +87,7 @@ static uint16_t add_node(struct zs_numbering *numbering, uint32_t word, size_t w
     if (bucket->word == (word ^ 1) && bucket->weight)
         added->weight = (uint8_t)bucket->weight;
     else if (is_record)
-        added->weight = numbering->weight_of_id.items[word];
+        added->weight = weight_of(numbering, word);
     if (bucket->node) {
         added->next_in_bucket = numbering->words[bucket->node].next_in_bucket;
         numbering->words[bucket->node].next_in_bucket = node;
@@ -207,13 +212,14 @@ size_t zs_numbering_add(struct zs_numbering *numbering, const uint32_t *words, s
     return at;
 }
 
-void zs_numbering_end_chunk(struct zs_numbering *numbering)
+bool zs_numbering_forget(struct zs_numbering *numbering)
 {
-    for (uint32_t node = 1; node <= numbering->node_count; node++) {
-        const struct zs_numbered_word *known = &numbering->words[node];
+    for (size_t i = 0; i < NODES_PER_STEP && numbering->node_count > 0; i++) {
+        const struct zs_numbered_word *known = &numbering->words[numbering->node_count--];
         *bucket_of(numbering, known->word) =
             (struct zs_word_bucket){.word = known->word ^ 1, .weight = known->weight};
     }
     numbering->count = numbering->value_count = numbering->events.count = 0;
-    numbering->node_count = numbering->instructions = numbering->history_count = 0;
+    numbering->instructions = numbering->history_count = 0;
+    return numbering->node_count > 0;
 }

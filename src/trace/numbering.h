@@ -29,7 +29,8 @@ struct zs_word_bucket {
 struct zs_numbering {
     const struct zs_path_store *paths;
     bool has_values;
-    ZS_VEC(uint8_t) weight_of_id;
+    ZS_VEC(uint8_t) weight_of_id; /* 0 until it has come up */
+    struct zs_bytes *new_ids;     /* takes each id, in 32 bits, when it does */
 
     size_t count, value_count; /* of the chunk so far */
     uint32_t node_count, instructions;
@@ -55,6 +56,7 @@ bool zs_numbering_admit(struct zs_numbering *numbering, uint32_t id_count);
  * many words that took. It is fewer at a bad word, or if the nodes run out. */
 size_t zs_numbering_add(struct zs_numbering *numbering, const uint32_t *words, size_t enough,
                         size_t count);
-void zs_numbering_end_chunk(struct zs_numbering *numbering);
+/* Forgets some of the chunk. False once it is ready for the next. */
+bool zs_numbering_forget(struct zs_numbering *numbering);
 
 #endif

@@ -109,18 +109,9 @@ void zs_trace_output_limit_facts(struct zs_trace_output *output)
         queue_facts(output);
 }
 
+/* Many paths are translated ahead and never run, and a ring forgets most of the rest. */
 static void define(struct zs_trace_output *output, uint32_t id)
 {
-    while (output->defined.count <= id / 64) {
-        if (!zs_vec_push(&output->defined, 0)) {
-            fail_memory(output);
-            return;
-        }
-    }
-    uint64_t *bits = &output->defined.items[id / 64], bit = UINT64_C(1) << id % 64;
-    if (*bits & bit)
-        return;
-    *bits |= bit;
     struct zs_stored_path *path = zs_path_store_find(output->paths, id);
     if (path->in_file)
         return;
@@ -131,9 +122,22 @@ static void define(struct zs_trace_output *output, uint32_t id)
     zs_trace_output_limit_facts(output);
 }
 
-/* Most paths are translated ahead and never run, and a ring forgets most of the rest. */
-static void define_paths(struct zs_trace_output *output, struct zs_byte_span payload)
+void zs_trace_output_define(struct zs_trace_output *output, const struct zs_bytes *ids)
 {
+    for (size_t at = 0; at < ids->count; at += sizeof(uint32_t)) {
+        uint32_t id;
+        memcpy(&id, ids->items + at, sizeof id);
+        define(output, id);
+    }
+}
+
+void zs_trace_output_define_for(struct zs_trace_output *output, const uint8_t *frame)
+{
+    if (output->error.status != ZS_OK)
+        return;
+    struct zs_file_frame header;
+    memcpy(&header, frame, sizeof header);
+    struct zs_byte_span payload = zs_span_of(frame + sizeof header, header.size);
     struct zs_byte_span layout =
         zs_stream_decompress(output->decompressor, &payload, &output->scratch);
     uint32_t word = 0;
@@ -168,7 +172,6 @@ void zs_trace_output_chunk(struct zs_trace_output *output, uint32_t space, const
     struct zs_file_frame header;
     memcpy(&header, frame, sizeof header);
     enter_space(output, header.thread, space);
-    define_paths(output, zs_span_of(frame + sizeof header, header.size));
     queue_facts(output);
     queue_frame(output, header, frame + sizeof header);
 }
@@ -191,7 +194,6 @@ void zs_trace_output_free(struct zs_trace_output *output)
     zs_bytes_free(&output->facts);
     zs_bytes_free(&output->queued);
     zs_bytes_free(&output->scratch);
-    zs_vec_free(&output->defined);
     zs_vec_free(&output->spaces);
     ZSTD_freeCCtx(output->compressor);
     ZSTD_freeDCtx(output->decompressor);

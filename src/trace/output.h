@@ -16,8 +16,7 @@ struct zs_trace_output {
     uint64_t bytes;
 
     uint64_t checksum;
-    ZS_VEC(uint64_t) defined; /* a bit for each id that a chunk in the file has used */
-    ZS_VEC(uint32_t) spaces;  /* by thread: that of its latest chunk in the file */
+    ZS_VEC(uint32_t) spaces; /* by thread: that of its latest chunk in the file */
     struct zs_bytes queued, scratch;
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
@@ -27,7 +26,10 @@ struct zs_trace_output {
 void zs_trace_output_begin(struct zs_trace_output *output);
 /* Call after each fact, or run of facts, to keep frames small. */
 void zs_trace_output_limit_facts(struct zs_trace_output *output);
-/* `frame` need not be aligned, and its payload follows it. */
+/* A chunk's paths must be in the file before it. These put in those of some 32-bit ids, and those
+ * that a chunk uses. A `frame` need not be aligned, and its payload follows it. */
+void zs_trace_output_define(struct zs_trace_output *output, const struct zs_bytes *ids);
+void zs_trace_output_define_for(struct zs_trace_output *output, const uint8_t *frame);
 void zs_trace_output_chunk(struct zs_trace_output *output, uint32_t space, const uint8_t *frame);
 /* Writes what is queued, facts included. */
 void zs_trace_output_flush(struct zs_trace_output *output);

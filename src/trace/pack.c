@@ -8,6 +8,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/large.h"
 #include "base/util.h"
 #include "trace/numbering.h"
 #include "trace/vector.h"
@@ -16,7 +17,7 @@ enum { WORDS_PER_STEP = 1024, LITERALS_PER_STEP = 128 };
 enum { WINDOW_WORDS = 32, WINDOW_HASH_BITS = 11, MIN_FAR_COPY = 256 };
 
 /* The steps of a chunk, in order. The streams that only some chunks have may be nothing to do. */
-enum stage { NUMBERS, WORDS, LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS, STAGES };
+enum stage { NUMBERS, WORDS, LAYOUT, ESCAPES, SYMBOLS, LENGTHS, VALUES, EVENTS, FORGET, STAGES };
 
 struct chunk {
     enum stage stage;
@@ -29,8 +30,7 @@ struct chunk {
 
 struct zs_packer {
     struct zs_pack_input input; /* what is left of it */
-    struct zs_bytes *out;
-    bool intact;
+    struct zs_packed *packed;
     struct chunk chunk;
 
     size_t chunk_words;
@@ -51,7 +51,7 @@ struct zs_packer {
 
 struct zs_packer *zs_packer_new(const struct zs_path_store *paths, bool memory, size_t chunk_words)
 {
-    struct zs_packer *packer = calloc(1, sizeof *packer);
+    struct zs_packer *packer = zs_large(calloc(1, sizeof *packer), sizeof *packer);
     if (!packer)
         return NULL;
     zs_numbering_init(&packer->numbering, paths, memory);
@@ -258,16 +258,17 @@ static void begin_frame(struct zs_packer *packer)
     struct zs_file_frame frame = {.thread = packer->input.thread,
                                   .instructions = numbering->instructions,
                                   .calls = count_calls(numbering)};
-    packer->chunk.frame_start = packer->out->count;
-    zs_bytes_put(packer->out, &frame, sizeof frame);
-    packer->out->failed |= packer->coded_events.failed || numbering->out_of_memory;
+    packer->chunk.frame_start = packer->packed->frames.count;
+    zs_bytes_put(&packer->packed->frames, &frame, sizeof frame);
+    packer->packed->frames.failed |=
+        packer->coded_events.failed || numbering->out_of_memory || numbering->new_ids->failed;
 }
 
 static void put_stream(struct zs_packer *packer, enum stage stage)
 {
     const struct chunk *chunk = &packer->chunk;
     ZSTD_CCtx *zstd = packer->zstd;
-    struct zs_bytes *out = packer->out;
+    struct zs_bytes *out = &packer->packed->frames;
     if (stage == LAYOUT)
         put_layout(packer, out);
     else if (stage == ESCAPES)
@@ -290,7 +291,7 @@ static void end_chunk(struct zs_packer *packer)
 {
     static const uint32_t gap = ZS_MARKER_BIT | ZS_MARKER_GAP << 8;
     const struct chunk *chunk = &packer->chunk;
-    struct zs_bytes *out = packer->out;
+    struct zs_bytes *out = &packer->packed->frames;
     uint32_t size = (uint32_t)(out->count - chunk->frame_start - sizeof(struct zs_file_frame));
     if (!out->failed)
         memcpy(out->items + chunk->frame_start + offsetof(struct zs_file_frame, size), &size,
@@ -299,27 +300,26 @@ static void end_chunk(struct zs_packer *packer)
     packer->input.count -= chunk->taken;
     if (chunk->taken == 0) {
         out->count = chunk->frame_start;
-        packer->intact = false;
+        packer->packed->has_gap = true;
         packer->input.words = &gap;
         packer->input.count = 1;
     }
-    zs_numbering_end_chunk(&packer->numbering);
     packer->long_lengths.count = packer->coded_events.count = 0;
     packer->chunk = (struct chunk){0};
 }
 
-void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out)
+void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_packed *packed)
 {
-    out->failed |= !zs_numbering_admit(&packer->numbering, input.id_count);
+    packed->frames.failed |= !zs_numbering_admit(&packer->numbering, input.id_count);
+    packer->numbering.new_ids = &packed->new_ids;
     packer->input = input;
-    packer->out = out;
-    packer->intact = true;
+    packer->packed = packed;
 }
 
 bool zs_packer_step(struct zs_packer *packer)
 {
     struct chunk *chunk = &packer->chunk;
-    if (chunk->stage == NUMBERS && (packer->input.count == 0 || packer->out->failed))
+    if (chunk->stage == NUMBERS && (packer->input.count == 0 || packer->packed->frames.failed))
         return false;
     if (chunk->stage == NUMBERS) {
         if (number_words(packer))
@@ -331,6 +331,9 @@ bool zs_packer_step(struct zs_packer *packer)
         if (chunk->packed < packer->numbering.count)
             return true;
         begin_frame(packer);
+    } else if (chunk->stage == FORGET) {
+        if (zs_numbering_forget(&packer->numbering))
+            return true;
     } else {
         put_stream(packer, chunk->stage);
     }
@@ -339,9 +342,8 @@ bool zs_packer_step(struct zs_packer *packer)
     return true;
 }
 
-bool zs_packer_end(struct zs_packer *packer)
+void zs_packer_end(struct zs_packer *packer)
 {
     while (zs_packer_step(packer))
         continue;
-    return packer->intact;
 }

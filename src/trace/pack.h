@@ -12,18 +12,25 @@ struct zs_pack_input {
     uint32_t id_count; /* of the store when the words were handed over; never less than before */
 };
 
+/* Lack of memory sticks to `frames`. */
+struct zs_packed {
+    struct zs_bytes frames;  /* whole ones, still without checksums */
+    struct zs_bytes new_ids; /* those that no earlier frame of this packer has, in 32 bits each */
+    bool has_gap;            /* a word made no sense, and ZS_MARKER_GAP stands for the rest */
+};
+
 struct zs_packer;
 
 /* A chunk takes up to `chunk_words`, at most ZS_CHUNK_WORDS. NULL when out of memory. */
 struct zs_packer *zs_packer_new(const struct zs_path_store *paths, bool memory, size_t chunk_words);
 void zs_packer_delete(struct zs_packer *packer);
 
-/* From here to zs_packer_end(), it appends whole frames, still without checksums, to `out`, to
- * which lack of memory sticks. */
-void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input, struct zs_bytes *out);
+/* From here to zs_packer_end(), it adds to `packed`. */
+void zs_packer_begin(struct zs_packer *packer, struct zs_pack_input input,
+                     struct zs_packed *packed);
 /* Does some microseconds of the work. False if none was left. */
 bool zs_packer_step(struct zs_packer *packer);
-/* Does all that is left. False if a word made no sense: ZS_MARKER_GAP then stands for the rest. */
-bool zs_packer_end(struct zs_packer *packer);
+/* Does all that is left. */
+void zs_packer_end(struct zs_packer *packer);
 
 #endif

@@ -18,8 +18,8 @@ struct job {
     struct zs_pack_input input;
     void (*done)(void *context);
     void *context;
-    struct zs_bytes frames;
-    bool packed, intact;
+    struct zs_packed result;
+    bool packed;
 };
 
 struct worker {
@@ -110,8 +110,9 @@ static void deliver_packed(struct zs_pack_pool *pool)
         pool->oldest = job->next;
         pool->delivering = true;
         pthread_mutex_unlock(&pool->lock);
-        pool->options.deliver(pool->options.context, job->input.space, &job->frames, job->intact);
-        zs_bytes_free(&job->frames);
+        pool->options.deliver(pool->options.context, job->input.space, &job->result);
+        zs_bytes_free(&job->result.frames);
+        zs_bytes_free(&job->result.new_ids);
         free(job);
         pthread_mutex_lock(&pool->lock);
         pool->delivering = false;
@@ -129,16 +130,17 @@ static struct job *begin_job(struct zs_pack_pool *pool, struct zs_packer **packe
     pool->unstarted_count--;
     if (!*packer)
         *packer = zs_packer_new(options->paths, options->memory, options->chunk_words);
-    job->frames.failed = !*packer;
+    job->result.frames.failed = !*packer;
     if (*packer)
-        zs_packer_begin(*packer, job->input, &job->frames);
+        zs_packer_begin(*packer, job->input, &job->result);
     return job;
 }
 
 static void end_job(struct zs_pack_pool *pool, struct job *job, struct zs_packer *packer)
 {
     pthread_mutex_unlock(&pool->lock);
-    job->intact = !packer || zs_packer_end(packer);
+    if (packer)
+        zs_packer_end(packer);
     job->done(job->context);
     pthread_mutex_lock(&pool->lock);
     job->packed = true;

@@ -9,8 +9,8 @@ struct zs_pool_options {
     const struct zs_path_store *paths;
     bool memory;
     size_t chunk_words;
-    /* Called on any thread, one call at a time. `intact` is the result of zs_packer_end(). */
-    void (*deliver)(void *context, uint32_t space, struct zs_bytes *frames, bool intact);
+    /* Called on any thread, one call at a time. */
+    void (*deliver)(void *context, uint32_t space, const struct zs_packed *packed);
     void *context;
 };
 

@@ -68,9 +68,11 @@ void zs_trace_ring_write(const struct zs_trace_ring *ring, struct zs_trace_outpu
                                        thread->dropped_instructions};
             zs_fact_put(&output->facts, ZS_FACT_DROPPED, fields, ZS_COUNT(fields));
         }
-        for (const struct zs_ring_chunk *chunk = thread->oldest; chunk; chunk = chunk->newer)
-            zs_trace_output_chunk(output, chunk->space,
-                                  (const uint8_t *)chunk + offsetof(struct zs_ring_chunk, frame));
+        for (const struct zs_ring_chunk *chunk = thread->oldest; chunk; chunk = chunk->newer) {
+            const uint8_t *frame = (const uint8_t *)chunk + offsetof(struct zs_ring_chunk, frame);
+            zs_trace_output_define_for(output, frame);
+            zs_trace_output_chunk(output, chunk->space, frame);
+        }
     }
 }
 

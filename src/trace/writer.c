@@ -95,18 +95,21 @@ static void note_output(struct zs_writer *writer, uint64_t instructions, uint64_
     pthread_mutex_unlock(&writer->lock);
 }
 
-static void deliver(void *context, uint32_t space, struct zs_bytes *frames, bool intact)
+static void deliver(void *context, uint32_t space, const struct zs_packed *packed)
 {
+    const struct zs_bytes *frames = &packed->frames;
     struct zs_writer *writer = context;
     if (frames->failed)
         zs_writer_fail_memory(writer);
     if (writer->failed)
         return;
-    if (!intact)
+    if (packed->has_gap)
         zs_writer_truncate(writer, "overwritten",
                            "the program wrote over a buffer of the trace, and that part is "
                            "missing; it may have a wild pointer, which --backend ptrace tolerates");
     hand_over_facts(writer);
+    if (!writer->ring.size)
+        zs_trace_output_define(&writer->output, &packed->new_ids);
     uint64_t instructions = 0, calls = 0;
     struct zs_file_frame frame;
     for (size_t at = 0; at < frames->count; at += sizeof frame + frame.size) {

@@ -206,7 +206,7 @@ static uint64_t lend_slot(struct zs_buffer *buffer, uint64_t before)
         zs_record_filter_report_damage(task);
     zs_buffer_mend_resumed(buffer);
     if (!task->releasing && !buffer->is_sampled && read < count)
-        zs_translate_hot(task->space->engine_state, words + read, count - read);
+        zs_translate_sample(task->space->engine_state, words + read, count - read);
     buffer->is_sampled = true;
     uint64_t awaited = filter(buffer, count, before);
     if (awaited && before != UINT64_MAX)

@@ -26,6 +26,18 @@ struct zs_record_shape {
     uint16_t entries; /* and, at a path's first id, any of that path's */
 };
 
+#define ZS_SAMPLE_STRIDE 61
+#define ZS_MAX_SAMPLES (ZS_SLOT_STRIDE / sizeof(uint32_t) / ZS_SAMPLE_STRIDE + 1)
+
+/* The samples of one slot, which are counted between requests. */
+struct zs_sampling {
+    struct zs_code_cache *cache; /* NULL once they all are */
+    size_t count, counted, found;
+    struct zs_sample_pair {
+        uint32_t id, next_id;
+    } pairs[ZS_MAX_SAMPLES];
+};
+
 /* What all the caches of a recording share. */
 struct zs_recompiler {
     ZS_VEC(struct zs_record_shape) shapes;
@@ -37,6 +49,7 @@ struct zs_recompiler {
     ZS_VEC(struct zs_code_cache *) idle_caches; /* oldest first; see reuse.h */
     uint64_t idle_bytes;
     struct zs_routes routes;
+    struct zs_sampling sampling;
     struct zs_path path;
     struct zs_access_plan plan;
 };

@@ -339,6 +339,11 @@ static bool serve(struct zs_session *session)
     return busy;
 }
 
+static bool work(struct zs_session *session)
+{
+    return session->engine_state && zs_translate_hot(session->engine_state);
+}
+
 static void end_task(struct zs_task *task, struct zs_injector *injector)
 {
     struct zs_code_cache *cache = task->space->engine_state;
@@ -357,8 +362,12 @@ static void end_task(struct zs_task *task, struct zs_injector *injector)
 
 static void end_space(struct zs_space *space)
 {
-    if (space->engine_state)
-        zs_reuse_keep(space->engine_state);
+    struct zs_code_cache *cache = space->engine_state;
+    if (!cache)
+        return;
+    if (cache->recompiler->sampling.cache == cache)
+        cache->recompiler->sampling.cache = NULL;
+    zs_reuse_keep(cache);
     space->engine_state = NULL;
 }
 
@@ -387,6 +396,7 @@ const struct zs_engine zs_recompile_engine = {
     .add_event = add_event,
     .remapped = remapped,
     .serve = serve,
+    .work = work,
     .end_task = end_task,
     .end_space = end_space,
     .end_session = end_session,

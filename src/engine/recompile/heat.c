@@ -3,13 +3,15 @@
 #include "base/util.h"
 
 enum {
-    STRIDE = 61,
-    MAX_SAMPLES = ZS_SLOT_STRIDE / sizeof(uint32_t) / STRIDE + 1,
+    SAMPLES_PER_STEP = 32,
+    PREFETCH_SAMPLES = 8,
     MAX_REST = 16,
     BUSY_FINDS = 4,
     FIRST_DUE = 32, /* samples: two thousand runs, by when translating again pays */
     PRIOR_SAMPLES = 32,
     MIN_VOTES = 4,
+    ENOUGH_VOTES = 64, /* after which only a share of the samples vote */
+    VOTING_SHARE = 8,
 };
 
 /* The samples after which a fragment of each round is translated again. */
@@ -60,7 +62,8 @@ static uint64_t count_sample(struct zs_code_cache *cache, uint32_t id, uint32_t 
     if (shapes[first_id].entries > 2 * due[ZS_COUNT(due) - 1])
         return 0;
     shapes[id].exits++;
-    if (shapes[id].is_last && zs_flow_has_choice(shapes[id].flow))
+    bool votes = shapes[id].exits <= ENOUGH_VOTES || shapes[id].exits % VOTING_SHARE == 0;
+    if (votes && shapes[id].is_last && zs_flow_has_choice(shapes[id].flow))
         cast_vote(cache, id, next_id);
     /* Every process that runs the path adds to its counts, and each must get its turn. */
     if (++shapes[first_id].entries % FIRST_DUE != 0)
@@ -73,52 +76,67 @@ static uint64_t count_sample(struct zs_code_cache *cache, uint32_t id, uint32_t 
     return shapes[first_id].entries >= due[target->round] ? target->pc : 0;
 }
 
-struct sample {
-    uint32_t id, next_id;
-};
-
-/* A pass of its own, so that the shapes are on their way while it goes on. */
 static size_t take_samples(const struct zs_recompiler *recompiler, const volatile uint32_t *words,
-                           size_t count, struct sample samples[MAX_SAMPLES])
+                           size_t count, struct zs_sample_pair *pairs)
 {
-    const struct zs_record_shape *shapes = recompiler->shapes.items;
     size_t taken = 0;
-    for (size_t at = 0; at < count && taken < MAX_SAMPLES;) {
+    for (size_t at = 0; at < count && taken < ZS_MAX_SAMPLES;) {
+        __builtin_prefetch((const uint32_t *)words + at +
+                           (size_t)PREFETCH_SAMPLES * 2 * ZS_SAMPLE_STRIDE);
         uint32_t id = words[at];
         if (id >= recompiler->shapes.count) {
             at += zs_word_is_event(id) ? zs_word_event_size(id) : 1;
             continue;
         }
-        __builtin_prefetch(&shapes[id]);
         /* Records with values can only be found one after the other. */
-        size_t next = at + (recompiler->has_values ? shapes[id].words : 1);
-        samples[taken++] = (struct sample){id, next < count ? words[next] : ZS_NONE};
-        at = recompiler->has_values ? next : at + STRIDE;
+        size_t next = at + (recompiler->has_values ? recompiler->shapes.items[id].words : 1);
+        pairs[taken++] = (struct zs_sample_pair){id, next < count ? words[next] : ZS_NONE};
+        at = recompiler->has_values ? next : at + ZS_SAMPLE_STRIDE;
     }
     return taken;
 }
 
-size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count,
-                      uint64_t found[ZS_HEAT_MAX_FOUND])
+void zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count)
 {
+    struct zs_sampling *sampling = &cache->recompiler->sampling;
     if (cache->slots_to_skip > 0) {
         cache->slots_to_skip--;
-        return 0;
+        return;
     }
-    struct sample samples[MAX_SAMPLES];
-    size_t taken = take_samples(cache->recompiler, words, count, samples), found_count = 0;
-    for (size_t i = 0; i < taken && found_count < ZS_HEAT_MAX_FOUND; i++) {
-        uint64_t pc = count_sample(cache, samples[i].id, samples[i].next_id);
-        if (pc)
-            found[found_count++] = pc;
-    }
-    /* Once little that is new turns up, look less and less often. */
-    if (found_count >= BUSY_FINDS)
+    sampling->cache = cache;
+    sampling->counted = sampling->found = 0;
+    sampling->count = take_samples(cache->recompiler, words, count, sampling->pairs);
+}
+
+/* Once little that is new turns up, look less and less often. */
+static void end_sampling(struct zs_sampling *sampling)
+{
+    struct zs_code_cache *cache = sampling->cache;
+    if (sampling->found >= BUSY_FINDS)
         cache->rest /= 2;
-    else if (found_count == 0)
+    else if (sampling->found == 0)
         cache->rest = ZS_MIN(cache->rest + 1, (unsigned)MAX_REST);
     cache->slots_to_skip = cache->rest / 2;
-    return found_count;
+    sampling->cache = NULL;
+}
+
+uint64_t zs_heat_count(struct zs_sampling *sampling)
+{
+    const struct zs_record_shape *shapes = sampling->cache->recompiler->shapes.items;
+    for (size_t i = 0; i < SAMPLES_PER_STEP; i++) {
+        if (sampling->counted == sampling->count) {
+            end_sampling(sampling);
+            return 0;
+        }
+        size_t ahead = ZS_MIN(sampling->counted + PREFETCH_SAMPLES, sampling->count - 1);
+        __builtin_prefetch(&shapes[sampling->pairs[ahead].id]);
+        struct zs_sample_pair pair = sampling->pairs[sampling->counted++];
+        uint64_t pc = count_sample(sampling->cache, pair.id, pair.next_id);
+        sampling->found += pc != 0;
+        if (pc)
+            return pc;
+    }
+    return 0;
 }
 
 bool zs_heat_is_warm(const struct zs_code_cache *cache, const struct zs_target *target,

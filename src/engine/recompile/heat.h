@@ -6,11 +6,12 @@
 
 #include "engine/recompile/cache.h"
 
-#define ZS_HEAT_MAX_FOUND 256
-
-/* Samples a slot, and returns the addresses of the fragments that are due for their next round. */
-size_t zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count,
-                      uint64_t found[ZS_HEAT_MAX_FOUND]);
+/* Takes samples of a slot, unless the cache has lately had little that is new. Any earlier ones
+ * must have been counted. */
+void zs_heat_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count);
+/* Counts some of the samples. Returns the address of a fragment that is due for its next round, or
+ * 0. */
+uint64_t zs_heat_count(struct zs_sampling *sampling);
 
 /* Whether the target's fragment is from before `round`, and well on the way to its next. */
 bool zs_heat_is_warm(const struct zs_code_cache *cache, const struct zs_target *target,

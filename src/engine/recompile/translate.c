@@ -327,16 +327,22 @@ const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, b
     return NULL;
 }
 
-void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t count)
+bool zs_translate_hot(struct zs_recompiler *recompiler)
 {
-    uint64_t found[ZS_HEAT_MAX_FOUND];
+    struct zs_code_cache *cache = recompiler->sampling.cache;
+    if (!cache)
+        return false;
+    uint64_t pc = zs_heat_count(&recompiler->sampling);
+    const struct zs_target *target = pc && !cache->exhausted ? zs_code_cache_find(cache, pc) : NULL;
     const char *obstacle = NULL;
-    size_t found_count = zs_heat_sample(cache, words, count, found);
-    for (size_t i = 0; i < found_count && !cache->exhausted; i++) {
-        const struct zs_target *target = zs_code_cache_find(cache, found[i]);
-        unsigned round = target->round + 1U;
-        /* An earlier one's batch may have taken it along. */
-        if (zs_heat_is_warm(cache, target, round))
-            translate(cache, found[i], target->has_pad, round, NULL, &obstacle);
-    }
+    if (target && zs_heat_is_warm(cache, target, target->round + 1U))
+        translate(cache, pc, target->has_pad, target->round + 1U, NULL, &obstacle);
+    return true;
+}
+
+void zs_translate_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count)
+{
+    while (zs_translate_hot(cache->recompiler))
+        continue;
+    zs_heat_sample(cache, words, count);
 }

@@ -11,7 +11,10 @@
 const struct zs_target *zs_translate(struct zs_code_cache *cache, uint64_t pc, bool indirect,
                                      struct zs_injector *injector, const char **obstacle);
 
-/* Samples a slot that a thread has filled, and translates again what has become hot. */
-void zs_translate_hot(struct zs_code_cache *cache, const uint32_t *words, size_t count);
+/* Samples a slot that a thread has filled. */
+void zs_translate_sample(struct zs_code_cache *cache, const uint32_t *words, size_t count);
+/* Takes some microseconds to translate again what the samples show to be hot. False if they have
+ * all been seen to. */
+bool zs_translate_hot(struct zs_recompiler *recompiler);
 
 #endif
