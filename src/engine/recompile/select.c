@@ -8,8 +8,9 @@
 
 enum {
     /* Of a first path. */
-    MAX_CONDITIONALS = 8,
-    MAX_INSNS_BEFORE_JUMP = 16,
+    MAX_CONDITIONALS = 6,
+    MAX_INSNS_BEFORE_JUMP = 12,
+    MAX_FIRST_UNROLLED_INSNS = 24,
 
     /* Of a guided one. */
     FIRMLY = ZS_CERTAIN * 7 / 8,
@@ -108,11 +109,11 @@ static void bet(struct choice *choice, struct zs_lean lean)
     choice->odds_inside = choice->odds_inside * lean.odds / ZS_CERTAIN;
 }
 
-static void unroll(struct choice *choice)
+static void unroll(struct choice *choice, size_t most)
 {
     struct zs_path *path = choice->path;
-    size_t body = path->count,
-           most = ZS_MIN((size_t)MAX_UNROLLED_INSNS, choice->selector->max_insns);
+    size_t body = path->count;
+    most = ZS_MIN(most, choice->selector->max_insns);
     /* Bytes are compared after each store, so more trips would only add code. */
     if (path->changeable)
         most /= 2;
@@ -140,7 +141,7 @@ static uint64_t pass_first_time(struct choice *choice, const struct zs_insn *ins
         return 0;
     /* Where code can change, what has not been reached may not have been written. */
     if (!path->changeable && closes_loop(choice, insn)) {
-        unroll(choice);
+        unroll(choice, MAX_FIRST_UNROLLED_INSNS);
         return 0;
     }
     if (insn->flow == ZS_FLOW_JUMP) {
@@ -187,7 +188,7 @@ static uint64_t pass_direct(struct choice *choice, const struct zs_insn *insn, s
     if (closes_loop(choice, insn) && (lean.to == insn->target || lean.odds < FIRMLY)) {
         unsigned odds = lean.to == insn->target ? lean.odds : ZS_CERTAIN - lean.odds;
         bet(choice, (struct zs_lean){insn->target, odds});
-        unroll(choice);
+        unroll(choice, MAX_UNROLLED_INSNS);
         return 0;
     }
     bet(choice, lean);
