@@ -208,9 +208,9 @@ static void add_place(struct comparer *comparer, enum zs_divergence_kind kind, u
         place->count++;
         return;
     }
-    if (comparison->places.count == ZS_COMPARISON_MAX_PLACES) {
+    if (comparison->places.count == ZS_LOCKSTEP_MAX_PLACES) {
         zs_note(comparer->query.notes, "only the first %s places that differ are listed",
-                zs_grouped(ZS_COMPARISON_MAX_PLACES));
+                zs_grouped(ZS_LOCKSTEP_MAX_PLACES));
         return;
     }
     struct zs_divergence place = comparer->here;

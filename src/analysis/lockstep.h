@@ -15,7 +15,7 @@ enum zs_divergence_kind {
     ZS_DIVERGENCE_KINDS
 };
 
-#define ZS_COMPARISON_MAX_PLACES 100000
+#define ZS_LOCKSTEP_MAX_PLACES 100000
 
 /* An instruction that did not do alike under one stack, as of the first time. */
 struct zs_divergence {

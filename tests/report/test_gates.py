@@ -1,6 +1,8 @@
 """Coverage, cost and constant-time checks, and their exit statuses."""
 
 import json
+import os
+import re
 import shutil
 
 import harness
@@ -266,6 +268,18 @@ class ConstantTime(Case):
         self.zenscope("diff", *traces, "--same", "addresses", "--function", "aligned")
         first = self.json("diff", *traces, "--same", "path", "--function", "check", status=GATE)["first_divergence"]
         self.assertEqual(first["line"], line_of("secrets.c", "branch"))
+
+    def test_go_is_told_the_settings_with_which_it_passes(self):
+        self.build_go("tests/report/programs/secrets.go", "secrets")
+
+        def compare(function, status, settings):
+            traces = [self.trace("./secrets", secret, options=("--memory", "--function", function), env={**os.environ, **settings})
+                      for secret in "ab"]
+            return self.json("diff", *traces, "--same", "addresses", status=status)
+        notes = " ".join(compare("main.lookUp", 3, {})["notes"])
+        settings = dict(re.findall(r"(GO(?:GC|MAXPROCS|DEBUG))=([\w=]+)", notes))
+        self.assertEqual([row["stack"] for row in compare("main.lookUp", 3, settings)["divergences"]], ["main.lookUp"])
+        self.assertTrue(compare("main.compare", 0, settings)["same"])
 
     def test_comparing_nothing_does_not_pass(self):
         trace = self.trace(program("calls.c"), "l", options=["--function", "scenario"])

@@ -186,6 +186,13 @@ static void show_first(struct zs_lockstep *comparison, const struct zs_traces *t
         zs_result_note(result,
                        "start-up code depends on the arguments and on ASLR; --function NAME "
                        "compares only the calls of one function");
+    struct zs_image *image = zs_program_image(program, spot.module);
+    if (first->kind != ZS_DIVERGENCE_PATH && image && zs_image_build_of(image).has_go)
+        zs_result_note(
+            result,
+            "Go places stacks and objects by chance, which shows as a difference; record with "
+            "GOGC=off GOMAXPROCS=1 GODEBUG=asyncpreemptoff=1, and build Go 1.26 or later with "
+            "GOEXPERIMENT=norandomizedheapbase64");
 }
 
 static void show_counts(const struct zs_lockstep *comparison, struct zs_result *result)
