@@ -188,7 +188,10 @@ static void note_nameless(const struct zs_reader *reader, struct zs_notes *notes
 {
     const struct zs_trace_info *info = zs_reader_info(reader);
     struct zs_map seen = {0};
-    for (uint32_t id = 0; id < info->insn_count; id++) {
+    bool has_anonymous_code = false;
+    for (uint32_t i = 0; i < info->module_count; i++)
+        has_anonymous_code |= strcmp(info->modules[i].module.path, "[anon]") == 0;
+    for (uint32_t id = 0; has_anonymous_code && id < info->insn_count; id++) {
         uint32_t index = info->insns[id].module;
         if (id && index == info->insns[id - 1].module)
             continue;

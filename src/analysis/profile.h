@@ -38,6 +38,9 @@ enum zs_profile_part {
     ZS_PROFILE_CALL_ORDER = 128,
     /* With the tree of a survey: the functions with no samples but those of their callees. */
     ZS_PROFILE_MERE_CALLERS = 256,
+    /* Less, and quicker. A trace's site may also count the instructions after it in its block, and
+     * says nothing of branches. */
+    ZS_PROFILE_COARSE = 512,
 };
 
 struct zs_function_cost {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/util.h"
 #include "code/names.h"
 
 #define UNKNOWN_NAME "[unknown]"
@@ -262,9 +263,16 @@ void zs_program_note_image(struct zs_program *program, uint32_t module)
         zs_note(program->query->notes, "more modules have debug information that cannot be read");
 }
 
-/* Sets `*table` to the lent one that has the symbol, if it is in one. */
+static void lower(uint64_t *bound, uint64_t to)
+{
+    *bound = ZS_MIN(*bound, to);
+}
+
+/* Sets `*table` to the lent one that has the symbol, if it is in one. Unless `until` is NULL,
+ * lowers it to an address up to which the answer is the same. */
 static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t module,
-                                         uint64_t address, const struct zs_symtab **table)
+                                         uint64_t address, const struct zs_symtab **table,
+                                         uint64_t *until)
 {
     struct zs_module_state *state = program->modules.items[module];
     const struct zs_symbol *lent = NULL;
@@ -272,6 +280,8 @@ static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t mo
     for (size_t i = state->tables.count; !lent && i-- > 0;) {
         *table = state->tables.items[i];
         lent = zs_symtab_find_at(*table, address, state->time);
+        if (until)
+            lower(until, zs_symtab_same_until(*table, address));
     }
     if (lent && !zs_name_is_made_up(lent->name))
         return lent;
@@ -280,18 +290,21 @@ static const struct zs_symbol *symbol_at(struct zs_program *program, uint32_t mo
     struct zs_image *image = state->tables.count ? zs_program_image_quietly(program, module)
                                                  : zs_program_image(program, module);
     const struct zs_symbol *found = image ? zs_image_symbol_at(image, address) : NULL;
+    if (image && until)
+        lower(until, zs_image_same_symbol_until(image, address));
     zs_program_note_image(program, module);
     return found ? found : lent;
 }
 
-uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address)
+static uint32_t function_at(struct zs_program *program, uint32_t module, uint64_t address,
+                            uint64_t *until)
 {
     struct zs_module_state *state = program->modules.items[module];
     const struct zs_symtab *table = NULL;
-    const struct zs_symbol *symbol = symbol_at(program, module, address, &table);
+    const struct zs_symbol *symbol = symbol_at(program, module, address, &table, until);
     if (!symbol) {
         if (state->is_generated)
-            return zs_program_function_at(program, program->nameless_generated_module, address);
+            return function_at(program, program->nameless_generated_module, address, until);
         if (module != ZS_UNKNOWN && state->unnamed == ZS_UNKNOWN)
             state->unnamed =
                 add_function(program, module, NULL, &(struct zs_symbol){.name = UNKNOWN_NAME});
@@ -306,6 +319,18 @@ uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uin
     if (*function == ZS_UNKNOWN)
         *function = add_function(program, module, table, symbol);
     return (uint32_t)*function;
+}
+
+uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address)
+{
+    return function_at(program, module, address, NULL);
+}
+
+uint32_t zs_program_function_from(struct zs_program *program, uint32_t module, uint64_t address,
+                                  uint64_t *until)
+{
+    *until = UINT64_MAX;
+    return function_at(program, module, address, until);
 }
 
 uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module, uint64_t address,

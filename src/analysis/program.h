@@ -77,6 +77,9 @@ const struct zs_function *zs_program_function(const struct zs_program *program, 
 /* The module's file, or NULL. */
 struct zs_image *zs_program_image(struct zs_program *program, uint32_t module);
 uint32_t zs_program_function_at(struct zs_program *program, uint32_t module, uint64_t address);
+/* The same, and an address up to which all the code is that function's. */
+uint32_t zs_program_function_from(struct zs_program *program, uint32_t module, uint64_t address,
+                                  uint64_t *until);
 /* The function of a frame that is inlined at `address`. */
 uint32_t zs_program_inlined_function(struct zs_program *program, uint32_t module, uint64_t address,
                                      const struct zs_source_frame *frame);

@@ -14,7 +14,10 @@
 static void check_unidentified_files(const struct zs_recording *recording)
 {
     const struct zs_trace_info *info = recording->info;
-    for (uint32_t id = 0; id < info->insn_count; id++) {
+    bool has_any = false;
+    for (uint32_t i = 0; i < info->module_count; i++)
+        has_any |= !info->modules[i].module.build_id.size;
+    for (uint32_t id = 0; has_any && id < info->insn_count; id++) {
         if (info->modules[info->insns[id].module].module.build_id.size)
             continue;
         uint32_t module = zs_recording_module(recording, id);
@@ -28,12 +31,28 @@ static void check_unidentified_files(const struct zs_recording *recording)
     }
 }
 
+/* Paths come back to the same code again and again, so the latest answer for each part is kept. */
 static void name_functions(struct zs_recording *recording)
 {
-    for (uint32_t id = 0; id < recording->info->insn_count; id++)
-        recording->functions[id] =
-            zs_program_function_at(recording->program, zs_recording_module(recording, id),
-                                   zs_recording_address(recording, id));
+    enum { PART_BYTES = 1024, ANSWERS = 2048 };
+    struct answer {
+        uint64_t start, end;
+        uint32_t module, function;
+    } answers[ANSWERS] = {{0}}, latest = {0};
+    for (uint32_t id = 0; id < recording->info->insn_count; id++) {
+        uint32_t module = zs_recording_module(recording, id);
+        uint64_t address = zs_recording_address(recording, id);
+        if (latest.module != module || address < latest.start || address >= latest.end) {
+            struct answer *known = &answers[address / PART_BYTES % ANSWERS];
+            if (known->module != module || address < known->start || address >= known->end) {
+                *known = (struct answer){.start = address, .module = module};
+                known->function =
+                    zs_program_function_from(recording->program, module, address, &known->end);
+            }
+            latest = *known;
+        }
+        recording->functions[id] = latest.function;
+    }
 }
 
 int zs_recording_join(struct zs_recording *recording, const char *name, struct zs_reader *reader,

@@ -6,14 +6,16 @@
 #include "base/large.h"
 #include "base/util.h"
 
-struct flow_counts {
-    uint64_t entries, taken, not_taken;
+struct directions {
+    uint64_t taken, not_taken;
 };
 
 struct counter {
     const struct zs_recording *recording;
     const struct zs_query *query;
-    struct flow_counts *flows; /* by id */
+    /* By id. A coarse profile has no directions. */
+    uint64_t *entries;
+    struct directions *directions;
     struct zs_profile *profile;
     bool wants_edges, out_of_memory;
 };
@@ -35,10 +37,10 @@ static void count_branch(struct counter *counter, uint32_t from, uint32_t to, ui
     const struct zs_recording *recording = counter->recording;
     if (recording->info->insns[from].flow == ZS_FLOW_CONDITIONAL) {
         if (falls_through(recording->info, from, to)) {
-            counter->flows[from].not_taken += count;
+            counter->directions[from].not_taken += count;
             return;
         }
-        counter->flows[from].taken += count;
+        counter->directions[from].taken += count;
     }
     if (!counter->wants_edges || (!keeps(counter, from) && !keeps(counter, to)))
         return;
@@ -58,8 +60,8 @@ static void count_transfer(struct counter *counter, uint32_t from, uint32_t to, 
     bool is_insn = !(from & ZS_MARKER_BIT);
     bool branches = is_insn && zs_flow_is_branch(info->insns[from].flow);
     if (branches || !is_insn || !falls_through(info, from, to))
-        counter->flows[to].entries += count;
-    if (branches)
+        counter->entries[to] += count;
+    if (branches && counter->directions)
         count_branch(counter, from, to, count);
 }
 
@@ -131,14 +133,16 @@ static int count_flows(struct counter *counter, const struct zs_tally *tally,
 static void add_site(struct counter *counter, uint32_t id, uint64_t cost)
 {
     const struct zs_recording *recording = counter->recording;
+    struct directions directions =
+        counter->directions ? counter->directions[id] : (struct directions){0};
     struct zs_site site = {
         .address = zs_recording_address(recording, id),
         .module = zs_recording_module(recording, id),
         .function = recording->functions[id],
         .count = cost,
-        .entries = counter->flows[id].entries,
-        .taken = counter->flows[id].taken,
-        .not_taken = counter->flows[id].not_taken,
+        .entries = counter->entries[id],
+        .taken = directions.taken,
+        .not_taken = directions.not_taken,
         .length = recording->info->insns[id].length,
     };
     memcpy(site.bytes, zs_trace_insn_bytes(recording->info, id), site.length);
@@ -154,6 +158,18 @@ static int by_function(const void *left, const void *right)
 {
     const struct stretch *a = left, *b = right;
     return ZS_COMPARE(a->function, b->function);
+}
+
+static void add_stretch(struct counter *counter, const struct stretch *stretch,
+                        const uint64_t *costs)
+{
+    for (uint32_t first = stretch->first, end; first < stretch->end; first = end) {
+        uint64_t cost = costs[first];
+        for (end = first + 1; !counter->directions && end < stretch->end && !counter->entries[end];
+             end++)
+            cost += costs[end];
+        add_site(counter, first, cost);
+    }
 }
 
 /* An instruction is in many paths. Merging them a function at a time keeps that in the cache. */
@@ -174,8 +190,7 @@ static void add_sites(struct counter *counter, const struct zs_tally *tally, con
     size_t unmerged = counter->profile->sites.count;
     for (size_t i = 0; i < stretches.count; i++) {
         const struct stretch *stretch = &stretches.items[i];
-        for (uint32_t id = stretch->first; id < stretch->end; id++)
-            add_site(counter, id, costs[id]);
+        add_stretch(counter, stretch, costs);
         if (i + 1 < stretches.count && stretch[1].function == stretch->function)
             continue;
         zs_profile_merge_sites_from(counter->profile, unmerged);
@@ -196,18 +211,26 @@ static int count_recording(const struct zs_recording *recording, const struct zs
                               .query = query,
                               .profile = profile,
                               .wants_edges = parts & ZS_PROFILE_EDGES};
-    counter.flows = calloc((size_t)recording->info->insn_count + 1, sizeof *counter.flows);
-    zs_large(counter.flows, recording->info->insn_count * sizeof *counter.flows);
-    int status = counter.flows ? count_flows(&counter, &tally, error) : zs_fail_memory(error);
+    size_t ids = (size_t)recording->info->insn_count + 1;
+    /* These filters go by the instruction. */
+    bool is_coarse = parts & ZS_PROFILE_COARSE && !query->sources.count && !query->inlines;
+    counter.entries = zs_large(calloc(ids, sizeof *counter.entries), ids * sizeof *counter.entries);
+    if (!is_coarse)
+        counter.directions =
+            zs_large(calloc(ids, sizeof *counter.directions), ids * sizeof *counter.directions);
+    int status = counter.entries && (is_coarse || counter.directions)
+                     ? count_flows(&counter, &tally, error)
+                     : zs_fail_memory(error);
     uint64_t *costs = tally.counts;
     if (status == ZS_OK && query->wall) {
         /* The flows have been counted, so the stops are spent. */
-        costs = memset(tally.stops, 0, ((size_t)recording->info->insn_count + 1) * sizeof *costs);
+        costs = memset(tally.stops, 0, ids * sizeof *costs);
         status = zs_recording_weigh(recording, query, costs, error);
     }
     if (status == ZS_OK)
         add_sites(&counter, &tally, costs);
-    free(counter.flows);
+    free(counter.entries);
+    free(counter.directions);
     zs_tally_free(&tally);
     return counter.out_of_memory ? zs_fail_memory(error) : status;
 }

@@ -97,6 +97,8 @@ const struct zs_symtab *zs_image_thread_variables(struct zs_image *image);
 /* The function that covers `address`, under its best alias, or NULL. A PLT stub is `name@plt`. A
  * function that only the unwind tables know, as in a stripped file, is `sub_` and its address. */
 const struct zs_symbol *zs_image_symbol_at(struct zs_image *image, uint64_t address);
+/* An address up to which that gives the same. */
+uint64_t zs_image_same_symbol_until(struct zs_image *image, uint64_t address);
 /* Visits every name of the functions that cover `address`. */
 void zs_image_each_name_at(struct zs_image *image, uint64_t address,
                            void (*visit)(void *context, const struct zs_symbol *symbol),

@@ -50,6 +50,14 @@ const struct zs_span *zs_spans_find(const struct zs_spans *spans, uint64_t addre
     return found ? &spans->all.items[found - 1] : NULL;
 }
 
+uint64_t zs_spans_same_until(const struct zs_spans *spans, uint64_t address)
+{
+    size_t started = zs_vec_count_before(&spans->all, has_started, &address);
+    size_t found = still_open(spans, started, address);
+    uint64_t next = started < spans->all.count ? spans->all.items[started].start : UINT64_MAX;
+    return found ? ZS_MIN(next, spans->all.items[found - 1].end) : next;
+}
+
 const struct zs_span *zs_spans_outer(const struct zs_spans *spans, const struct zs_span *inner,
                                      uint64_t address)
 {

@@ -21,6 +21,8 @@ bool zs_spans_add(struct zs_spans *spans, uint64_t start, uint64_t end, size_t i
 /* Call between adding and finding. */
 void zs_spans_index(struct zs_spans *spans);
 const struct zs_span *zs_spans_find(const struct zs_spans *spans, uint64_t address);
+/* The address up to which zs_spans_find() gives what it gives for this one. */
+uint64_t zs_spans_same_until(const struct zs_spans *spans, uint64_t address);
 /* The next one outward from `inner` that covers `address` too, or NULL. */
 const struct zs_span *zs_spans_outer(const struct zs_spans *spans, const struct zs_span *inner,
                                      uint64_t address);

@@ -120,6 +120,15 @@ const struct zs_symbol *zs_image_symbol_at(struct zs_image *image, uint64_t addr
     return symbol ? symbol : zs_symtab_find(zs_image_inferred_functions(image), address);
 }
 
+uint64_t zs_image_same_symbol_until(struct zs_image *image, uint64_t address)
+{
+    uint64_t until = zs_symtab_same_until(zs_image_functions(image), address);
+    if (zs_symtab_find(zs_image_functions(image), address))
+        return until;
+    uint64_t inferred = zs_symtab_same_until(zs_image_inferred_functions(image), address);
+    return ZS_MIN(until, inferred);
+}
+
 void zs_image_each_name_at(struct zs_image *image, uint64_t address,
                            void (*visit)(void *context, const struct zs_symbol *symbol),
                            void *context)

@@ -189,6 +189,11 @@ const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_
     return found;
 }
 
+uint64_t zs_symtab_same_until(const struct zs_symtab *table, uint64_t address)
+{
+    return table->is_dated ? address + 1 : zs_spans_same_until(&table->spans, address);
+}
+
 const struct zs_symbol *zs_symtab_find(const struct zs_symtab *table, uint64_t address)
 {
     return zs_symtab_find_at(table, address, UINT64_MAX);

@@ -36,6 +36,8 @@ void zs_symtab_free(struct zs_symtab *table);
 /* The innermost symbol that covers `address`, under its best name, or NULL. Of generated code, the
  * last that was there. */
 const struct zs_symbol *zs_symtab_find(const struct zs_symtab *table, uint64_t address);
+/* An address up to which either search gives what it gives for this one. */
+uint64_t zs_symtab_same_until(const struct zs_symtab *table, uint64_t address);
 /* The one that was there at `time`, or else the first that came: a name may be given late. */
 const struct zs_symbol *zs_symtab_find_at(const struct zs_symtab *table, uint64_t address,
                                           uint64_t time);

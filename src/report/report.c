@@ -35,7 +35,7 @@ enum {
 /* clang-format off */
 #define VIEWS(X) \
     X("summary", zs_view_summary, zs_survey_view_summary, .by_time = true) \
-    X("functions", .of_profile = zs_view_functions, .by_time = true) \
+    X("functions", .of_profile = zs_view_functions, .parts = ZS_PROFILE_COARSE, .by_time = true) \
     X("insns", zs_view_insns, .takes_one = true) \
     X("blocks", zs_view_blocks) \
     X("edges", zs_view_edges, zs_survey_view_edges, .parts = EDGES) \

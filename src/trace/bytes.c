@@ -49,16 +49,6 @@ void zs_repeat_bytes(void *at, size_t distance, size_t size)
     }
 }
 
-const uint8_t *zs_span_take(struct zs_byte_span *span, size_t size)
-{
-    if (span->failed || size > (size_t)(span->end - span->at)) {
-        zs_span_fail(span);
-        return NULL;
-    }
-    span->at += size;
-    return span->at - size;
-}
-
 uint64_t zs_span_number(struct zs_byte_span *span, uint64_t most)
 {
     uint64_t number = 0;

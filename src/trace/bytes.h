@@ -63,7 +63,17 @@ static inline void zs_span_fail(struct zs_byte_span *span)
 }
 
 /* NULL on failure. */
-const uint8_t *zs_span_take(struct zs_byte_span *span, size_t size);
+static inline const uint8_t *zs_span_take(struct zs_byte_span *span, size_t size)
+{
+    if (span->failed || size > (size_t)(span->end - span->at)) {
+        zs_span_fail(span);
+        return NULL;
+    }
+    const uint8_t *start = span->at;
+    span->at += size;
+    return start;
+}
+
 /* A number above `most` is a failure. */
 uint64_t zs_span_number(struct zs_byte_span *span, uint64_t most);
 /* Points into the span. "" on failure. */

@@ -121,7 +121,8 @@ static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
     }
     struct zs_defined_path defined = {
         .stored_first = path.first, .first = (uint32_t)facts->insns.count, .count = path.count};
-    if (!zs_vec_push(&facts->paths, defined) || !zs_vec_reserve(&facts->insns, path.count))
+    uint8_t *code = zs_bytes_reserve(&facts->code, (size_t)path.count * ZS_INSN_MAX_LENGTH);
+    if (!code || !zs_vec_push(&facts->paths, defined) || !zs_vec_reserve(&facts->insns, path.count))
         return false;
     for (const struct zs_path_insn *insn = path.insns; insn < path.insns + path.count; insn++) {
         facts->insns.items[facts->insns.count++] =
@@ -131,9 +132,10 @@ static bool take_path(struct zs_facts *facts, struct zs_byte_span *in)
                                    .code = (uint32_t)facts->code.count,
                                    .length = insn->length,
                                    .flow = insn->flow};
-        zs_bytes_put(&facts->code, insn->bytes, insn->length);
+        code = mempcpy(code, insn->bytes, insn->length);
+        facts->code.count += insn->length;
     }
-    return !facts->code.failed && (!facts->info.memory || add_plan(facts, &path));
+    return !facts->info.memory || add_plan(facts, &path);
 }
 
 static bool take_symbol(struct zs_facts *facts, struct zs_byte_span *in)

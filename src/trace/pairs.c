@@ -1,26 +1,10 @@
 #include "trace/pairs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/large.h"
 #include "base/util.h"
-
-void zs_pair_table_add(struct zs_pair_table *table, const struct zs_pair *pair)
-{
-    if (pair->count == 0)
-        return;
-    struct zs_pair *slot = zs_pair_table_home(table, pair->previous, pair->last);
-    while (slot->count && (slot->previous != pair->previous || slot->last != pair->last))
-        if (++slot == table->slots + table->capacity)
-            slot = table->slots;
-    if (slot->count == 0) {
-        *slot = *pair;
-        table->count++;
-        return;
-    }
-    slot->count += pair->count;
-    slot->order = ZS_MIN(slot->order, pair->order);
-}
 
 bool zs_pair_table_reserve(struct zs_pair_table *table, size_t more)
 {
@@ -29,10 +13,12 @@ bool zs_pair_table_reserve(struct zs_pair_table *table, size_t more)
         grown.capacity *= 2;
     if (grown.capacity == table->capacity)
         return true;
-    grown.slots =
-        zs_large(calloc(grown.capacity, sizeof *grown.slots), grown.capacity * sizeof *grown.slots);
+    /* So that no pair lies in two cache lines. */
+    size_t size = grown.capacity * sizeof *grown.slots;
+    grown.slots = zs_large(aligned_alloc(ZS_CACHE_LINE_SIZE, size), size);
     if (!grown.slots)
         return false;
+    memset(grown.slots, 0, size);
     for (size_t i = 0; i < table->capacity; i++)
         zs_pair_table_add(&grown, &table->slots[i]);
     free(table->slots);

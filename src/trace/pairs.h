@@ -33,7 +33,24 @@ static inline struct zs_pair *zs_pair_table_home(const struct zs_pair_table *tab
 /* Makes room for so many more. False when out of memory. */
 bool zs_pair_table_reserve(struct zs_pair_table *table, size_t more);
 /* Adds to the pair with the same `previous` and `last`. There must be room. */
-void zs_pair_table_add(struct zs_pair_table *table, const struct zs_pair *pair);
+static inline void zs_pair_table_add(struct zs_pair_table *table, const struct zs_pair *pair)
+{
+    if (pair->count == 0)
+        return;
+    struct zs_pair *slot = zs_pair_table_home(table, pair->previous, pair->last);
+    while (slot->count && (slot->previous != pair->previous || slot->last != pair->last))
+        if (++slot == table->slots + table->capacity)
+            slot = table->slots;
+    if (slot->count == 0) {
+        *slot = *pair;
+        table->count++;
+        return;
+    }
+    slot->count += pair->count;
+    if (pair->order < slot->order)
+        slot->order = pair->order;
+}
+
 /* Moves the pairs to the front of `slots`, after which it is no table any more. */
 void zs_pair_table_flatten(struct zs_pair_table *table);
 void zs_pair_table_free(struct zs_pair_table *table);

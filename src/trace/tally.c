@@ -37,11 +37,6 @@ struct worker {
     struct zs_error error;
 };
 
-static uint64_t pair_key(uint32_t previous, uint32_t word)
-{
-    return (uint64_t)previous << 32 | word;
-}
-
 /* A chunk makes its links in the order in which they first occur. */
 static uint64_t order_of(const struct counting *counting, const struct task *task, uint32_t link)
 {
@@ -50,6 +45,7 @@ static uint64_t order_of(const struct counting *counting, const struct task *tas
 
 static void count_stretch(const uint32_t *links, size_t length, uint32_t times, uint32_t *counts)
 {
+#pragma GCC unroll 4
     for (size_t i = 0; i < length; i++)
         counts[links[i]] += times;
 }
@@ -97,8 +93,10 @@ static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struc
     for (uint32_t i = 0; i < unpacker->link_count; i++) {
         struct zs_link ahead =
             unpacker->links[ZS_MIN(i + PREFETCH_PAIRS, unpacker->link_count - 1)];
-        __builtin_prefetch(zs_pair_table_home(&worker->pairs, unpacker->nodes[ahead.from].word,
-                                              unpacker->nodes[ahead.to].word));
+        const struct zs_pair *home = zs_pair_table_home(
+            &worker->pairs, unpacker->nodes[ahead.from].word, unpacker->nodes[ahead.to].word);
+        __builtin_prefetch(home);
+        __builtin_prefetch(home + 1);
         const struct zs_node *from = &unpacker->nodes[unpacker->links[i].from];
         const struct zs_node *to = &unpacker->nodes[unpacker->links[i].to];
         instructions += (uint64_t)counts[i] * to->instructions;
@@ -192,13 +190,6 @@ static int run_workers(struct worker *workers, size_t wanted, struct zs_error *e
     return status;
 }
 
-static int compare_pairs(const void *left, const void *right)
-{
-    const struct zs_pair *a = left, *b = right;
-    uint64_t a_key = pair_key(a->previous, a->last), b_key = pair_key(b->previous, b->last);
-    return a_key != b_key ? ZS_COMPARE(a_key, b_key) : ZS_COMPARE(a->first, b->first);
-}
-
 /* Adds the pair that leads into each chunk, and hands them all to the tally. */
 static bool list_pairs(const struct counting *counting, struct zs_pair_table *pairs,
                        struct zs_tally *tally)
@@ -231,7 +222,6 @@ static bool list_pairs(const struct counting *counting, struct zs_pair_table *pa
     zs_vec_each (pair, &partial)
         pairs->slots[pairs->count++] = *pair;
     zs_vec_free(&partial);
-    qsort(pairs->slots, pairs->count, sizeof *pairs->slots, compare_pairs);
     tally->pairs = pairs->slots;
     tally->pair_count = pairs->count;
     pairs->slots = NULL;
@@ -248,6 +238,12 @@ static bool count_instructions(const struct zs_trace_info *info, struct zs_tally
         return false;
     for (size_t i = 0; i < tally->pair_count; i++) {
         const struct zs_pair *pair = &tally->pairs[i];
+        const struct zs_pair *ahead =
+            &tally->pairs[ZS_MIN(i + PREFETCH_PAIRS, tally->pair_count - 1)];
+        if (!zs_word_is_marker(ahead->last)) {
+            __builtin_prefetch(&tally->counts[ahead->first]);
+            __builtin_prefetch(&tally->stops[ahead->last]);
+        }
         if (zs_word_is_marker(pair->last))
             continue;
         tally->counts[pair->first] += pair->count;

@@ -18,7 +18,7 @@ struct zs_tally_options {
 };
 
 struct zs_tally {
-    struct zs_pair *pairs; /* sorted by previous, then last, then first */
+    struct zs_pair *pairs; /* in no order */
     size_t pair_count;
     uint64_t *counts; /* by id: how often the instruction ran */
     uint64_t *stops;  /* by id: how often a record ended with it. Otherwise id + 1 came next. */

@@ -177,7 +177,7 @@ int zs_view_summary(const struct zs_traces *traces, struct zs_request *request,
                     struct zs_error *error)
 {
     struct zs_profile profile;
-    int status = zs_traces_profile(traces, &request->query, 0, &profile, error);
+    int status = zs_traces_profile(traces, &request->query, ZS_PROFILE_COARSE, &profile, error);
     if (status == ZS_OK)
         status = show_summary(traces, &profile, request, error);
     zs_profile_free(&profile);
