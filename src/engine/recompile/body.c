@@ -215,7 +215,7 @@ static void emit_guards(struct body *body, size_t index)
         struct zs_code if_changed = zs_guard_bytes(fragment, index, &body->compared);
         if (if_changed.at)
             add_detour(body, ZS_DETOUR_STALE, if_changed);
-        zs_fragment_restore_rcx(fragment);
+        zs_fragment_restore_flags(fragment);
     }
     if (index == body->check_at)
         emit_check(body, index);
@@ -359,6 +359,7 @@ void zs_body_emit_detour(const struct zs_detour *detour, struct zs_section *sect
         return;
     }
     zs_fragment_mark(&fragment);
+    zs_fragment_restore_flags(&fragment);
     zs_transfer_catch_up(&fragment);
     if (detour->owes_check)
         zs_guard_without_flags(&fragment);

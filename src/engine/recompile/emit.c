@@ -51,7 +51,7 @@ ENCODER void put_opcode(struct zs_code *restrict code, enum width width, unsigne
     put_byte(code, opcode);
 }
 
-/* `reg` is a register or the opcode's extension. With ZS_RIP, no immediate may follow. */
+/* `reg` is a register or the opcode's extension. ZS_RIP counts from the end of this. */
 ENCODER void put_memory(struct zs_code *restrict code, enum width width, unsigned opcode,
                         unsigned reg, struct zs_operand operand)
 {
@@ -201,6 +201,29 @@ void zs_emit_compare(struct zs_code *restrict code, unsigned reg, struct zs_oper
     put_memory(code, WIDE, OP_COMPARE, reg, with);
 }
 
+void zs_emit_compare_constant(struct zs_code *restrict code, struct zs_operand with, uint32_t value,
+                              size_t size)
+{
+    if (with.base == ZS_RIP)
+        with.offset -= (int64_t)size;
+    put_memory(code, size == sizeof(uint16_t) ? HALF : NATURAL,
+               size == 1 ? OP_ARITHMETIC_BYTE : OP_ARITHMETIC_32, ARITHMETIC_COMPARE, with);
+    zs_emit_bytes(code, &value, size);
+}
+
+void zs_emit_save_flags(struct zs_code *restrict code)
+{
+    put_byte(code, OP_LAHF);
+    put_registers(code, NATURAL, OP_SET_IF_OVERFLOW, 0, ZS_RAX);
+}
+
+void zs_emit_restore_flags(struct zs_code *restrict code)
+{
+    put_byte(code, OP_ADD_TO_AL);
+    put_byte(code, ZS_RESTORED_NO_OVERFLOW);
+    put_byte(code, OP_SAHF);
+}
+
 void zs_emit_push(struct zs_code *restrict code, struct zs_operand from)
 {
     put_memory(code, NATURAL, OP_INDIRECT_GROUP, INDIRECT_PUSH, from);
@@ -278,6 +301,11 @@ struct zs_code zs_emit_loop(struct zs_code *restrict code)
 struct zs_code zs_emit_short_jump(struct zs_code *restrict code)
 {
     return put_branch(code, OP_SHORT_JUMP, 1);
+}
+
+struct zs_code zs_emit_short_branch(struct zs_code *restrict code, unsigned condition)
+{
+    return put_branch(code, OP_SHORT_JUMP_IF + condition, 1);
 }
 
 struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *restrict code)

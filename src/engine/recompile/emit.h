@@ -1,4 +1,4 @@
-/* Writes the few x86-64 instructions that translations add. Only the compare changes flags. */
+/* Writes the few x86-64 instructions that translations add. Only the compares change flags. */
 #ifndef ZS_ENGINE_RECOMPILE_EMIT_H
 #define ZS_ENGINE_RECOMPILE_EMIT_H
 
@@ -73,6 +73,13 @@ void zs_emit_not(struct zs_code *code, unsigned reg);
 void zs_emit_read_fs_base(struct zs_code *code, unsigned reg);
 void zs_emit_prefetch_for_write(struct zs_code *code, struct zs_operand line);
 void zs_emit_compare(struct zs_code *code, unsigned reg, struct zs_operand with);
+/* `size` is 1, 2 or 4 bytes. */
+void zs_emit_compare_constant(struct zs_code *code, struct zs_operand with, uint32_t value,
+                              size_t size);
+/* The status flags, to and from ax. The second changes al from 0 or 1 to one of these. */
+enum { ZS_RESTORED_NO_OVERFLOW = 0x7f, ZS_RESTORED_OVERFLOW };
+void zs_emit_save_flags(struct zs_code *code);
+void zs_emit_restore_flags(struct zs_code *code);
 
 void zs_emit_push(struct zs_code *code, struct zs_operand from);
 void zs_emit_push_register(struct zs_code *code, unsigned reg);
@@ -94,6 +101,7 @@ struct zs_code zs_emit_branch(struct zs_code *code, unsigned condition);
 struct zs_code zs_emit_hidden_jump(struct zs_code *code, uint64_t *jump);
 struct zs_code zs_emit_loop(struct zs_code *code);
 struct zs_code zs_emit_short_jump(struct zs_code *code);
+struct zs_code zs_emit_short_branch(struct zs_code *code, unsigned condition);
 struct zs_code zs_emit_jump_if_rcx_zero(struct zs_code *code);
 void zs_aim(struct zs_code field, uint64_t to);
 void zs_aim_short(struct zs_code field, uint64_t to);

@@ -28,11 +28,14 @@ enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, REX_BITS = 15 };
 enum { VEX_NOT_B = 0x20, VEX_MAP = 0x1f, XOP_FIRST_MAP = 8 };
 
 enum {
+    OP_ADD_TO_AL = 0x04,
     OP_ESCAPE = 0x0f,
     OP_COMPARE = 0x3b,
     OP_PUSH = 0x50,
     OP_POP = 0x58,
     OP_PUSH_CONSTANT = 0x68,
+    OP_SHORT_JUMP_IF = 0x70,
+    OP_ARITHMETIC_BYTE = 0x80,
     OP_ARITHMETIC_32 = 0x81,
     OP_ARITHMETIC_8 = 0x83,
     OP_STORE = 0x89,
@@ -40,6 +43,8 @@ enum {
     OP_LEA = 0x8d,
     OP_POP_MEMORY = 0x8f,
     OP_NOP = 0x90,
+    OP_SAHF = 0x9e,
+    OP_LAHF = 0x9f,
     OP_CONSTANT = 0xb8,
     OP_RETURN_AND_POP = 0xc2,
     OP_RETURN = 0xc3,
@@ -56,6 +61,7 @@ enum {
     OP_PREFETCH_GROUP = 0x0f0d,
     OP_LONG_NOP = 0x0f1f,
     OP_JUMP_IF = 0x0f80,
+    OP_SET_IF_OVERFLOW = 0x0f90,
     OP_BASE_GROUP = 0x0fae,
     OP_MOVZX_BYTE = 0x0fb6,
     OP_MOVZX_HALF = 0x0fb7,
@@ -67,6 +73,7 @@ enum {
 enum {
     ARITHMETIC_ADD = 0,
     ARITHMETIC_SUBTRACT = 5,
+    ARITHMETIC_COMPARE = 7,
     UNARY_NOT = 2,
     PREFETCH_FOR_WRITE = 1,
     BASE_READ_FS = 0,

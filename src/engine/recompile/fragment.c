@@ -151,6 +151,22 @@ void zs_fragment_unspill(struct zs_fragment *fragment)
     set_flag(fragment, ZS_MARK_SPILLED_BASE, false);
 }
 
+void zs_fragment_save_flags(struct zs_fragment *fragment)
+{
+    zs_fragment_spill(fragment, ZS_RAX);
+    zs_emit_save_flags(fragment->code);
+    set_flag(fragment, ZS_MARK_FLAGS_IN_AX, true);
+}
+
+void zs_fragment_restore_flags(struct zs_fragment *fragment)
+{
+    if (!(fragment->state.flags & ZS_MARK_FLAGS_IN_AX))
+        return;
+    zs_emit_restore_flags(fragment->code);
+    set_flag(fragment, ZS_MARK_FLAGS_IN_AX, false);
+    zs_fragment_unspill(fragment);
+}
+
 /* Instructions that follow each other share a mark. */
 static inline void count_as_copied(struct zs_fragment *fragment, const struct zs_insn *insn)
 {

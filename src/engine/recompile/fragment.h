@@ -60,6 +60,9 @@ void zs_fragment_restore_rcx(struct zs_fragment *fragment);
 /* For one other register at a time. */
 void zs_fragment_spill(struct zs_fragment *fragment, unsigned base);
 void zs_fragment_unspill(struct zs_fragment *fragment);
+/* That register is rax for these two. The second does nothing unless they are saved. */
+void zs_fragment_save_flags(struct zs_fragment *fragment);
+void zs_fragment_restore_flags(struct zs_fragment *fragment);
 /* Comparisons without flags, which use up rcx. Each returns a short branch that is taken unless rcx
  * is ~r10, or unless r10 is `value`. */
 struct zs_code zs_fragment_unless_complement(struct zs_fragment *fragment);
@@ -99,7 +102,7 @@ void zs_guard_land(struct zs_fragment *fragment);
 void zs_guard_entry(struct zs_fragment *fragment);
 struct zs_code zs_guard_ceiling(struct zs_fragment *fragment);
 /* Compares the changeable bytes from instruction `from` up to `*to`, which it sets. Returns the
- * field of a branch that is taken, with rcx still spilled, if they differ; or none. */
+ * field of a branch that is taken, with the flags still saved, if they differ; or none. */
 struct zs_code zs_guard_bytes(struct zs_fragment *fragment, size_t from, size_t *to);
 
 /* transfer.c: calls, returns and indirect jumps. */

@@ -1,4 +1,5 @@
-/* The checks in a fragment. Where the program's flags are live, they test with jrcxz. */
+/* The checks in a fragment. Where the program's flags are live, a single test uses jrcxz, and a
+ * series of them saves the flags. */
 #include "engine/recompile/fragment.h"
 
 #include <string.h>
@@ -104,11 +105,14 @@ void zs_guard_land(struct zs_fragment *fragment)
            add_full_stub(fragment, fragment->at_check.pc, fragment->after_check) + ZS_STUB_SPILLED);
 }
 
+enum { MAX_SHORT_BRANCHES = 6 }; /* that one jump is within reach of */
+
 /* The short branches of comparisons that have nowhere to go yet, and the jump that earlier ones
  * take. */
 struct comparison {
-    struct zs_code if_changed[4];
+    struct zs_code if_changed[MAX_SHORT_BRANCHES];
     size_t count;
+    uint64_t base; /* what r10 holds, to reach code that is far away; or 0 */
     struct zs_code field;
 };
 
@@ -133,11 +137,16 @@ static void compare_word(struct zs_fragment *fragment, struct comparison *compar
     memcpy(&expected, bytes, size);
     if (comparison->count == ZS_COUNT(comparison->if_changed))
         land_comparisons(fragment, comparison);
-    bool near = zs_reaches(code->address, address);
-    if (!near)
-        zs_emit_constant(code, ZS_R10, address);
-    zs_emit_load(code, ZS_R10, near ? zs_at(ZS_RIP, (int64_t)address) : zs_at(ZS_R10, 0), size);
-    comparison->if_changed[comparison->count++] = zs_fragment_unless_r10_is(fragment, expected);
+    struct zs_operand word = zs_at(ZS_RIP, (int64_t)address);
+    if (comparison->base)
+        word = zs_at(ZS_R10, (int64_t)(address - comparison->base));
+    if (size == sizeof(uint64_t)) {
+        zs_emit_constant(code, ZS_R10, expected);
+        zs_emit_compare(code, ZS_R10, word);
+    } else {
+        zs_emit_compare_constant(code, word, (uint32_t)expected, size);
+    }
+    comparison->if_changed[comparison->count++] = zs_emit_short_branch(code, ZS_IF_UNEQUAL);
 }
 
 /* The instructions from `from` up to `to` follow each other in memory. */
@@ -150,13 +159,18 @@ static void compare_run(struct zs_fragment *fragment, struct comparison *compari
     uint8_t bytes[ZS_PATH_MAX_INSNS * ZS_INSN_MAX_LENGTH];
     for (size_t i = from; i < to; i++)
         memcpy(bytes + (insns[i].address - start), insns[i].bytes, insns[i].length);
+    if (!(fragment->state.flags & ZS_MARK_FLAGS_IN_AX)) {
+        zs_fragment_borrow_r10(fragment);
+        zs_fragment_save_flags(fragment);
+    }
+    comparison->base = zs_reaches(fragment->code->address, start) ? 0 : start;
+    if (comparison->base) {
+        land_comparisons(fragment, comparison);
+        zs_emit_constant(fragment->code, ZS_R10, start);
+        width = sizeof(uint32_t);
+    }
     while (width > size)
         width /= 2;
-    if (!(fragment->state.flags & ZS_MARK_READS_CODE)) {
-        zs_fragment_borrow_r10(fragment);
-        fragment->state.flags |= ZS_MARK_READS_CODE;
-        zs_fragment_spill_rcx(fragment);
-    }
     for (size_t done = 0; done < size; done += width) {
         size_t offset = ZS_MIN(done, size - width);
         compare_word(fragment, comparison, start + offset, bytes + offset, width);
@@ -208,6 +222,5 @@ struct zs_code zs_guard_bytes(struct zs_fragment *fragment, size_t from, size_t 
         compare_run(fragment, &comparison, start, end);
     }
     land_comparisons(fragment, &comparison);
-    fragment->state.flags &= (uint16_t)~ZS_MARK_READS_CODE;
     return comparison.field;
 }

@@ -23,7 +23,7 @@ enum zs_mark_flag {
     ZS_MARK_OWES_VALUE = 1 << 5,    /* the record's last value should be `reg` */
     ZS_MARK_OWES_POPPED = 1 << 6,   /* r10 belongs just below the stack pointer */
     ZS_MARK_OWES_RETURN = 1 << 7, /* on top of the stack: r10, or `pc` if r10 is the next address */
-    ZS_MARK_READS_CODE = 1 << 8,  /* any load here is ours */
+    ZS_MARK_FLAGS_IN_AX = 1 << 8, /* while we compare code; rax is spilled */
 };
 
 /* Holds from `offset` in its section to the next mark. */

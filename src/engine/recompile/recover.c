@@ -44,6 +44,13 @@ static bool locate_call(struct recovery *recovery, uint64_t address, bool spille
     return true;
 }
 
+static void restore_flags(struct user_regs_struct *registers, uint64_t ax)
+{
+    bool overflow = (uint8_t)ax == 1 || (uint8_t)ax == ZS_RESTORED_OVERFLOW;
+    registers->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
+    registers->eflags |= (ax >> 8 & LAHF_FLAGS) | (overflow ? OVERFLOW_FLAG : 0);
+}
+
 static void unwind_frame(struct recovery *recovery, bool with_flags)
 {
     struct user_regs_struct *registers = recovery->registers;
@@ -57,11 +64,8 @@ static void unwind_frame(struct recovery *recovery, bool with_flags)
     registers->r11 = saved(recovery, ZS_BLOCK_CURSOR);
     registers->rcx = saved(recovery, ZS_BLOCK_CALL);
     registers->orig_rax = ZS_NO_SYSCALL; /* any that it is in is ours */
-    if (with_flags) {
-        uint64_t ax = saved(recovery, ZS_BLOCK_FLAGS);
-        registers->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
-        registers->eflags |= (ax >> 8 & LAHF_FLAGS) | (ax & 1 ? OVERFLOW_FLAG : 0);
-    }
+    if (with_flags)
+        restore_flags(registers, saved(recovery, ZS_BLOCK_FLAGS));
 }
 
 static bool locate_in_runtime(struct recovery *recovery, uint64_t offset)
@@ -129,6 +133,8 @@ static uint64_t restore_registers(struct recovery *recovery)
         registers->rcx = saved(recovery, ZS_BLOCK_SPILL_RCX);
     if (!(mark->flags & ZS_MARK_APP_R10))
         registers->r10 = saved(recovery, ZS_BLOCK_APP_R10);
+    if (mark->flags & ZS_MARK_FLAGS_IN_AX)
+        restore_flags(registers, registers->rax);
     if (mark->flags & ZS_MARK_SPILLED_BASE)
         restore_borrowed(recovery);
     if (mark->flags & ZS_MARK_AFTER_SYSCALL)
