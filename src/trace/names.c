@@ -4,6 +4,8 @@
 #include "trace/facts_put.h"
 #include "trace/output.h"
 
+enum { PART_BYTES = 1024, RECENT_FUNCTIONS = 4096 };
+
 struct storing {
     struct zs_trace_output *output;
     const struct zs_named_module *modules;
@@ -13,6 +15,11 @@ struct storing {
     uint32_t module;
     uint32_t known_by;              /* a parent's symbols that came after this id are left out */
     const struct zs_symbol *latest; /* of that module's image */
+    /* Paths come back to the same code again and again, so this is kept for each part of it. */
+    struct recent {
+        uint64_t start;
+        uint32_t size, module;
+    } * recent;
 };
 
 static bool is_new(struct storing *storing, uint64_t key)
@@ -46,18 +53,33 @@ static void name_generated(struct storing *storing, const struct zs_generated_na
     }
 }
 
+/* All of the function, unless another lies inside it. */
+static struct recent stretch_around(struct zs_image *image, const struct zs_symbol *function,
+                                    uint64_t address)
+{
+    uint64_t start = function->address, end = zs_image_same_symbol_until(image, start);
+    if (end <= address) {
+        start = address;
+        end = zs_image_same_symbol_until(image, start);
+    }
+    return (struct recent){.start = start, .size = (uint32_t)ZS_MIN(end - start, UINT32_MAX)};
+}
+
 /* `address` is as objdump shows it. */
 static void name_address(struct storing *storing, uint32_t index, uint64_t address)
 {
-    const struct zs_symbol *latest = storing->latest;
-    if (latest && storing->module == index && address - latest->address < latest->size)
+    struct recent *recent = &storing->recent[address / PART_BYTES % RECENT_FUNCTIONS];
+    if (recent->module == index && address - recent->start < recent->size)
         return;
     const struct zs_named_module *module = &storing->modules[index];
     storing->module = index;
     storing->known_by = UINT32_MAX;
     storing->latest = module->image ? zs_image_symbol_at(module->image, address) : NULL;
-    if (storing->latest)
+    if (storing->latest) {
         zs_image_each_name_at(module->image, address, store_symbol, storing);
+        *recent = stretch_around(module->image, storing->latest, address);
+        recent->module = index;
+    }
     if (module->generated && is_new(storing, ~address))
         name_generated(storing, module->generated, address);
 }
@@ -66,7 +88,8 @@ bool zs_trace_names_store(struct zs_trace_output *output, const struct zs_named_
                           size_t module_count, const struct zs_trace_crash *crashes,
                           size_t crash_count)
 {
-    struct storing storing = {output, modules,
+    struct recent recent[RECENT_FUNCTIONS] = {{0}};
+    struct storing storing = {output, modules, .recent = recent,
                               .stored = calloc(module_count + 1, sizeof *storing.stored)};
     if (!storing.stored)
         return false;

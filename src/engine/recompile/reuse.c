@@ -19,6 +19,8 @@ static struct zs_code_cache *remove_idle(struct zs_recompiler *recompiler, size_
 static bool is_worth_keeping(const struct zs_code_cache *cache)
 {
     struct rlimit files;
+    if (cache->space->session->tasks.count == 1)
+        return false; /* no other is left to start a process */
     size_t lost = 0;
     zs_vec_each (unit, &cache->units.all)
         lost += (*unit)->is_lost;
