@@ -138,7 +138,7 @@ static void follow_arena(const struct zs_code_cache *cache, const uint64_t *form
 static int move_in(struct zs_code_cache *cache, struct zs_space *space,
                    struct zs_injector *injector)
 {
-    uint64_t former[MAX_ARENAS];
+    uint64_t former[MAX_ARENAS] = {0};
     for (size_t i = 0; i < cache->arena_count; i++)
         former[i] = cache->arenas[i].window.address;
     int status = map_windows(cache, injector);
