@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/ucontext.h>
 
+#include "base/util.h"
+
 enum { RETURN_ADDRESS_SIZE = 8, LARGEST_STACK = 1 << 30, SWITCH_FRAMES = 2048 };
 
 unsigned zs_scope_enter(struct zs_scope *scope, uint64_t sp)
@@ -156,14 +158,38 @@ unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensi
     return result;
 }
 
-void zs_scope_enter_handler(struct zs_scope *scope, const struct zs_memory *memory, uint64_t sp)
+void zs_scope_enter_handler(struct zs_scope *scope, const struct zs_memory *memory, uint64_t sp,
+                            uint64_t interrupted_sp)
 {
     stack_t stack;
     uint64_t address = sp + RETURN_ADDRESS_SIZE + offsetof(ucontext_t, uc_stack);
     scope->last_flow = ZS_FLOW_NEXT;
+    scope->handlers[scope->handler_count++ % ZS_SCOPE_HANDLERS] =
+        (struct zs_scope_handler){sp, interrupted_sp};
     if (zs_memory_read(memory, address, &stack, sizeof stack) != sizeof stack)
         return;
     struct zs_range range = {(uint64_t)stack.ss_sp, (uint64_t)stack.ss_sp + stack.ss_size};
     if (zs_range_has(range, sp))
         scope->alternate = range;
+}
+
+unsigned zs_scope_leave_handler(const struct zs_scope *scope, uint64_t sp, uint64_t resumed_sp)
+{
+    /* Runtimes push a call onto the context that they interrupt. A frame has the vector registers.
+     */
+    enum { PUSHED = 512, LARGEST_FRAME = 16384 };
+    if (!scope->active)
+        return 0;
+    for (unsigned age = 1; age <= ZS_SCOPE_HANDLERS; age++) {
+        const struct zs_scope_handler *handler =
+            &scope->handlers[(scope->handler_count - age) % ZS_SCOPE_HANDLERS];
+        if (handler->sp + RETURN_ADDRESS_SIZE != sp)
+            continue;
+        bool is_in_call =
+            resumed_sp + PUSHED > handler->interrupted_sp &&
+            resumed_sp <= ZS_MAX(scope->entry_sp, handler->interrupted_sp) + RETURN_ADDRESS_SIZE;
+        return is_in_call ? 0 : ZS_SCOPE_LOST;
+    }
+    return zs_range_has(scope->alternate, sp) || resumed_sp - sp < LARGEST_FRAME ? 0
+                                                                                 : ZS_SCOPE_LOST;
 }

@@ -16,6 +16,8 @@ struct zs_suspensions {
     uint64_t sequence; /* of the latest switch, where the tracer counts them */
 };
 
+#define ZS_SCOPE_HANDLERS 4
+
 struct zs_scope {
     bool active;
     uint64_t entry_sp; /* where the outermost call's return address is */
@@ -27,6 +29,12 @@ struct zs_scope {
     bool is_unwinding;         /* a switch has put rsp above the call, and the jump is to come */
     bool is_recovering;
     bool is_go; /* the thread has switched in its runtime */
+
+    /* The latest handlers: where each began, and the stack pointer that it interrupted. */
+    struct zs_scope_handler {
+        uint64_t sp, interrupted_sp;
+    } handlers[ZS_SCOPE_HANDLERS];
+    unsigned handler_count;
 };
 
 enum zs_scope_change {
@@ -66,6 +74,10 @@ unsigned zs_scope_switch(struct zs_scope *scope, struct zs_suspensions *suspensi
                          struct zs_switch *change);
 
 /* A signal handler is about to run with this stack pointer. */
-void zs_scope_enter_handler(struct zs_scope *scope, const struct zs_memory *memory, uint64_t sp);
+void zs_scope_enter_handler(struct zs_scope *scope, const struct zs_memory *memory, uint64_t sp,
+                            uint64_t interrupted_sp);
+/* A sigreturn at `sp` has gone on at `resumed_sp`. Returns ZS_SCOPE_LOST if that took a call off
+ * its stack, and else 0. */
+unsigned zs_scope_leave_handler(const struct zs_scope *scope, uint64_t sp, uint64_t resumed_sp);
 
 #endif

@@ -36,6 +36,19 @@ enum zs_switch_kind zs_switch_kind_of(struct zs_codemap *code, const struct zs_i
     return kind != ZS_SWITCH_SWAP && region.changeable ? ZS_SWITCH_NONE : kind;
 }
 
+static void note_lost_call(struct zs_session *session)
+{
+    zs_session_truncate(session, "stacks",
+                        "a call of the function was suspended in a way that cannot be followed, "
+                        "so part of it may be missing; trace without --function");
+}
+
+void zs_task_leave_handler(struct zs_task *task, uint64_t sp, uint64_t resumed_sp)
+{
+    if (task->session->writer && zs_scope_leave_handler(&task->scope, sp, resumed_sp))
+        note_lost_call(task->session);
+}
+
 unsigned zs_task_switch(struct zs_task *task, struct zs_switch *change, bool *left)
 {
     struct zs_session *session = task->session;
@@ -44,10 +57,7 @@ unsigned zs_task_switch(struct zs_task *task, struct zs_switch *change, bool *le
         return ZS_SWITCH_VALUES;
     unsigned result = zs_scope_switch(&task->scope, &task->space->suspensions, change);
     if (result & ZS_SCOPE_LOST)
-        zs_session_truncate(
-            session, "stacks",
-            "a call of the function was suspended in a way that cannot be followed, "
-            "so part of it may be missing; trace without --function");
+        note_lost_call(session);
     *left = result & ZS_SCOPE_LEFT;
     /* The last value gives way to the marker, for a caller that filters in place. */
     return result & ZS_SCOPE_SWITCHED ? (unsigned)ZS_SWITCH_VALUES - *left : 0;

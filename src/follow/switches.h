@@ -19,5 +19,7 @@ static inline bool zs_switch_has_owner(uint64_t kind)
 /* Applies a switch to the task's scope, if it has one. Returns how many values of `change` belong
  * in the trace, and in `left` whether a call ended just before. */
 unsigned zs_task_switch(struct zs_task *task, struct zs_switch *change, bool *left);
+/* Checks that a sigreturn at `sp` has not taken a call of the function to another stack. */
+void zs_task_leave_handler(struct zs_task *task, uint64_t sp, uint64_t resumed_sp);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include "base/util.h"
 #include "follow/scatter.h"
+#include "follow/switches.h"
 
 enum { MAX_ERRNO = 4095, SYSCALL_EPOLL_PWAIT2 = 441 };
 
@@ -202,6 +203,7 @@ void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *regist
     switch ((int)call->orig_rax) {
     case SYS_rt_sigreturn:
         zs_task_mark(task, ZS_MARKER_SIGRETURN, 0);
+        zs_task_leave_handler(task, call->rsp, registers->rsp);
         task->resumed_pc = registers->rip;
         task->resumed_sp = registers->rsp;
         break;

@@ -7,7 +7,8 @@ enum { STARTS_PER_THREAD = 1 << 14, MAX_THREADS = 32 };
 
 static int compare_stretches(const void *a, const void *b)
 {
-    return ZS_COMPARE(((const struct zs_stretch *)a)->first, ((const struct zs_stretch *)b)->first);
+    return ZS_COMPARE(((const struct zs_rank_stretch *)a)->first,
+                      ((const struct zs_rank_stretch *)b)->first);
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -25,7 +26,7 @@ static void merge_old(struct zs_ranks *ranks)
 {
     zs_vec_sort(&ranks->dropped, compare_stretches);
     zs_vec_sort(&ranks->kept, compare_ranks);
-    struct zs_stretch *all = ranks->dropped.items, *out = all;
+    struct zs_rank_stretch *all = ranks->dropped.items, *out = all;
     size_t old = ranks->dropped.count - room(ranks), next_kept = 0;
     uint64_t total = 0;
     for (size_t i = 0; i < old; i++)
@@ -38,7 +39,7 @@ static void merge_old(struct zs_ranks *ranks)
         bool spans_kept =
             next_kept < ranks->kept.count && ranks->kept.items[next_kept].start <= last;
         if (i < old && !spans_kept && out->count + all[i].count <= heaviest)
-            *out = (struct zs_stretch){out->first, last, out->count + all[i].count};
+            *out = (struct zs_rank_stretch){out->first, last, out->count + all[i].count};
         else
             *++out = all[i];
     }
@@ -51,14 +52,14 @@ bool zs_ranks_add(struct zs_ranks *ranks, uint64_t start, bool is_kept)
         return zs_vec_push(&ranks->kept, (struct zs_rank){start, 0});
     if (ranks->dropped.count > ranks->merged + ZS_MAX(room(ranks), ranks->kept.count))
         merge_old(ranks);
-    return zs_vec_push(&ranks->dropped, (struct zs_stretch){start, start, 1});
+    return zs_vec_push(&ranks->dropped, (struct zs_rank_stretch){start, start, 1});
 }
 
 bool zs_ranks_settle(struct zs_ranks *ranks)
 {
     zs_vec_sort(&ranks->dropped, compare_stretches);
     zs_vec_sort(&ranks->kept, compare_ranks);
-    const struct zs_stretch *all = ranks->dropped.items;
+    const struct zs_rank_stretch *all = ranks->dropped.items;
     size_t begun = 0, ended = 0;
     uint64_t sum = 0;
     bool is_exact = true;
@@ -68,7 +69,7 @@ bool zs_ranks_settle(struct zs_ranks *ranks)
         while (ended < begun && all[ended].last < rank->start)
             ended++;
         rank->dropped_before = sum;
-        for (const struct zs_stretch *open = all + ended; open < all + begun; open++) {
+        for (const struct zs_rank_stretch *open = all + ended; open < all + begun; open++) {
             if (open->last < rank->start)
                 continue;
             double later = (double)(open->last - rank->start) / (double)(open->last - open->first);

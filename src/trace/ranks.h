@@ -10,7 +10,7 @@
 
 #include "base/vec.h"
 
-struct zs_stretch {
+struct zs_rank_stretch {
     uint64_t first, last, count;
 };
 
@@ -19,7 +19,7 @@ struct zs_rank {
 };
 
 struct zs_ranks {
-    ZS_VEC(struct zs_stretch) dropped;
+    ZS_VEC(struct zs_rank_stretch) dropped;
     ZS_VEC(struct zs_rank) kept;
     size_t threads; /* that deliver calls; for the caller to count */
     size_t merged;  /* stretches after the latest merge */

@@ -38,6 +38,7 @@ class Switches(harness.Case):
     def test_by_the_return_from_a_handler(self):
         for options in ((), ("--function", "drive"), ("--function", "step")):
             self.assertIn(DOUBT, self.trace("SIGRETURN", *options).stderr)
+            self.assertEqual(self.json("report", "zenscope.trace")["truncated"], bool(options))
 
     def test_the_virtual_threads_of_the_jvm(self):
         homes = [release.parent for release in Path("/usr/lib/jvm").glob("*/release")

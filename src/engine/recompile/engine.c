@@ -14,7 +14,7 @@
 
 enum { FIRST_X32_SYSCALL = 512 };
 
-static enum zs_translation translation_at(void *cache, uint64_t pc)
+static enum zs_translated translation_at(void *cache, uint64_t pc)
 {
     const struct zs_target *target = zs_code_cache_find(cache, pc);
     if (!target || !target->entry)

@@ -74,20 +74,20 @@ static struct zs_lean play_lean(struct zs_guide *guide, const struct zs_insn *in
     return lean;
 }
 
-static enum zs_translation record_translation(void *context, uint64_t pc)
+static enum zs_translated record_translation(void *context, uint64_t pc)
 {
     struct deck *deck = context;
-    enum zs_translation there =
+    enum zs_translated there =
         deck->live_selector->translation_at(deck->live_selector->context, pc);
     record(deck, there);
     return there;
 }
 
-static enum zs_translation play_translation(void *context, uint64_t pc)
+static enum zs_translated play_translation(void *context, uint64_t pc)
 {
     (void)pc;
     uint32_t there = play(context);
-    return there <= ZS_TRANSLATED_HOT ? (enum zs_translation)there : ZS_TRANSLATED;
+    return there <= ZS_TRANSLATED_HOT ? (enum zs_translated)there : ZS_TRANSLATED;
 }
 
 static bool record_route(struct deck *deck, uint64_t key, struct zs_selector selector, uint64_t pc,

@@ -48,7 +48,7 @@ struct choice {
     unsigned odds_inside; /* of getting this far from that call */
 };
 
-static enum zs_translation translation_at(const struct choice *choice, uint64_t pc)
+static enum zs_translated translation_at(const struct choice *choice, uint64_t pc)
 {
     return choice->selector->translation_at(choice->selector->context, pc);
 }
@@ -94,13 +94,13 @@ static const struct zs_insn *add_insn(struct choice *choice, uint64_t pc)
         flags |= ZS_STEP_STORABLE;
     path->changeable |= region->changeable;
     path->modules[path->count] = region->module;
-    path->steps[path->count++] = (struct zs_step){.flags = (uint8_t)flags, .odds = ZS_CERTAIN};
+    path->steps[path->count++] = (struct zs_path_step){.flags = (uint8_t)flags, .odds = ZS_CERTAIN};
     return insn;
 }
 
 static void bet(struct choice *choice, struct zs_lean lean)
 {
-    struct zs_step *step = &choice->path->steps[choice->path->count - 1];
+    struct zs_path_step *step = &choice->path->steps[choice->path->count - 1];
     step->odds = (uint16_t)lean.odds;
     if (lean.odds >= FIRMLY)
         step->flags |= ZS_STEP_SELDOM_EXITS;
@@ -170,7 +170,7 @@ static uint64_t go_on(const struct choice *choice, const struct zs_insn *insn, u
         return 0;
     if (choice->depth > 0)
         return pc;
-    enum zs_translation there = translation_at(choice, pc);
+    enum zs_translated there = translation_at(choice, pc);
     if (there != ZS_UNTRANSLATED && choice->odds < choice->daring->onward_odds)
         return 0;
     return there == ZS_TRANSLATED_HOT && choice->path->count >= choice->daring->insns_before_joining

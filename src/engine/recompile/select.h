@@ -20,7 +20,7 @@ enum zs_step_flag {
 };
 
 /* How an instruction lies on a path. */
-struct zs_step {
+struct zs_path_step {
     uint8_t flags;
     uint16_t odds; /* that the path goes on, and with `usual` at its end that that is so */
 };
@@ -28,7 +28,7 @@ struct zs_step {
 struct zs_path {
     size_t count;
     struct zs_insn insns[ZS_PATH_MAX_INSNS];
-    struct zs_step steps[ZS_PATH_MAX_INSNS];
+    struct zs_path_step steps[ZS_PATH_MAX_INSNS];
     uint32_t modules[ZS_PATH_MAX_INSNS];
     uint64_t usual; /* where its last instruction, a branch, mostly leads; or 0 */
     bool changeable;
@@ -50,14 +50,14 @@ struct zs_guide {
     bool is_very_hot;
 };
 
-enum zs_translation { ZS_UNTRANSLATED, ZS_TRANSLATED, ZS_TRANSLATED_HOT };
+enum zs_translated { ZS_UNTRANSLATED, ZS_TRANSLATED, ZS_TRANSLATED_HOT };
 
 struct zs_selector {
     struct zs_fetcher *fetcher;
     size_t max_insns;
     bool passes_transfers; /* a path may have calls, returns and indirect jumps inside it */
 
-    enum zs_translation (*translation_at)(void *context, uint64_t pc);
+    enum zs_translated (*translation_at)(void *context, uint64_t pc);
     void *context;
 };
 
