@@ -177,8 +177,9 @@ static uint64_t state_extent(uint64_t components, enum zs_state_layout layout)
     return extent;
 }
 
-size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values,
-                          struct zs_access *accesses)
+/* Apart, so that the common kind needs no registers saved. */
+__attribute__((noinline)) static size_t
+evaluate_rare(const struct zs_recipe *recipe, const uint64_t *values, struct zs_access *accesses)
 {
     if (!zs_recipe_is_access(recipe))
         return 0;
@@ -207,5 +208,15 @@ size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values
     *accesses = access_at(recipe, values, offset, size);
     if (recipe->kind == ZS_RECIPE_LINE)
         accesses->address = zs_align_down(accesses->address, size);
+    return 1;
+}
+
+size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values,
+                          struct zs_access *accesses)
+{
+    if (recipe->kind != ZS_RECIPE_PLAIN)
+        return evaluate_rare(recipe, values, accesses);
+    *accesses = access_at(recipe, values, value_or_zero(values, recipe->index) * recipe->scale,
+                          recipe->size);
     return 1;
 }

@@ -5,11 +5,12 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "base/vec.h"
 #include "model/pipeline.h"
-#include "trace/replay.h"
 
 enum {
     DEFAULT_BUDGET = 12000000,
+    MOST_LEAD = 4000000,
     WINDOWS = 192,
     WARMING = 4,    /* instructions before a window, for each one in it */
     FILLING = 4096, /* of those, the last are run in full but not counted, to fill the queues */
@@ -25,9 +26,11 @@ struct replay {
     struct zs_model *model;
     struct zs_pipeline *pipeline;
 
-    /* The chosen threads are laid end to end, and a position counts along all of them. */
-    uint32_t thread;
-    uint64_t thread_start, position;
+    /* The ranges are laid end to end, and a position counts along all of them. */
+    ZS_VEC(struct zs_thread_range) ranges;
+    uint64_t lead; /* instructions at their start that only warm the model */
+    const struct zs_thread_range *range;
+    uint64_t range_start, position;
     uint64_t resumed; /* where the last gap between windows ended */
     bool overflows;   /* as in struct zs_hierarchy, from the start */
     struct zs_cursor *cursor;
@@ -39,13 +42,37 @@ struct replay {
     struct zs_access branch_accesses[ZS_ACCESS_MAX];
 };
 
-static uint64_t thread_length(const struct replay *replay, uint32_t thread)
+static bool add_range(struct replay *replay, uint32_t thread, uint64_t start, uint64_t end)
+{
+    return zs_vec_push(&replay->ranges, (struct zs_thread_range){thread, start, end});
+}
+
+/* False when out of memory. */
+static bool choose_ranges(struct replay *replay)
 {
     const struct zs_model_options *options = replay->options;
-    uint64_t length = replay->info->threads[thread].instructions;
-    if (options->thread != ZS_ALL_THREADS && options->thread != thread)
-        return 0;
-    return options->last ? ZS_MIN(length, options->last) : length;
+    bool fits = true;
+    for (size_t i = 0; i < options->range_count; i++) {
+        struct zs_thread_range range = options->ranges[i];
+        if (options->thread != ZS_ALL_THREADS && options->thread != range.thread)
+            continue;
+        if (replay->ranges.count == 0)
+            range.start -= replay->lead = ZS_MIN(range.start, (uint64_t)MOST_LEAD);
+        fits &= add_range(replay, range.thread, range.start, range.end);
+    }
+    for (uint32_t thread = 0; !options->range_count && thread < replay->info->thread_count;
+         thread++) {
+        uint64_t end = replay->info->threads[thread].instructions;
+        if (options->thread == ZS_ALL_THREADS || options->thread == thread)
+            fits &= add_range(replay, thread, options->last ? end - ZS_MIN(end, options->last) : 0,
+                              end);
+    }
+    return fits;
+}
+
+static uint64_t range_end(const struct replay *replay)
+{
+    return replay->range_start + replay->range->end - replay->range->start;
 }
 
 static void feed(struct replay *replay, const struct zs_step *step, bool timed)
@@ -72,29 +99,31 @@ static void release_branch(struct replay *replay, const struct zs_trace_insn *ne
 static int seek(struct replay *replay, uint64_t position, struct zs_error *error)
 {
     release_branch(replay, NULL);
-    while (position >= replay->thread_start + thread_length(replay, replay->thread)) {
-        replay->thread_start += thread_length(replay, replay->thread++);
+    while (position >= range_end(replay)) {
+        replay->range_start = range_end(replay);
+        replay->range++;
         zs_cursor_close(replay->cursor);
         replay->cursor = NULL;
     }
     if (!replay->cursor)
-        ZS_TRY(zs_cursor_open(replay->reader, replay->thread, &replay->cursor, error));
-    uint64_t skipped =
-        replay->info->threads[replay->thread].instructions - thread_length(replay, replay->thread);
+        ZS_TRY(zs_cursor_open(replay->reader, replay->range->thread, &replay->cursor, error));
     replay->position = position;
     replay->run.count = 0;
-    return zs_cursor_seek(replay->cursor, skipped + position - replay->thread_start, error);
+    return zs_cursor_seek(replay->cursor, replay->range->start + position - replay->range_start,
+                          error);
 }
 
 static int next_run(struct replay *replay, struct zs_error *error)
 {
     while (replay->run.count == 0) {
-        if (replay->position == replay->thread_start + thread_length(replay, replay->thread))
+        if (replay->position == range_end(replay))
             ZS_TRY(seek(replay, replay->position, error));
         int status = zs_cursor_next(replay->cursor, &replay->run, error);
         ZS_TRY(status);
         if (status == 0)
             return zs_fail(error, ZS_ERR_FORMAT, "the trace holds fewer instructions than it says");
+        replay->run.count =
+            (uint32_t)ZS_MIN(replay->run.count, range_end(replay) - replay->position);
         release_branch(replay, replay->run.count ? &replay->info->insns[replay->run.first] : NULL);
     }
     return ZS_OK;
@@ -176,14 +205,18 @@ static int play_windows(struct replay *replay, struct zs_error *error)
     uint64_t parts = ZS_MIN(WINDOWS, ZS_MIN(model->instructions, budget));
     bool whole = model->instructions <= budget;
     double sum = 0, squares = 0, previous = 0;
+    if (replay->lead) {
+        ZS_TRY(seek(replay, 0, error));
+        ZS_TRY(play(replay, replay->lead, false, 0, error));
+    }
     for (uint64_t i = 0, start = 0; i < parts; i++) {
         if (options->stop && *options->stop)
             return zs_fail(error, ZS_ERR_STATE, "interrupted");
         uint64_t size = (model->instructions - start) / (parts - i);
         uint64_t length = whole ? size : budget / parts;
         double weight = (double)size / (double)length, cycles;
-        ZS_TRY(play_window(replay, start + zs_random(&seed) % (size - length + 1), length, weight,
-                           &cycles, error));
+        ZS_TRY(play_window(replay, replay->lead + start + zs_random(&seed) % (size - length + 1),
+                           length, weight, &cycles, error));
         if (zs_pipeline_hierarchy(replay->pipeline)->overflows && !replay->overflows)
             return OVERFLOWS;
         cycles *= weight;
@@ -208,8 +241,10 @@ static int attempt(struct replay replay, const struct zs_machine *machine, struc
     struct zs_model *model = replay.model;
     *model = (struct zs_model){.site_count = replay.info->insn_count,
                                .contention = replay.options->contention};
-    for (uint32_t i = 0; i < replay.info->thread_count; i++)
-        model->instructions += thread_length(&replay, i);
+    zs_vec_each (range, &replay.ranges)
+        model->instructions += range->end - range->start;
+    model->instructions -= replay.lead;
+    replay.range = replay.ranges.items;
 
     model->sites = calloc(model->site_count + 1, sizeof *model->sites);
     replay.pipeline = zs_pipeline_new(machine, replay.options->contention);
@@ -230,10 +265,11 @@ int zs_model_run(const struct zs_reader *reader, const struct zs_machine *machin
 {
     struct replay replay = {
         .reader = reader, .info = zs_reader_info(reader), .options = options, .model = model};
-    int status = attempt(replay, machine, error);
+    int status = choose_ranges(&replay) ? attempt(replay, machine, error) : zs_fail_memory(error);
     replay.overflows = status == OVERFLOWS;
     if (replay.overflows)
         status = attempt(replay, machine, error);
+    zs_vec_free(&replay.ranges);
     ZS_TRY(status);
     for (size_t id = 0; id < model->site_count; id++)
         if (model->sites[id].op.slots)

@@ -6,11 +6,15 @@
 #include "model/contention.h"
 #include "model/step.h"
 #include "topdown/partition.h"
+#include "trace/replay.h"
 #include "trace/tally.h"
 
 struct zs_model_options {
-    uint32_t thread;                  /* or ZS_ALL_THREADS */
-    uint64_t last;                    /* only each thread's last so many instructions; 0 for all */
+    uint32_t thread; /* or ZS_ALL_THREADS */
+    uint64_t last;   /* only each thread's last so many instructions; 0 for all */
+    /* If there are any, only these. What came just before the first warms the model. */
+    const struct zs_thread_range *ranges;
+    size_t range_count;
     uint64_t budget;                  /* instructions to time, at most; 0 for the default */
     const volatile int *stop;         /* may be NULL; when set, the run fails with ZS_ERR_STATE */
     struct zs_contention *contention; /* may be NULL; gets the modelled hand-overs of its lines */

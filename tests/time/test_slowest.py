@@ -1,6 +1,7 @@
 """Finding the one slow request of a server, and what it waited for."""
 
 import json
+import os
 
 import harness
 from timing import MS, Case, program
@@ -53,9 +54,18 @@ class Server(Case):
             self.assertEqual((row["cause"], row["activity"]), ("handle;look_up", "futex"))
             self.assertEqual(self.waits("futex", "look_up", *options)[0]["lock"], "table_lock")
 
-    def test_the_modelled_views_say_that_they_take_no_call(self):
-        self.serve("sleep", *SCOPE, requests=30)
-        self.assertIn("takes no --call", self.zenscope("report", "t", "--view", "branches", "--call", 1, status=2).stderr)
+    def test_the_modelled_views_take_one_call(self):
+        machine = {**os.environ, "ZENSCOPE_CALIBRATION": str(harness.ROOT / "tests/model/machine.json")}
+        for recorded, reported in ((SCOPE, ()), ((), SCOPE)):
+            slow, _ = self.serve("work", "--memory", *recorded, requests=30)
+            for call in (slow, slow + 1):
+                with self.subTest(recorded=recorded, call=call):
+                    exact = self.json("report", "t", *reported, "--call", call)
+                    for view, key in (("branches", "branches"), ("memory", "reads")):
+                        asked = ("report", "t", *reported, "--call", call, "--view", view)
+                        self.assertEqual(self.json(*asked, env=machine)["instructions"], exact["instructions"])
+                        counted = sum(int(row[key]) for row in self.csv(*asked, env=machine))
+                        self.assertTrue(0 < counted < exact["instructions"], counted)
 
     def test_translating_a_call_does_not_make_it_slow(self):
         self.serve("sleep", *SCOPE, requests=30)

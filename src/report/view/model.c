@@ -24,7 +24,9 @@ static int replay_one(const struct zs_recording *recording, const struct zs_requ
                       struct zs_error *error)
 {
     const struct zs_machine *machine = &replayed->calibration.machine;
-    struct zs_model_options options = {.thread = request->query.thread,
+    struct zs_model_options options = {.ranges = recording->ranges.items,
+                                       .range_count = recording->ranges.count,
+                                       .thread = request->query.thread,
                                        .last = request->query.last,
                                        .progress = request->query.progress};
     struct zs_model model;
@@ -47,14 +49,7 @@ static int replay(const struct zs_traces *traces, const struct zs_request *reque
                   enum zs_model_grouping grouping, struct replayed *replayed,
                   struct zs_error *error)
 {
-    if (request->query.has_call) {
-        zs_error_set(error, ZS_ERR_ARGUMENT,
-                     "the %s view models whole threads, and takes no --call", request->view);
-        zs_error_advise(error, "`--view memory --by object` takes it, and so does `--view "
-                               "annotate` for the ratios of branches");
-        return ZS_ERR_ARGUMENT;
-    }
-    if (request->query.callees) {
+    if (request->query.callees && !request->query.has_call) {
         zs_error_set(error, ZS_ERR_ARGUMENT, "the %s view cannot select callees", request->view);
         zs_error_advise(error, "record only that function, with trace --function");
         return ZS_ERR_ARGUMENT;
