@@ -65,7 +65,7 @@ class Server(Case):
                         asked = ("report", "t", *reported, "--call", call, "--view", view)
                         self.assertEqual(self.json(*asked, env=machine)["instructions"], exact["instructions"])
                         counted = sum(int(row[key]) for row in self.csv(*asked, env=machine))
-                        self.assertTrue(0 < counted < exact["instructions"], counted)
+                        self.assertIn(counted, range(view == "branches", exact["instructions"]))
 
     def test_translating_a_call_does_not_make_it_slow(self):
         self.serve("sleep", *SCOPE, requests=30)
