@@ -252,8 +252,11 @@ static struct zs_ending emit_call(struct body *body, const struct zs_insn *call)
         ending.callee = call->target;
     else if (ending.callee)
         expect_target(body, fragment->path->count - 1, ending.callee);
+    ending.is_noted = zs_fragment_is_hot(fragment);
+    enum zs_call_way direct = ending.is_noted ? ZS_CALL_NOTED : ZS_CALL_DIRECT;
     bool is_direct = call->flow == ZS_FLOW_CALL || ending.callee;
-    struct zs_code field = zs_transfer_emit_call(fragment, call, is_direct);
+    struct zs_code field =
+        zs_transfer_emit_call(fragment, call, is_direct ? direct : ZS_CALL_INDIRECT);
     if (is_direct)
         ending.call = field;
     else
@@ -341,7 +344,7 @@ static void emit_missed_transfer(struct zs_fragment *fragment, const struct zs_i
         zs_transfer_emit_leave(fragment, insn);
         return;
     }
-    struct zs_code call = zs_transfer_emit_call(fragment, insn, false);
+    struct zs_code call = zs_transfer_emit_call(fragment, insn, ZS_CALL_INDIRECT);
     fragment->target = ZS_NONE;
     zs_fragment_link(fragment, ZS_ALWAYS, zs_insn_end(insn));
     zs_aim(call, fragment->code->address);

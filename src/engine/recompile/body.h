@@ -35,6 +35,7 @@ struct zs_ending {
     bool open;
     uint64_t open_pc, callee;
     struct zs_code call;
+    bool is_noted; /* as ZS_CALL_NOTED */
 };
 
 /* Writes the fragment from the point where its record is open. With `checks_first`, it checks the

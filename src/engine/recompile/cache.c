@@ -158,6 +158,7 @@ static void aim(struct zs_code_cache *cache, struct zs_arena *arena, struct zs_l
                 const struct zs_target *target)
 {
     uint64_t to = target->entry ? target->entry : target->stub;
+    to += site->is_noted ? target->noting_size : 0;
     struct zs_code field = zs_arena_code_at(arena, site->field), pointer;
     if (site->is_pointer) {
         set_pointer(field, to);
@@ -221,7 +222,7 @@ uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
 }
 
 void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena,
-                             struct zs_code field, uint64_t callee)
+                             struct zs_code field, uint64_t callee, bool is_noted)
 {
     uint32_t index = zs_code_cache_target(cache, zs_code_cache_threshold_key(cache, arena, callee));
     if (index == ZS_NONE)
@@ -229,9 +230,12 @@ void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena
     struct zs_target *threshold = &cache->targets.items[index];
     threshold->is_threshold = true;
     zs_code_cache_claim(cache, index);
-    add_site(cache, threshold, field.address, ZS_NONE);
+    struct zs_link_site *site = add_site(cache, threshold, field.address, ZS_NONE);
+    if (!site)
+        return;
+    site->is_noted = is_noted;
     if (threshold->entry)
-        zs_aim(field, threshold->entry);
+        aim(cache, arena, site, threshold);
 }
 
 static bool add_user(struct zs_code_cache *cache, uint32_t index, uint64_t page)

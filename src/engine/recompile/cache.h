@@ -61,8 +61,9 @@ struct zs_target {
     uint32_t next_nearby; /* an index, plus one */
     uint32_t first_site;
     uint32_t first_id;
-    uint32_t version; /* counts the fragments that it has lost */
-    uint8_t round;    /* how often its fragment has been translated again for speed */
+    uint32_t version;    /* counts the fragments that it has lost */
+    uint8_t round;       /* how often its fragment has been translated again for speed */
+    uint8_t noting_size; /* of a threshold: the bytes that a noted call skips */
     bool has_pad, is_callee, is_threshold;
     bool is_movable;  /* its fragment is the unit's too */
     bool is_absent;   /* it belongs to an earlier address space */
@@ -74,6 +75,7 @@ struct zs_link_site {
     uint32_t next;
     uint32_t owner, owner_version; /* the fragment that it lies in, or ZS_NONE if it lasts */
     bool is_pointer;               /* `field` is a whole address, and not a displacement */
+    bool is_noted;                 /* as ZS_CALL_NOTED */
 };
 
 /* A fragment that has code from a page. */
@@ -137,7 +139,7 @@ void zs_code_cache_link(struct zs_code_cache *cache, struct zs_arena *arena, str
                         uint64_t pc, uint32_t owner);
 /* The same for a direct call. Its threshold is a target too, under a key that is no address. */
 void zs_code_cache_link_call(struct zs_code_cache *cache, struct zs_arena *arena,
-                             struct zs_code field, uint64_t callee);
+                             struct zs_code field, uint64_t callee, bool is_noted);
 uint64_t zs_code_cache_threshold_key(const struct zs_code_cache *cache,
                                      const struct zs_arena *arena, uint64_t callee);
 /* Has the target's new fragment found by its id and its pages. False when out of memory. */

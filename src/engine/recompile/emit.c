@@ -157,6 +157,12 @@ void zs_emit_lea(struct zs_code *restrict code, unsigned reg, struct zs_operand 
     put_memory(code, WIDE, OP_LEA, reg, address);
 }
 
+struct zs_code zs_emit_code_address(struct zs_code *restrict code, unsigned reg)
+{
+    zs_emit_lea(code, reg, zs_at(ZS_RIP, (int64_t)code->address));
+    return (struct zs_code){code->at - sizeof(uint32_t), code->address - sizeof(uint32_t)};
+}
+
 void zs_emit_patchable_add(struct zs_code *restrict code, unsigned reg, int8_t amount)
 {
     put_opcode(code, WIDE, OP_LEA, reg, ZS_NO_GPR, reg);

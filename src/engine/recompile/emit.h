@@ -63,6 +63,8 @@ void zs_emit_store_byte(struct zs_code *code, struct zs_operand to, uint8_t valu
 enum zs_constant_form { ZS_CONSTANT_NARROW, ZS_CONSTANT_RELATIVE, ZS_CONSTANT_WIDE };
 enum zs_constant_form zs_emit_constant(struct zs_code *code, unsigned reg, uint64_t value);
 void zs_emit_lea(struct zs_code *code, unsigned reg, struct zs_operand address);
+/* Loads an address in the arena. Returns the field, to be aimed as a branch is. */
+struct zs_code zs_emit_code_address(struct zs_code *code, unsigned reg);
 /* Adds a small constant, in an instruction as long as a jump. */
 void zs_emit_patchable_add(struct zs_code *code, unsigned reg, int8_t amount);
 void zs_emit_low_byte(struct zs_code *code, unsigned to, unsigned from);

@@ -20,11 +20,6 @@ void zs_fragment_load_address(struct zs_fragment *fragment, unsigned reg, uint64
     note_constant(fragment, zs_emit_constant(fragment->code, reg, address), ZS_RELOCATE_ADDRESS);
 }
 
-void zs_fragment_load_negated(struct zs_fragment *fragment, unsigned reg, uint64_t value)
-{
-    note_constant(fragment, zs_emit_constant(fragment->code, reg, value), ZS_RELOCATE_NEGATED);
-}
-
 static void set_flag(struct zs_fragment *fragment, unsigned flag, bool on)
 {
     fragment->state.flags = (uint16_t)((fragment->state.flags & ~flag) | (on ? flag : 0));
@@ -131,7 +126,8 @@ struct zs_code zs_fragment_unless_r10_is(struct zs_fragment *fragment, uint64_t 
     if (addend == (int32_t)addend) {
         zs_emit_lea(fragment->code, ZS_RCX, zs_at(ZS_R10, addend));
     } else {
-        zs_fragment_load_negated(fragment, ZS_RCX, (uint64_t)addend);
+        note_constant(fragment, zs_emit_constant(fragment->code, ZS_RCX, (uint64_t)addend),
+                      ZS_RELOCATE_NEGATED);
         zs_emit_lea(fragment->code, ZS_RCX, zs_sum(ZS_RCX, ZS_R10));
     }
     return unless_zero(fragment);

@@ -38,6 +38,11 @@ static inline void zs_fragment_mark(struct zs_fragment *fragment)
     zs_section_add_mark(fragment->section, &fragment->state, &fragment->unit->origin);
 }
 
+static inline bool zs_fragment_is_hot(const struct zs_fragment *fragment)
+{
+    return fragment->section == &fragment->arena->sections[ZS_HOT];
+}
+
 static inline uint64_t zs_fragment_add_stub(struct zs_fragment *fragment, unsigned kind,
                                             uint64_t pc, uint64_t resume)
 {
@@ -45,9 +50,8 @@ static inline uint64_t zs_fragment_add_stub(struct zs_fragment *fragment, unsign
 }
 
 /* fragment.c */
-/* Loads an address of the program's, or a constant less one. */
+/* Loads an address of the program's. */
 void zs_fragment_load_address(struct zs_fragment *fragment, unsigned reg, uint64_t address);
-void zs_fragment_load_negated(struct zs_fragment *fragment, unsigned reg, uint64_t value);
 /* Moves the state past the next instruction, to `pc`. */
 void zs_fragment_advance(struct zs_fragment *fragment, uint64_t pc);
 void zs_fragment_use_cursor(struct zs_fragment *fragment);
@@ -107,10 +111,12 @@ struct zs_code zs_guard_bytes(struct zs_fragment *fragment, size_t from, size_t 
 
 /* transfer.c: calls, returns and indirect jumps. */
 void zs_transfer_emit_leave(struct zs_fragment *fragment, const struct zs_insn *insn);
+/* A noted call is a direct one that makes its own entry in the table of returns. */
+enum zs_call_way { ZS_CALL_INDIRECT, ZS_CALL_DIRECT, ZS_CALL_NOTED };
 /* Returns the field of the call, which is to lead to a threshold if it is direct and else to a
  * departure. Leaves the code open at the point where it returns. */
 struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn,
-                                     bool is_direct);
+                                     enum zs_call_way way);
 /* Returns the field of a branch that is taken, with rcx still spilled, unless an indirect branch or
  * a return is about to go to `target`. */
 struct zs_code zs_transfer_expect(struct zs_fragment *fragment, const struct zs_insn *insn,
@@ -122,8 +128,9 @@ struct zs_code zs_transfer_expect_return(struct zs_fragment *fragment, int64_t o
 void zs_transfer_pass(struct zs_fragment *fragment, const struct zs_insn *insn, uint64_t target);
 /* Before an exit: makes up for the calls that the path has entered without making them. */
 void zs_transfer_catch_up(struct zs_fragment *fragment);
-/* Where a direct call goes, with the return address in r10: swaps the slot, and is left open. */
-void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee);
+/* Where a direct call goes, with the return address in r10: swaps the slot, and is left open.
+ * Returns where a noted one goes. */
+uint64_t zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee);
 /* Where an indirect call goes: swaps the slot, and looks up the callee. */
 void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back);
 /* Returns the address of code that recognises `pc` among indirect targets, and is left open. It

@@ -17,7 +17,8 @@ static uint64_t add_full_stub(struct zs_fragment *fragment, uint64_t pc, uint64_
 static void prefetch(struct zs_fragment *fragment)
 {
     enum { DISTANCE = 1024 };
-    zs_emit_prefetch_for_write(fragment->code, zs_at(ZS_R11, DISTANCE));
+    if (zs_fragment_is_hot(fragment) || fragment->plan)
+        zs_emit_prefetch_for_write(fragment->code, zs_at(ZS_R11, DISTANCE));
 }
 
 void zs_guard_with_flags(struct zs_fragment *fragment)

@@ -48,8 +48,8 @@
 #define ZS_BLOCK_SEQUENCE 0x1c0  /* of the one that is being recorded */
 #define ZS_BLOCK_SWITCH_ID 0x1c8 /* 32 bits: one more than the id of its instruction */
 #define ZS_BLOCK_SWITCHED 0x1d0  /* the cursor after the latest in this slot, or 0 */
-/* By the low byte of a return address, for the latest call with that byte: the complement of that
- * address, and where the translation goes on. */
+/* By the low byte of a return address, for the latest call with that byte: that address, and where
+ * the translation goes on. */
 #define ZS_BLOCK_EXPECTED 0x200
 #define ZS_BLOCK_RETURNS 0xa00
 #define ZS_RETURN_COUNT 256

@@ -3,7 +3,8 @@
  * An indirect target travels in r10 to a pad, which recognises one address and passes on any other.
  * Calls and returns stay real, for the processor's return predictor, and the stack slot is swapped
  * at each: the program only ever sees its own return addresses. A call leaves both addresses in a
- * small table of the thread's, and a return that finds its own there needs no lookup.
+ * small table of the thread's, and a return that finds its own there needs no lookup. A hot call
+ * does that itself; others leave it to the callee's threshold, which is slower but smaller.
  *
  * Within a path, a call only pushes and a return only pops, once its target is known to be the one
  * that the path goes on with. */
@@ -108,6 +109,7 @@ static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn
     struct zs_code if_above = zs_guard_ceiling(fragment);
     zs_emit_low_byte(code, ZS_RCX, ZS_R10);
     zs_emit_load(code, ZS_RCX, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), SLOT);
+    zs_emit_not(code, ZS_RCX);
     struct zs_code if_other = zs_fragment_unless_complement(fragment);
     zs_emit_low_byte(code, ZS_RCX, ZS_R10);
     zs_emit_push(code, zs_element(zs_block(ZS_BLOCK_RETURNS), ZS_RCX));
@@ -120,34 +122,41 @@ static void emit_return(struct zs_fragment *fragment, const struct zs_insn *insn
     zs_emit_jump_through(code, zs_block(ZS_BLOCK_RETURN_ELSEWHERE));
 }
 
-void zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee)
+uint64_t zs_transfer_emit_threshold(struct zs_fragment *fragment, uint64_t callee)
 {
     struct zs_code *code = fragment->code;
     set_state(fragment, ZS_PHASE_CLOSED, callee, ZS_MARK_OWES_RETURN, 0);
     zs_fragment_spill_rcx(fragment);
     zs_emit_low_byte(code, ZS_RCX, ZS_R10);
+    zs_emit_store(code, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), ZS_R10);
     zs_emit_pop(code, zs_element(zs_block(ZS_BLOCK_RETURNS), ZS_RCX));
     set_state(fragment, ZS_PHASE_CLOSED, callee, fragment->state.flags, -SLOT);
     zs_emit_push_register(code, ZS_R10);
-    set_state(fragment, ZS_PHASE_CLOSED, callee, ZS_MARK_SPILLED_RCX, 0);
-    zs_emit_not(code, ZS_R10);
-    zs_emit_store(code, zs_element(zs_block(ZS_BLOCK_EXPECTED), ZS_RCX), ZS_R10);
+    set_state(fragment, ZS_PHASE_CLOSED, callee, fragment->state.flags, 0);
     zs_fragment_restore_rcx(fragment);
+    uint64_t if_noted = code->address;
+    zs_emit_store(code, zs_at(ZS_RSP, 0), ZS_R10);
+    set_state(fragment, ZS_PHASE_CLOSED, callee, 0, 0);
+    return if_noted;
+}
+
+/* Where the table of returns at `table` has its entry for a return address. */
+static int64_t entry_for(int64_t table, uint64_t back)
+{
+    return table + (int64_t)(back % ZS_RETURN_COUNT * SLOT);
 }
 
 void zs_transfer_emit_departure(struct zs_fragment *fragment, uint64_t back)
 {
     enum { FLAGS = ZS_MARK_SPILLED_RCX | ZS_MARK_OWES_RETURN };
     struct zs_code *code = fragment->code;
-    int64_t entry = (int64_t)(back % ZS_RETURN_COUNT * SLOT);
     set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, 0);
     zs_fragment_load_address(fragment, ZS_RCX, back);
-    zs_emit_pop(code, zs_block(ZS_BLOCK_RETURNS + entry));
+    zs_emit_pop(code, zs_block(entry_for(ZS_BLOCK_RETURNS, back)));
     set_state(fragment, ZS_PHASE_DYNAMIC, back, FLAGS, -SLOT);
     zs_emit_push_register(code, ZS_RCX);
     set_state(fragment, ZS_PHASE_DYNAMIC, 0, ZS_MARK_SPILLED_RCX, 0);
-    zs_emit_not(code, ZS_RCX);
-    zs_emit_store(code, zs_block(ZS_BLOCK_EXPECTED + entry), ZS_RCX);
+    zs_emit_store(code, zs_block(entry_for(ZS_BLOCK_EXPECTED, back)), ZS_RCX);
     dispatch(fragment);
 }
 
@@ -162,16 +171,27 @@ static struct zs_code call_and_land(struct zs_fragment *fragment, uint64_t back)
 }
 
 struct zs_code zs_transfer_emit_call(struct zs_fragment *fragment, const struct zs_insn *insn,
-                                     bool is_direct)
+                                     enum zs_call_way way)
 {
-    if (is_direct) {
-        zs_fragment_borrow_r10(fragment);
-        zs_fragment_load_address(fragment, ZS_R10, zs_insn_end(insn));
-    } else {
+    struct zs_code *code = fragment->code, landing = {0};
+    uint64_t back = zs_insn_end(insn);
+    if (way == ZS_CALL_INDIRECT)
         load_target(fragment, insn);
+    else
+        zs_fragment_borrow_r10(fragment);
+    if (way == ZS_CALL_NOTED) {
+        landing = zs_emit_code_address(code, ZS_R10);
+        zs_emit_store(code, zs_block(entry_for(ZS_BLOCK_RETURNS, back)), ZS_R10);
     }
+    if (way != ZS_CALL_INDIRECT)
+        zs_fragment_load_address(fragment, ZS_R10, back);
+    if (way == ZS_CALL_NOTED)
+        zs_emit_store(code, zs_block(entry_for(ZS_BLOCK_EXPECTED, back)), ZS_R10);
     close_ahead(fragment, insn);
-    return call_and_land(fragment, zs_insn_end(insn));
+    struct zs_code field = call_and_land(fragment, back);
+    if (landing.at)
+        zs_aim(landing, field.address + sizeof(uint32_t));
+    return field;
 }
 
 struct zs_code zs_transfer_expect(struct zs_fragment *fragment, const struct zs_insn *insn,
@@ -231,17 +251,16 @@ void zs_transfer_catch_up(struct zs_fragment *fragment)
     struct zs_mark state = fragment->state;
     for (size_t i = 0; i < fragment->depth; i++) {
         uint64_t back = fragment->returns[i];
-        int64_t entry = (int64_t)(back % ZS_RETURN_COUNT * SLOT);
         zs_emit_load(code, ZS_R10, zs_block(ZS_BLOCK_SELF), SLOT);
-        zs_emit_lea(code, ZS_RSP, zs_at(ZS_R10, ZS_BLOCK_RETURNS + entry + SLOT));
+        zs_emit_lea(code, ZS_RSP, zs_at(ZS_R10, entry_for(ZS_BLOCK_RETURNS, back) + SLOT));
         struct zs_code call = call_and_land(fragment, back);
         zs_code_cache_link(fragment->cache, fragment->arena, zs_emit_branch(code, ZS_ALWAYS), back,
                            ZS_NONE);
         zs_aim(call, code->address);
         fragment->state = state;
         zs_fragment_mark(fragment);
-        zs_fragment_load_negated(fragment, ZS_R10, ~back);
-        zs_emit_store(code, zs_block(ZS_BLOCK_EXPECTED + entry), ZS_R10);
+        zs_fragment_load_address(fragment, ZS_R10, back);
+        zs_emit_store(code, zs_block(entry_for(ZS_BLOCK_EXPECTED, back)), ZS_R10);
     }
     zs_fragment_unspill(fragment);
     fragment->depth = 0;

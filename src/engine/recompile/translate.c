@@ -114,18 +114,20 @@ static void add_threshold(struct batch *batch, struct zs_target *threshold, uint
     threshold = &batch->cache->targets.items[index];
     bool first = !threshold->entry;
     threshold->entry = fragment.code->address;
+    threshold->noting_size =
+        (uint8_t)(zs_transfer_emit_threshold(&fragment, callee) - threshold->entry);
     /* Only calls in this batch wait for a first one, and they must be whole before it is reached.
      */
     if (first)
         zs_code_cache_publish(batch->cache, index);
     else
         batch->written[batch->written_count++] = index;
-    zs_transfer_emit_threshold(&fragment, callee);
     leave_open(batch, callee);
 }
 
-static void link_call(struct batch *batch, struct zs_code field, uint64_t callee)
+static void link_call(struct batch *batch, const struct zs_ending *ending)
 {
+    uint64_t callee = ending->callee;
     struct zs_code_cache *cache = batch->cache;
     uint32_t index = zs_code_cache_target(cache, callee);
     if (index != ZS_NONE && !cache->targets.items[index].is_callee) {
@@ -133,7 +135,7 @@ static void link_call(struct batch *batch, struct zs_code field, uint64_t callee
         cache->targets.items[index].is_callee = true;
         zs_code_cache_drop(cache, &cache->targets.items[index]);
     }
-    zs_code_cache_link_call(cache, batch->arena, field, callee);
+    zs_code_cache_link_call(cache, batch->arena, ending->call, callee, ending->is_noted);
     batch->callees[batch->callee_count++] = callee;
 }
 
@@ -210,7 +212,7 @@ static void add_fragment(struct batch *batch)
     batch->open = ending.open;
     batch->open_pc = ending.open_pc;
     if (ending.call.at)
-        link_call(batch, ending.call, ending.callee);
+        link_call(batch, &ending);
     /* Only a call or a jump makes it likely that what comes next will run. */
     if (batch->round == 0 && path->insns[path->count - 1].flow <= ZS_FLOW_CONDITIONAL)
         close_code(batch);
