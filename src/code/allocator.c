@@ -83,28 +83,32 @@ bool zs_name_is_allocator(const char *symbol)
     return probe != ZS_PROBE_NONE && probe != ZS_PROBE_UNLOCK;
 }
 
-static void consider(void *context, const struct zs_symbol *symbol)
+static bool consider(struct zs_allocator *allocator, const struct zs_symbol *symbol)
 {
-    struct zs_allocator *allocator = context;
     enum zs_probe probe = probe_of(symbol->name);
     if (probe == ZS_PROBE_NONE || symbol->is_ifunc)
-        return;
+        return true;
     uint64_t *entry = zs_map_insert(&allocator->entries, symbol->address);
-    if (!entry) {
-        allocator->out_of_memory = true;
-        return;
-    }
+    if (!entry)
+        return false;
+    if (*entry != ZS_PROBE_NONE)
+        return true;
     *entry = probe;
     if (probe == ZS_PROBE_POSIX_MEMALIGN) {
         allocator->storing_start = symbol->address;
         allocator->storing_size = symbol->size;
     }
+    return true;
 }
 
+/* Any name counts, and the best one first: glibc's pthread_spin_unlock is also pthread_spin_init.
+ */
 bool zs_allocator_find(struct zs_allocator *allocator, struct zs_image *image)
 {
-    zs_image_each_function(image, consider, allocator);
-    return !allocator->out_of_memory;
+    zs_vec_each (symbol, &zs_image_functions(image)->symbols)
+        if (!consider(allocator, symbol))
+            return false;
+    return true;
 }
 
 void zs_allocator_free(struct zs_allocator *allocator)

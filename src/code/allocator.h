@@ -11,7 +11,6 @@
 struct zs_allocator {
     struct zs_map entries;                /* enum zs_probe, by address as objdump shows it */
     uint64_t storing_start, storing_size; /* the function of ZS_PROBE_POSIX_MEMALIGN */
-    bool out_of_memory;
 };
 
 bool zs_name_is_allocator(const char *symbol);

@@ -69,9 +69,10 @@ class Names(Stories):
 
 class Histories(Stories):
     def test_locks_order_threads(self):
-        for name in ("mutexed", "spinlocked"):
+        for name, turns in (("mutexed", 1), ("spinlocked", 8)):
             rows = self.rows(self.story(name), "value")
-            self.assertEqual([(*told(row), row["ordered"]) for row in rows], [(1, "write", "set", True), (0, "read", "get", True)])
+            self.assertEqual([(*told(row), row["ordered"]) for row in rows],
+                             [(1, "write", "set", True), (0, "read", "get", True)] * turns)
 
     def test_a_race_is_unordered(self):
         trace = self.story("raced")

@@ -11,7 +11,7 @@
 
 #define APART __attribute__((noipa))
 
-enum { PAGE = 4096, ROUNDS = 20000, TABLE_SIZE = 1 << 20 };
+enum { PAGE = 4096, ROUNDS = 20000, TURNS = 8, TABLE_SIZE = 1 << 20 };
 
 static volatile long value, untouched[8];
 static volatile int flag;
@@ -105,23 +105,27 @@ static void get_under_mutex(void)
     }
 }
 
+/* After the first turn nothing is new to the tracer, so only the lock reads the clock. */
 static void *set_under_spinlock(void *unused)
 {
-    pthread_spin_lock(&spinlock);
-    set(1);
-    flag = 1;
-    pthread_spin_unlock(&spinlock);
-    while (flag != 2)
-        continue;
+    for (int turn = 0; turn < TURNS; turn++) {
+        pthread_spin_lock(&spinlock);
+        set(0);
+        flag = 1;
+        pthread_spin_unlock(&spinlock);
+        while (flag)
+            continue;
+    }
     return unused;
 }
 
 static void get_under_spinlock(void)
 {
-    while (flag != 2) {
+    for (int turn = 0; turn < TURNS; turn++) {
+        while (!flag)
+            continue;
         pthread_spin_lock(&spinlock);
-        if (flag)
-            flag = (int)get() + 1;
+        flag = (int)get();
         pthread_spin_unlock(&spinlock);
     }
 }
