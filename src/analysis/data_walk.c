@@ -1,7 +1,5 @@
 #include "analysis/data_walk.h"
 
-#include <string.h>
-
 #include "analysis/memory_facts.h"
 #include "analysis/syscall_effects.h"
 #include "analysis/wrappers.h"
@@ -11,15 +9,10 @@
 
 const char *const zs_action_names[] = {"read", "write", "kernel_write", "allocate", "free"};
 
-enum trait {
-    /* What an instruction's recipes call for. */
-    ACCESSES = 1 << 0,
-    PROBED = 1 << 1,
-    CALLS = 1 << 2,
-    /* Of a call in a wrapper: whether it is from code that was inlined there and is no wrapper. */
-    JUDGED = 1 << 3,
-    INLINED_OWNER = 1 << 4,
-};
+enum { INSTRUCTIONS_BETWEEN_UPDATES = 1 << 22 };
+
+/* Of a call in a wrapper: whether it is from code that was inlined there and is no wrapper. */
+enum verdict { UNJUDGED, WRAPPING, INLINED_OWNER };
 
 /* A thread's outermost call of an allocator. */
 struct call {
@@ -31,35 +24,19 @@ struct call {
 
 struct thread {
     struct call call;
-    uint32_t last_id;
+    struct zs_tracker tracker;
 };
 
 struct walker {
     struct zs_data_walk *walk;
     struct zs_objects *objects;
-    uint8_t *traits;    /* by id */
+    uint8_t *verdicts;  /* by id */
     uint8_t *wrappings; /* by function: enum zs_wrapping, or 0 */
     struct thread *threads;
-    struct zs_space_objects *space; /* of the touch */
-    struct zs_touch touch;          /* with the place that has been reached */
+    struct call *call; /* of the touch, as is the space */
+    struct zs_space_objects *space;
+    struct zs_touch touch; /* with the place that has been reached */
 };
-
-static uint8_t *describe_instructions(const struct zs_recording *recording)
-{
-    const struct zs_trace_info *info = recording->info;
-    uint8_t *traits = calloc((size_t)info->insn_count + 1, sizeof *traits);
-    for (uint32_t id = 0; traits && id < info->insn_count; id++) {
-        size_t count;
-        const struct zs_recipe *recipes = zs_reader_recipes(recording->reader, id, &count);
-        for (size_t i = 0; i < count; i++) {
-            bool is_access = zs_recipe_is_access(&recipes[i]);
-            bool shows_segment = is_access && recipes[i].segment != ZS_NO_VALUE;
-            traits[id] |= (is_access ? ACCESSES : 0) | (!is_access || shows_segment ? PROBED : 0);
-        }
-        traits[id] |= zs_flow_is_call(info->insns[id].flow) ? CALLS : 0;
-    }
-    return traits;
-}
 
 /* Whether `function`, where it made the call `site`, allocates for itself. */
 static bool owns_block(struct walker *walker, uint32_t function, uint32_t site)
@@ -71,19 +48,19 @@ static bool owns_block(struct walker *walker, uint32_t function, uint32_t site)
             (uint8_t)zs_wrapping_of(zs_program_function(recording->program, function)->symbol);
     if (*wrapping != ZS_WRAPS_ANYTHING || site == ZS_NO_INSN)
         return *wrapping == ZS_WRAPS_NOTHING;
-    uint8_t *traits = &walker->traits[site];
+    uint8_t *verdict = &walker->verdicts[site];
     struct zs_source_frame frame;
-    if (!(*traits & JUDGED) &&
-        zs_own_frame_at(recording->program, zs_recording_module(recording, site),
-                        zs_recording_address(recording, site), &frame))
-        *traits |= INLINED_OWNER;
-    *traits |= JUDGED;
-    return *traits & INLINED_OWNER;
+    if (*verdict == UNJUDGED)
+        *verdict = zs_own_frame_at(recording->program, zs_recording_module(recording, site),
+                                   zs_recording_address(recording, site), &frame)
+                       ? INLINED_OWNER
+                       : WRAPPING;
+    return *verdict == INLINED_OWNER;
 }
 
 static uint32_t site_in(const struct walker *walker, size_t depth)
 {
-    const struct zs_tracker *tracker = walker->touch.slice->tracker;
+    const struct zs_tracker *tracker = walker->touch.tracker;
     return depth < tracker->frames.count ? tracker->frames.items[depth].site : walker->touch.id;
 }
 
@@ -91,11 +68,11 @@ static uint32_t site_in(const struct walker *walker, size_t depth)
  */
 static struct zs_allocation describe_origin(struct walker *walker, size_t skipped)
 {
-    const struct zs_slice *slice = walker->touch.slice;
-    const struct zs_frame *frames = slice->tracker->frames.items;
-    size_t count = slice->tracker->frames.count;
-    struct zs_allocation block = {.since = slice->moment.earliest,
-                                  .stack = zs_tracker_stack(slice->tracker),
+    struct zs_tracker *tracker = walker->touch.tracker;
+    const struct zs_frame *frames = tracker->frames.items;
+    size_t count = tracker->frames.count;
+    struct zs_allocation block = {.since = walker->touch.moment.earliest,
+                                  .stack = zs_tracker_stack(tracker),
                                   .site = ZS_NO_INSN};
     if (count == 0)
         return block;
@@ -173,18 +150,19 @@ static uint64_t size_asked(const struct call *call)
 }
 
 /* Go starts a function again, elsewhere, once it has grown the stack. */
-static void enter_allocator(struct walker *walker, struct zs_space_objects *space,
-                            struct call *call, enum zs_probe probe, const uint64_t *values)
+static void enter_allocator(struct walker *walker, const struct zs_data_step *step)
 {
-    bool nested = call->probe && values[ZS_ENTRY_SP] <= call->sp;
+    struct call *call = walker->call;
+    bool nested = call->probe && step->address <= call->sp;
     if (nested && call->probe != ZS_PROBE_GO_MALLOC)
         return;
     walker->walk->saw_allocator = true;
-    *call = (struct call){.probe = probe, .sp = values[ZS_ENTRY_SP]};
-    memcpy(call->arguments, values + ZS_ENTRY_ARGUMENTS, sizeof call->arguments);
+    *call = (struct call){.probe = step->detail,
+                          .sp = step->address,
+                          .arguments = {step->value, step[1].address, step[1].value}};
     call->block = describe_origin(walker, 1);
-    if (releases(probe) && call->arguments[0])
-        release(walker, space, call);
+    if (releases(call->probe) && call->arguments[0])
+        release(walker, walker->space, call);
 }
 
 static void leave_allocator(struct walker *walker, struct zs_space_objects *space,
@@ -208,75 +186,22 @@ static void leave_allocator(struct walker *walker, struct zs_space_objects *spac
     }
 }
 
-/* `address` is that of the instruction's own access: a return's slot, or where `value` is stored.
- */
-static void take_result(struct walker *walker, struct zs_space_objects *space, struct call *call,
-                        uint64_t address, uint64_t value)
+static void take_return(struct walker *walker, uint64_t slot, uint64_t value)
 {
-    if (walker->walk->recording->info->insns[walker->touch.id].flow != ZS_FLOW_RETURN) {
-        if (address == call->arguments[0])
-            call->stored = value;
-        return;
-    }
-    if (address == call->sp)
-        leave_allocator(walker, space, call, value);
+    struct call *call = walker->call;
+    if (call->probe && slot == call->sp)
+        leave_allocator(walker, walker->space, call, value);
     /* A return from further out shows that the call was unwound, unless Go is on another stack. */
-    if (address == call->sp || (address > call->sp && call->probe != ZS_PROBE_GO_MALLOC))
+    if (slot == call->sp || (slot > call->sp && call->probe != ZS_PROBE_GO_MALLOC))
         call->probe = ZS_PROBE_NONE;
 }
 
-static void take_probes(struct walker *walker, uint64_t address)
+static void take_call(struct walker *walker, uint64_t slot)
 {
-    const struct zs_touch *touch = &walker->touch;
-    uint32_t thread = touch->slice->moment.thread;
-    struct zs_space_objects *space = walker->space;
-    struct call *call = &walker->threads[thread].call;
-    const uint64_t *values = zs_cursor_values(touch->slice->tracker->cursor);
-    size_t count;
-    const struct zs_recipe *recipes =
-        zs_reader_recipes(walker->walk->recording->reader, touch->id, &count);
-    for (const struct zs_recipe *recipe = recipes; recipe < recipes + count; recipe++) {
-        if (recipe->kind == ZS_RECIPE_ENTRY)
-            enter_allocator(walker, space, call, recipe->period, values + recipe->base);
-        else if (recipe->kind == ZS_RECIPE_RESULT && call->probe)
-            take_result(walker, space, call, address, values[recipe->base]);
-        else if (zs_recipe_is_access(recipe) && recipe->segment != ZS_NO_VALUE)
-            walker->objects->threads[thread].fs_base = values[recipe->segment];
-    }
-}
-
-static void take_instruction(struct walker *walker, uint8_t traits)
-{
-    const struct zs_slice *slice = walker->touch.slice;
-    struct zs_access accesses[ZS_ACCESS_MAX];
-    size_t count = traits & ACCESSES
-                       ? zs_cursor_accesses(slice->tracker->cursor, walker->touch.id, accesses)
-                       : 0;
-    uint64_t last = count ? accesses[count - 1].address : 0;
-    if ((traits & CALLS) && count) {
-        const struct zs_bounds *stack = &walker->objects->threads[slice->moment.thread].stack;
-        if (last < stack->start || last >= stack->end)
-            zs_objects_extend_stack(walker->objects, slice->moment.thread, last);
-    }
-    if (traits & PROBED)
-        take_probes(walker, last);
-    walker->touch.by_allocator = walker->threads[slice->moment.thread].call.probe;
-    for (size_t i = 0; i < count; i++)
-        tell(walker, accesses[i].writes ? ZS_ACTION_WRITE : ZS_ACTION_READ, accesses[i].address,
-             accesses[i].size);
-}
-
-static void take_instructions(struct walker *walker)
-{
-    const struct zs_run *run = &walker->touch.slice->run;
-    for (uint32_t i = 0; i < run->count; i++) {
-        uint8_t traits = walker->traits[run->first + i];
-        if (!traits)
-            continue;
-        walker->touch.id = run->first + i;
-        walker->touch.position = run->position + i;
-        take_instruction(walker, traits);
-    }
+    uint32_t thread = walker->touch.moment.thread;
+    const struct zs_bounds *stack = &walker->objects->threads[thread].stack;
+    if (slot < stack->start || slot >= stack->end)
+        zs_objects_extend_stack(walker->objects, thread, slot);
 }
 
 /* Another thread may have been given the range before this one read the clock again. */
@@ -284,7 +209,7 @@ static void unmap(struct walker *walker, struct zs_space_objects *space, struct 
 {
     uint64_t end = effect.address + effect.size;
     const struct zs_allocation *found = zs_blocks_find(&space->mappings, effect.address, end);
-    if (found && found->since > walker->touch.slice->moment.earliest)
+    if (found && found->since > walker->touch.moment.earliest)
         return;
     tell(walker, ZS_ACTION_FREE, effect.address, effect.size);
     struct zs_allocation part = found ? *found : (struct zs_allocation){0};
@@ -300,7 +225,7 @@ static void unmap(struct walker *walker, struct zs_space_objects *space, struct 
 static void take_effect(struct walker *walker, struct zs_effect effect)
 {
     struct zs_space_objects *space = walker->space;
-    bool in_allocator = walker->threads[walker->touch.slice->moment.thread].call.probe;
+    bool in_allocator = walker->call->probe;
     uint64_t end = effect.address + effect.size;
     if (effect.kind == ZS_EFFECT_WRITE) {
         tell(walker, ZS_ACTION_KERNEL_WRITE, effect.address, effect.size);
@@ -317,64 +242,109 @@ static void take_effect(struct walker *walker, struct zs_effect effect)
     }
 }
 
-static void take_event(struct walker *walker)
+static void take_turn(struct walker *walker, const struct zs_data_step *step)
 {
-    const struct zs_slice *slice = walker->touch.slice;
-    struct zs_effect effects[ZS_EVENT_MAX_EFFECTS];
-    size_t count =
-        zs_event_effects(slice->run.argument, zs_cursor_event(slice->tracker->cursor), effects);
-    walker->touch.id = walker->threads[slice->moment.thread].last_id;
-    walker->touch.position = slice->run.position - (slice->run.position > 0);
-    /* A call outside the chosen function has no instruction in the trace. */
-    if (walker->touch.id == ZS_NO_INSN ||
-        walker->walk->recording->info->insns[walker->touch.id].flow != ZS_FLOW_SYSCALL)
-        return;
-    for (size_t i = 0; i < count; i++)
-        take_effect(walker, effects[i]);
-}
-
-static void take_slice(struct walker *walker, const struct zs_slice *slice)
-{
-    struct thread *thread = &walker->threads[slice->moment.thread];
-    uint32_t space = zs_cursor_space(slice->tracker->cursor);
-    walker->touch.slice = slice;
-    if (!walker->space || walker->touch.space != space)
+    uint32_t thread = step->turn.thread, space = step->turn.space;
+    struct zs_touch *touch = &walker->touch;
+    if (!walker->space || touch->space != space)
         walker->space = zs_objects_space(walker->objects, space);
-    walker->touch.space = space;
-    if (walker->objects->threads[slice->moment.thread].space != space) {
-        zs_objects_enter(walker->objects, slice->moment.thread, space);
-        *thread = (struct thread){.last_id = ZS_NO_INSN};
-    }
-    if (walker->objects->out_of_memory)
-        return;
-    if (slice->run.count) {
-        take_instructions(walker);
-        thread->last_id = slice->run.first + slice->run.count - 1;
-    } else if (slice->run.marker == ZS_MARKER_EVENT) {
-        take_event(walker);
-    } else if (slice->run.marker == ZS_MARKER_LEAVE || slice->run.marker == ZS_MARKER_GAP) {
-        *thread = (struct thread){.last_id = ZS_NO_INSN};
+    touch->space = space;
+    touch->moment = (struct zs_moment){step->turn.earliest, step->turn.latest, thread};
+    touch->tracker = &walker->threads[thread].tracker;
+    walker->call = &walker->threads[thread].call;
+    if (walker->objects->threads[thread].space != space) {
+        zs_objects_enter(walker->objects, thread, space);
+        walker->call->probe = ZS_PROBE_NONE;
     }
 }
 
-static int take_slices(struct walker *walker, struct zs_error *error)
+static void take_frame(struct walker *walker, const struct zs_data_step *step)
+{
+    struct zs_tracker *tracker = &walker->threads[step->frame.thread].tracker;
+    if (step->kind == ZS_STEP_ENTER)
+        zs_tracker_enter(tracker, &(struct zs_frame){.function = step->frame.function,
+                                                     .site = step->frame.site,
+                                                     .kind = step->detail});
+    else if (step->kind == ZS_STEP_LEAVE)
+        zs_tracker_leave(tracker, step->detail);
+    else
+        zs_tracker_close(tracker);
+}
+
+static void take_deed(struct walker *walker, const struct zs_data_step *step)
+{
+    walker->touch.id = step->id;
+    walker->touch.position = step->position;
+    walker->touch.by_allocator = walker->call->probe;
+    if (step->kind <= ZS_STEP_WRITE) {
+        tell(walker, step->kind == ZS_STEP_READ ? ZS_ACTION_READ : ZS_ACTION_WRITE, step->address,
+             step->size);
+        return;
+    }
+    switch (step->kind) {
+    case ZS_STEP_CALL:
+        take_call(walker, step->address);
+        break;
+    case ZS_STEP_FS_BASE:
+        walker->objects->threads[walker->touch.moment.thread].fs_base = step->address;
+        break;
+    case ZS_STEP_ALLOCATOR:
+        enter_allocator(walker, step);
+        break;
+    case ZS_STEP_RETURN:
+        take_return(walker, step->address, step->value);
+        break;
+    case ZS_STEP_STORE:
+        if (step->address == walker->call->arguments[0])
+            walker->call->stored = step->value;
+        break;
+    case ZS_STEP_EFFECT:
+        take_effect(walker,
+                    (struct zs_effect){step->detail, step->address, step->size, step->is_stack});
+        break;
+    default:
+        break;
+    }
+}
+
+static void take_batch(struct walker *walker, const struct zs_data_batch *batch)
 {
     struct zs_data_walk *walk = walker->walk;
-    struct zs_interleaving *interleaving;
-    ZS_TRY(zs_interleaving_open(walk->recording, walk->query, walk->stacks, &interleaving, error));
-    const struct zs_slice *slice;
+    if (walk->foresee)
+        walk->foresee(walk->context, batch->cold_lines.items, batch->cold_lines.count);
+    for (size_t i = 0; i < batch->steps.count && !walk->objects.out_of_memory; i++) {
+        const struct zs_data_step *step = &batch->steps.items[i];
+        __builtin_prefetch(step + ZS_STEPS_AHEAD);
+        if (step->kind < ZS_STEP_TURN)
+            take_deed(walker, step);
+        else if (step->kind == ZS_STEP_TURN)
+            take_turn(walker, step);
+        else if (step->kind == ZS_STEP_GAP)
+            walker->call->probe = ZS_PROBE_NONE;
+        else
+            take_frame(walker, step);
+    }
+    walk->instructions = batch->shared_instructions;
+}
+
+static int take_batches(struct walker *walker, struct zs_error *error)
+{
+    struct zs_data_walk *walk = walker->walk;
+    const struct zs_progress *progress = &walk->query->progress;
+    struct zs_data_steps *steps;
+    ZS_TRY(zs_data_steps_open(walk->recording, walk->query->notes, walk->budget, &steps, error));
+    const struct zs_data_batch *batch;
+    uint64_t shown = 0;
     int status = ZS_OK;
     while (!walk->objects.out_of_memory &&
-           (status = zs_interleaving_next(interleaving, &slice)) > 0) {
-        take_slice(walker, slice);
-        if (walk->instructions || slice->moment.thread)
-            walk->instructions += slice->run.count;
-        if (walk->budget && walk->instructions >= walk->budget) {
-            status = ZS_OK;
-            break;
+           (status = zs_data_steps_next(steps, &batch, error)) > 0) {
+        take_batch(walker, batch);
+        if (progress->update && batch->instructions - shown >= INSTRUCTIONS_BETWEEN_UPDATES) {
+            shown = batch->instructions;
+            progress->update(progress->context, shown, walk->recording->info->instructions);
         }
     }
-    zs_interleaving_close(interleaving);
+    zs_data_steps_close(steps);
     return walk->objects.out_of_memory || walk->stacks->out_of_memory ? zs_fail_memory(error)
                                                                       : status;
 }
@@ -386,15 +356,20 @@ int zs_data_walk_run(struct zs_data_walk *walk, struct zs_error *error)
     struct walker walker = {
         .walk = walk,
         .objects = &walk->objects,
-        .traits = describe_instructions(recording),
+        .verdicts = calloc((size_t)recording->info->insn_count + 1, sizeof *walker.verdicts),
         .wrappings =
             calloc(zs_program_function_count(recording->program), sizeof *walker.wrappings),
         .threads = calloc((size_t)recording->info->thread_count + 1, sizeof *walker.threads),
     };
-    bool ready = zs_objects_init(&walk->objects, recording) && walker.traits && walker.wrappings &&
-                 walker.threads;
-    int status = ready ? take_slices(&walker, error) : zs_fail_memory(error);
-    free(walker.traits);
+    bool ready = zs_objects_init(&walk->objects, recording) && walker.verdicts &&
+                 walker.wrappings && walker.threads;
+    size_t threads = walker.threads ? recording->info->thread_count : 0;
+    for (size_t i = 0; i < threads; i++)
+        walker.threads[i].tracker.table = walk->stacks;
+    int status = ready ? take_batches(&walker, error) : zs_fail_memory(error);
+    for (size_t i = 0; i < threads; i++)
+        zs_tracker_close(&walker.threads[i].tracker);
+    free(walker.verdicts);
     free(walker.wrappings);
     free(walker.threads);
     return status;
@@ -429,7 +404,7 @@ static bool is_asked_by_kept_code(const struct zs_data_walk *walk, const struct 
         return true;
     if (walk->query->function && !walk->query->callees)
         return false;
-    zs_vec_each (frame, &touch->slice->tracker->frames)
+    zs_vec_each (frame, &touch->tracker->frames)
         if (keeps_code(walk->recording, walk->query, frame->site))
             return true;
     return false;
@@ -439,10 +414,9 @@ bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *
 {
     const struct zs_recording *recording = walk->recording;
     const struct zs_query *query = walk->query;
-    if (!zs_recording_keeps(recording, query, touch->slice->moment.thread, touch->position + 1))
+    if (!zs_recording_keeps(recording, query, touch->moment.thread, touch->position + 1))
         return false;
-    if (query->function && query->callees &&
-        !is_inside_named(recording->program, touch->slice->tracker))
+    if (query->function && query->callees && !is_inside_named(recording->program, touch->tracker))
         return false;
     return keeps_code(recording, query, touch->id) || is_asked_by_kept_code(walk, touch);
 }

@@ -3,8 +3,9 @@
 #ifndef ZS_ANALYSIS_DATA_WALK_H
 #define ZS_ANALYSIS_DATA_WALK_H
 
-#include "analysis/interleaving.h"
+#include "analysis/data_steps.h"
 #include "analysis/objects.h"
+#include "analysis/stack_table.h"
 
 enum zs_action {
     ZS_ACTION_READ,
@@ -23,7 +24,8 @@ struct zs_touch {
     uint64_t address, size;
     uint32_t space, id;
     uint64_t position;
-    const struct zs_slice *slice;
+    struct zs_moment moment;
+    struct zs_tracker *tracker;
     bool by_allocator; /* within a call of one */
     const struct zs_allocation
         *origin; /* for the `stack` and `site` of an allocator's call; or NULL */
@@ -35,6 +37,8 @@ struct zs_data_walk {
     const struct zs_query *query;
     struct zs_stack_table *stacks;
     void (*visit)(void *context, const struct zs_touch *touch);
+    /* May be NULL. Hears of lines that visits will soon touch. */
+    void (*foresee)(void *context, const struct zs_cold_line *lines, size_t count);
     void *context;
     uint64_t budget; /* for `instructions`, or 0 */
 
@@ -52,7 +56,7 @@ bool zs_data_walk_keeps(const struct zs_data_walk *walk, const struct zs_touch *
 
 static inline uint32_t zs_touch_stack(const struct zs_touch *touch)
 {
-    return touch->origin ? touch->origin->stack : zs_tracker_stack(touch->slice->tracker);
+    return touch->origin ? touch->origin->stack : zs_tracker_stack(touch->tracker);
 }
 
 #endif

@@ -181,7 +181,7 @@ static void take_touch(struct historian *historian, const struct zs_touch *touch
         .count = 1,
         .first_position = touch->position,
         .position = touch->position,
-        .moment = touch->slice->moment,
+        .moment = touch->moment,
         .address = touch->address,
         .size = touch->size,
         .object = historian->object,

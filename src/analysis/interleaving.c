@@ -6,16 +6,16 @@
 #include "base/heap.h"
 #include "base/util.h"
 
-enum { SLICES_BETWEEN_UPDATES = 1 << 20 };
-
 #define NEVER UINT64_MAX
 
 struct lane {
-    struct zs_tracker tracker; /* open from the thread's start to its end */
+    const struct zs_frame_listener *listener;
+    struct zs_cursor *cursor; /* open from the thread's start to its end, as is the walker */
+    struct zs_walker *walker;
     struct zs_stamps stamps;
     struct zs_stamp before, after; /* around the slice */
     double ns_per_instruction;
-    struct zs_run rest; /* of the tracker's latest stretch */
+    struct zs_run rest; /* of the walker's latest stretch */
     struct zs_slice slice;
 };
 
@@ -26,15 +26,13 @@ struct turn {
 
 struct zs_interleaving {
     const struct zs_recording *recording;
-    const struct zs_query *query;
-    struct zs_stack_table *table;
+    struct zs_frame_listener listener;
     struct zs_stacks *stacks;
     struct zs_trace_clock clock;
     uint8_t *distances; /* NULL if there is nothing to order, or nothing to order it by */
     struct lane *lanes;
     ZS_VEC(struct turn) turns; /* a heap, whose root's slice is the one given last */
     bool begun;
-    uint64_t slices, instructions;
     struct zs_error *error;
 };
 
@@ -77,19 +75,40 @@ static int open_stamps(struct zs_interleaving *interleaving, struct lane *lane)
     return pass_stamp(interleaving, lane);
 }
 
+static int enter(void *context, struct zs_frame *frame)
+{
+    const struct lane *lane = context;
+    lane->listener->hear(lane->listener->context, lane->slice.moment.thread, ZS_FRAME_ENTERED,
+                         frame);
+    return ZS_OK;
+}
+
+static void leave(void *context, const struct zs_frame *frame, uint64_t position,
+                  enum zs_leaving how)
+{
+    (void)position, (void)how;
+    const struct lane *lane = context;
+    lane->listener->hear(lane->listener->context, lane->slice.moment.thread, ZS_FRAME_LEFT, frame);
+}
+
 static int open_lane(struct zs_interleaving *interleaving, struct lane *lane)
 {
-    struct zs_cursor *cursor;
     ZS_TRY(open_stamps(interleaving, lane));
     ZS_TRY(zs_recording_event_cursor(interleaving->recording, lane->slice.moment.thread, 0,
-                                     ZS_EFFECT_EVENTS, &cursor, interleaving->error));
-    return zs_tracker_open(&lane->tracker, interleaving->stacks, cursor, interleaving->table,
-                           interleaving->error);
+                                     ZS_EFFECT_EVENTS, &lane->cursor, interleaving->error));
+    lane->slice.cursor = lane->cursor;
+    lane->listener = &interleaving->listener;
+    struct zs_stack_visitor visitor = {.enter = enter, .leave = leave, .context = lane};
+    return zs_walker_open(interleaving->stacks, lane->cursor, &visitor, &lane->walker,
+                          interleaving->error);
 }
 
 static void close_lane(struct lane *lane)
 {
-    zs_tracker_close(&lane->tracker);
+    zs_walker_close(lane->walker);
+    zs_cursor_close(lane->cursor);
+    lane->walker = NULL;
+    lane->cursor = NULL;
     zs_stamps_close(&lane->stamps);
 }
 
@@ -108,9 +127,10 @@ static int advance(struct zs_interleaving *interleaving, struct turn *turn)
     struct lane *lane = turn->lane;
     struct zs_run *rest = &lane->rest, *run = &lane->slice.run;
     if (rest->count == 0) {
-        int more = zs_walker_next(lane->tracker.walker, rest);
+        int more = zs_walker_next(lane->walker, rest);
         if (more <= 0)
             return more;
+        lane->slice.space = zs_cursor_space(lane->cursor);
     }
     *run = *rest;
     if (run->count == 0)
@@ -124,7 +144,6 @@ static int advance(struct zs_interleaving *interleaving, struct turn *turn)
     lane->slice.moment.earliest = lane->before.time;
     lane->slice.moment.latest = lane->after.time;
     turn->time = time_at(lane, rest->position);
-    interleaving->instructions += run->count;
     return 1;
 }
 
@@ -133,8 +152,7 @@ static int queue_lanes(struct zs_interleaving *interleaving)
 {
     for (uint32_t thread = 0; thread < interleaving->recording->info->thread_count; thread++) {
         struct lane *lane = &interleaving->lanes[thread];
-        lane->slice = (struct zs_slice){.moment = {.latest = NEVER, .thread = thread},
-                                        .tracker = &lane->tracker};
+        lane->slice = (struct zs_slice){.moment = {.latest = NEVER, .thread = thread}};
         int status = open_stamps(interleaving, lane);
         zs_stamps_close(&lane->stamps);
         ZS_TRY(status);
@@ -147,8 +165,8 @@ static int queue_lanes(struct zs_interleaving *interleaving)
     return ZS_OK;
 }
 
-int zs_interleaving_open(const struct zs_recording *recording, const struct zs_query *query,
-                         struct zs_stack_table *stacks, struct zs_interleaving **result,
+int zs_interleaving_open(const struct zs_recording *recording, struct zs_notes *notes,
+                         struct zs_frame_listener listener, struct zs_interleaving **result,
                          struct zs_error *error)
 {
     struct zs_interleaving *interleaving = malloc(sizeof *interleaving);
@@ -157,8 +175,7 @@ int zs_interleaving_open(const struct zs_recording *recording, const struct zs_q
     bool ordered = recording->info->thread_count > 1 && zs_recording_orders_threads(recording);
     *interleaving = (struct zs_interleaving){
         .recording = recording,
-        .query = query,
-        .table = stacks,
+        .listener = listener,
         .stacks = zs_stacks_new(recording),
         .clock = zs_trace_clock_of(recording->info),
         .distances = ordered ? zs_stamp_distances(recording) : NULL,
@@ -166,11 +183,10 @@ int zs_interleaving_open(const struct zs_recording *recording, const struct zs_q
         .error = error,
     };
     if (ordered && interleaving->clock.ns_per_tick == 0)
-        zs_note(query->notes,
-                "the time-stamp counter was not trusted, so locked instructions order "
-                "nothing; only system calls do");
+        zs_note(notes, "the time-stamp counter was not trusted, so locked instructions order "
+                       "nothing; only system calls do");
     else if (!ordered && recording->info->thread_count > 1)
-        zs_note_incomplete(query->notes,
+        zs_note_incomplete(notes,
                            "the trace has no clock to trust, so its threads are in no order");
     bool whole =
         interleaving->stacks && interleaving->lanes && (interleaving->distances || !ordered);
@@ -182,14 +198,6 @@ int zs_interleaving_open(const struct zs_recording *recording, const struct zs_q
     return status;
 }
 
-static void show_progress(struct zs_interleaving *interleaving)
-{
-    const struct zs_progress *progress = &interleaving->query->progress;
-    if (++interleaving->slices % SLICES_BETWEEN_UPDATES == 0 && progress->update)
-        progress->update(progress->context, interleaving->instructions,
-                         interleaving->recording->info->instructions);
-}
-
 /* The root's slice has been given, or its lane has yet to be opened. */
 static int replace_root(struct zs_interleaving *interleaving)
 {
@@ -197,6 +205,8 @@ static int replace_root(struct zs_interleaving *interleaving)
     int more = advance(interleaving, root);
     ZS_TRY(more);
     if (!more) {
+        interleaving->listener.hear(interleaving->listener.context, root->lane->slice.moment.thread,
+                                    ZS_FRAMES_ENDED, NULL);
         close_lane(root->lane);
         *root = interleaving->turns.items[--interleaving->turns.count];
     }
@@ -210,13 +220,12 @@ int zs_interleaving_next(struct zs_interleaving *interleaving, const struct zs_s
     if (interleaving->begun && interleaving->turns.count)
         ZS_TRY(replace_root(interleaving));
     interleaving->begun = true;
-    while (interleaving->turns.count && !interleaving->turns.items->lane->tracker.walker) {
+    while (interleaving->turns.count && !interleaving->turns.items->lane->walker) {
         ZS_TRY(open_lane(interleaving, interleaving->turns.items->lane));
         ZS_TRY(replace_root(interleaving));
     }
     if (interleaving->turns.count == 0)
         return 0;
-    show_progress(interleaving);
     *slice = &interleaving->turns.items->lane->slice;
     return 1;
 }

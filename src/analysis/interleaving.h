@@ -6,7 +6,7 @@
 #ifndef ZS_ANALYSIS_INTERLEAVING_H
 #define ZS_ANALYSIS_INTERLEAVING_H
 
-#include "analysis/stack_table.h"
+#include "analysis/stacks.h"
 
 /* Who did something, and between which two readings of the clock. */
 struct zs_moment {
@@ -26,14 +26,24 @@ static inline bool zs_moments_are_ordered(const struct zs_moment *earlier,
 struct zs_slice {
     struct zs_run run;
     struct zs_moment moment;
-    struct zs_tracker *tracker;
+    uint32_t space;
+    const struct zs_cursor *cursor;
+};
+
+enum zs_frame_change { ZS_FRAME_ENTERED, ZS_FRAME_LEFT, ZS_FRAMES_ENDED };
+
+/* Hears how a thread's stack changes between two of its slices. At its end `frame` is NULL. */
+struct zs_frame_listener {
+    void (*hear)(void *context, uint32_t thread, enum zs_frame_change change,
+                 const struct zs_frame *frame);
+    void *context;
 };
 
 struct zs_interleaving;
 
-/* Of the query it uses only `notes` and `progress`. `stacks` must outlive it. */
-int zs_interleaving_open(const struct zs_recording *recording, const struct zs_query *query,
-                         struct zs_stack_table *stacks, struct zs_interleaving **result,
+/* Only opening and closing use the program or notes, so another thread may do the rest. */
+int zs_interleaving_open(const struct zs_recording *recording, struct zs_notes *notes,
+                         struct zs_frame_listener listener, struct zs_interleaving **result,
                          struct zs_error *error);
 /* Returns 1 with a slice that is good until the next call, 0 at the end, or a negative status. */
 int zs_interleaving_next(struct zs_interleaving *interleaving, const struct zs_slice **slice);

@@ -73,7 +73,7 @@ static struct zs_hierarchy *caches_of(struct counter *counter, uint32_t thread)
 
 static void count_access(struct counter *counter, const struct zs_touch *touch)
 {
-    struct zs_hierarchy *caches = caches_of(counter, touch->slice->moment.thread);
+    struct zs_hierarchy *caches = caches_of(counter, touch->moment.thread);
     struct zs_object_cost ignored = {0};
     struct zs_object_cost *cost =
         zs_data_walk_keeps(&counter->walk, touch) ? cost_at(counter, touch) : &ignored;

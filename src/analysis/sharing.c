@@ -6,6 +6,7 @@
 enum {
     LINES_IN_PAGE = ZS_PAGE_SIZE / ZS_CACHE_LINE_SIZE,
     RECENT_PAGES = 256,
+    MOST_FORESEEN = 2048,
     PAGE_NUMBER_BITS = 36,
     /* Past this many, a line whose data merely went on to another thread gets no row. */
     MANY_LINES = 200000,
@@ -188,7 +189,7 @@ static void hand_over(struct finder *finder, struct shared *shared, struct side 
         return;
     taker->sharer.taken++;
     loser->sharer.lost++;
-    shared->line.ordered += zs_moments_are_ordered(&loser->moment, &touch->slice->moment);
+    shared->line.ordered += zs_moments_are_ordered(&loser->moment, &touch->moment);
     if (taker->sharer.taken == 1 || taker->sharer.taken >= MANY_HANDOFFS)
         vote(finder, taker, touch, shared->line.address);
 }
@@ -211,7 +212,7 @@ static void touch_shared(struct finder *finder, struct shared *shared, const str
                          uint64_t bytes)
 {
     bool writes = touch->action != ZS_ACTION_READ;
-    uint32_t thread = touch->slice->moment.thread, number = shared->latest;
+    uint32_t thread = touch->moment.thread, number = shared->latest;
     if (side_at(finder, number)->sharer.thread != thread &&
         !(number = side_of(finder, shared, thread)))
         return;
@@ -224,7 +225,7 @@ static void touch_shared(struct finder *finder, struct shared *shared, const str
     uint64_t accesses = side->sharer.reads + side->sharer.writes;
     if (!side->address || (accesses >= MANY_ACCESSES && is_power_of_two(accesses)))
         vote(finder, side, touch, shared->line.address);
-    side->moment = touch->slice->moment;
+    side->moment = touch->moment;
     shared->latest = number;
     if (!writes) {
         shared->read_bytes |= number == shared->writer ? 0 : bytes;
@@ -295,7 +296,7 @@ static void touch_line(struct finder *finder, const struct zs_touch *touch, uint
     struct line *line = line_at(finder, touch->space, address);
     if (!line)
         return;
-    uint32_t holder = touch->slice->moment.thread + 1;
+    uint32_t holder = touch->moment.thread + 1;
     uint64_t bytes = zs_line_bytes(address, touch->address, touch->size);
     if (line->holder != holder && line->holder != SHARED) {
         if (stays_private(finder, line, touch, bytes))
@@ -320,6 +321,35 @@ static void visit(void *context, const struct zs_touch *touch)
     for (uint64_t line = zs_align_down(touch->address, ZS_CACHE_LINE_SIZE);
          line < touch->address + touch->size && !finder->out_of_memory; line += ZS_CACHE_LINE_SIZE)
         touch_line(finder, touch, line);
+}
+
+static void prefetch_bytes(const void *start, size_t size)
+{
+    for (size_t at = 0; at < size; at += ZS_CACHE_LINE_SIZE)
+        __builtin_prefetch((const char *)start + at);
+}
+
+/* Each pass fetches what the one before has led to, so that many misses overlap. */
+static void foresee(void *context, const struct zs_cold_line *cold, size_t count)
+{
+    struct finder *finder = context;
+    const struct line *lines[MOST_FORESEEN];
+    const struct shared *shared[MOST_FORESEEN];
+    size_t found = 0, shared_count = 0;
+    for (size_t i = 0; i < count && found < MOST_FORESEEN; i++) {
+        lines[found] = line_at(finder, cold[i].space, cold[i].address);
+        __builtin_prefetch(lines[found]);
+        found += lines[found] != NULL;
+    }
+    for (size_t i = 0; i < found; i++)
+        if (lines[i]->holder == SHARED) {
+            shared[shared_count] = &finder->shared.items[lines[i]->shared];
+            prefetch_bytes(shared[shared_count++], sizeof **shared);
+        }
+    for (size_t i = 0; i < shared_count; i++) {
+        prefetch_bytes(side_at(finder, shared[i]->latest), offsetof(struct side, site));
+        prefetch_bytes(side_at(finder, shared[i]->sides), offsetof(struct side, site));
+    }
 }
 
 static bool add_sharer(const struct finder *finder, const struct side *side,
@@ -378,6 +408,7 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
                  .query = query,
                  .stacks = &sharing->stacks,
                  .visit = visit,
+                 .foresee = foresee,
                  .context = &finder,
                  .budget = budget},
     };

@@ -57,11 +57,22 @@ void zs_stack_table_free(struct zs_stack_table *table)
     zs_intern_free(&table->texts);
 }
 
-static int enter(void *context, struct zs_frame *frame)
+void zs_tracker_enter(struct zs_tracker *tracker, const struct zs_frame *frame)
 {
-    struct zs_tracker *tracker = context;
     tracker->table->out_of_memory |= !zs_vec_push(&tracker->frames, *frame);
     tracker->depth += frame->kind != ZS_CALL_TAIL;
+}
+
+void zs_tracker_leave(struct zs_tracker *tracker, enum zs_call_kind kind)
+{
+    tracker->frames.count -= tracker->frames.count > 0;
+    tracker->numbered = ZS_MIN(tracker->numbered, tracker->frames.count);
+    tracker->depth -= kind != ZS_CALL_TAIL;
+}
+
+static int enter(void *context, struct zs_frame *frame)
+{
+    zs_tracker_enter(context, frame);
     return ZS_OK;
 }
 
@@ -69,10 +80,7 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
                   enum zs_leaving how)
 {
     (void)position, (void)how;
-    struct zs_tracker *tracker = context;
-    tracker->frames.count -= tracker->frames.count > 0;
-    tracker->numbered = ZS_MIN(tracker->numbered, tracker->frames.count);
-    tracker->depth -= frame->kind != ZS_CALL_TAIL;
+    zs_tracker_leave(context, frame->kind);
 }
 
 struct zs_stack_visitor zs_tracker_visitor(struct zs_tracker *tracker)

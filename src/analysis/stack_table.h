@@ -53,6 +53,8 @@ int zs_tracker_open(struct zs_tracker *tracker, const struct zs_stacks *stacks,
 void zs_tracker_close(struct zs_tracker *tracker);
 /* For a tracker that has only its table, and follows a walk of the caller's. */
 struct zs_stack_visitor zs_tracker_visitor(struct zs_tracker *tracker);
+void zs_tracker_enter(struct zs_tracker *tracker, const struct zs_frame *frame);
+void zs_tracker_leave(struct zs_tracker *tracker, enum zs_call_kind kind);
 
 /* The stack of the outermost `count` frames. */
 uint32_t zs_tracker_outer_stack(struct zs_tracker *tracker, size_t count);

@@ -1,5 +1,6 @@
 """The sharing view, of traces and of IBS samples."""
 
+import os
 import subprocess
 import sys
 
@@ -34,6 +35,13 @@ class Traces(Case):
         sharers = [s for s in result["sharers"] if s["line_address"] == line["address"]]
         self.assertEqual([(s["reads"], s["writes"]) for s in sharers], [(ROUNDS, ROUNDS)] * 2)
         self.assertIn("this run's timing", " ".join(result["notes"]))
+
+    def test_one_core_gives_the_same_result(self):
+        trace = self.record(program("counters.c", "-static"), "adjacent", 100 * ROUNDS)
+        report = [harness.ZENSCOPE, "report", trace, "--view", "sharing", "--format", "json"]
+        result = self.run_command(*report).stdout
+        self.assertIn("counters+0x", result)
+        self.assertEqual(self.run_command("taskset", "-c", min(os.sched_getaffinity(0)), *report).stdout, result)
 
     def test_true_sharing(self):
         [line] = self.lines_of(self.sharing("same", "turns"), "counters")
