@@ -227,7 +227,8 @@ static int weigh_gaps_in_maps(const struct zs_recording *recording, const struct
         first++;
     if (first == count || !query->notes)
         return ZS_OK;
-    struct zs_tally_options options = {query->thread, query->last, query->progress};
+    struct zs_tally_options options = {query->thread, query->last, query->progress,
+                                       .without_edges = true};
     struct zs_tally tally = {0};
     ZS_TRY(zs_tally_count(recording->reader, &options, &tally, error));
     uint64_t nameless = 0, all = 0;

@@ -6,6 +6,8 @@
 #include "base/large.h"
 #include "base/util.h"
 
+enum { PAIRS_AHEAD = 16 };
+
 struct directions {
     uint64_t taken, not_taken;
 };
@@ -106,6 +108,17 @@ static bool hides_branch(const struct zs_trace_info *info, const struct zs_pair 
            !(pair->previous & ZS_MARKER_BIT) && zs_flow_is_branch(info->insns[pair->previous].flow);
 }
 
+static void fetch_ahead(const struct counter *counter, const struct zs_pair *pair)
+{
+    const struct zs_trace_insn *insns = counter->recording->info->insns;
+    if (!zs_word_is_marker(pair->first))
+        __builtin_prefetch(&counter->entries[pair->first]);
+    if (zs_word_is_marker(pair->first | pair->previous))
+        return;
+    __builtin_prefetch(&insns[pair->previous]);
+    __builtin_prefetch(&insns[pair->first]);
+}
+
 static int count_flows(struct counter *counter, const struct zs_tally *tally,
                        struct zs_error *error)
 {
@@ -116,6 +129,8 @@ static int count_flows(struct counter *counter, const struct zs_tally *tally,
     bool hidden = false;
     for (const struct zs_pair *pair = tally->pairs; pair != tally->pairs + tally->pair_count;
          pair++) {
+        fetch_ahead(counter,
+                    pair + ZS_MIN(PAIRS_AHEAD, tally->pairs + tally->pair_count - 1 - pair));
         if (pair->first & ZS_MARKER_BIT)
             hidden |= hides_branch(info, pair);
         else
@@ -202,7 +217,9 @@ static void add_sites(struct counter *counter, const struct zs_tally *tally, con
 static int count_recording(const struct zs_recording *recording, const struct zs_query *query,
                            unsigned parts, struct zs_profile *profile, struct zs_error *error)
 {
-    struct zs_tally_options options = {query->thread, query->last, query->progress};
+    /* These filters go by the instruction. */
+    bool is_coarse = parts & ZS_PROFILE_COARSE && !query->sources.count && !query->inlines;
+    struct zs_tally_options options = {query->thread, query->last, query->progress, is_coarse};
     struct zs_tally tally = {0};
     ZS_TRY((query->function && query->callees) || query->has_call
                ? zs_recording_tally_callees(recording, query, &tally, error)
@@ -212,8 +229,6 @@ static int count_recording(const struct zs_recording *recording, const struct zs
                               .profile = profile,
                               .wants_edges = parts & ZS_PROFILE_EDGES};
     size_t ids = (size_t)recording->info->insn_count + 1;
-    /* These filters go by the instruction. */
-    bool is_coarse = parts & ZS_PROFILE_COARSE && !query->sources.count && !query->inlines;
     counter.entries = zs_large(calloc(ids, sizeof *counter.entries), ids * sizeof *counter.entries);
     if (!is_coarse)
         counter.directions =

@@ -40,14 +40,19 @@ int zs_facts_seal(struct zs_facts *facts);
 
 #define ZS_IDS_PER_PATH_HINT 16
 
+static inline const uint32_t *zs_facts_path_hint(const struct zs_facts *facts, uint32_t stored)
+{
+    size_t hint = stored / ZS_IDS_PER_PATH_HINT;
+    return hint < facts->path_hints.count ? &facts->path_hints.items[hint] : NULL;
+}
+
 /* Where the search for a stored id starts, so that it can be fetched ahead. NULL if it has no path.
  */
 static inline const struct zs_defined_path *zs_facts_path_near(const struct zs_facts *facts,
                                                                uint32_t stored)
 {
-    size_t hint = stored / ZS_IDS_PER_PATH_HINT;
-    return hint < facts->path_hints.count ? &facts->paths.items[facts->path_hints.items[hint]]
-                                          : NULL;
+    const uint32_t *hint = zs_facts_path_hint(facts, stored);
+    return hint ? &facts->paths.items[*hint] : NULL;
 }
 
 /* The path of an id that a chunk stores, or NULL. */

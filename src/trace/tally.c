@@ -24,9 +24,18 @@ struct counting {
     const struct zs_reader *reader;
     ZS_VEC(struct task) tasks;
     uint64_t total;
+    uint64_t *branches; /* `without_edges`: a bit for each id; else NULL */
     _Atomic size_t next_task;
     _Atomic uint64_t done;
     _Atomic bool failed;
+};
+
+struct scratch {
+    uint32_t counts[ZS_CHUNK_WORDS]; /* by link */
+    uint32_t kept[ZS_CHUNK_WORDS];   /* the links that become pairs */
+    /* By node. */
+    uint32_t arrivals[ZS_CHUNK_MAX_NODES + 1]; /* the first link to it from a branch, plus 1 */
+    bool is_branch[ZS_CHUNK_MAX_NODES + 1];
 };
 
 struct worker {
@@ -34,6 +43,7 @@ struct worker {
     struct zs_progress progress;
     pthread_t thread;
     struct zs_pair_table pairs;
+    struct scratch *scratch;
     struct zs_error error;
 };
 
@@ -66,8 +76,69 @@ static void count_links(const struct zs_unpacker *unpacker, uint32_t at, uint32_
     count_stretch(history + at, unpacker->word_count - at, 1, counts);
 }
 
-static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struct task *task,
-                      uint32_t *counts)
+static bool is_branch(const struct counting *counting, uint32_t word)
+{
+    return counting->branches && !zs_word_is_marker(word) &&
+           counting->branches[word / 64] >> word % 64 & 1;
+}
+
+/* Merges the links to each node from all branches into the first. Returns how many are kept. */
+static uint32_t merge_links(const struct counting *counting, const struct zs_unpacker *unpacker,
+                            struct scratch *scratch)
+{
+    for (uint32_t node = 0; node <= unpacker->node_count; node++) {
+        scratch->is_branch[node] = is_branch(counting, unpacker->nodes[node].word);
+        scratch->arrivals[node] = 0;
+    }
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < unpacker->link_count; i++) {
+        struct zs_link link = unpacker->links[i];
+        uint32_t *arrival = &scratch->arrivals[link.to], count = scratch->counts[i];
+        bool merges = scratch->is_branch[link.from];
+        uint32_t into = merges && *arrival ? *arrival - 1 : i;
+        *arrival = merges ? into + 1 : *arrival;
+        scratch->counts[i] = 0;
+        scratch->counts[into] += count;
+        scratch->kept[kept] = i;
+        kept += into == i;
+    }
+    return kept;
+}
+
+static uint32_t previous_of(const struct zs_unpacker *unpacker, const struct scratch *scratch,
+                            struct zs_link link)
+{
+    return scratch->is_branch[link.from] ? ZS_WORD_NONE : unpacker->nodes[link.from].word;
+}
+
+/* Returns their instructions. */
+static uint64_t add_pairs(struct worker *worker, const struct zs_unpacker *unpacker,
+                          const struct task *task)
+{
+    const struct scratch *scratch = worker->scratch;
+    uint32_t count = merge_links(worker->counting, unpacker, worker->scratch);
+    uint64_t instructions = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        struct zs_link ahead =
+            unpacker->links[scratch->kept[ZS_MIN(i + PREFETCH_PAIRS, count - 1)]];
+        const struct zs_pair *home = zs_pair_table_home(
+            &worker->pairs, previous_of(unpacker, scratch, ahead), unpacker->nodes[ahead.to].word);
+        __builtin_prefetch(home);
+        __builtin_prefetch(home + 1);
+        uint32_t link = scratch->kept[i];
+        const struct zs_node *to = &unpacker->nodes[unpacker->links[link].to];
+        instructions += (uint64_t)scratch->counts[link] * to->instructions;
+        struct zs_pair pair = {.previous = previous_of(unpacker, scratch, unpacker->links[link]),
+                               .first = to->word - (to->instructions ? to->instructions - 1 : 0),
+                               .last = to->word,
+                               .count = scratch->counts[link],
+                               .order = order_of(worker->counting, task, link)};
+        zs_pair_table_add(&worker->pairs, &pair);
+    }
+    return instructions;
+}
+
+static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struct task *task)
 {
     ZS_TRY(zs_unpacker_load(unpacker, task->chunk, 0, &worker->error));
     uint32_t at = 0;
@@ -87,26 +158,10 @@ static int count_task(struct worker *worker, struct zs_unpacker *unpacker, struc
     if (task->first_word != ZS_WORD_NONE)
         task->last_word = zs_unpacker_node_at(unpacker, unpacker->word_count - 1)->word;
 
-    count_links(unpacker, at, counts);
+    count_links(unpacker, at, worker->scratch->counts);
     if (!zs_pair_table_reserve(&worker->pairs, unpacker->link_count))
         return zs_fail_memory(&worker->error);
-    for (uint32_t i = 0; i < unpacker->link_count; i++) {
-        struct zs_link ahead =
-            unpacker->links[ZS_MIN(i + PREFETCH_PAIRS, unpacker->link_count - 1)];
-        const struct zs_pair *home = zs_pair_table_home(
-            &worker->pairs, unpacker->nodes[ahead.from].word, unpacker->nodes[ahead.to].word);
-        __builtin_prefetch(home);
-        __builtin_prefetch(home + 1);
-        const struct zs_node *from = &unpacker->nodes[unpacker->links[i].from];
-        const struct zs_node *to = &unpacker->nodes[unpacker->links[i].to];
-        instructions += (uint64_t)counts[i] * to->instructions;
-        struct zs_pair pair = {.previous = from->word,
-                               .first = to->word - (to->instructions ? to->instructions - 1 : 0),
-                               .last = to->word,
-                               .count = counts[i],
-                               .order = order_of(worker->counting, task, i)};
-        zs_pair_table_add(&worker->pairs, &pair);
-    }
+    instructions += add_pairs(worker, unpacker, task);
     if (instructions != task->chunk->instructions)
         return zs_unpacker_refuse(unpacker, task->chunk, &worker->error);
     return ZS_OK;
@@ -117,21 +172,21 @@ static void *work(void *argument)
     struct worker *worker = argument;
     struct counting *counting = worker->counting;
     struct zs_unpacker *unpacker = zs_unpacker_new(counting->reader);
-    uint32_t *counts = malloc(ZS_CHUNK_WORDS * sizeof *counts);
-    int status = unpacker && counts ? ZS_OK : zs_fail_memory(&worker->error);
+    worker->scratch = malloc(sizeof *worker->scratch);
+    int status = unpacker && worker->scratch ? ZS_OK : zs_fail_memory(&worker->error);
     while (status == ZS_OK && !counting->failed) {
         size_t index = atomic_fetch_add(&counting->next_task, 1);
         if (index >= counting->tasks.count)
             break;
         struct task *task = &counting->tasks.items[index];
-        status = count_task(worker, unpacker, task, counts);
+        status = count_task(worker, unpacker, task);
         atomic_fetch_add(&counting->done, task->chunk->instructions - task->skip);
         if (worker->progress.update)
             worker->progress.update(worker->progress.context, counting->done, counting->total);
     }
     if (status != ZS_OK)
         counting->failed = true;
-    free(counts);
+    free(worker->scratch);
     zs_unpacker_delete(unpacker);
     return NULL;
 }
@@ -270,6 +325,14 @@ static int count_tasks(struct counting *counting, struct zs_progress progress,
     return status;
 }
 
+static uint64_t *find_branches(const struct zs_trace_info *info)
+{
+    uint64_t *bits = calloc(info->insn_count / 64 + 1, sizeof *bits);
+    for (uint32_t id = 0; bits && id < info->insn_count; id++)
+        bits[id / 64] |= (uint64_t)zs_flow_is_branch(info->insns[id].flow) << id % 64;
+    return bits;
+}
+
 int zs_tally_count(const struct zs_reader *reader, const struct zs_tally_options *options,
                    struct zs_tally *tally, struct zs_error *error)
 {
@@ -278,13 +341,16 @@ int zs_tally_count(const struct zs_reader *reader, const struct zs_tally_options
         return zs_fail(error, ZS_ERR_NOT_FOUND, "%s has no thread %" PRIu32, reader->name,
                        options->thread);
     struct counting counting = {.reader = reader};
-    bool planned = true;
+    if (options->without_edges)
+        counting.branches = find_branches(&reader->facts.info);
+    bool planned = counting.branches || !options->without_edges;
     for (uint32_t thread = 0; thread < reader->chunks.count; thread++)
         if (options->thread == ZS_ALL_THREADS || options->thread == thread)
             planned &= plan_thread(&counting, thread, options->last);
     int status =
         planned ? count_tasks(&counting, options->progress, tally, error) : zs_fail_memory(error);
     zs_vec_free(&counting.tasks);
+    free(counting.branches);
     if (status != ZS_OK)
         zs_tally_free(tally);
     return status;

@@ -15,6 +15,7 @@ struct zs_tally_options {
     uint32_t thread;             /* or ZS_ALL_THREADS */
     uint64_t last;               /* count only each thread's last so many instructions; 0 for all */
     struct zs_progress progress; /* of instructions; called on the calling thread */
+    bool without_edges; /* quicker: where `previous` is a branch, it may be ZS_WORD_NONE instead */
 };
 
 struct zs_tally {

@@ -56,6 +56,7 @@ static bool take_nodes(struct zs_unpacker *unpacker, struct zs_byte_span *layout
     for (uint32_t node = 1; node <= count; node++) {
         word += (uint32_t)zs_unzigzag(zs_span_number(layout, UINT64_MAX));
         unpacker->nodes[node] = (struct zs_node){.word = word};
+        __builtin_prefetch(zs_facts_path_hint(facts, word));
     }
     for (uint32_t node = 1; node <= count; node++) {
         uint32_t ahead = unpacker->nodes[ZS_MIN(node + PREFETCH_NODES, count)].word;

@@ -27,6 +27,8 @@ void synthetic_add_paths(struct synthetic *trace, size_t count)
         for (uint32_t i = 0, id = first; i < length; i++, id++) {
             insns[i] = (struct zs_insn){
                 .address = synthetic_address(id), .bytes = {0x8a, 0x88}, .length = 6};
+            if (!trace->memory && id % 3 == 0)
+                insns[i].flow = ZS_FLOW_CONDITIONAL;
             memcpy(insns[i].bytes + 2, &id, sizeof id);
             assert_true(zs_vec_push(&trace->first_of, first));
         }

@@ -76,6 +76,33 @@ static void compare_order(const struct synthetic *trace, const struct zs_trace_i
     zs_map_free(&orders);
 }
 
+static void compare_without_edges(const struct zs_reader *reader, struct zs_tally_options options,
+                                  const struct zs_tally *whole)
+{
+    const struct zs_trace_info *info = zs_reader_info(reader);
+    struct zs_error error;
+    struct zs_tally merged;
+    struct zs_map pairs = {0};
+    options.without_edges = true;
+    assert_ok(zs_tally_count(reader, &options, &merged, &error));
+    assert_memory_equal(merged.counts, whole->counts, info->insn_count * sizeof *whole->counts);
+    const struct zs_tally *both[] = {whole, &merged};
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = 0; i < both[side]->pair_count; i++) {
+            const struct zs_pair *pair = &both[side]->pairs[i];
+            uint64_t previous = pair->previous;
+            if (!zs_word_is_marker(pair->previous) && zs_flow_is_branch(info->insns[previous].flow))
+                previous = ZS_WORD_NONE;
+            *zs_map_insert(&pairs, previous << 32 | pair->last) +=
+                side ? -pair->count : pair->count;
+        }
+    }
+    zs_map_each (entry, &pairs)
+        assert_int_equal(entry->value, 0);
+    zs_map_free(&pairs);
+    zs_tally_free(&merged);
+}
+
 static void compare_tally(const struct synthetic *trace, const struct zs_reader *reader,
                           uint32_t wanted, uint64_t last)
 {
@@ -111,6 +138,7 @@ static void compare_tally(const struct synthetic *trace, const struct zs_reader 
         assert_int_equal(entry->value, 0);
     if (wanted != ZS_ALL_THREADS && last == 0)
         compare_order(trace, info, wanted, &tally);
+    compare_without_edges(reader, options, &tally);
     zs_tally_free(&tally);
     zs_map_free(&pairs);
     free(counts);
