@@ -10,7 +10,8 @@
 static const struct limits {
     double high, medium;
 } model_error = {20, 40}, sampling_error = {10, 30}, lacking_share = {1, 10},
-  outside_share = {25, 50}, sharing_share = {ZS_SHARING_MATTERS, INFINITY};
+  outside_share = {25, 50}, spinning_share = {5, 25},
+  sharing_share = {ZS_SHARING_MATTERS, INFINITY};
 
 /* CPU time for each second of a run, from which on its threads did overlap. */
 #define SIDE_BY_SIDE 1.2
@@ -75,8 +76,9 @@ static void doubt_threads(const struct zs_model *model, const struct zs_machine 
         return;
     double percent = zs_model_sharing_percent(model, machine);
     if (percent > 100 * slots->share[ZS_BUCKET_MEMORY] / 2)
-        slots->memory_experiment = "Give each thread's data a cache line of its own, and keep the "
-                                   "instruction count. The memory share should fall.";
+        slots->experiments[ZS_BUCKET_MEMORY] =
+            "Give each thread's data a cache line of its own, and keep the "
+            "instruction count. The memory share should fall.";
     if (doubt(confidence, percent, sharing_share))
         zs_slots_note(
             slots,
@@ -92,6 +94,26 @@ static void doubt_threads(const struct zs_model *model, const struct zs_machine 
     zs_slots_note(slots,
                   "Only %.0f%% of the instructions were searched for lines that threads share.",
                   100 * model->contention->seen);
+}
+
+static void doubt_spinning(const struct zs_model *model, enum zs_confidence *confidence,
+                           struct zs_slots *slots)
+{
+    double spinning = 0;
+    for (size_t id = 0; id < model->site_count; id++)
+        if (model->sites[id].op.slots && model->sites[id].op.class == ZS_CLASS_PAUSE)
+            spinning += zs_model_all_slots(&model->sites[id].counts);
+    double percent = 100 * spinning / zs_model_all_slots(&model->total);
+    if (percent > 100 * slots->share[ZS_BUCKET_CORE] / 2)
+        slots->experiments[ZS_BUCKET_CORE] =
+            "Have threads sleep while they wait, or choose the work with --function. The core "
+            "share should fall.";
+    if (doubt(confidence, percent, spinning_share))
+        zs_slots_note(
+            slots,
+            "%.0f%% of the modelled cycles are waits in spin loops, which last as long as "
+            "they did under the tracer. For OpenMP, set OMP_WAIT_POLICY=passive.",
+            percent);
 }
 
 enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_machine *machine,
@@ -120,6 +142,7 @@ enum zs_confidence zs_model_judge(const struct zs_model *model, const struct zs_
     if (doubt(&confidence, lacking, lacking_share))
         zs_slots_note(slots, "The model has no timing for %.1f%% of the instructions.", lacking);
     doubt_threads(model, machine, timed, &confidence, slots);
+    doubt_spinning(model, &confidence, slots);
 
     double cpu = timed->user_seconds + timed->kernel_seconds;
     if (doubt(&confidence, 100 * timed->kernel_seconds / cpu, outside_share))

@@ -55,8 +55,8 @@ struct zs_slots {
     double share[ZS_BUCKET_COUNT];
     bool has_smt_bucket; /* the source sets slots aside for the sibling thread, as AMD's does */
     double modelled_cycles, model_error_percent;
-    const char *memory_experiment; /* static, in place of the usual one; or NULL */
-    bool truncated;                /* the figures cover less than was asked for; a note says why */
+    const char *experiments[ZS_BUCKET_COUNT]; /* static, in place of the usual ones; or NULL */
+    bool truncated; /* the figures cover less than was asked for; a note says why */
 
     struct zs_stall stalls[ZS_SLOTS_MAX_STALLS];
     size_t stall_count;

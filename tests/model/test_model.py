@@ -36,6 +36,13 @@ class ModelCase(Case):
 
 
 class Topdown(ModelCase):
+    def test_spinning_is_named_and_gets_its_own_experiment(self):
+        result = self.routine("spin")
+        self.assertEqual(result["hypothesis"], "core")
+        self.assertIn("sleep while they wait", result["experiment"])
+        self.assertRegex(" ".join(result["notes"]), r"(9\d|100)% of the modelled cycles are waits in spin loops")
+        self.assertNotIn("spin", " ".join(self.routine("mixed")["notes"]))
+
     @unittest.skipIf(SANITIZED, "too slow under the sanitizers; the plain build runs it")
     def test_each_bottleneck_gets_its_hypothesis(self):
         program = compile_program("bench/workloads/bottlenecks.c")

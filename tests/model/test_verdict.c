@@ -57,7 +57,7 @@ static void shared_lines_keep_the_confidence_from_high(void **state)
     model.total.events[ZS_MODEL_HANDOFF] = 5;
     assert_int_equal(zs_model_judge(&model, &machine, &timed, &slots), ZS_CONFIDENCE_MEDIUM);
     assert_contains(slots.notes[0], "40% of the cycles");
-    assert_contains(slots.memory_experiment, "line of its own");
+    assert_contains(slots.experiments[ZS_BUCKET_MEMORY], "line of its own");
 }
 
 int main(void)

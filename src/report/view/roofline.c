@@ -168,6 +168,12 @@ static void show_function(const struct view *view, const struct zs_roofed *own)
                   zs_text(zs_program_name(view->program, own->function)));
 }
 
+static bool is_hot(const struct zs_rooflines *lines, size_t index)
+{
+    return index == 0 ||
+           100 * lines->functions[index].line.seconds >= HOT_SHARE * lines->whole.line.seconds;
+}
+
 static void show_functions(const struct view *view, size_t top)
 {
     static const struct zs_column columns[] = {{"percent", "of time"},
@@ -196,8 +202,7 @@ static void show_functions(const struct view *view, size_t top)
                     columns, ZS_COUNT(columns));
     const struct zs_rooflines *lines = &view->lines;
     for (size_t i = 0; i < ZS_MIN(lines->count, top); i++)
-        if (i == 0 ||
-            100 * lines->functions[i].line.seconds >= HOT_SHARE * lines->whole.line.seconds)
+        if (is_hot(lines, i))
             show_function(view, &view->lines.functions[i]);
     zs_result_close(view->result);
 }
@@ -224,6 +229,14 @@ static void show_finding(const struct view *view)
                        "zenscope topdown says which.");
 }
 
+static bool has_function_above_roof(const struct zs_rooflines *lines)
+{
+    for (size_t i = 0; i < lines->count && is_hot(lines, i); i++)
+        if (lines->functions[i].line.percent_of_roof > WELL_ABOVE)
+            return true;
+    return false;
+}
+
 static void note_limits(const struct view *view)
 {
     struct zs_result *result = view->result;
@@ -235,6 +248,9 @@ static void note_limits(const struct view *view)
     if (view->lines.whole.line.percent_of_roof > WELL_ABOVE)
         zs_result_note(result, "The code passes its roof, so the model overrates its bytes, or "
                                "the machine was slower when it was calibrated.");
+    else if (has_function_above_roof(&view->lines))
+        zs_result_note(result, "A function passes its roof, so the model gives it too little of "
+                               "the time or too many bytes. --function times it by itself.");
     if (zs_work_is_scant(work))
         zs_result_note(result,
                        "Under %d%% of the instructions do floating-point arithmetic, so "

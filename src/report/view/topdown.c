@@ -38,10 +38,9 @@ static void show_rates(struct zs_result *result, const struct zs_topdown *topdow
 
 static const char *experiment_of(const struct zs_topdown *topdown)
 {
-    const char *own = topdown->slots.memory_experiment;
-    return own && topdown->hypothesis == ZS_BUCKET_MEMORY
-               ? own
-               : zs_bucket_experiment(topdown->hypothesis);
+    bool has_one = topdown->hypothesis != ZS_BUCKET_NONE;
+    const char *own = has_one ? topdown->slots.experiments[topdown->hypothesis] : NULL;
+    return own ? own : zs_bucket_experiment(topdown->hypothesis);
 }
 
 static void show_keys(struct zs_result *result, const struct zs_topdown *topdown)

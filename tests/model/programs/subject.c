@@ -75,6 +75,12 @@ static void tally_apart(size_t words)
     pthread_join(thread, NULL);
 }
 
+ROUTINE void spin(void)
+{
+    for (int i = 0; i < 20000; i++)
+        __builtin_ia32_pause();
+}
+
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
@@ -87,6 +93,8 @@ int main(int argc, char **argv)
     }
     if (strncmp(name, "apart=", 6) == 0)
         tally_apart(strtoul(name + 6, NULL, 10));
+    if (strcmp(name, "spin") == 0)
+        spin();
     if (strcmp(name, "sines") == 0)
         sines();
     if (strcmp(name, "phases") == 0)
