@@ -88,6 +88,7 @@ int zs_recording_join(struct zs_recording *recording, const char *name, struct z
 void zs_recording_free(struct zs_recording *recording)
 {
     zs_vec_free(&recording->ranges);
+    zs_vec_free(&recording->suspended_ns);
     free(recording->modules);
     free(recording->functions);
     free(recording->generated_modules);
@@ -140,6 +141,17 @@ bool zs_recording_keeps(const struct zs_recording *recording, const struct zs_qu
     size_t index = find_range(recording, thread, position);
     const struct zs_thread_range *range = &recording->ranges.items[index];
     return index < recording->ranges.count && range->thread == thread && range->start < position;
+}
+
+uint64_t zs_recording_suspended_ns(const struct zs_recording *recording, uint32_t thread,
+                                   uint64_t position)
+{
+    size_t index = find_range(recording, thread, position);
+    if (index == recording->ranges.count)
+        return 0;
+    const struct zs_thread_range *range = &recording->ranges.items[index];
+    return range->thread == thread && range->end == position ? recording->suspended_ns.items[index]
+                                                             : 0;
 }
 
 int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, uint64_t last,

@@ -16,6 +16,7 @@ struct zs_recording {
     uint32_t *generated_modules; /* by id, in place of `modules`, if generated code has names */
     /* If there are any, cursors visit only these. By thread, then position. */
     ZS_VEC(struct zs_thread_range) ranges;
+    ZS_VEC(uint64_t) suspended_ns; /* after each of those, until its call goes on */
 };
 
 /* Joins a reader, which stays the caller's. */
@@ -51,6 +52,10 @@ int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, u
 /* Whether the instruction before `position` passes the query's --thread, --last and --call. */
 bool zs_recording_keeps(const struct zs_recording *recording, const struct zs_query *query,
                         uint32_t thread, uint64_t position);
+
+/* For how long the chosen call was suspended at `position`; 0 if it was not. */
+uint64_t zs_recording_suspended_ns(const struct zs_recording *recording, uint32_t thread,
+                                   uint64_t position);
 
 /* A copy without the ranges, which is not to be freed. */
 static inline struct zs_recording zs_recording_whole(const struct zs_recording *recording)

@@ -352,8 +352,9 @@ static int take_marker(struct zs_walker *walker, const struct zs_run *run)
     } else {
         bool returned = run->marker == ZS_MARKER_LEAVE && walker->previous != ZS_NO_INSN &&
                         walker->recording->info->insns[walker->previous].flow == ZS_FLOW_RETURN;
-        enum zs_leaving otherwise =
-            run->marker == ZS_MARKER_LEAVE ? ZS_LEAVE_UNWOUND : ZS_LEAVE_UNFINISHED;
+        /* Frames that a switch has just brought back, and that never ran, were not unwound. */
+        bool unwound = run->marker == ZS_MARKER_LEAVE && walker->previous != ZS_NO_INSN;
+        enum zs_leaving otherwise = unwound ? ZS_LEAVE_UNWOUND : ZS_LEAVE_UNFINISHED;
         zs_walker_pop_to(walker, 0, returned ? ZS_LEAVE_RETURNED : otherwise);
         walker->previous = ZS_NO_INSN;
         walker->landing = ZS_LANDED;

@@ -231,7 +231,8 @@ static int narrow(struct zs_recording *recording, const struct zs_timed_calls *c
 {
     zs_vec_each (piece, &calls->pieces)
         if (calls->all.items[piece->call].number == query->call &&
-            !zs_vec_push(&recording->ranges, piece->range))
+            !(zs_vec_push(&recording->suspended_ns, piece->suspended_ns) &&
+              zs_vec_push(&recording->ranges, piece->range)))
             return zs_fail_memory(error);
     if (recording->ranges.count == 0)
         return refuse_number(calls, recording, query->call, error);

@@ -107,10 +107,25 @@ static int enter(void *context, struct zs_frame *frame)
     return keeper->visitor->enter ? keeper->visitor->enter(keeper->visitor->context, frame) : ZS_OK;
 }
 
+static void tell_of_suspension(struct zs_timekeeper *keeper, uint64_t position)
+{
+    keeper->suspended_at = position;
+    uint64_t ns =
+        zs_recording_suspended_ns(keeper->recording, zs_cursor_thread(keeper->ahead), position);
+    if (ns == 0 || !keeper->visitor->run)
+        return;
+    struct zs_run run = {
+        .position = position, .marker = ZS_MARKER_EVENT, .argument = ZS_EVENT_STACK};
+    keeper->lapse = (struct zs_lapse){.start = keeper->now, .ns = ns, .activity = ZS_SUSPENDED};
+    keeper->visitor->run(keeper->visitor->context, &run, NULL);
+}
+
 static void leave(void *context, const struct zs_frame *frame, uint64_t position,
                   enum zs_leaving how)
 {
-    const struct zs_timekeeper *keeper = context;
+    struct zs_timekeeper *keeper = context;
+    if (how == ZS_LEAVE_SUSPENDED && position != keeper->suspended_at)
+        tell_of_suspension(keeper, position);
     if (keeper->visitor->leave)
         keeper->visitor->leave(keeper->visitor->context, frame, position, how);
 }
@@ -155,8 +170,10 @@ int zs_timekeeper_walk(struct zs_timekeeper *keeper, struct zs_stacks *stacks, u
                        struct zs_error *error)
 {
     const struct zs_recording *recording = zs_stacks_recording(stacks);
-    *keeper = (struct zs_timekeeper){
-        .visitor = visitor, .error = error, .clock = zs_trace_clock_of(recording->info)};
+    *keeper = (struct zs_timekeeper){.visitor = visitor,
+                                     .error = error,
+                                     .recording = recording,
+                                     .clock = zs_trace_clock_of(recording->info)};
     ZS_TRY(zs_cursor_open(recording->reader, thread, &keeper->ahead, error));
     zs_cursor_want_events(keeper->ahead, ZS_TIMED_EVENTS);
     struct zs_stack_visitor timed = {.enter = enter,

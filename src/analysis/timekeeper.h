@@ -29,10 +29,13 @@ struct zs_lapse {
 struct zs_timekeeper {
     /* For the visitor. */
     uint64_t now;          /* in `enter` and `leave` */
-    struct zs_lapse lapse; /* in `run`, which also gets the events that take time */
+    struct zs_lapse lapse; /* in `run`, which also gets the events that take time,
+                              and with no cursor each suspension of a chosen call */
 
     const struct zs_stack_visitor *visitor;
     struct zs_error *error;
+    const struct zs_recording *recording;
+    uint64_t suspended_at; /* the position of the latest */
     struct zs_trace_clock clock;
     struct zs_cursor *ahead;
     struct zs_moment {

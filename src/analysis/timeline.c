@@ -80,7 +80,7 @@ static int take_lapse(void *context, const struct zs_run *run, const struct zs_c
     (void)run, (void)cursor;
     struct builder *builder = context;
     const struct zs_lapse *lapse = &builder->keeper.lapse;
-    if (lapse->activity != ZS_COMPUTING &&
+    if (lapse->activity != ZS_COMPUTING && lapse->activity != ZS_SUSPENDED &&
         (builder->depth > 0 || !zs_query_chooses_code(builder->query)))
         offer(builder, (struct zs_timeline_slice){.start = lapse->start,
                                                   .length = lapse->ns,

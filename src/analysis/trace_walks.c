@@ -245,6 +245,10 @@ int zs_recording_weigh(const struct zs_recording *recording, const struct zs_que
             "calls and %.3f ms preempted; %.3f ms of the tracer's pauses are left out",
             (double)ns[ZS_COMPUTING] / 1e6, (double)ns[ZS_IN_SYSCALL] / 1e6,
             (double)(ns[ZS_PREEMPTED] + ns[ZS_STOPPED]) / 1e6, (double)ns[ZS_PAUSED] / 1e6);
+    if (ns[ZS_SUSPENDED])
+        zs_note(query->notes,
+                "the call was also suspended for %.3f ms, which counts where it gave up its thread",
+                (double)ns[ZS_SUSPENDED] / 1e6);
     return status;
 }
 

@@ -30,6 +30,7 @@ struct collector {
     struct zs_stack_visitor tracking;
     uint64_t named_frames;
     uint32_t thread;
+    bool has_suspensions;
 
     struct futex_calls waiters, wakers;
     struct zs_map wait_of_hash; /* indices, plus one */
@@ -108,6 +109,7 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
 {
     struct collector *collector = context;
     collector->named_frames -= is_named(collector, frame);
+    collector->has_suspensions |= how == ZS_LEAVE_SUSPENDED;
     collector->tracking.leave(collector->tracking.context, frame, position, how);
 }
 
@@ -213,6 +215,9 @@ int zs_waits_find(struct zs_waits *waits, const struct zs_recording *recording,
         zs_recording_walk_whole(recording, &collector.keeper, &visitor, &collector.thread, error);
     if (status == ZS_OK)
         status = match_futexes(&collector);
+    if (collector.has_suspensions)
+        zs_note(query->notes, "a goroutine or coroutine that waits makes no system call, so it is "
+                              "not here; --view slowest shows it as suspended");
     zs_vec_sort(&waits->all, longest_first);
     zs_tracker_close(&collector.tracker);
     zs_vec_free(&collector.waiters);

@@ -25,7 +25,7 @@ struct zs_cursor {
     struct zs_event_stream events;
 
     const struct zs_thread_range *range, *end_of_ranges; /* NULL unless it has been narrowed */
-    bool is_in_range;
+    enum { BEFORE_RANGE, IN_RANGE, RANGE_SUSPENDED } range_state;
 };
 
 int zs_cursor_open(const struct zs_reader *reader, uint32_t thread, struct zs_cursor **result,
@@ -195,11 +195,15 @@ void zs_cursor_narrow(struct zs_cursor *cursor, const struct zs_thread_range *ra
     cursor->end_of_ranges = ranges + count;
 }
 
+static bool changes_stack(const struct zs_run *run)
+{
+    return !run->count && run->marker == ZS_MARKER_EVENT && run->argument == ZS_EVENT_STACK;
+}
+
 /* Only a change of stack belongs to the instructions after it. */
 static bool precedes(const struct zs_run *run, const struct zs_thread_range *range)
 {
-    return !run->count && run->position == range->start &&
-           !(run->marker == ZS_MARKER_EVENT && run->argument == ZS_EVENT_STACK);
+    return !run->count && run->position == range->start && !changes_stack(run);
 }
 
 static bool follows(const struct zs_run *run, const struct zs_thread_range *range)
@@ -213,20 +217,23 @@ static int next_in_ranges(struct zs_cursor *cursor, struct zs_run *run, struct z
     const struct zs_thread_range *range = cursor->range;
     if (range == cursor->end_of_ranges)
         return 0;
-    if (!cursor->is_in_range) {
+    if (cursor->range_state == BEFORE_RANGE) {
         ZS_TRY(zs_cursor_seek(cursor, range->start, error));
-        cursor->is_in_range = true;
+        cursor->range_state = IN_RANGE;
         *run = (struct zs_run){.position = range->start, .marker = ZS_MARKER_ENTER};
         return 1;
     }
-    int more;
-    while ((more = next_of_all(cursor, run, error)) > 0 && precedes(run, range))
+    int more = 0;
+    while (cursor->range_state == IN_RANGE && (more = next_of_all(cursor, run, error)) > 0 &&
+           precedes(run, range))
         continue;
     ZS_TRY(more);
     if (!more || follows(run, range)) {
         cursor->range++;
-        cursor->is_in_range = false;
+        cursor->range_state = BEFORE_RANGE;
         *run = (struct zs_run){.position = range->end, .marker = ZS_MARKER_LEAVE};
+    } else if (run->position == range->end && changes_stack(run)) {
+        cursor->range_state = RANGE_SUSPENDED;
     } else if (run->count > range->end - run->position) {
         run->count = (uint32_t)(range->end - run->position);
     }

@@ -44,7 +44,8 @@ struct zs_thread_range {
 };
 
 /* Makes a cursor that has not moved visit only these, which are in order and outlive it. Each comes
- * between a ZS_MARKER_ENTER and a ZS_MARKER_LEAVE, with the events that follow its instructions. */
+ * between a ZS_MARKER_ENTER and a ZS_MARKER_LEAVE, with the events that follow its instructions.
+ * At its end those stop with a change of stack, since any more belong to other contexts. */
 void zs_cursor_narrow(struct zs_cursor *cursor, const struct zs_thread_range *ranges, size_t count);
 
 /* Returns 1 with the next run, 0 at the end, or a negative status. */

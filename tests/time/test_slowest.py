@@ -167,5 +167,27 @@ class Server(Case):
                 self.assertEqual(result.stdout, "")
 
 
+class Goroutines(Case):
+    def test_a_chosen_call_is_whole_across_its_suspensions(self):
+        self.build_go("tests/time/programs/overlap.go", "overlap")
+        scope = ("--function", "main.handle")
+        for tracing, reporting in ((scope, ()), ((), scope)):
+            self.trace("./overlap", options=tracing)
+            self.assertIn("suspended", " ".join(self.json("report", "t", "--view", "waits", *reporting)["notes"]))
+            calls = self.rows("slowest", *reporting)
+            self.assertEqual(len(calls), 6)
+            for call in calls:
+                with self.subTest(tracing=tracing, call=call["call"]):
+                    chosen = (*reporting, "--call", call["call"])
+                    tree = self.rows("calls", *chosen)
+                    roots = [(row["function"], row["calls"], row["inclusive"]) for row in tree if row["depth"] == 0]
+                    self.assertEqual(roots, [("main.handle", 1, call["instructions"])])
+                    self.assertFalse([row for row in tree if row["unwound"] and row["function"].startswith("main.")])
+                    timed = self.rows("calls", *chosen, "--wall")
+                    self.assertAlmostEqual(timed[0]["inclusive"], call["own_ns"], delta=call["own_ns"] / 20)
+                    [sleep] = (row for row in timed if row["function"] == "time.Sleep")
+                    self.assertGreater(sleep["inclusive"] + call["tracer_ns"], 19 * MS)
+
+
 if __name__ == "__main__":
     harness.main()
