@@ -219,10 +219,10 @@ static int explain_unknown(struct zs_program *program, struct zs_error *error)
         struct zs_near near = {.wanted = pattern};
         zs_vec_each (function, &program->functions)
             zs_name_offer(&near, (*function)->symbol);
-        if (error && strstr(error->message, "only inlined"))
-            zs_error_advise(error, "add --inlines to select its inlined copies");
-        else
+        if (!error || !strstr(error->message, "only inlined"))
             zs_near_advise(&near, error);
+        else if (!program->query->inlines)
+            zs_error_advise(error, "add --inlines to select its inlined copies");
     }
     free(images);
     return ZS_ERR_NOT_FOUND;

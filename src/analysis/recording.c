@@ -170,6 +170,17 @@ int zs_recording_cursor(const struct zs_recording *recording, uint32_t thread, u
     return status;
 }
 
+int zs_recording_check_function(const struct zs_recording *recording, struct zs_error *error)
+{
+    const struct zs_query *query = zs_program_query(recording->program);
+    uint32_t count = query->function && query->inlines ? recording->info->insn_count : 0;
+    for (uint32_t id = 0; id < count; id++)
+        if (zs_program_names_inlined_code(recording->program, zs_recording_module(recording, id),
+                                          zs_recording_address(recording, id)))
+            break;
+    return zs_program_check_function(recording->program, error);
+}
+
 int zs_recording_exit_status(const struct zs_recording *recording)
 {
     const struct zs_trace_info *info = recording->info;

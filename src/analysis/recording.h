@@ -65,6 +65,10 @@ static inline struct zs_recording zs_recording_whole(const struct zs_recording *
     return whole;
 }
 
+/* As zs_program_check_function(), for a view that has yet to meet the code and keeps inlined
+ * copies. */
+int zs_recording_check_function(const struct zs_recording *recording, struct zs_error *error);
+
 /* The status with which the traced program exited, or -1. */
 int zs_recording_exit_status(const struct zs_recording *recording);
 /* The signal that killed the traced program, or 0. */

@@ -222,21 +222,34 @@ static int weigh_run(void *context, const struct zs_run *run, const struct zs_cu
     return ZS_OK;
 }
 
+/* In a trace of one function, the events that follow a suspension are not the function's. */
+static void weigh_leave(void *context, const struct zs_frame *frame, uint64_t position,
+                        enum zs_leaving how)
+{
+    struct weigher *weigher = context;
+    filter_leave(context, frame, position, how);
+    if (how == ZS_LEAVE_SUSPENDED && weigher->filter.naming.recording->info->function)
+        weigher->latest = ZS_NO_INSN;
+}
+
 int zs_recording_weigh(const struct zs_recording *recording, const struct zs_query *query,
                        uint64_t *ns_by_id, struct zs_error *error)
 {
     struct weigher weigher = {
         .keeps_all = !query->function || !query->callees, .steps = ns_by_id, .latest = ZS_NO_INSN};
     ZS_TRY(find_naming(&weigher.filter.naming, recording, query, error));
-    const struct zs_stack_visitor visitor = {filter_enter, filter_leave, weigh_run, &weigher,
+    const struct zs_stack_visitor visitor = {filter_enter, weigh_leave, weigh_run, &weigher,
                                              query->progress};
     int status = zs_recording_walk(recording, query, &weigher.keeper, &visitor,
                                    &weigher.filter.thread, error);
     free(weigher.filter.naming.inlined);
-    uint64_t time = 0;
+    /* What rounding leaves goes to the next instruction that ran, so that the total stays right. */
+    uint64_t time = 0, left = 0;
     for (uint32_t id = 0; id < recording->info->insn_count; id++) {
         time += ns_by_id[id];
-        ns_by_id[id] = (time + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS;
+        left += time;
+        ns_by_id[id] = left >> FRACTION_BITS;
+        left -= ns_by_id[id] << FRACTION_BITS;
     }
     const uint64_t *ns = weigher.ns;
     zs_note(query->notes,

@@ -1,5 +1,6 @@
 """--source, inlined functions, and the coverage of optimised code."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -75,6 +76,16 @@ class Sources(Case):
         self.assertEqual(rooted[0]["inclusive"], rows[start]["inclusive"])
         inside = self.view(self.tally, "insns", "--function", "outer", "--inlines", "--callees")
         self.assertEqual(len(inside), int(rooted[0]["inclusive"]))
+
+    def test_an_inlined_function_is_selected_or_refused_for_having_no_calls(self):
+        trace = self.trace(program(TALLY), ROUNDS, options=("--memory",))
+        chosen = ("--function", "outer", "--inlines")
+        machine = {**os.environ, "ZENSCOPE_CALIBRATION": str(harness.ROOT / "tests/model/machine.json")}
+        for view in (["sharing"], ["branches"], ["memory"], ["memory", "--by", "object"]):
+            self.zenscope("report", trace, *chosen, "--view", *view, env=machine)
+        for options in (["--view", "slowest"], ["--view", "waits"], ["--format", "perfetto"]):
+            refusal = self.zenscope("report", trace, *chosen, *options, status=1).stderr
+            self.assertIn("use its caller 'main'", refusal)
 
     def test_surveys_alike(self):
         if not next(lane for lane in self.json("doctor")["lanes"] if lane["name"] == "timer")["available"]:

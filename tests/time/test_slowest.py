@@ -185,6 +185,8 @@ class Goroutines(Case):
                     self.assertFalse([row for row in tree if row["unwound"] and row["function"].startswith("main.")])
                     timed = self.rows("calls", *chosen, "--wall")
                     self.assertAlmostEqual(timed[0]["inclusive"], call["own_ns"], delta=call["own_ns"] / 20)
+                    flat = sum(row["wall_ns"] for row in self.rows("functions", *chosen, "--wall"))
+                    self.assertAlmostEqual(flat, timed[0]["inclusive"], delta=10)
                     [sleep] = (row for row in timed if row["function"] == "time.Sleep")
                     self.assertGreater(sleep["inclusive"] + call["tracer_ns"], 19 * MS)
 

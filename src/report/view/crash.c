@@ -310,7 +310,7 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         .recording = traces->all, .program = traces->program, .result = request->result};
     ZS_TRY(zs_recording_find_crash(scene.recording, request->query.thread, &scene.crash, error));
     locate(&scene);
-    ZS_TRY(zs_program_check_function(scene.program, error));
+    ZS_TRY(zs_recording_check_function(scene.recording, error));
     size_t rows = request->top
                       ? request->top
                       : ZS_MIN(zs_request_row_limit(request, ROWS_FOR_PEOPLE), ROWS_FOR_MACHINES);

@@ -256,7 +256,7 @@ int zs_view_history(const struct zs_traces *traces, struct zs_request *request,
 {
     struct zs_pointer_history pointer = {0};
     ZS_TRY(zs_recording_need_memory(traces->all, error));
-    ZS_TRY(zs_program_check_function(traces->program, error));
+    ZS_TRY(zs_recording_check_function(traces->all, error));
     int status = build(traces->all, request, &pointer, error);
     if (status == ZS_OK && pointer.history.rows.count == 0)
         status = refuse_untouched(&pointer.history, request, error);

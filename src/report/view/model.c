@@ -54,7 +54,7 @@ static int replay(const struct zs_traces *traces, const struct zs_request *reque
         zs_error_advise(error, "record only that function, with trace --function");
         return ZS_ERR_ARGUMENT;
     }
-    ZS_TRY(zs_program_check_function(traces->program, error));
+    ZS_TRY(zs_recording_check_function(traces->all, error));
     ZS_TRY(zs_calibration_get(&replayed->calibration, false, request->query.progress, error));
     for (size_t i = 0; i < traces->count; i++)
         ZS_TRY(replay_one(&traces->all[i], request, grouping, replayed, error));

@@ -60,7 +60,7 @@ int zs_view_objects(const struct zs_traces *traces, struct zs_request *request,
     struct zs_calibration calibration;
     struct zs_object_costs costs;
     ZS_TRY(zs_recording_need_memory(traces->all, error));
-    ZS_TRY(zs_program_check_function(traces->program, error));
+    ZS_TRY(zs_recording_check_function(traces->all, error));
     ZS_TRY(zs_calibration_get(&calibration, false, request->query.progress, error));
     int status =
         zs_object_costs_count(traces->all, &request->query, &calibration.machine, &costs, error);

@@ -205,7 +205,7 @@ int zs_view_sharing(const struct zs_traces *traces, struct zs_request *request,
                     struct zs_error *error)
 {
     struct zs_sharing sharing;
-    ZS_TRY(zs_program_check_function(traces->program, error));
+    ZS_TRY(zs_recording_check_function(traces->all, error));
     int status = zs_sharing_find(traces->all, &request->query, 0, &sharing, error);
     if (status == ZS_OK) {
         zs_result_begin(request->result, ZS_EVIDENCE_EXACT,
