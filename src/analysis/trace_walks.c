@@ -186,7 +186,7 @@ enum { FRACTION_BITS = 16 };
 struct weigher {
     struct run_filter filter; /* first, for its `enter` and `leave` */
     struct zs_timekeeper keeper;
-    bool keeps_all;
+    bool keeps_all, has_suspensions;
     uint64_t *steps; /* by id: how much more time it has than the id before */
     uint32_t latest; /* the instruction that ran last, if it was kept; else ZS_NO_INSN */
     uint64_t ns[ZS_ACTIVITIES];
@@ -227,6 +227,8 @@ static void weigh_leave(void *context, const struct zs_frame *frame, uint64_t po
                         enum zs_leaving how)
 {
     struct weigher *weigher = context;
+    weigher->has_suspensions |=
+        how == ZS_LEAVE_SUSPENDED && is_named(&weigher->filter.naming, frame);
     filter_leave(context, frame, position, how);
     if (how == ZS_LEAVE_SUSPENDED && weigher->filter.naming.recording->info->function)
         weigher->latest = ZS_NO_INSN;
@@ -262,6 +264,9 @@ int zs_recording_weigh(const struct zs_recording *recording, const struct zs_que
         zs_note(query->notes,
                 "the call was also suspended for %.3f ms, which counts where it gave up its thread",
                 (double)ns[ZS_SUSPENDED] / 1e6);
+    else if (weigher.has_suspensions && (query->function || recording->info->function))
+        zs_note(query->notes, "the time for which calls were suspended is left out; --view slowest "
+                              "and --call N have it");
     return status;
 }
 

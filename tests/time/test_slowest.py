@@ -174,6 +174,7 @@ class Goroutines(Case):
         for tracing, reporting in ((scope, ()), ((), scope)):
             self.trace("./overlap", options=tracing)
             self.assertIn("suspended", " ".join(self.json("report", "t", "--view", "waits", *reporting)["notes"]))
+            self.assertIn("suspended is left out", self.zenscope("report", "t", "--view", "calls", "--wall", *reporting).stdout)
             calls = self.rows("slowest", *reporting)
             self.assertEqual(len(calls), 6)
             for call in calls:
