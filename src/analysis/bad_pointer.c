@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "analysis/crash.h"
 #include "analysis/memory_facts.h"
 #include "analysis/syscall_effects.h"
 #include "base/util.h"
@@ -80,16 +79,21 @@ static void add_event(struct trail *trail, const struct zs_cursor *cursor, unsig
 }
 
 /* Registers cannot be followed across a marker, so the steps start again there. */
-static int read_steps(struct trail *trail, struct zs_error *error)
+static int read_steps(struct trail *trail, uint64_t end, struct zs_error *error)
 {
     uint64_t length = trail->recording->info->threads[trail->crash->thread].instructions;
     struct zs_cursor *cursor;
-    trail->first_position = length - ZS_MIN(length, ZS_BAD_POINTER_REACH);
-    ZS_TRY(zs_recording_event_cursor(trail->recording, trail->crash->thread, ZS_BAD_POINTER_REACH,
-                                     ZS_EFFECT_EVENTS, &cursor, error));
+    trail->first_position = end - ZS_MIN(end, ZS_BAD_POINTER_REACH);
+    ZS_TRY(zs_recording_event_cursor(trail->recording, trail->crash->thread,
+                                     length - trail->first_position, ZS_EFFECT_EVENTS, &cursor,
+                                     error));
     int status;
     bool marked = false;
     for (struct zs_run run; (status = zs_cursor_next(cursor, &run, error)) > 0;) {
+        if (run.count && run.position >= end) {
+            status = ZS_OK;
+            break;
+        }
         if (marked && run.count)
             trail->steps.count = 0;
         for (uint32_t i = 0; i < run.count; i++)
@@ -267,17 +271,18 @@ static int conclude(const struct trail *trail, enum zs_pointer_origin *origin,
     return ZS_OK;
 }
 
-int zs_bad_pointer_follow(const struct zs_recording *recording, const struct zs_trace_crash *crash,
+int zs_bad_pointer_follow(const struct zs_recording *recording, const struct zs_fault *fault,
                           struct zs_history_target *target, enum zs_pointer_origin *origin,
                           struct zs_error *error)
 {
+    const struct zs_trace_crash *crash = &fault->signal;
     ZS_TRY(zs_recording_need_memory(recording, error));
     *target =
         (struct zs_history_target){.space = recording->info->threads[crash->thread].last_space,
                                    .size = 1,
                                    .thread = crash->thread};
     struct trail trail = {.recording = recording, .crash = crash, .target = target};
-    int status = read_steps(&trail, error);
+    int status = read_steps(&trail, fault->position, error);
     bool is_fault = (crash->signal == SIGSEGV || crash->signal == SIGBUS) && crash->code > 0;
     if (status == ZS_OK && is_fault && crash->has_registers && trail.steps.count) {
         if (crash->has_fault_address && crash->fault_address == crash->rip)

@@ -2,6 +2,7 @@
 #ifndef ZS_ANALYSIS_BAD_POINTER_H
 #define ZS_ANALYSIS_BAD_POINTER_H
 
+#include "analysis/crash.h"
 #include "analysis/history.h"
 
 /* How far back it looks, in instructions. */
@@ -14,9 +15,8 @@ enum zs_pointer_origin {
 };
 
 /* The way leads through registers, and through the slots of frames in which compilers keep them.
- * ZS_ERR_NOT_FOUND if the crash
- * was not about a pointer. */
-int zs_bad_pointer_follow(const struct zs_recording *recording, const struct zs_trace_crash *crash,
+ * ZS_ERR_NOT_FOUND if the fault was not about a pointer. */
+int zs_bad_pointer_follow(const struct zs_recording *recording, const struct zs_fault *fault,
                           struct zs_history_target *target, enum zs_pointer_origin *origin,
                           struct zs_error *error);
 

@@ -1,6 +1,7 @@
 #include "analysis/crash.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "analysis/folding.h"
 #include "analysis/trace_profile.h"
@@ -56,6 +57,53 @@ int zs_recording_find_crash(const struct zs_recording *recording, uint32_t threa
                  recording->name);
     zs_error_advise(error, "`--view insns --last N` shows how each thread ended");
     return ZS_ERR_NOT_FOUND;
+}
+
+struct handler_search {
+    const struct zs_trace_crash *handled;
+    uint64_t end; /* the thread's length */
+    struct zs_fault *fault;
+    bool is_found;
+};
+
+/* A handler may also restore the default action and return, to have the instruction fault again. */
+static void find_last_handler(void *context, const struct zs_frame *frame, uint64_t position,
+                              enum zs_leaving how)
+{
+    struct handler_search *search = context;
+    const struct zs_trace_crash *handled = search->handled, *crash = &search->fault->signal;
+    if (search->is_found || position != search->end || frame->kind != ZS_CALL_SIGNAL ||
+        frame->signal != handled->signal)
+        return;
+    bool repeats = crash->thread == handled->thread && crash->rip == handled->rip &&
+                   memcmp(crash->gprs, handled->gprs, sizeof crash->gprs) == 0;
+    search->is_found = repeats || how == ZS_LEAVE_UNFINISHED;
+    if (search->is_found)
+        *search->fault = (struct zs_fault){repeats ? *crash : *handled, frame->entered};
+}
+
+int zs_recording_find_fault(const struct zs_recording *recording,
+                            const struct zs_trace_crash *crash, struct zs_fault *fault,
+                            struct zs_error *error)
+{
+    const struct zs_trace_info *info = recording->info;
+    *fault = (struct zs_fault){*crash, info->threads[crash->thread].instructions};
+    if (info->fault_count == 0)
+        return ZS_OK;
+    struct zs_recording whole = zs_recording_whole(recording);
+    struct zs_stacks *stacks = zs_stacks_new(&whole);
+    int status = stacks ? ZS_OK : zs_fail_memory(error);
+    struct handler_search search = {.fault = fault};
+    const struct zs_stack_visitor visitor = {.leave = find_last_handler, .context = &search};
+    for (size_t i = 0; status == ZS_OK && i < info->fault_count && !search.is_found; i++) {
+        const struct zs_reader_thread *thread = &info->threads[info->faults[i].thread];
+        search.handled = &info->faults[i];
+        search.end = thread->instructions;
+        if (thread->thread.pid == info->threads[crash->thread].thread.pid)
+            status = zs_stacks_walk(stacks, search.handled->thread, STACK_WINDOW, &visitor, error);
+    }
+    zs_stacks_delete(stacks);
+    return status;
 }
 
 /* It did not retire, so the trace has its bytes only if it lies in a path that ran before. */

@@ -28,6 +28,16 @@ struct zs_crash_story {
 /* The crash to tell of, in `thread` or in ZS_ALL_THREADS. Fails if no signal killed anything. */
 int zs_recording_find_crash(const struct zs_recording *recording, uint32_t thread,
                             struct zs_trace_crash *crash, struct zs_error *error);
+/* What brought a crash about: a fault whose handler was still running, or else the crash itself as
+ * it first happened. */
+struct zs_fault {
+    struct zs_trace_crash signal;
+    uint64_t position; /* the instructions of its thread that came before */
+};
+
+int zs_recording_find_fault(const struct zs_recording *recording,
+                            const struct zs_trace_crash *crash, struct zs_fault *fault,
+                            struct zs_error *error);
 /* The bytes of the instruction that did not retire, and perhaps more; or NULL. */
 const uint8_t *zs_crash_code(const struct zs_recording *recording,
                              const struct zs_trace_crash *crash, size_t *size);

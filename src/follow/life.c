@@ -97,17 +97,9 @@ static bool is_fault(int signal)
            signal == SIGTRAP;
 }
 
-static void note_crash(struct zs_task *task, struct user_regs_struct *registers, int signal,
-                       bool received)
+static struct zs_trace_crash
+describe_signal(struct zs_task *task, struct user_regs_struct *registers, int signal, bool received)
 {
-    struct zs_session *session = task->session;
-    /* Each thread of a dying process passes through here, and SIGKILL is received by none. */
-    if (task->thread == ZS_NO_THREAD || !task->space ||
-        !(received || (signal == SIGKILL && task->tid == task->pid)))
-        return;
-    /* Children die of SIGPIPE and SIGTERM in the ordinary course of things. */
-    if (task->pid != session->root && !is_fault(signal) && signal != SIGABRT)
-        return;
     struct zs_region region;
     struct zs_trace_crash crash = {
         .thread = task->thread,
@@ -125,6 +117,34 @@ static void note_crash(struct zs_task *task, struct user_regs_struct *registers,
         crash.fault_address = (uint64_t)task->signal.si_addr;
     for (unsigned i = 0; i < ZS_COUNT(crash.gprs); i++)
         crash.gprs[i] = *zs_register(registers, i);
+    return crash;
+}
+
+void zs_life_enter_handler(struct zs_task *task)
+{
+    int signal = task->signal.si_signo;
+    if (!is_fault(signal) || task->signal.si_code <= 0)
+        return;
+    task->fault = describe_signal(task, &task->before, signal, true);
+    task->fault.is_handled = true;
+}
+
+static void note_crash(struct zs_task *task, struct user_regs_struct *registers, int signal,
+                       bool received)
+{
+    struct zs_session *session = task->session;
+    if (task->thread == ZS_NO_THREAD || !task->space)
+        return;
+    /* Children die of SIGPIPE and SIGTERM in the ordinary course of things. */
+    bool is_own_doing = is_fault(signal) || signal == SIGABRT;
+    if (task->pid != session->root && !is_own_doing)
+        return;
+    if (is_own_doing && task->fault.is_handled && task->fault.thread == task->thread)
+        zs_writer_add_crash(session->writer, &task->fault);
+    /* Each thread of a dying process passes through here, and SIGKILL is received by none. */
+    if (!received && !(signal == SIGKILL && task->tid == task->pid))
+        return;
+    struct zs_trace_crash crash = describe_signal(task, registers, signal, received);
     zs_writer_add_crash(session->writer, &crash);
 }
 

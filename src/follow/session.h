@@ -64,6 +64,7 @@ struct zs_task {
     /* As of the entry to the current system call, or the delivery of `signal`. */
     struct user_regs_struct before;
     siginfo_t signal;
+    struct zs_trace_crash fault; /* if `is_handled`: the latest that a handler was given */
 
     uint64_t resumed_pc, resumed_sp; /* where the latest handler returned to */
     int deferred_signal;             /* blocked by us, or 0 */
@@ -233,6 +234,9 @@ void zs_handover_try_to_end(struct zs_session *session);
 void zs_life_spawn(struct zs_task *parent, const struct user_regs_struct *registers);
 struct zs_task *zs_life_task_after_exec(struct zs_session *session, pid_t pid);
 void zs_life_exec(struct zs_task *task);
+/* Keeps the signal that is being delivered if it is a fault, since its handler may end the process.
+ */
+void zs_life_enter_handler(struct zs_task *task);
 void zs_life_exit(struct zs_task *task, struct user_regs_struct *registers, bool delivering);
 void zs_life_gone(struct zs_session *session, struct zs_task *task, pid_t tid, int status);
 bool zs_life_is_spawning(const struct zs_task *task);

@@ -219,6 +219,7 @@ static void note_handler(struct zs_task *task, const struct user_regs_struct *re
     if (!task->space || (registers->rip == task->before.rip && registers->rsp == task->before.rsp))
         return;
     zs_task_mark(task, ZS_MARKER_SIGNAL, (uint8_t)task->signal.si_signo);
+    zs_life_enter_handler(task);
     zs_scope_enter_handler(&task->scope, &task->space->memory, registers->rsp, task->before.rsp);
 }
 

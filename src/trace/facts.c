@@ -158,7 +158,7 @@ static bool take_reason(struct zs_facts *facts, struct zs_byte_span *in)
     return in->failed || zs_facts_add_reason(facts, name, text) == ZS_OK;
 }
 
-static bool take_crash(struct zs_facts *facts, struct zs_byte_span *in)
+static struct zs_trace_crash take_signal(struct zs_facts *facts, struct zs_byte_span *in)
 {
     struct zs_trace_crash crash = {.thread = take_index(in, facts->threads.count)};
     crash.module = take_u32(in);
@@ -176,7 +176,20 @@ static bool take_crash(struct zs_facts *facts, struct zs_byte_span *in)
     bool has_module = crash.module != UINT32_MAX;
     crash.bias =
         take_newer(facts, in, has_module ? facts->modules.items[crash.module].module.bias : 0);
+    return crash;
+}
+
+static bool take_crash(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    struct zs_trace_crash crash = take_signal(facts, in);
     return in->failed || zs_vec_push(&facts->crashes, crash);
+}
+
+static bool take_fault(struct zs_facts *facts, struct zs_byte_span *in)
+{
+    struct zs_trace_crash fault = take_signal(facts, in);
+    fault.is_handled = true;
+    return in->failed || zs_vec_push(&facts->faults, fault);
 }
 
 static bool take_exit(struct zs_facts *facts, struct zs_byte_span *in)
@@ -236,12 +249,19 @@ static bool take_annotation(struct zs_facts *facts, struct zs_byte_span *in)
 static int take_fact(struct zs_facts *facts, uint64_t kind, struct zs_byte_span *in)
 {
     static bool (*const takers[])(struct zs_facts *, struct zs_byte_span *) = {
-        [ZS_FACT_BEGIN] = take_begin,          [ZS_FACT_MODULE] = take_module,
-        [ZS_FACT_THREAD] = take_thread,        [ZS_FACT_PATH] = take_path,
-        [ZS_FACT_SYMBOL] = take_symbol,        [ZS_FACT_REASON] = take_reason,
-        [ZS_FACT_CRASH] = take_crash,          [ZS_FACT_EXIT] = take_exit,
-        [ZS_FACT_DROPPED] = take_dropped,      [ZS_FACT_LOAD] = take_load,
-        [ZS_FACT_SPACE] = take_space,          [ZS_FACT_THREAD_NAME] = take_thread_name,
+        [ZS_FACT_BEGIN] = take_begin,
+        [ZS_FACT_MODULE] = take_module,
+        [ZS_FACT_THREAD] = take_thread,
+        [ZS_FACT_PATH] = take_path,
+        [ZS_FACT_SYMBOL] = take_symbol,
+        [ZS_FACT_REASON] = take_reason,
+        [ZS_FACT_CRASH] = take_crash,
+        [ZS_FACT_FAULT] = take_fault,
+        [ZS_FACT_EXIT] = take_exit,
+        [ZS_FACT_DROPPED] = take_dropped,
+        [ZS_FACT_LOAD] = take_load,
+        [ZS_FACT_SPACE] = take_space,
+        [ZS_FACT_THREAD_NAME] = take_thread_name,
         [ZS_FACT_ANNOTATION] = take_annotation};
     if (in->failed || (kind == ZS_FACT_BEGIN) != !facts->info.backend)
         return ZS_ERR_FORMAT;
@@ -324,6 +344,8 @@ int zs_facts_seal(struct zs_facts *facts)
     info->reason_count = facts->reasons.count;
     info->crashes = facts->crashes.items;
     info->crash_count = facts->crashes.count;
+    info->faults = facts->faults.items;
+    info->fault_count = facts->faults.count;
     info->threads = facts->threads.items;
     info->thread_count = (uint32_t)facts->threads.count;
     info->modules = facts->modules.items;
@@ -358,6 +380,7 @@ void zs_facts_free(struct zs_facts *facts)
     zs_vec_free(&facts->command);
     zs_vec_free(&facts->reasons);
     zs_vec_free(&facts->crashes);
+    zs_vec_free(&facts->faults);
     zs_vec_free(&facts->threads);
     zs_vec_each (module, &facts->modules)
         zs_symtab_free(&module->names);

@@ -18,7 +18,7 @@ struct zs_facts {
     ZS_VEC(char *) strings;
     ZS_VEC(const char *) command;
     ZS_VEC(struct zs_trace_reason) reasons;
-    ZS_VEC(struct zs_trace_crash) crashes;
+    ZS_VEC(struct zs_trace_crash) crashes, faults;
     ZS_VEC(struct zs_reader_thread) threads;
     ZS_VEC(struct zs_reader_module) modules;
     ZS_VEC(struct zs_trace_load) loads;

@@ -77,7 +77,7 @@ void zs_facts_put_reason(struct zs_bytes *out, const char *name, const char *tex
 
 void zs_facts_put_crash(struct zs_bytes *out, const struct zs_trace_crash *crash)
 {
-    size_t start = zs_fact_open(out, ZS_FACT_CRASH);
+    size_t start = zs_fact_open(out, crash->is_handled ? ZS_FACT_FAULT : ZS_FACT_CRASH);
     zs_bytes_put_number(out, crash->thread);
     zs_bytes_put_number(out, crash->module);
     zs_bytes_put_number(out, (uint32_t)crash->signal);

@@ -48,6 +48,7 @@ enum zs_fact {
     ZS_FACT_SPACE = 10,
     ZS_FACT_THREAD_NAME = 11,
     ZS_FACT_ANNOTATION = 12,
+    ZS_FACT_FAULT = 13,
 };
 
 /* A fact's fields go between these two. The first returns what the second takes. */

@@ -71,6 +71,8 @@ struct zs_trace_info {
     int wait_status;
     const struct zs_trace_crash *crashes; /* in order of time; thread and module are valid */
     size_t crash_count;
+    const struct zs_trace_crash *faults; /* likewise; those that are `is_handled` */
+    size_t fault_count;
 
     uint64_t instructions, calls; /* summed over the threads */
     const struct zs_reader_thread *threads;

@@ -109,11 +109,11 @@ struct zs_trace_thread {
     uint64_t heap_start;    /* its process's initial program break, or 0 */
 };
 
-/* The signal that killed a process. */
+/* The signal that killed a process, or the last fault that a handler got before that. */
 struct zs_trace_crash {
     uint32_t thread;
     int32_t signal, code;
-    bool has_fault_address, has_registers;
+    bool has_fault_address, has_registers, is_handled;
     uint64_t fault_address;
     uint64_t gprs[16], rip, rflags; /* by enum zs_gpr; the instruction at rip did not retire */
     uint32_t module;                /* that of rip, or UINT32_MAX */

@@ -5,10 +5,11 @@ import signal
 import subprocess
 
 import harness
-from memory import Case, line_of, program
+from memory import PROGRAMS, Case, line_of, program
 
 SEGV, ABORT = 128 + signal.SIGSEGV, 128 + signal.SIGABRT
 ROUNDS = 20000
+HANDLERS = str(PROGRAMS / "handlers.c")
 
 
 def told(row):
@@ -176,6 +177,22 @@ class Crashes(Stories):
         self.assertEqual(frames["stack"], writer["stack"])
         self.assertEqual((frames["frames"][0]["line"], frames["frames"][1]["source"]),
                          (line_of("dangling.c", "overwrite"), "queue_message();"))
+
+    def test_a_fault_is_followed_past_its_handler(self):
+        for how, status in (("abort", ABORT), ("again", SEGV)):
+            for backend in ("recompile", "ptrace"):
+                with self.subTest(how=how, backend=backend):
+                    trace = self.record(program("dangling.c", "-static", HANDLERS), how, options=["--backend", backend], status=status)
+                    crash = self.json("report", trace, "--view", "crash")
+                    fault = crash["handled_fault"] if how == "abort" else crash
+                    self.assertEqual((fault["signal_name"], fault["line"]), ("SIGSEGV", line_of("dangling.c", "stale")))
+                    self.assertEqual("handled_fault" in crash, how == "abort")
+                    self.assertEqual(crash["last_writer"]["place"], f"dangling.c:{line_of('dangling.c', 'overwrite')}")
+                    self.assertEqual(self.history(trace, "crash")["last_writer"], crash["last_writer"])
+
+    def test_a_fault_that_the_program_got_over_is_not_blamed(self):
+        trace = self.record(program("dangling.c", HANDLERS), "recover", status=ABORT)
+        self.assertFalse({"handled_fault", "last_writer"} & set(self.json("report", trace, "--view", "crash")))
 
     def test_branches_through_bad_pointers(self):
         for name, comment in (("wild_call", "wild"), ("smashed", "overflow")):

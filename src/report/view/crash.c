@@ -21,6 +21,7 @@ struct scene {
     struct zs_program *program;
     struct zs_result *result;
     struct zs_trace_crash crash;
+    struct zs_fault fault;
     struct zs_crash_story story;
     struct zs_pointer_history pointer;
     bool has_pointer;
@@ -94,22 +95,42 @@ static void show_place(const struct scene *scene)
     show_known(result, "source", zs_program_statement(scene->program, scene->module, &frame));
 }
 
-static void show_signal(const struct scene *scene)
+static void show_signal(const struct scene *scene, const char *label)
 {
     struct zs_result *result = scene->result;
     const struct zs_trace_crash *crash = &scene->crash;
-    const struct zs_trace_info *info = scene->recording->info;
-    char name[ZS_SIGNAL_NAME_SIZE], command[ZS_COMMAND_TEXT_SIZE];
-    show_known(result, "command",
-               info->command[0] ? zs_command_text(info->command, command) : NULL);
-    zs_result_fact(result, "instructions", NULL, zs_count(info->instructions));
+    char name[ZS_SIGNAL_NAME_SIZE];
     zs_result_fact(result, "signal", ZS_HIDDEN, zs_integer(crash->signal));
-    zs_result_fact(result, "signal_name", "killed by",
+    zs_result_fact(result, "signal_name", label,
                    zs_toned(ZS_TONE_BAD, zs_text(zs_signal_name(crash->signal, name))));
     show_known(result, "cause", cause_of(crash));
     zs_result_fact(result, "fault_address", crash->has_fault_address ? NULL : ZS_HIDDEN,
                    crash->has_fault_address ? zs_address(crash->fault_address) : zs_null());
     zs_result_fact(result, "thread", NULL, zs_integer(crash->thread));
+}
+
+static void show_death(const struct scene *scene)
+{
+    const struct zs_trace_info *info = scene->recording->info;
+    char command[ZS_COMMAND_TEXT_SIZE];
+    show_known(scene->result, "command",
+               info->command[0] ? zs_command_text(info->command, command) : NULL);
+    zs_result_fact(scene->result, "instructions", NULL, zs_count(info->instructions));
+    show_signal(scene, "killed by");
+}
+
+static void show_handled_fault(const struct scene *scene)
+{
+    struct scene earlier = {.recording = scene->recording,
+                            .program = scene->program,
+                            .result = scene->result,
+                            .crash = scene->fault.signal};
+    locate(&earlier);
+    zs_result_object(scene->result, "handled_fault", "It died in the handler of this fault");
+    show_signal(&earlier, "signal");
+    zs_result_fact(scene->result, "position", NULL, zs_integer((int64_t)scene->fault.position));
+    show_place(&earlier);
+    zs_result_close(scene->result);
 }
 
 static void show_registers(const struct scene *scene)
@@ -290,7 +311,7 @@ static int follow_pointer(struct scene *scene, const struct zs_query *query, str
         return ZS_OK;
     }
     int status =
-        zs_pointer_history_build(scene->recording, query, &scene->crash, &scene->pointer, error);
+        zs_pointer_history_build(scene->recording, query, &scene->fault, &scene->pointer, error);
     scene->has_pointer = status == ZS_OK;
     return status == ZS_ERR_NOT_FOUND ? ZS_OK : status;
 }
@@ -309,6 +330,7 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
     struct scene scene = {
         .recording = traces->all, .program = traces->program, .result = request->result};
     ZS_TRY(zs_recording_find_crash(scene.recording, request->query.thread, &scene.crash, error));
+    ZS_TRY(zs_recording_find_fault(scene.recording, &scene.crash, &scene.fault, error));
     locate(&scene);
     ZS_TRY(zs_recording_check_function(scene.recording, error));
     size_t rows = request->top
@@ -320,11 +342,13 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         status = follow_pointer(&scene, &request->query, error);
     if (status == ZS_OK) {
         zs_result_begin(scene.result, ZS_EVIDENCE_EXACT, "Crash");
-        show_signal(&scene);
+        show_death(&scene);
         if (scene.crash.has_registers) {
             show_place(&scene);
             show_registers(&scene);
         }
+        if (scene.fault.signal.is_handled)
+            show_handled_fault(&scene);
         if (scene.has_pointer)
             zs_pointer_history_show(&scene.pointer, scene.recording, scene.result);
         show_stack(&scene);

@@ -83,12 +83,12 @@ static void show_object(struct zs_history *history, const struct zs_recording *r
 }
 
 int zs_pointer_history_build(const struct zs_recording *recording, const struct zs_query *query,
-                             const struct zs_trace_crash *crash, struct zs_pointer_history *pointer,
+                             const struct zs_fault *fault, struct zs_pointer_history *pointer,
                              struct zs_error *error)
 {
     struct zs_history_target target;
     pointer->history = (struct zs_history){0};
-    ZS_TRY(zs_bad_pointer_follow(recording, crash, &target, &pointer->origin, error));
+    ZS_TRY(zs_bad_pointer_follow(recording, fault, &target, &pointer->origin, error));
     return zs_history_build(recording, query, &target, &pointer->history, error);
 }
 
@@ -243,7 +243,9 @@ static int build(const struct zs_recording *recording, const struct zs_request *
     if (strcmp(request->address, "crash") == 0) {
         struct zs_trace_crash crash;
         ZS_TRY(zs_recording_find_crash(recording, ZS_ALL_THREADS, &crash, error));
-        return zs_pointer_history_build(recording, &request->query, &crash, pointer, error);
+        struct zs_fault fault;
+        ZS_TRY(zs_recording_find_fault(recording, &crash, &fault, error));
+        return zs_pointer_history_build(recording, &request->query, &fault, pointer, error);
     }
     struct zs_history_target target;
     ZS_TRY(

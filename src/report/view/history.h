@@ -12,7 +12,7 @@ struct zs_pointer_history {
 
 /* ZS_ERR_NOT_FOUND if the crash was not about a pointer. Free the history even if this fails. */
 int zs_pointer_history_build(const struct zs_recording *recording, const struct zs_query *query,
-                             const struct zs_trace_crash *crash, struct zs_pointer_history *pointer,
+                             const struct zs_fault *fault, struct zs_pointer_history *pointer,
                              struct zs_error *error);
 /* Where the pointer was loaded from, and who wrote and freed that last. */
 void zs_pointer_history_show(struct zs_pointer_history *pointer,
