@@ -333,6 +333,7 @@ static int take_batches(struct walker *walker, struct zs_error *error)
     const struct zs_progress *progress = &walk->query->progress;
     struct zs_data_steps *steps;
     ZS_TRY(zs_data_steps_open(walk->recording, walk->query->notes, walk->budget, &steps, error));
+    walker->call = &walker->threads[0].call; /* until the first turn */
     const struct zs_data_batch *batch;
     uint64_t shown = 0;
     int status = ZS_OK;
