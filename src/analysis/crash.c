@@ -1,5 +1,6 @@
 #include "analysis/crash.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 
@@ -104,6 +105,35 @@ int zs_recording_find_fault(const struct zs_recording *recording,
     }
     zs_stacks_delete(stacks);
     return status;
+}
+
+static int note_handler(void *context, uint32_t thread, const struct zs_run *run,
+                        const struct zs_cursor *cursor)
+{
+    (void)thread, (void)cursor;
+    struct zs_fault *fault = context;
+    if (!run->count && run->marker == ZS_MARKER_SIGNAL && run->argument == fault->signal.signal)
+        fault->position = run->position;
+    return ZS_OK;
+}
+
+int zs_recording_find_last_fault(const struct zs_recording *recording, struct zs_notes *notes,
+                                 struct zs_fault *fault, struct zs_error *error)
+{
+    const struct zs_trace_info *info = recording->info;
+    *fault = (struct zs_fault){info->faults[info->fault_count - 1], UINT64_MAX};
+    const struct zs_query query = {.thread = fault->signal.thread};
+    struct zs_recording whole = zs_recording_whole(recording);
+    ZS_TRY(zs_recording_each_run(&whole, &query, note_handler, fault, error));
+    if (fault->position == UINT64_MAX)
+        return zs_fail(error, ZS_ERR_NOT_FOUND,
+                       "the program handled a fault, but outside what %s recorded",
+                       recording->name);
+    zs_note(notes,
+            "no fault killed the program; this is the last that thread %" PRIu32
+            " handled, at position %" PRIu64 ", as Go does to panic",
+            fault->signal.thread, fault->position);
+    return ZS_OK;
 }
 
 /* It did not retire, so the trace has its bytes only if it lies in a path that ran before. */

@@ -38,6 +38,10 @@ struct zs_fault {
 int zs_recording_find_fault(const struct zs_recording *recording,
                             const struct zs_trace_crash *crash, struct zs_fault *fault,
                             struct zs_error *error);
+/* The last fault that a handler got, whatever it made of it, with a note that says so. The trace
+ * must have one. */
+int zs_recording_find_last_fault(const struct zs_recording *recording, struct zs_notes *notes,
+                                 struct zs_fault *fault, struct zs_error *error);
 /* The bytes of the instruction that did not retire, and perhaps more; or NULL. */
 const uint8_t *zs_crash_code(const struct zs_recording *recording,
                              const struct zs_trace_crash *crash, size_t *size);

@@ -129,6 +129,13 @@ void zs_life_enter_handler(struct zs_task *task)
     task->fault.is_handled = true;
 }
 
+static void note_fault(struct zs_task *task)
+{
+    if (task->fault.is_handled && task->fault.thread == task->thread &&
+        task->thread != ZS_NO_THREAD)
+        zs_writer_add_crash(task->session->writer, &task->fault);
+}
+
 static void note_crash(struct zs_task *task, struct user_regs_struct *registers, int signal,
                        bool received)
 {
@@ -139,8 +146,8 @@ static void note_crash(struct zs_task *task, struct user_regs_struct *registers,
     bool is_own_doing = is_fault(signal) || signal == SIGABRT;
     if (task->pid != session->root && !is_own_doing)
         return;
-    if (is_own_doing && task->fault.is_handled && task->fault.thread == task->thread)
-        zs_writer_add_crash(session->writer, &task->fault);
+    if (is_own_doing)
+        note_fault(task);
     /* Each thread of a dying process passes through here, and SIGKILL is received by none. */
     if (!received && !(signal == SIGKILL && task->tid == task->pid))
         return;
@@ -159,6 +166,8 @@ void zs_life_exit(struct zs_task *task, struct user_regs_struct *registers, bool
     if (WIFSIGNALED(status))
         note_crash(task, registers, WTERMSIG(status),
                    delivering && task->signal.si_signo == WTERMSIG(status));
+    else if (WEXITSTATUS(status) != 0)
+        note_fault(task);
     /* Only its parent learns how a process ends; for any other, its last thread tells. */
     if (!session->options->command && task->pid == session->root) {
         size_t threads = 0;

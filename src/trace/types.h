@@ -109,7 +109,7 @@ struct zs_trace_thread {
     uint64_t heap_start;    /* its process's initial program break, or 0 */
 };
 
-/* The signal that killed a process, or the last fault that a handler got before that. */
+/* The signal that killed a process, or the last fault that a handler got in one that failed. */
 struct zs_trace_crash {
     uint32_t thread;
     int32_t signal, code;

@@ -194,6 +194,12 @@ class Crashes(Stories):
         trace = self.record(program("dangling.c", HANDLERS), "recover", status=ABORT)
         self.assertFalse({"handled_fault", "last_writer"} & set(self.json("report", trace, "--view", "crash")))
 
+    def test_a_go_panic_is_followed_from_the_fault_that_its_runtime_handled(self):
+        self.build_go("tests/memory/programs/severed.go", "severed")
+        result = self.history(self.record("./severed", status=2), "crash")
+        self.assertEqual(result["last_writer"]["place"], f"severed.go:{line_of('severed.go', 'severs')}")
+        self.assertIn("no fault killed the program", " ".join(result["notes"]))
+
     def test_branches_through_bad_pointers(self):
         for name, comment in (("wild_call", "wild"), ("smashed", "overflow")):
             crash = self.json("report", self.story(name, "-fno-stack-protector", status=SEGV), "--view", "crash")

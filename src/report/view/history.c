@@ -237,16 +237,27 @@ static int refuse_untouched(const struct zs_history *history, const struct zs_re
     return ZS_ERR_NOT_FOUND;
 }
 
+static int follow_crash(const struct zs_recording *recording, const struct zs_query *query,
+                        struct zs_pointer_history *pointer, struct zs_error *error)
+{
+    struct zs_trace_crash crash;
+    struct zs_fault fault;
+    int status = zs_recording_find_crash(recording, ZS_ALL_THREADS, &crash, error);
+    if (status == ZS_OK)
+        status = zs_recording_find_fault(recording, &crash, &fault, error);
+    if (status == ZS_OK)
+        status = zs_pointer_history_build(recording, query, &fault, pointer, error);
+    if (status != ZS_ERR_NOT_FOUND || recording->info->fault_count == 0)
+        return status;
+    ZS_TRY(zs_recording_find_last_fault(recording, query->notes, &fault, error));
+    return zs_pointer_history_build(recording, query, &fault, pointer, error);
+}
+
 static int build(const struct zs_recording *recording, const struct zs_request *request,
                  struct zs_pointer_history *pointer, struct zs_error *error)
 {
-    if (strcmp(request->address, "crash") == 0) {
-        struct zs_trace_crash crash;
-        ZS_TRY(zs_recording_find_crash(recording, ZS_ALL_THREADS, &crash, error));
-        struct zs_fault fault;
-        ZS_TRY(zs_recording_find_fault(recording, &crash, &fault, error));
-        return zs_pointer_history_build(recording, &request->query, &fault, pointer, error);
-    }
+    if (strcmp(request->address, "crash") == 0)
+        return follow_crash(recording, &request->query, pointer, error);
     struct zs_history_target target;
     ZS_TRY(
         zs_history_target_parse(recording, request->address, request->query.notes, &target, error));
