@@ -12,6 +12,7 @@ enum {
 enum trait { ACCESSES = 1 << 0, PROBED = 1 << 1, CALLS = 1 << 2 };
 
 struct work {
+    const struct zs_recipe *only; /* if its one access needs nothing but the values */
     uint8_t traits;
     uint8_t distance; /* to the next instruction that has any, up to UINT8_MAX */
 };
@@ -49,12 +50,23 @@ static uint8_t traits_of(const struct zs_recording *recording, uint32_t id)
     return traits | (calls ? CALLS : 0);
 }
 
+static const struct zs_recipe *only_plain_recipe(const struct zs_recording *recording, uint32_t id)
+{
+    size_t count;
+    const struct zs_recipe *recipe = zs_reader_recipes(recording->reader, id, &count);
+    return count == 1 && recipe->kind == ZS_RECIPE_PLAIN && !(recipe->flags & ZS_RECIPE_IN_MODULE)
+               ? recipe
+               : NULL;
+}
+
 static struct work *describe_instructions(const struct zs_recording *recording)
 {
     uint32_t count = recording->info->insn_count;
     struct work *works = calloc((size_t)count + 1, sizeof *works);
     for (uint32_t id = count; works && id-- > 0;) {
         works[id].traits = traits_of(recording, id);
+        if (works[id].traits == ACCESSES)
+            works[id].only = only_plain_recipe(recording, id);
         if (!works[id].traits)
             works[id].distance = (uint8_t)ZS_MIN(works[id + 1].distance + 1, UINT8_MAX);
     }
@@ -162,8 +174,15 @@ static inline void warm(struct zs_data_steps *steps, uint64_t address)
         !zs_vec_push(&steps->filling.cold_lines, (struct zs_cold_line){address, steps->space});
 }
 
-static inline void take_instruction(struct zs_data_steps *steps, const struct zs_slice *slice,
-                                    struct place place, uint8_t traits)
+static inline void take_access(struct zs_data_steps *steps, struct place place,
+                               struct zs_access access)
+{
+    add_at(steps, access.writes ? ZS_STEP_WRITE : ZS_STEP_READ, place, access.address, access.size);
+    warm(steps, access.address);
+}
+
+static void take_instruction(struct zs_data_steps *steps, const struct zs_slice *slice,
+                             struct place place, uint8_t traits)
 {
     struct zs_access accesses[ZS_ACCESS_MAX];
     size_t count = zs_cursor_accesses(slice->cursor, place.id, accesses);
@@ -174,21 +193,23 @@ static inline void take_instruction(struct zs_data_steps *steps, const struct zs
         if (traits & PROBED)
             take_probes(steps, slice, place, last);
     }
-    for (size_t i = 0; i < count; i++) {
-        add_at(steps, accesses[i].writes ? ZS_STEP_WRITE : ZS_STEP_READ, place, accesses[i].address,
-               accesses[i].size);
-        warm(steps, accesses[i].address);
-    }
+    for (size_t i = 0; i < count; i++)
+        take_access(steps, place, accesses[i]);
 }
 
 static void take_instructions(struct zs_data_steps *steps, const struct zs_slice *slice)
 {
     const struct zs_run run = slice->run;
     const struct work *works = &steps->works[run.first];
+    const uint64_t *values = zs_cursor_values(slice->cursor);
     for (uint32_t i = works->distance; i < run.count && make_room(steps, 1 + ZS_ACCESS_MAX);
-         i += 1U + works[i + 1].distance)
-        take_instruction(steps, slice, (struct place){run.first + i, run.position + i},
-                         works[i].traits);
+         i += 1U + works[i + 1].distance) {
+        struct place place = {run.first + i, run.position + i};
+        if (works[i].only)
+            take_access(steps, place, zs_plain_access(works[i].only, values));
+        else
+            take_instruction(steps, slice, place, works[i].traits);
+    }
     steps->last_ids[slice->moment.thread] = run.first + run.count - 1;
     steps->filling.instructions += run.count;
     if (steps->filling.shared_instructions || slice->moment.thread)

@@ -90,7 +90,7 @@ static struct line *lines_of_page(struct finder *finder, uint64_t key)
 }
 
 /* NULL when out of memory. */
-static struct line *line_at(struct finder *finder, uint32_t space, uint64_t address)
+static inline struct line *line_at(struct finder *finder, uint32_t space, uint64_t address)
 {
     uint64_t key = (uint64_t)space << PAGE_NUMBER_BITS ^ address / ZS_PAGE_SIZE;
     struct page_memo *memo = &finder->recent[key % RECENT_PAGES];
@@ -268,7 +268,7 @@ static bool share(struct finder *finder, struct line *line, uint32_t space, uint
     return true;
 }
 
-static void touch_private(struct line *line, const struct zs_touch *touch, uint64_t bytes)
+static inline void touch_private(struct line *line, const struct zs_touch *touch, uint64_t bytes)
 {
     bool writes = touch->action != ZS_ACTION_READ;
     uint32_t *count = writes ? &line->writes : &line->reads;

@@ -116,6 +116,32 @@ struct zs_access {
 /* For one instruction: every other byte of a zmm register. */
 #define ZS_ACCESS_MAX 32
 
+static inline uint64_t zs_value_or_zero(const uint64_t *values, uint16_t number)
+{
+    return number == ZS_NO_VALUE ? 0 : values[number];
+}
+
+/* At `offset` from the recipe's address without its index. */
+static inline struct zs_access zs_access_at(const struct zs_recipe *recipe, const uint64_t *values,
+                                            uint64_t offset, uint64_t size)
+{
+    uint64_t address = zs_value_or_zero(values, recipe->base) + recipe->displacement + offset;
+    if (recipe->flags & ZS_RECIPE_ADDRESS_32)
+        address = (uint32_t)address;
+    return (struct zs_access){.address = address + zs_value_or_zero(values, recipe->segment),
+                              .size = size,
+                              .reads = recipe->flags & ZS_RECIPE_READS,
+                              .writes = recipe->flags & ZS_RECIPE_WRITES};
+}
+
+/* That of a ZS_RECIPE_PLAIN. */
+static inline struct zs_access zs_plain_access(const struct zs_recipe *recipe,
+                                               const uint64_t *values)
+{
+    return zs_access_at(recipe, values, zs_value_or_zero(values, recipe->index) * recipe->scale,
+                        recipe->size);
+}
+
 /* Whether a recipe from a file makes sense, and uses only the first `value_count` values. */
 bool zs_recipe_is_valid(const struct zs_recipe *recipe, size_t value_count);
 /* Returns how many accesses it wrote: at most one, unless the recipe has lanes. */

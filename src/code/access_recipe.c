@@ -65,23 +65,6 @@ bool zs_recipe_is_valid(const struct zs_recipe *recipe, size_t value_count)
     }
 }
 
-static inline uint64_t value_or_zero(const uint64_t *values, uint16_t number)
-{
-    return number == ZS_NO_VALUE ? 0 : values[number];
-}
-
-static inline struct zs_access access_at(const struct zs_recipe *recipe, const uint64_t *values,
-                                         uint64_t offset, uint64_t size)
-{
-    uint64_t address = value_or_zero(values, recipe->base) + recipe->displacement + offset;
-    if (recipe->flags & ZS_RECIPE_ADDRESS_32)
-        address = (uint32_t)address;
-    return (struct zs_access){.address = address + value_or_zero(values, recipe->segment),
-                              .size = size,
-                              .reads = recipe->flags & ZS_RECIPE_READS,
-                              .writes = recipe->flags & ZS_RECIPE_WRITES};
-}
-
 static int64_t sign_extend(uint64_t value, size_t bytes)
 {
     size_t spare = 64 - 8 * bytes;
@@ -123,7 +106,7 @@ static size_t evaluate_masked(const struct zs_recipe *recipe, const uint64_t *va
         uint64_t first = (uint64_t)__builtin_ctzll(mask);
         uint64_t length = (uint64_t)__builtin_popcountll(mask ^ rest);
         accesses[count++] =
-            access_at(recipe, values, offset + first * recipe->size, length * recipe->size);
+            zs_access_at(recipe, values, offset + first * recipe->size, length * recipe->size);
         mask = rest;
     }
     return count;
@@ -138,7 +121,7 @@ static size_t evaluate_gather(const struct zs_recipe *recipe, const uint64_t *va
         uint64_t index = 0;
         memcpy(&index, indices + (size_t)__builtin_ctzll(mask) * size, size);
         uint64_t offset = (uint64_t)sign_extend(index, size) * recipe->scale;
-        accesses[count++] = access_at(recipe, values, offset, recipe->size);
+        accesses[count++] = zs_access_at(recipe, values, offset, recipe->size);
     }
     return count;
 }
@@ -152,8 +135,8 @@ static size_t evaluate_repeated(const struct zs_recipe *recipe, const uint64_t *
     if (moved == 0)
         return 0;
     bool downwards = (int64_t)moved < 0;
-    *access = downwards ? access_at(recipe, values, moved + recipe->size, -moved)
-                        : access_at(recipe, values, 0, moved);
+    *access = downwards ? zs_access_at(recipe, values, moved + recipe->size, -moved)
+                        : zs_access_at(recipe, values, 0, moved);
     return 1;
 }
 
@@ -183,7 +166,7 @@ evaluate_rare(const struct zs_recipe *recipe, const uint64_t *values, struct zs_
 {
     if (!zs_recipe_is_access(recipe))
         return 0;
-    uint64_t offset = value_or_zero(values, recipe->index) * recipe->scale, size = recipe->size;
+    uint64_t offset = zs_value_or_zero(values, recipe->index) * recipe->scale, size = recipe->size;
     switch (recipe->kind) {
     case ZS_RECIPE_REPEATED:
         return evaluate_repeated(recipe, values, accesses);
@@ -205,7 +188,7 @@ evaluate_rare(const struct zs_recipe *recipe, const uint64_t *values, struct zs_
     default:
         break;
     }
-    *accesses = access_at(recipe, values, offset, size);
+    *accesses = zs_access_at(recipe, values, offset, size);
     if (recipe->kind == ZS_RECIPE_LINE)
         accesses->address = zs_align_down(accesses->address, size);
     return 1;
@@ -216,7 +199,6 @@ size_t zs_recipe_evaluate(const struct zs_recipe *recipe, const uint64_t *values
 {
     if (recipe->kind != ZS_RECIPE_PLAIN)
         return evaluate_rare(recipe, values, accesses);
-    *accesses = access_at(recipe, values, value_or_zero(values, recipe->index) * recipe->scale,
-                          recipe->size);
+    *accesses = zs_plain_access(recipe, values);
     return 1;
 }
