@@ -121,6 +121,7 @@ static void take_frame(void *context, uint32_t thread, enum zs_frame_change chan
         return;
     step->frame.function = frame->function;
     step->frame.site = frame->site;
+    step->frame.context = frame->context;
     step->detail = frame->kind;
 }
 

@@ -41,7 +41,7 @@ struct zs_data_step {
             uint32_t thread, space;
         } turn;
         struct {
-            uint32_t thread, function, site;
+            uint32_t thread, function, site, context;
         } frame;
     };
     uint32_t id;

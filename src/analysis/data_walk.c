@@ -200,7 +200,11 @@ static void take_call(struct walker *walker, uint64_t slot)
 {
     uint32_t thread = walker->touch.moment.thread;
     const struct zs_bounds *stack = &walker->objects->threads[thread].stack;
-    if (slot < stack->start || slot >= stack->end)
+    if (slot >= stack->start && slot < stack->end)
+        return;
+    const struct zs_tracker *tracker = walker->touch.tracker;
+    bool in_coroutine = tracker->frames.count && tracker->frames.items[0].context != thread;
+    if (!in_coroutine)
         zs_objects_extend_stack(walker->objects, thread, slot);
 }
 
@@ -264,7 +268,8 @@ static void take_frame(struct walker *walker, const struct zs_data_step *step)
     if (step->kind == ZS_STEP_ENTER)
         zs_tracker_enter(tracker, &(struct zs_frame){.function = step->frame.function,
                                                      .site = step->frame.site,
-                                                     .kind = step->detail});
+                                                     .kind = step->detail,
+                                                     .context = step->frame.context});
     else if (step->kind == ZS_STEP_LEAVE)
         zs_tracker_leave(tracker, step->detail);
     else

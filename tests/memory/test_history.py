@@ -39,6 +39,11 @@ class Names(Stories):
             "reallocarray": "by_malloc+0x257", "aligned_alloc": "by_malloc+0x1ff", "large": "by_malloc+0x10000",
             "strdup": "by_malloc+0x2", "mmap": "by_mmap+0x1000", "global": "input+0x5"})
 
+    def test_a_coroutines_stack_is_not_its_threads(self):
+        names = self.names(self.story("neighbours"))
+        self.assertRegex(names["coroutine_stack"], r"^neighbours\+0xf\w{3}$")
+        self.assertRegex(names["thread_stack"], "^thread 1 stack-")
+
     def test_a_mapping_is_allocated_and_freed(self):
         trace = self.story("names")
         rows = self.rows(trace, self.printed["mmap"])

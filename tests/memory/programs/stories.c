@@ -7,11 +7,12 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define APART __attribute__((noipa))
 
-enum { PAGE = 4096, ROUNDS = 20000, TURNS = 8, TABLE_SIZE = 1 << 20 };
+enum { PAGE = 4096, ROUNDS = 20000, TURNS = 8, TABLE_SIZE = 1 << 20, SMALL_STACK = 32 << 10 };
 
 static volatile long value, untouched[8];
 static volatile int flag;
@@ -75,6 +76,41 @@ static void names(void)
     touch("main_stack", local);
     touch("main_local", &hits);
     touch("sbrk", sbrk(PAGE));
+}
+
+APART static void in_coroutine(void)
+{
+    volatile char local[16];
+    touch("coroutine_stack", local);
+}
+
+static void start_coroutine(void)
+{
+    in_coroutine();
+    flag = 1;
+}
+
+static void *run_coroutine(void *stack)
+{
+    ucontext_t own, other;
+    getcontext(&other);
+    other.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SMALL_STACK};
+    other.uc_link = &own;
+    makecontext(&other, start_coroutine, 0);
+    swapcontext(&own, &other);
+    return in_thread(NULL);
+}
+
+/* A coroutine's stack lies just above that of its thread, as it can in Go. */
+APART static void neighbours(void)
+{
+    char *stacks = mmap(NULL, 2 * SMALL_STACK, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stacks, SMALL_STACK);
+    pthread_create(&thread, &attributes, run_coroutine, stacks + SMALL_STACK);
+    pthread_join(thread, NULL);
 }
 
 APART static void set(long to)
@@ -248,17 +284,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } stories[] = {{"names", names},
-                   {"mutexed", mutexed},
-                   {"spinlocked", spinlocked},
-                   {"raced", raced},
-                   {"repeats", repeats},
-                   {"receive", receive},
-                   {"freed_twice", freed_twice},
-                   {"wild_call", wild_call},
-                   {"smashed", smashed},
-                   {"scattered", scattered},
-                   {"without_counter", without_counter},
+    } stories[] = {{"names", names},         {"neighbours", neighbours},
+                   {"mutexed", mutexed},     {"spinlocked", spinlocked},
+                   {"raced", raced},         {"repeats", repeats},
+                   {"receive", receive},     {"freed_twice", freed_twice},
+                   {"wild_call", wild_call}, {"smashed", smashed},
+                   {"scattered", scattered}, {"without_counter", without_counter},
                    {"waits", waits}};
     for (size_t i = 0; argc == 2 && i < sizeof stories / sizeof *stories; i++)
         if (strcmp(argv[1], stories[i].name) == 0)
