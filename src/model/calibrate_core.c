@@ -86,10 +86,11 @@ static void time_classes(struct zs_machine *machine, void *scratch)
 
     machine->float_mixed_interval = zs_probe_each(zs_probe_float_mixed, scratch);
     double narrow = classes[ZS_CLASS_FLOAT_ADD].interval;
-    machine->interval_256 =
-        CPU_FEATURE_ACTIVE(AVX) ? zs_probe_each(zs_probe_wide_256_interval, scratch) / narrow : 2;
+    machine->interval_256 = CPU_FEATURE_ACTIVE(AVX)
+                                ? zs_probe_each_wide(zs_probe_wide_256_interval, scratch) / narrow
+                                : 2;
     machine->interval_512 = CPU_FEATURE_ACTIVE(AVX512F)
-                                ? zs_probe_each(zs_probe_wide_512_interval, scratch) / narrow
+                                ? zs_probe_each_wide(zs_probe_wide_512_interval, scratch) / narrow
                                 : 2 * machine->interval_256;
 }
 
@@ -103,10 +104,10 @@ static void time_ports(struct zs_machine *machine, void *scratch)
     struct zs_port_timing *ports = machine->ports;
     for (enum zs_vector_width width = 0; width < ZS_VECTOR_WIDTHS; width++) {
         bool present = width <= zs_widest_vector();
-        ports[width].load_interval =
-            present ? zs_probe_each(loads[width], scratch) : 2 * ports[width - 1].load_interval;
-        ports[width].store_interval =
-            present ? zs_probe_each(stores[width], scratch) : 2 * ports[width - 1].store_interval;
+        ports[width].load_interval = present ? zs_probe_each_wide(loads[width], scratch)
+                                             : 2 * ports[width - 1].load_interval;
+        ports[width].store_interval = present ? zs_probe_each_wide(stores[width], scratch)
+                                              : 2 * ports[width - 1].store_interval;
     }
     memset(scratch, 0, ZS_PROBE_SCRATCH);
 }

@@ -10,6 +10,7 @@
 enum {
     /* Long beside a reading of the clock, and short beside the time between interrupts. */
     TRIAL_NS = 20000,
+    WIDE_WARM_UP_NS = 1000000,
     CLOCK_ROUNDS = 400,
     MEAN_CLOCK_ROUNDS = 150000, /* long enough to take in a tick of the kernel */
     EMPTY_TRIALS = 4,
@@ -86,6 +87,13 @@ static double time_round(zs_probe *probe, void *data)
 double zs_probe_each(zs_probe *probe, void *data)
 {
     return time_round(probe, data) / ZS_PROBE_ROUND;
+}
+
+double zs_probe_each_wide(zs_probe *probe, void *data)
+{
+    for (uint64_t start = zs_now_ns(); zs_now_ns() - start < WIDE_WARM_UP_NS;)
+        probe(CLOCK_ROUNDS, data);
+    return zs_probe_each(probe, data);
 }
 
 double zs_probe_dispatch(void)

@@ -74,6 +74,8 @@ double zs_probe_time(zs_probe *probe, uint64_t rounds, void *data);
 double zs_probe_once(zs_probe *probe, uint64_t rounds, void *data);
 /* Cycles for each thing that a probe of probes.S measures, over trials of a suitable length. */
 double zs_probe_each(zs_probe *probe, void *data);
+/* The same for wide vectors, which some cores run several times slower for their first 0.1 ms. */
+double zs_probe_each_wide(zs_probe *probe, void *data);
 
 struct zs_stretch {
     const uint8_t *piece;
