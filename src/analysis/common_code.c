@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "code/names.h"
 #include "code/routines.h"
 
@@ -30,11 +31,15 @@ static uint32_t number(struct numbering *numbering, uint64_t key, struct zs_spot
 /* Go's scheduler and collector run when they please, and its maps hash at random. */
 static enum zs_function_role role_in_go_runtime(const char *symbol)
 {
-    if (fnmatch("runtime.@(main|doInit*|goexit*|deferreturn|call+([0-9])*)", symbol,
-                FNM_EXTMATCH) == 0)
+    static const char callers[] =
+        "runtime.@(main|doInit*|goexit*|call+([0-9])*|corostart|"
+        "deferreturn|deferCallSave|runOpenDeferFrame|?(asm)cgocall?(back*)?(.abi0))";
+    if (fnmatch(callers, symbol, FNM_EXTMATCH) == 0)
         return ZS_ROLE_TRANSPARENT;
-    if (fnmatch("runtime.@(*[pP]anic*|throw|fatal*)", symbol, FNM_EXTMATCH) == 0)
+    if (fnmatch("runtime.@(throw|fatal*)", symbol, FNM_EXTMATCH) == 0)
         return ZS_ROLE_ROUTINE;
+    if (fnmatch("runtime.@(*[pP]anic*|Goexit)", symbol, FNM_EXTMATCH) == 0)
+        return ZS_ROLE_CALLER;
     return ZS_ROLE_HIDDEN;
 }
 
@@ -67,8 +72,11 @@ static void describe_functions(struct numbering *numbering, const struct zs_map 
         const struct zs_module *module = zs_program_module(numbering->program, function->module);
         uint32_t spot = number(numbering, zs_place_key(module->identity + 1, function->address),
                                (struct zs_spot){function->address, i, 0});
-        code->functions[i] = (struct zs_common_function){code->spots.items[spot].function, spot,
-                                                         role_of(numbering->program, i, variants)};
+        bool in_system = module->is_library && (zs_starts_with(module->path, "/lib") ||
+                                                zs_starts_with(module->path, "/usr/lib"));
+        code->functions[i] =
+            (struct zs_common_function){code->spots.items[spot].function, spot,
+                                        role_of(numbering->program, i, variants), in_system};
     }
 }
 
@@ -98,7 +106,7 @@ static uint32_t *number_instructions(struct numbering *numbering,
     uint32_t *spots = calloc((size_t)info->insn_count + 1, sizeof *spots);
     for (uint32_t id = 0; spots && id < info->insn_count; id++) {
         const struct zs_common_function *function = &code->functions[recording->functions[id]];
-        if (function->role == ZS_ROLE_TRANSPARENT || function->role == ZS_ROLE_HIDDEN)
+        if (function->role >= ZS_ROLE_CALLER)
             continue;
         struct zs_spot spot = {zs_recording_address(recording, id), function->function, 0};
         spots[id] = number(numbering, zs_recording_code_key(recording, id), spot);

@@ -19,7 +19,8 @@ struct zs_spot {
 
 enum zs_function_role {
     ZS_ROLE_COMPARED,
-    ZS_ROLE_ROUTINE,     /* only its call is compared: see code/routines.h */
+    ZS_ROLE_ROUTINE,     /* only its call is compared, and callbacks: see code/routines.h */
+    ZS_ROLE_CALLER,      /* only its call is, and what it calls */
     ZS_ROLE_TRANSPARENT, /* only what it calls is */
     ZS_ROLE_HIDDEN,      /* nothing is */
 };
@@ -28,6 +29,7 @@ struct zs_common_function {
     uint32_t function; /* the first that has this code */
     uint32_t spot;     /* of its entry */
     uint8_t role;
+    bool in_system_library;
 };
 
 struct zs_common_code {

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/prefix.h"
 #include "base/util.h"
 #include "base/vec_reach.h"
 #include "code/routines.h"
@@ -219,14 +218,6 @@ static bool is_noise(struct finder *finder, const struct zs_parting *parting,
            zs_map_find(&finder->noisy_contexts, context_of(frames, depth, node));
 }
 
-static bool is_in_system_library(const struct zs_program *program, uint32_t function)
-{
-    const struct zs_module *module =
-        zs_program_module(program, zs_program_function(program, function)->module);
-    return module->is_library &&
-           (zs_starts_with(module->path, "/lib") || zs_starts_with(module->path, "/usr/lib"));
-}
-
 static bool is_chosen(const struct finder *finder, const struct zs_parting *parting)
 {
     const struct zs_spot *spot = &finder->partings->code.spots.items[parting->spot];
@@ -285,7 +276,7 @@ static int note_parting(void *context, const struct zs_parting *parting,
         return ZS_OK;
     }
     if (!zs_parting_has_calls(parting) && !zs_query_chooses_code(finder->query) &&
-        is_in_system_library(finder->traces->program, frames[depth].function)) {
+        finder->partings->code.functions[frames[depth].function].in_system_library) {
         finder->in_system++;
         return ZS_OK;
     }

@@ -5,7 +5,7 @@
 enum { BATCH = 1024 };
 
 /* What a frame did to the story. */
-enum tag { TAG_NONE, TAG_DEEPER = 1, TAG_UNSEEN = 2 };
+enum tag { TAG_NONE, TAG_DEEPER = 1, TAG_HIDDEN = 2, TAG_TURNS = 4 /* `in_routine` */ };
 
 static int add(struct zs_story *story, const uint32_t *spots, uint32_t count, uint64_t position)
 {
@@ -15,9 +15,19 @@ static int add(struct zs_story *story, const uint32_t *spots, uint32_t count, ui
     return zs_vec_push(&story->queue, stretch) ? ZS_OK : zs_fail_memory(story->error);
 }
 
+/* The program's own code, called from another module. */
+static bool is_callback(const struct zs_story *story, const struct zs_frame *frame)
+{
+    const struct zs_common_function *callee = &story->code->functions[frame->function];
+    return callee->role == ZS_ROLE_COMPARED && !callee->in_system_library &&
+           frame->site != ZS_NO_INSN &&
+           zs_recording_module(story->recording, frame->site) !=
+               zs_program_function(story->recording->program, frame->function)->module;
+}
+
 static enum zs_function_role role_of(const struct zs_story *story, uint32_t function)
 {
-    if (story->unseen)
+    if (story->hidden)
         return ZS_ROLE_HIDDEN;
     if (story->only_named && !story->depth &&
         !zs_program_function(story->code->traces->program, function)->named)
@@ -36,11 +46,16 @@ static int enter(void *context, struct zs_frame *frame)
 {
     static const uint32_t between_calls = ZS_BETWEEN_CALLS;
     struct zs_story *story = context;
-    enum zs_function_role role = role_of(story, frame->function);
     frame->tag = TAG_NONE;
-    if (role == ZS_ROLE_HIDDEN || role == ZS_ROLE_ROUTINE) {
-        frame->tag |= TAG_UNSEEN;
-        story->unseen++;
+    enum zs_function_role role = role_of(story, frame->function);
+    if (story->in_routine && role != ZS_ROLE_HIDDEN && !is_callback(story, frame))
+        return ZS_OK;
+    if (role == ZS_ROLE_HIDDEN) {
+        frame->tag = TAG_HIDDEN;
+        story->hidden++;
+    } else if (story->in_routine || role == ZS_ROLE_ROUTINE) {
+        frame->tag = TAG_TURNS;
+        story->in_routine = !story->in_routine;
     }
     if (role == ZS_ROLE_HIDDEN || role == ZS_ROLE_TRANSPARENT)
         return ZS_OK;
@@ -56,7 +71,7 @@ static int enter(void *context, struct zs_frame *frame)
     story->depth++;
     const uint32_t *entry = &story->code->functions[frame->function].spot;
     ZS_TRY(add(story, entry, 0, frame->entered));
-    return role == ZS_ROLE_ROUTINE ? add(story, entry, 1, frame->entered) : ZS_OK;
+    return role == ZS_ROLE_COMPARED ? ZS_OK : add(story, entry, 1, frame->entered);
 }
 
 static void leave(void *context, const struct zs_frame *frame, uint64_t position,
@@ -64,7 +79,8 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
 {
     (void)position;
     struct zs_story *story = context;
-    story->unseen -= (frame->tag & TAG_UNSEEN) != 0;
+    story->hidden -= (frame->tag & TAG_HIDDEN) != 0;
+    story->in_routine ^= (frame->tag & TAG_TURNS) != 0;
     if (!(frame->tag & TAG_DEEPER))
         return;
     story->depth--;
@@ -80,6 +96,7 @@ int zs_story_open(struct zs_story *story, const struct zs_common_code *code, siz
 {
     const struct zs_recording *chosen = &code->traces->all[recording];
     *story = (struct zs_story){.code = code,
+                               .recording = chosen,
                                .spots_by_id = code->spots_by_id[recording],
                                .error = error,
                                .end.depth = ZS_STORY_END,
@@ -107,7 +124,7 @@ static void read_run(struct zs_story *story)
     struct zs_run run;
     int status = zs_walker_next(story->walker, &run);
     story->has_ended = status <= 0;
-    if (status > 0 && run.count && story->depth && !story->unseen &&
+    if (status > 0 && run.count && story->depth && !story->hidden && !story->in_routine &&
         story->spots_by_id[run.first] != ZS_NO_SPOT)
         status = add(story, &story->spots_by_id[run.first], run.count, run.position);
     if (status < 0) {

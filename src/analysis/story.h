@@ -20,6 +20,7 @@ struct zs_story_stretch {
 
 struct zs_story {
     const struct zs_common_code *code;
+    const struct zs_recording *recording;
     const uint32_t *spots_by_id;
     struct zs_cursor *cursor;
     struct zs_walker *walker;
@@ -33,7 +34,8 @@ struct zs_story {
 
     int32_t depth;
     ZS_VEC(uint32_t) suspended; /* the functions of such frames, until anything else shows */
-    uint32_t unseen;            /* how many frames are inside a routine, or hidden */
+    uint32_t hidden;            /* how many frames are */
+    bool in_routine;            /* and not in a callback from it */
     bool only_named;            /* nothing shows outside the calls of the query's function */
     bool may_call;              /* the latest stretch is of the top frame */
 };

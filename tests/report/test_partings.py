@@ -93,6 +93,19 @@ class Server(PartingCase):
         self.assertEqual((report["divergences"], report["only_before"], report["only_after"]), ([], [], []))
 
 
+class Callbacks(PartingCase):
+    def test_what_a_routine_calls_back_is_compared(self):
+        report = self.diff(*(self.trace(program("callback.c", "-O0"), word) for word in ("credit", "debit" * 9)))
+        self.assertEqual([own(row["stack"]) for row in report["divergences"]], ["main;fprintf;book"])
+        self.assertEqual((report["only_before"], report["only_after"]), (["credit"], ["debit"]))
+
+    def test_what_a_panic_runs_is_compared(self):
+        self.build_go("tests/report/programs/rescue.go", "rescue")
+        for more in (), ("exit",):
+            report = self.diff(*(self.trace("./rescue", word, *more) for word in "cd"), "--function", "main.main")
+            self.assertEqual((report["only_before"], report["only_after"]), (["main.credit"], ["main.debit"]))
+
+
 class Interpreters(PartingCase):
     def test_operations_that_were_inserted_and_replaced(self):
         dice = random.Random(1)
