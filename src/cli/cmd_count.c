@@ -70,7 +70,7 @@ static int count_plan(struct zs_invocation *call, const struct zs_count_plan *pl
     if (status == ZS_OK)
         zs_count_view_totals(&view, &measurement);
     if (measurement.has_status)
-        call->exit_status = zs_exit_status_of(measurement.wait_status);
+        zs_program_ended(call, measurement.wait_status);
     free(measurement.values);
     return status;
 }
@@ -109,7 +109,7 @@ static int record(struct zs_invocation *call, int fd, struct zs_error *error)
     if (status == ZS_OK)
         status = zs_writer_finish(writer, error);
     if (status == ZS_OK && call->command)
-        call->exit_status = zs_exit_status_of(result.wait_status);
+        zs_program_ended(call, result.wait_status);
     zs_writer_close(writer);
     return status;
 }

@@ -167,7 +167,7 @@ static int survey(struct zs_invocation *call, struct zs_sampler *sampler, struct
     zs_live_leave_screen(*live);
     int wait_status;
     ZS_TRY(zs_sampler_finish(sampler, NULL, &wait_status, error));
-    call->exit_status = zs_exit_status_of(wait_status);
+    zs_program_ended(call, wait_status);
     show_result(call, sampler);
     return ZS_OK;
 }

@@ -138,7 +138,7 @@ static int count_slots(struct zs_invocation *call, const struct zs_live *live,
     zs_result_fact(call->result, "function", ZS_HIDDEN, zs_text(settings.function));
     zs_result_fact(call->result, "runs", ZS_HIDDEN, zs_count(1));
     if (measurement.has_status)
-        call->exit_status = zs_exit_status_of(measurement.wait_status);
+        zs_program_ended(call, measurement.wait_status);
     return ZS_OK;
 }
 

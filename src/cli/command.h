@@ -108,6 +108,8 @@ extern const struct zs_command *const zs_commands[];
 
 /* The program's exit status, or 128 + n for signal n. */
 int zs_exit_status_of(int wait_status);
+/* Takes that for the invocation's, and notes a signal that killed the program. */
+void zs_program_ended(struct zs_invocation *call, int wait_status);
 
 /* Reads `text` as the argument of `option`, for values inside a larger argument. */
 int zs_option_store(const struct zs_option *option, const char *text, struct zs_error *error);

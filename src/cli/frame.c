@@ -18,6 +18,14 @@ int zs_exit_status_of(int wait_status)
                                     : WEXITSTATUS(wait_status);
 }
 
+void zs_program_ended(struct zs_invocation *call, int wait_status)
+{
+    call->exit_status = zs_exit_status_of(wait_status);
+    if (WIFSIGNALED(wait_status) && !zs_interrupted)
+        zs_result_note(call->result, "the program was killed by signal %d (%s)",
+                       WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
+}
+
 static int exit_status_for(int status, bool has_target)
 {
     if (!has_target)

@@ -19,39 +19,53 @@ enum { RUNS_IN_ROUND = 6, ENOUGH_ALONE = 3, WAIT_MICROSECONDS = 30000 };
 #define SHORTEST_COMMAND 0.004
 /* The kernel tells its time from the program's by sampling, at as few as 100 ticks a second. */
 #define SHORTEST_SPLIT 0.02
+/* Factors between two runs: of cycles, at which the instructions are counted again, and of those.
+ */
+#define SUSPECT_CYCLES 1.5
+#define OTHER_WORK 1.25
 
-static int record(struct zs_modelled_run *run, struct zs_error *error)
+/* A later run has `streams` of its own, and its data addresses are not wanted. */
+static int record_to(const struct zs_modelled_run *run, FILE *trace,
+                     const struct zs_child_streams *streams, struct zs_record_result *result,
+                     struct zs_reader **reader, struct zs_error *error)
 {
     const struct zs_invocation *call = run->call;
-    ZS_TRY(zs_scratch_file(&run->trace, error));
-    struct zs_writer_options file = {.fd = fileno(run->trace),
+    struct zs_writer_options file = {.fd = fileno(trace),
                                      .name = "the temporary trace in TMPDIR",
                                      .function = run->function,
                                      .command = call->command,
-                                     .memory = true};
+                                     .memory = !streams};
     struct zs_writer *writer;
     ZS_TRY(zs_writer_open(&file, &writer, error));
     struct zs_record_options options = {.command = call->command,
+                                        .streams = streams,
                                         .pid = call->pid,
                                         .function = run->function,
-                                        .memory = true,
+                                        .memory = file.memory,
                                         .duration_ns = call->duration_ns,
                                         .stop = call->command ? NULL : &zs_interrupted,
                                         .started = zs_signals_on_start,
                                         .progress =
                                             zs_terminal_progress("tracing", "instructions")};
-    struct zs_record_result result = {0};
-    int status = zs_record(&options, writer, &result, error);
+    int status = zs_record(&options, writer, result, error);
     zs_signals_forward_to(0);
     if (status == ZS_OK)
         status = zs_writer_finish(writer, error);
     zs_writer_close(writer);
     zs_terminal_progress_end();
-    run->wait_status = result.wait_status;
-    if (call->command && zs_interrupted)
-        zs_result_incomplete(call->result, "the run was interrupted");
     ZS_TRY(status);
-    ZS_TRY(zs_reader_open_fd(file.fd, file.name, &run->reader, error));
+    return zs_reader_open_fd(file.fd, file.name, reader, error);
+}
+
+static int record(struct zs_modelled_run *run, struct zs_error *error)
+{
+    ZS_TRY(zs_scratch_file(&run->trace, error));
+    struct zs_record_result result = {0};
+    int status = record_to(run, run->trace, NULL, &result, &run->reader, error);
+    run->wait_status = result.wait_status;
+    if (run->call->command && zs_interrupted)
+        zs_result_incomplete(run->call->result, "the run was interrupted");
+    ZS_TRY(status);
     if (zs_reader_info(run->reader)->instructions == 0)
         return zs_fail(error, ZS_ERR_NOT_FOUND, "the target ran no instructions to model");
     return ZS_OK;
@@ -169,6 +183,49 @@ static void conclude(const struct timing *timing, struct zs_timed *timed)
         timed->why_not = "all of the time was spent in the kernel";
 }
 
+/* In one more run, or 0 if that fails. */
+static uint64_t count_instructions_again(struct zs_modelled_run *run)
+{
+    FILE *trace;
+    struct zs_child_streams streams;
+    if (zs_rerun_next(&run->rerun, &streams, &run->untimed) != ZS_OK ||
+        zs_scratch_file(&trace, &run->untimed) != ZS_OK)
+        return 0;
+    struct zs_record_result result;
+    struct zs_reader *reader = NULL;
+    uint64_t instructions = 0;
+    if (record_to(run, trace, &streams, &result, &reader, &run->untimed) == ZS_OK)
+        instructions = zs_reader_info(reader)->instructions;
+    zs_reader_close(reader);
+    fclose(trace);
+    return instructions;
+}
+
+static bool are_apart(double a, double b, double factor)
+{
+    return a > b * factor || b > a * factor;
+}
+
+/* A first run may fill a cache for the later ones. Threads that spin have no steady count. */
+static void check_same_work(struct zs_modelled_run *run, const struct timing *timing)
+{
+    const struct zs_trace_info *info = zs_reader_info(run->reader);
+    if (!are_apart(run->modelled.model.cycles, timing->best_cycles, SUSPECT_CYCLES))
+        return;
+    uint64_t again = count_instructions_again(run);
+    run->modelled.timed.runs++;
+    if (!again || !are_apart((double)again, (double)info->instructions, OTHER_WORK))
+        return;
+    zs_error_set(&run->untimed, ZS_ERR_STATE,
+                 "the program did other work when it was run again: %s instructions, not %s",
+                 zs_grouped(again), zs_grouped(info->instructions));
+    if (info->thread_count == 1)
+        run->modelled.timed.why_not = run->untimed.message;
+    else
+        zs_result_incomplete(run->call->result, "%s, so the time may not fit the trace",
+                             run->untimed.message);
+}
+
 static const char *reason_not_to_time(const struct zs_modelled_run *run)
 {
     if (!run->call->command)
@@ -223,6 +280,8 @@ int zs_modelled_run_replay(struct zs_modelled_run *run, struct zs_error *error)
     if (timing.best.seconds < LONG_RUN)
         time_round(run, &timing);
     if (!run->modelled.timed.why_not)
+        check_same_work(run, &timing);
+    if (!run->modelled.timed.why_not)
         conclude(&timing, &run->modelled.timed);
     return ZS_OK;
 }
@@ -240,7 +299,7 @@ void zs_modelled_run_close(struct zs_modelled_run *run)
 {
     if (run->call->command) {
         zs_rerun_end(&run->rerun);
-        run->call->exit_status = zs_exit_status_of(run->wait_status);
+        zs_program_ended(run->call, run->wait_status);
     }
     zs_modelled_trace_close(&run->modelled);
     zs_reader_close(run->reader);

@@ -128,6 +128,15 @@ class Topdown(ModelCase):
         self.assertIsNone(result["model_error_percent"])
         self.assertIn("ended differently", " ".join(result["notes"]))
 
+    def test_a_second_run_with_less_work_is_not_compared(self):
+        count = '[ -e cached ] && n=300000 || n=3000000; : > cached; exec awk "BEGIN { while (i++ < $n); }"'
+        result = self.topdown("--", "sh", "-c", count)
+        self.assertIsNone(result["model_error_percent"])
+        self.assertIn("did other work", " ".join(result["notes"]))
+
+    def test_a_fatal_signal_is_noted(self):
+        self.assertIn("killed by signal 6", str(self.topdown("--", "sh", "-c", "kill -ABRT $$", status=134)["notes"]))
+
     def test_piped_input_reaches_every_run(self):
         result = self.topdown("--", "sh", "-c", 'read line; echo "$line" >> seen', input="text\n")
         self.assertEqual((self.dir / "seen").read_text(), "text\n" * result["runs"])
