@@ -120,6 +120,8 @@ static int enter(void *context, struct zs_frame *frame)
         uint32_t site = frame->site == ZS_NO_INSN ? top_place(walk) : walk->places[frame->site];
         if (walk->costs->out_of_memory)
             return zs_fail_memory(walk->error);
+        if (walk->costs->places.items[site].function != walk->top.function)
+            next.callers = zs_stack_costs_call(walk->costs, next.callers, top_place(walk));
         next.callers = zs_stack_costs_call(walk->costs, next.callers, site);
         next.inside = next.inside || passes(walk, &walk->own_code, site);
     }

@@ -268,6 +268,13 @@ class Pprof(Case):
         self.assertRegex(self.pprof("-raw"), rf"Mappings\n1: 0x1000/0x2000/0x1000 {lopsided()} {build_id} \[FN\]\[FL\]\[LN\]\[IN\]")
         self.assertIn(b"evidence: exact", gzip.decompress((self.dir / "the profile").read_bytes()))
 
+    def test_lazy_binding_stays_under_its_caller(self):
+        trace = self.trace(lopsided())
+        self.follow_advice("pprof", trace)
+        stacks = [line.rsplit(" ", 1) for line in self.zenscope("report", trace, "--format", "folded").stdout.splitlines()]
+        self.assertTrue(any(";main;_dl_fixup" in stack for stack, _ in stacks))
+        self.assertEqual(self.top("-noinlines")["main"][1], sum(int(count) for stack, count in stacks if "main" in stack.split(";")))
+
     def test_filters_and_the_limit_on_stacks(self):
         trace = self.trace(lopsided())
         for options in ("--function", "step", "--callees"), ("--module", "libc"), ("--top", 5):
