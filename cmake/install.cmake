@@ -6,7 +6,9 @@ set(share ${PROJECT_BINARY_DIR}/share)
 install(TARGETS zenscope zenscope_shared zenscope_static)
 install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 install(DIRECTORY docs examples TYPE DOC OPTIONAL)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md LICENSE TYPE DOC OPTIONAL)
+install(FILES bench/workloads/feedback/lexer.c OPTIONAL
+  DESTINATION ${CMAKE_INSTALL_DOCDIR}/bench/workloads/feedback)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 # Manual pages and completion.
