@@ -23,7 +23,8 @@ struct builder {
     struct zs_map blocks;    /* by inlined function: 1 + the last block that had some of it */
     struct zs_map copies;    /* the inlined functions and calling lines of the current function */
     struct zs_map optimised; /* by the name of a file that has optimised code: 1 + its module */
-    bool is_optimised;       /* the current function */
+    enum zs_optimisation optimisation; /* of the current function */
+    bool may_be_optimised;
     bool has_toolchain_code, out_of_memory;
 };
 
@@ -100,7 +101,8 @@ static void add_lines(struct builder *builder, const struct zs_listing_row *row)
         }
         if (i + 1 < count)
             add_inlined(builder, row, &frames[i]);
-        uint64_t *module = builder->is_optimised
+        builder->may_be_optimised |= builder->optimisation == ZS_PERHAPS_OPTIMISED;
+        uint64_t *module = builder->optimisation == ZS_OPTIMISED
                                ? entry_of(builder, &builder->optimised, (uintptr_t)line.file)
                                : NULL;
         if (module)
@@ -141,7 +143,7 @@ static void add_function(struct builder *builder, uint32_t id, const struct zs_l
         .count = listing->rows.items->site.count,
         .is_foreign = !zs_program_keeps_file(builder->program, frames[depth - 1].file),
         .is_cold_part = zs_name_is_cold_part(whole->symbol)};
-    builder->is_optimised = image && zs_source_is_optimised(image, whole->address);
+    builder->optimisation = image ? zs_source_optimisation(image, whole->address) : ZS_UNOPTIMISED;
     zs_map_free(&builder->copies);
     zs_listing_find_blocks(listing, image, roles);
     bool starts_block = false;
@@ -358,6 +360,11 @@ static void note_doubts(const struct builder *builder)
             "the code is optimised, which blurs lines: a line counts as run if an "
             "instruction that was moved from it ran, and one that was optimised away "
             "counts neither way; for exact lines, build with -O0, or in Go with -gcflags='-N -l'");
+    else if (builder->may_be_optimised)
+        zs_note(notes,
+                "the debug information does not show whether the code is optimised, which "
+                "would blur its lines and hide those that were optimised away; build with -g, "
+                "or in Rust with -C debuginfo=2");
     if (coverage->unread_files)
         zs_note(notes,
                 "lines that were optimised away are not counted in %zu of the files, whose "

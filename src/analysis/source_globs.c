@@ -156,7 +156,7 @@ static int explain_no_match(const struct zs_source_globs *globs, const char *tex
             example = file;
     }
     zs_error_set(error, ZS_ERR_NOT_FOUND, "no source file of the recorded code matches '%s'", text);
-    if (name[0] && zs_near_advise(&near, error))
+    if (name[strspn(name, ".")] && zs_near_advise(&near, error))
         return ZS_ERR_NOT_FOUND;
     if (example)
         zs_error_advise(error, "its files have paths such as %s", example);

@@ -1,12 +1,14 @@
 #include "analysis/vanished.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/prefix.h"
+#include "base/util.h"
 #include "base/vec.h"
 
-enum { NO_BLOCK = 0 };
+enum { NO_BLOCK = 0, LONGEST_DELIMITER = 16 };
 
 struct block {
     size_t parent;
@@ -28,7 +30,9 @@ struct scanner {
     ZS_VEC(struct statement) idle; /* those that act and have no code */
     struct statement statement;
     size_t block;
-    unsigned conditions; /* how many #if are open inside a block */
+    unsigned conditions;                           /* how many #if are open inside a block */
+    char closer[LONGEST_DELIMITER + sizeof ")\""]; /* of the string that is open, or empty */
+    bool is_raw;
     bool in_comment, in_directive, out_of_memory;
 };
 
@@ -59,14 +63,41 @@ static const char *take_word(struct statement *statement, const char *at)
 }
 
 /* A lone apostrophe starts one of Rust's lifetimes. */
-static const char *skip_literal(const char *at)
+static const char *skip_character(const char *at)
 {
-    char quote = *at++;
-    if (quote == '\'' && at[0] != '\\' && (!at[0] || at[1] != '\''))
+    if (at[1] != '\\')
+        return at[1] && at[2] == '\'' ? at + strlen("'x'") : at + 1;
+    const char *end = at[2] ? strchr(at + strlen("'\\x"), '\'') : NULL;
+    return end ? end + 1 : at + 1;
+}
+
+/* A string may go on in the next line. */
+static const char *skip_string(struct scanner *scanner, const char *at)
+{
+    size_t length = strlen(scanner->closer);
+    while (*at && !zs_starts_with(at, scanner->closer))
+        at += at[0] == '\\' && at[1] && !scanner->is_raw ? 2 : 1;
+    if (!*at)
         return at;
-    while (*at && *at != quote)
-        at += at[0] == '\\' && at[1] ? 2 : 1;
-    return *at ? at + 1 : at;
+    scanner->closer[0] = '\0';
+    return at + length;
+}
+
+/* Those of Go, C++ and Rust are raw if they begin with `, R" and r" or #". */
+static const char *open_string(struct scanner *scanner, const char *at, const char *line)
+{
+    const char *hashes = at;
+    while (hashes > line && hashes[-1] == '#')
+        hashes--;
+    char prefix = hashes > line ? hashes[-1] : '\0';
+    scanner->is_raw = *at == '`' || prefix == 'R' || prefix == 'r';
+    if (prefix == 'R' && *at == '"')
+        snprintf(scanner->closer, sizeof scanner->closer, ")%.*s\"",
+                 (int)ZS_MIN(strcspn(at + 1, "("), (size_t)LONGEST_DELIMITER), at + 1);
+    else
+        snprintf(scanner->closer, sizeof scanner->closer, "%c%.*s", *at,
+                 (int)ZS_MIN(at - hashes, LONGEST_DELIMITER), hashes);
+    return skip_string(scanner, at + 1);
 }
 
 static const char *skip_blanks(struct scanner *scanner, const char *at)
@@ -115,13 +146,16 @@ static void close_block(struct scanner *scanner, const struct zs_source_line *li
 }
 
 /* Returns what follows the token. */
-static const char *take_token(struct statement *statement, const char *at)
+static const char *take_token(struct scanner *scanner, const char *at, const char *line)
 {
+    struct statement *statement = &scanner->statement;
     const char *next = at + 1;
     if (isalnum((unsigned char)*at) || *at == '_')
         next = take_word(statement, at);
-    else if (strchr("\"'`", *at))
-        next = skip_literal(at);
+    else if (*at == '\'')
+        next = skip_character(at);
+    else if (*at == '"' || *at == '`')
+        next = open_string(scanner, at, line);
     statement->acts |=
         *at == '(' || *at == '=' || zs_starts_with(at, "++") || zs_starts_with(at, "--");
     statement->parentheses += (*at == '(') - (*at == ')');
@@ -149,14 +183,17 @@ static bool goes_on(const struct statement *statement, char next)
 static void scan_line(struct scanner *scanner, const struct zs_source_line *line, size_t number)
 {
     struct statement *statement = &scanner->statement;
-    const char *at = skip_blanks(scanner, line->text);
-    if (*at == '#' || scanner->in_directive) {
+    bool in_string = scanner->closer[0];
+    statement->has_code |= in_string && line->has_code;
+    const char *at =
+        skip_blanks(scanner, in_string ? skip_string(scanner, line->text) : line->text);
+    if (!in_string && (*at == '#' || scanner->in_directive)) {
         if (!scanner->in_directive)
             take_directive(scanner, skip_blanks(scanner, at + 1));
         scanner->in_directive = *at && at[strlen(at) - 1] == '\\';
         return;
     }
-    if (*at && statement->last && !goes_on(statement, *at))
+    if (*at && !in_string && statement->last && !goes_on(statement, *at))
         end_statement(scanner);
     for (; *at; at = skip_blanks(scanner, at)) {
         if (!statement->last)
@@ -171,7 +208,7 @@ static void scan_line(struct scanner *scanner, const struct zs_source_line *line
         else if (*at == ';' && statement->parentheses <= 0)
             end_statement(scanner);
         else {
-            at = take_token(statement, at);
+            at = take_token(scanner, at, line->text);
             continue;
         }
         at++;

@@ -23,6 +23,7 @@ struct unit {
     Dwarf_Die die;
     Dwarf_Die entries; /* the same, unless the unit is split off into a .dwo file */
     bool indexed, lacks_entries;
+    bool describes_calls;           /* as clang does only when it optimises */
     size_t variables, in_registers; /* of those that have a location */
     ZS_VEC(struct scope) scopes;
     struct zs_spans spans;
@@ -118,6 +119,9 @@ static void add_scopes(struct zs_image *image, struct unit *unit, Dwarf_Die *par
         size_t inner = caller;
         if (caller && (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter))
             count_variable(unit, &die);
+        unit->describes_calls |=
+            tag == DW_TAG_subprogram && (dwarf_hasattr(&die, DW_AT_call_all_calls) ||
+                                         dwarf_hasattr(&die, DW_AT_GNU_all_call_sites));
         bool has_code = dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
         if (tag == DW_TAG_subprogram && (!has_code || is_discarded(image, &die))) {
             inner = 0;
@@ -242,22 +246,27 @@ void zs_source_each_file(struct zs_image *image, void (*visit)(void *context, co
 
 /* gcc and Go record their options. Without optimisation, the others keep nearly every variable at
  * one place in memory. */
-bool zs_source_is_optimised(struct zs_image *image, uint64_t address)
+enum zs_optimisation zs_source_optimisation(struct zs_image *image, uint64_t address)
 {
     struct zs_source_index *index = index_of(image);
     const struct zs_span *span = index ? zs_spans_find(&index->spans, address) : NULL;
     if (!span || !index->units.items)
-        return false;
+        return ZS_UNOPTIMISED;
     struct unit *unit = &index->units.items[span->item];
     const char *producer = text_attribute(&unit->entries, DW_AT_producer), *level = NULL;
-    if (producer && strstr(producer, "Go cmd/compile"))
-        return !strstr(producer, " -N");
-    for (const char *at = producer; at && (at = strstr(at, " -O")); at++)
+    if (!producer)
+        producer = "";
+    if (strstr(producer, "Go cmd/compile"))
+        return strstr(producer, " -N") ? ZS_UNOPTIMISED : ZS_OPTIMISED;
+    for (const char *at = producer; (at = strstr(at, " -O")); at++)
         level = at + strlen(" -O");
-    if (level)
-        return *level != '0';
+    if (level || zs_starts_with(producer, "GNU AS") || strstr(producer, " -g"))
+        return level && *level != '0' ? ZS_OPTIMISED : ZS_UNOPTIMISED;
     index_unit(image, unit);
-    return unit->in_registers * OPTIMISED_ONE_IN > unit->variables;
+    if (unit->variables)
+        return unit->in_registers * OPTIMISED_ONE_IN > unit->variables ? ZS_OPTIMISED
+                                                                       : ZS_UNOPTIMISED;
+    return unit->describes_calls ? ZS_OPTIMISED : ZS_PERHAPS_OPTIMISED;
 }
 
 const char *zs_source_find_inlined(struct zs_image *image, const char *pattern)

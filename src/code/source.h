@@ -24,7 +24,10 @@ size_t zs_source_frames_at(struct zs_image *image, uint64_t address,
 /* Visits the files that the debug information names, some of them more than once. */
 void zs_source_each_file(struct zs_image *image, void (*visit)(void *context, const char *file),
                          void *context);
-/* Whether the debug information shows the unit that holds `address` to be optimised. */
-bool zs_source_is_optimised(struct zs_image *image, uint64_t address);
+
+enum zs_optimisation { ZS_UNOPTIMISED, ZS_PERHAPS_OPTIMISED, ZS_OPTIMISED };
+
+/* What the debug information shows of the unit that holds `address`. */
+enum zs_optimisation zs_source_optimisation(struct zs_image *image, uint64_t address);
 
 #endif

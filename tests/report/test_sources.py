@@ -145,6 +145,19 @@ class Coverage(Case):
                 self.assertNotIn(line_of(TALLY, "mixes"), gone)
                 self.assertNotRegex(str(report["optimised_away_lines"]), "never compiled|in a comment|verbose = 0")
 
+    def test_optimisation_without_variables_to_show_it(self):
+        for level, warning in ("-O2", "is optimised, which blurs"), ("-O0", "does not show whether"):
+            self.run_command(self.need("clang"), "-gline-tables-only", level, "-w", OWN / "src/tally.c")
+            self.assertIn(warning, str(self.cover(self.trace("./a.out", ROUNDS), "--source", "tally.c")["notes"]))
+
+    def test_text_in_a_string_is_no_statement(self):
+        (self.dir / "raw.cc").write_text('int puts(const char *) asm("puts");\nint main() {\n'
+                                         '  puts(R"x(\n)" ); hidden = 1;\nagain();\n)x");\n'
+                                         "  int unused = '\\'' + '\"';\n  return 0;\n}\n")
+        self.run_command("g++", "-g", "-O2", "raw.cc")
+        report = self.cover(self.trace("./a.out"), "--source", "raw.cc")
+        self.assertEqual({row["line"] for row in report["optimised_away_lines"]} - {8}, {7})
+
     def test_a_rust_file_without_its_standard_library(self):
         source = OWN / "src/main.rs"
         for level in 0, 3:
