@@ -141,6 +141,7 @@ static void take_event(struct zs_timekeeper *keeper, const struct zs_run *run,
     if (run->argument == ZS_EVENT_SYSCALL) {
         lapse->activity = ZS_IN_SYSCALL;
         lapse->syscall = (uint32_t)values[ZS_SYSCALL_NUMBER];
+        keeper->first_wait_ns += run->position ? 0 : lapse->ns;
     } else if (run->argument == ZS_EVENT_PAUSE) {
         lapse->activity = ZS_PAUSED;
     } else if (run->argument == ZS_EVENT_PREEMPTED) {
@@ -192,12 +193,19 @@ int zs_recording_walk(const struct zs_recording *recording, const struct zs_quer
 {
     struct zs_stacks *stacks = zs_stacks_new(recording);
     int status = stacks ? ZS_OK : zs_fail_memory(error);
+    uint64_t first_waits_ns = 0;
     for (*thread = 0; status == ZS_OK && *thread < recording->info->thread_count; ++*thread) {
         if (!zs_query_has_thread(query, *thread))
             continue;
         status = keeper ? zs_timekeeper_walk(keeper, stacks, *thread, query->last, visitor, error)
                         : zs_stacks_walk(stacks, *thread, query->last, visitor, error);
+        first_waits_ns += keeper ? keeper->first_wait_ns : 0;
     }
+    if (first_waits_ns && query->wall && !query->function && !recording->info->function)
+        zs_note(query->notes,
+                "%.3f ms in system calls that were under way when tracing began are left out, "
+                "as they follow no instruction; --view waits has them",
+                (double)first_waits_ns / 1e6);
     zs_stacks_delete(stacks);
     return status;
 }

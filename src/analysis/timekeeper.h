@@ -35,7 +35,8 @@ struct zs_timekeeper {
     const struct zs_stack_visitor *visitor;
     struct zs_error *error;
     const struct zs_recording *recording;
-    uint64_t suspended_at; /* the position of the latest */
+    uint64_t first_wait_ns; /* in system calls before the first instruction */
+    uint64_t suspended_at;  /* the position of the latest */
     struct zs_trace_clock clock;
     struct zs_cursor *ahead;
     struct zs_moment {

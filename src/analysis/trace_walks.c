@@ -200,7 +200,7 @@ static int weigh_run(void *context, const struct zs_run *run, const struct zs_cu
     const bool *inlined = weigher->filter.naming.inlined;
     uint64_t time = lapse->ns << FRACTION_BITS;
     if (!run->count) {
-        if (run->marker != ZS_MARKER_EVENT)
+        if (run->marker != ZS_MARKER_EVENT || !run->position)
             weigher->latest = ZS_NO_INSN;
         if (weigher->latest == ZS_NO_INSN)
             return ZS_OK;
@@ -366,6 +366,8 @@ static int grow_run(void *context, const struct zs_run *run, const struct zs_cur
     if (grower->keeper)
         cost = grower->keeper->lapse.activity == ZS_PAUSED ? 0 : grower->keeper->lapse.ns;
     grower->spent += cost;
+    if (!run->position)
+        grower->latest = ZS_NO_INSN;
     if (run->count)
         grower->latest = run->first + run->count - 1;
     if (!grower->chains || !run->count) {

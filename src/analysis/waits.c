@@ -20,6 +20,12 @@ struct futex_calls {
     size_t count, capacity;
 };
 
+/* Of the system call that a thread was in when tracing began. */
+struct first_stack {
+    uint32_t stack;
+    bool is_named;
+};
+
 struct collector {
     struct zs_waits *waits;
     const struct zs_recording *recording;
@@ -28,6 +34,7 @@ struct collector {
     struct zs_timekeeper keeper;
     struct zs_tracker tracker;
     struct zs_stack_visitor tracking;
+    struct first_stack *first_stacks; /* by thread */
     uint64_t named_frames;
     uint32_t thread;
     bool has_suspensions;
@@ -54,14 +61,15 @@ static int add_wait(struct collector *collector, struct zs_wait one)
     return ZS_OK;
 }
 
-static int take_syscall(struct collector *collector, const struct zs_cursor *cursor, bool is_kept)
+static int take_syscall(struct collector *collector, const struct zs_cursor *cursor,
+                        uint32_t first_stack, bool is_kept)
 {
     const struct zs_lapse *lapse = &collector->keeper.lapse;
     const uint64_t *values = zs_cursor_event(cursor);
     enum zs_futex_role role = zs_futex_role_of(values);
     if (!is_kept && role == ZS_FUTEX_NONE)
         return ZS_OK;
-    uint32_t stack = zs_tracker_stack(&collector->tracker);
+    uint32_t stack = first_stack ? first_stack : zs_tracker_stack(&collector->tracker);
     if (role != ZS_FUTEX_NONE) {
         uint64_t result = values[ZS_SYSCALL_RESULT];
         struct futex_call call = {
@@ -90,17 +98,16 @@ static int take_syscall(struct collector *collector, const struct zs_cursor *cur
                                                 .thread = collector->thread});
 }
 
-static bool is_named(const struct collector *collector, const struct zs_frame *frame)
+static bool is_named(const struct collector *collector, uint32_t function)
 {
     struct zs_program *program = collector->recording->program;
-    return zs_program_function(program, frame->function)->named &&
-           zs_program_selects(program, frame->function);
+    return zs_program_function(program, function)->named && zs_program_selects(program, function);
 }
 
 static int enter(void *context, struct zs_frame *frame)
 {
     struct collector *collector = context;
-    collector->named_frames += is_named(collector, frame);
+    collector->named_frames += is_named(collector, frame->function);
     return collector->tracking.enter(collector->tracking.context, frame);
 }
 
@@ -108,7 +115,7 @@ static void leave(void *context, const struct zs_frame *frame, uint64_t position
                   enum zs_leaving how)
 {
     struct collector *collector = context;
-    collector->named_frames -= is_named(collector, frame);
+    collector->named_frames -= is_named(collector, frame->function);
     collector->has_suspensions |= how == ZS_LEAVE_SUSPENDED;
     collector->tracking.leave(collector->tracking.context, frame, position, how);
 }
@@ -119,12 +126,40 @@ static int take_run(void *context, const struct zs_run *run, const struct zs_cur
     const struct zs_query *query = collector->query;
     const struct zs_lapse *lapse = &collector->keeper.lapse;
     bool is_whole = !zs_query_chooses_code(query) && !collector->recording->info->function;
-    bool is_kept = (collector->named_frames > 0 || is_whole) &&
+    struct first_stack first = run->position || run->count
+                                   ? (struct first_stack){0}
+                                   : collector->first_stacks[collector->thread];
+    bool is_kept = (collector->named_frames > 0 || first.is_named || is_whole) &&
                    zs_recording_keeps(collector->recording, query, collector->thread,
                                       run->position + run->count);
     if (is_kept)
         collector->waits->ns[lapse->activity] += lapse->ns;
-    return lapse->activity == ZS_IN_SYSCALL ? take_syscall(collector, cursor, is_kept) : ZS_OK;
+    return lapse->activity == ZS_IN_SYSCALL ? take_syscall(collector, cursor, first.stack, is_kept)
+                                            : ZS_OK;
+}
+
+static int find_first_stacks(struct collector *collector)
+{
+    const struct zs_recording *recording = collector->recording;
+    const struct zs_trace_info *info = recording->info;
+    collector->first_stacks =
+        calloc((size_t)info->thread_count + 1, sizeof *collector->first_stacks);
+    if (!collector->first_stacks)
+        return zs_fail_memory(collector->error);
+    for (size_t i = 0; i < info->annotation_count; i++) {
+        const uint64_t *values = info->annotations[i].values;
+        if (info->annotations[i].kind != ZS_ANNOTATION_FIRST_FRAME ||
+            values[ZS_FRAME_THREAD] >= info->thread_count ||
+            values[ZS_FRAME_MODULE] >= info->module_count)
+            continue;
+        struct first_stack *first = &collector->first_stacks[values[ZS_FRAME_THREAD]];
+        uint32_t function =
+            zs_program_function_at(recording->program, recording->modules[values[ZS_FRAME_MODULE]],
+                                   values[ZS_FRAME_ADDRESS]);
+        first->stack = zs_stack_table_add(&collector->waits->stacks, first->stack, function);
+        first->is_named |= is_named(collector, function);
+    }
+    return ZS_OK;
 }
 
 static int compare_futexes(const struct futex_call *a, const struct futex_call *b)
@@ -211,8 +246,10 @@ int zs_waits_find(struct zs_waits *waits, const struct zs_recording *recording,
                                   .tracker.table = &waits->stacks};
     collector.tracking = zs_tracker_visitor(&collector.tracker);
     const struct zs_stack_visitor visitor = {enter, leave, take_run, &collector, query->progress};
-    int status =
-        zs_recording_walk_whole(recording, &collector.keeper, &visitor, &collector.thread, error);
+    int status = find_first_stacks(&collector);
+    if (status == ZS_OK)
+        status = zs_recording_walk_whole(recording, &collector.keeper, &visitor, &collector.thread,
+                                         error);
     if (status == ZS_OK)
         status = match_futexes(&collector);
     if (collector.has_suspensions)
@@ -220,6 +257,7 @@ int zs_waits_find(struct zs_waits *waits, const struct zs_recording *recording,
                               "not here; --view slowest shows it as suspended");
     zs_vec_sort(&waits->all, longest_first);
     zs_tracker_close(&collector.tracker);
+    free(collector.first_stacks);
     zs_vec_free(&collector.waiters);
     zs_vec_free(&collector.wakers);
     zs_map_free(&collector.wait_of_hash);

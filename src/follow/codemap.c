@@ -74,7 +74,7 @@ static bool load(struct zs_codemap *map, const struct zs_mapping *mapping)
         .range = {mapping->start, mapping->end},
         .module = module.index,
         .bias = module.bias,
-        .allocator = &module.file->allocator,
+        .file = module.file,
         .unreadable = !mapping->readable && !mapping->writable,
         .changeable = mapping->writable || mapping->shared ||
                       ((is_moved || !module.file->image) && mapping->readable),
@@ -229,7 +229,7 @@ void zs_codemap_place_probes(struct zs_codemap *map, struct zs_insn *insns, size
     struct zs_region region;
     for (struct zs_insn *insn = insns; insn < insns + count; insn++)
         if (zs_codemap_find(map, insn->address, &region))
-            insn->probe = (uint8_t)zs_allocator_probe(region.allocator, region.bias, insn);
+            insn->probe = (uint8_t)zs_allocator_probe(&region.file->allocator, region.bias, insn);
 }
 
 /* Whether the instruction takes the address of a descriptor for a critical section that follows it.

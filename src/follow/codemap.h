@@ -24,7 +24,7 @@ struct zs_region {
     struct zs_range range;
     uint32_t module;
     uint64_t bias;
-    const struct zs_allocator *allocator;
+    struct zs_module_file *file;
     bool unreadable;
     bool changeable; /* anything but a private, read-only mapping of an ELF file */
 };

@@ -227,6 +227,7 @@ void zs_modules_free(struct zs_modules *modules)
     zs_vec_each (at, &modules->files) {
         struct zs_module_file *file = *at;
         close_file(file);
+        zs_unwind_table_delete(file->unwind);
         zs_vec_free(&file->landmarks);
         zs_vec_free(&file->stop_points);
         zs_allocator_free(&file->allocator);

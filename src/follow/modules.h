@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "code/allocator.h"
 #include "code/switch_site.h"
+#include "code/unwind.h"
 #include "process/memory.h"
 #include "trace/writer.h"
 
@@ -24,7 +25,8 @@ struct zs_module_file {
     char *path;
     uint64_t device, inode;
     int64_t changed_ns;
-    struct zs_image *image; /* NULL unless it is an ELF file */
+    struct zs_image *image;         /* NULL unless it is an ELF file */
+    struct zs_unwind_table *unwind; /* NULL until it is needed */
     ZS_VEC(struct zs_file_landmark) landmarks;
     ZS_VEC(uint64_t) stop_points;
     struct zs_go_runtime go;
@@ -48,7 +50,7 @@ struct zs_modules {
 };
 
 struct zs_loaded_module {
-    const struct zs_module_file *file;
+    struct zs_module_file *file;
     uint32_t index; /* as the writer knows it at this bias */
     uint64_t bias;
 };

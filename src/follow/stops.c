@@ -3,6 +3,7 @@
 
 #include <sys/wait.h>
 
+#include "follow/first_frames.h"
 #include "follow/program_start.h"
 
 enum { USER_CODE_64 = 0x33, PEEK_COUNT = 32 };
@@ -153,8 +154,10 @@ static void run_or_release(struct zs_task *task, struct user_regs_struct *regist
         task->before = *registers;
         begin(task, injector);
     }
-    if (!task->is_described)
+    if (!task->is_described) {
         zs_task_describe(task, registers->rsp);
+        zs_first_frames_note(task, registers);
+    }
     if (!task->releasing && !injector->has_status)
         zs_program_start_note(task, registers);
     if (!task->releasing && task->space->has_run_unseen)

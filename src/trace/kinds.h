@@ -45,7 +45,12 @@ enum zs_annotation_kind {
     ZS_ANNOTATION_FAST_CALLS = 9,
     ZS_ANNOTATION_CALL_TIMES = 10, /* of all: the median, and percentiles 90, 99 and 99.9 */
     ZS_ANNOTATION_CALL_RANK = 11, /* a kept call's first time; the dropped ones that began before */
+    /* Of the system call that a thread was in when tracing began, outermost first. */
+    ZS_ANNOTATION_FIRST_FRAME = 12,
 };
+
+/* The address is as objdump shows it. */
+enum zs_first_frame_value { ZS_FRAME_THREAD, ZS_FRAME_MODULE, ZS_FRAME_ADDRESS };
 
 enum zs_fast_calls_value {
     ZS_FAST_THRESHOLD_NS,

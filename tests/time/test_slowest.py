@@ -10,6 +10,21 @@ REQUESTS, SLOW_MS = 3000, 60
 SCOPE = ("--function", "handle")
 
 
+class UnderWay(Case):
+    def test_waits_that_began_before_the_trace(self):
+        for backend in "recompile", "ptrace":
+            self.trace(program("deadlock"), options=("--start-at", "compute", "--backend", backend))
+            for function, lock in ("left_first", "right"), ("right_first", "left"):
+                for options in (), ("--function", function):
+                    self.assertEqual([row["lock"] for row in self.waits("futex", function, *options)], [lock])
+
+    def test_no_other_thread_is_charged_for_them(self):
+        self.trace(program("deadlock"), options=("--start-at", "compute"))
+        total = lambda *more: sum(row["wall_ns"] for row in self.rows("functions", "--wall", *more))
+        self.assertAlmostEqual(total() / total("--thread", 0), 1, places=2)
+        self.assertIn("under way when tracing began", str(self.json("report", "t", "--view", "calls", "--wall")["notes"]))
+
+
 class Server(Case):
     def serve(self, how, *options, requests=REQUESTS):
         """Returns the slow request's number, and its time by the program's own clock."""

@@ -97,9 +97,10 @@ int zs_view_waits(const struct zs_traces *traces, struct zs_request *request,
                   struct zs_error *error)
 {
     ZS_TRY(zs_recording_check_clock(traces->all, &request->query, "--view waits", error));
-    ZS_TRY(zs_program_check_function(traces->program, error));
     struct zs_waits waits;
     int status = zs_waits_find(&waits, traces->all, &request->query, error);
+    if (status == ZS_OK)
+        status = zs_program_check_function(traces->program, error);
     if (status == ZS_OK)
         show_waits(traces->all, &waits, request);
     zs_waits_free(&waits);
