@@ -303,6 +303,10 @@ int zs_slowest_find(struct zs_slowest *slowest, const struct zs_recording *recor
     *slowest = (struct zs_slowest){0};
     ZS_TRY(zs_timed_calls_find(&slowest->calls, recording, query, "--view slowest", error));
     ZS_TRY(rank(slowest, recording, query, error));
+    if (slowest->calls.fast_calls)
+        zs_note(query->notes,
+                "no usual call was kept to compare with, so a cause is where its call spent most; "
+                "a usual call may spend up to the median there too");
     return find_causes(slowest, recording, query, rows, error);
 }
 

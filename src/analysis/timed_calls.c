@@ -1,6 +1,7 @@
 #include "analysis/timed_calls.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/util.h"
 
@@ -190,7 +191,9 @@ int zs_timed_calls_find(struct zs_timed_calls *calls, const struct zs_recording 
         zs_error_advise(error, "name one with --function");
         return ZS_ERR_ARGUMENT;
     }
-    struct finder finder = {.recording = recording, .by_markers = !query->function};
+    const char *traced = recording->info->function;
+    struct finder finder = {.recording = recording,
+                            .by_markers = traced && strcmp(traced, calls->function) == 0};
     const struct zs_stack_visitor visitor = {enter, leave, take_run, &finder, query->progress};
     int status =
         zs_recording_walk_whole(recording, &finder.keeper, &visitor, &finder.thread, error);

@@ -29,6 +29,12 @@ class SlowCalls(Case):
                 self.assertIn(f"498 others ran {whole - summary['instructions']:,} instructions",
                               " ".join(summary["notes"]))
 
+    def test_naming_the_traced_function_again_changes_nothing(self):
+        self.requests(3, 500, 130, 420)
+        plain, named = (self.json("report", "t", "--view", "slowest", *more) for more in ((), SLOW[:2]))
+        self.assertEqual([named[key] for key in ("calls", "median_ns", "slowest")], [500, plain["median_ns"], plain["slowest"]])
+        self.assertIn("no usual call was kept", str(plain["notes"]))
+
     def test_slowest_numbers_and_measures_them_among_all_calls(self):
         self.requests(3, 500, 130, 420)
         slowest = self.json("report", "t", "--view", "slowest")
