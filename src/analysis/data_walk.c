@@ -246,6 +246,15 @@ static void take_effect(struct walker *walker, struct zs_effect effect)
     }
 }
 
+static void leave_space(struct walker *walker, uint32_t thread)
+{
+    uint32_t number = walker->objects->threads[thread].space;
+    struct zs_space_objects *space =
+        number == UINT32_MAX ? NULL : zs_objects_space(walker->objects, number);
+    if (space && --space->living == 0 && walker->walk->forget)
+        walker->walk->forget(walker->walk->context, number);
+}
+
 static void take_turn(struct walker *walker, const struct zs_data_step *step)
 {
     uint32_t thread = step->turn.thread, space = step->turn.space;
@@ -257,6 +266,7 @@ static void take_turn(struct walker *walker, const struct zs_data_step *step)
     touch->tracker = &walker->threads[thread].tracker;
     walker->call = &walker->threads[thread].call;
     if (walker->objects->threads[thread].space != space) {
+        leave_space(walker, thread);
         zs_objects_enter(walker->objects, thread, space);
         walker->call->probe = ZS_PROBE_NONE;
     }
@@ -265,6 +275,8 @@ static void take_turn(struct walker *walker, const struct zs_data_step *step)
 static void take_frame(struct walker *walker, const struct zs_data_step *step)
 {
     struct zs_tracker *tracker = &walker->threads[step->frame.thread].tracker;
+    if (step->kind == ZS_STEP_END)
+        leave_space(walker, step->frame.thread);
     if (step->kind == ZS_STEP_ENTER)
         zs_tracker_enter(tracker, &(struct zs_frame){.function = step->frame.function,
                                                      .site = step->frame.site,

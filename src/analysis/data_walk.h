@@ -39,6 +39,8 @@ struct zs_data_walk {
     void (*visit)(void *context, const struct zs_touch *touch);
     /* May be NULL. Hears of lines that visits will soon touch. */
     void (*foresee)(void *context, const struct zs_cold_line *lines, size_t count);
+    /* May be NULL. Hears that no thread is left in an address space. */
+    void (*forget)(void *context, uint32_t space);
     void *context;
     uint64_t budget; /* for `instructions`, or 0 */
 

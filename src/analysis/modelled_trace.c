@@ -30,16 +30,14 @@ static bool rate(const struct zs_sharing *sharing, const struct zs_shared_line *
                  struct zs_contended_line *rated)
 {
     double accesses = 0;
-    bool came_back = false;
     for (size_t i = 0; i < line->sharer_count; i++) {
         const struct zs_sharer *sharer = &sharing->sharers.items[line->first_sharer + i];
         accesses += (double)(sharer->reads + sharer->writes);
-        came_back |= sharer->taken > 1;
     }
     rated->atomic_chance = (double)line->possible / accesses;
     rated->chance =
         line->kind == ZS_SHARING_FALSE ? rated->atomic_chance : (double)line->handoffs / accesses;
-    return came_back;
+    return zs_sharing_came_back(sharing, line);
 }
 
 static int find_contention(struct zs_modelled_trace *trace, struct zs_error *error)

@@ -69,7 +69,10 @@ void zs_objects_enter(struct zs_objects *objects, uint32_t thread, uint32_t spac
 {
     struct zs_space_objects *entered = zs_objects_space(objects, space);
     objects->threads[thread] = (struct zs_thread_areas){.space = space};
-    objects->out_of_memory |= entered && !zs_vec_push(&entered->threads, thread);
+    if (!entered)
+        return;
+    entered->living++;
+    objects->out_of_memory |= !zs_vec_push(&entered->threads, thread);
 }
 
 static void begin_stack(struct zs_thread_areas *thread, const struct zs_space_objects *space,

@@ -51,6 +51,7 @@ struct zs_loaded_image {
 };
 
 struct zs_space_objects {
+    uint32_t living; /* of its threads */
     struct zs_blocks heap, mappings;
     ZS_VEC(uint32_t) threads;
     ZS_VEC(struct zs_loaded_image) images; /* read on first use, with the three below */

@@ -65,14 +65,21 @@ struct shared {
     uint64_t written_bytes, read_bytes; /* since then: by the writer, and by the others */
 };
 
+struct page {
+    struct line lines[LINES_IN_PAGE];
+    uint64_t key;
+    struct page *older; /* of its space */
+};
+
 struct page_memo {
     uint64_t key;
-    struct line *lines;
+    struct page *page;
 };
 
 struct finder {
     struct zs_data_walk walk;
-    struct zs_map pages; /* the lines of each, by space and page number */
+    struct zs_map pages;        /* by space and page number */
+    struct zs_map newest_pages; /* by space */
     struct page_memo recent[RECENT_PAGES];
     ZS_VEC(struct shared) shared;
     ZS_VEC(struct side) sides;
@@ -80,13 +87,23 @@ struct finder {
     bool out_of_memory;
 };
 
-static struct line *lines_of_page(struct finder *finder, uint64_t key)
+static struct page *find_page(struct finder *finder, uint32_t space, uint64_t key)
 {
-    uint64_t *lines = zs_map_insert(&finder->pages, key);
-    if (lines && !*lines)
-        *lines = (uintptr_t)calloc(LINES_IN_PAGE, sizeof(struct line));
-    finder->out_of_memory |= !lines || !*lines;
-    return lines ? (struct line *)(uintptr_t)*lines : NULL;
+    const uint64_t *known = zs_map_find(&finder->pages, key);
+    if (known)
+        return (struct page *)(uintptr_t)*known;
+    struct page *page = calloc(1, sizeof *page);
+    uint64_t *newest = page ? zs_map_insert(&finder->newest_pages, space) : NULL;
+    uint64_t *entry = newest ? zs_map_insert(&finder->pages, key) : NULL;
+    if (!entry) {
+        free(page);
+        finder->out_of_memory = true;
+        return NULL;
+    }
+    page->key = key;
+    page->older = (struct page *)(uintptr_t)*newest;
+    *entry = *newest = (uintptr_t)page;
+    return page;
 }
 
 /* NULL when out of memory. */
@@ -94,9 +111,23 @@ static inline struct line *line_at(struct finder *finder, uint32_t space, uint64
 {
     uint64_t key = (uint64_t)space << PAGE_NUMBER_BITS ^ address / ZS_PAGE_SIZE;
     struct page_memo *memo = &finder->recent[key % RECENT_PAGES];
-    if (memo->key != key || !memo->lines)
-        *memo = (struct page_memo){key, lines_of_page(finder, key)};
-    return memo->lines ? &memo->lines[address / ZS_CACHE_LINE_SIZE % LINES_IN_PAGE] : NULL;
+    if (memo->key != key || !memo->page)
+        *memo = (struct page_memo){key, find_page(finder, space, key)};
+    return memo->page ? &memo->page->lines[address / ZS_CACHE_LINE_SIZE % LINES_IN_PAGE] : NULL;
+}
+
+static void forget(void *context, uint32_t space)
+{
+    struct finder *finder = context;
+    const uint64_t *newest = zs_map_find(&finder->newest_pages, space);
+    for (struct page *page = newest ? (struct page *)(uintptr_t)*newest : NULL, *older; page;
+         page = older) {
+        older = page->older;
+        finder->recent[page->key % RECENT_PAGES].page = NULL;
+        zs_map_remove(&finder->pages, page->key);
+        free(page);
+    }
+    zs_map_remove(&finder->newest_pages, space);
 }
 
 static bool is_power_of_two(uint64_t number)
@@ -370,6 +401,28 @@ static bool add_sharer(const struct finder *finder, const struct side *side,
     return sharer.object && zs_vec_push(&sharing->sharers, sharer);
 }
 
+static uint64_t accesses_of(const struct zs_sharer *sharer)
+{
+    return sharer->reads + sharer->writes;
+}
+
+/* A third thread that comes between two long tenures hides them from each other. So this goes by
+ * the totals of the two busiest threads, if neither ever needs the other's bytes. */
+static uint64_t false_possible(const struct zs_sharer *sharers, size_t count)
+{
+    static const struct zs_sharer nobody;
+    const struct zs_sharer *a = &nobody, *b = &nobody;
+    for (const struct zs_sharer *next = sharers; next < sharers + count; next++) {
+        if (next->taken + next->lost == 0 || accesses_of(next) <= accesses_of(b))
+            continue;
+        b = accesses_of(next) > accesses_of(a) ? a : next;
+        a = b == next ? a : next;
+    }
+    if (a->written_bytes & (b->read_bytes | b->written_bytes) || b->written_bytes & a->read_bytes)
+        return 0;
+    return ZS_MIN(accesses_of(a), b->writes) + ZS_MIN(a->writes, accesses_of(b));
+}
+
 /* The kind goes by the hand-overs that were possible, so that it depends little on this run. */
 static bool add_line(const struct finder *finder, struct shared *shared, struct zs_sharing *sharing)
 {
@@ -378,12 +431,15 @@ static bool add_line(const struct finder *finder, struct shared *shared, struct 
         end_tenure(shared, &side_at(finder, number)->tenure);
     if (!line->handoffs)
         return true;
-    line->kind = 2 * shared->true_possible >= line->possible ? ZS_SHARING_TRUE : ZS_SHARING_FALSE;
     line->first_sharer = sharing->sharers.count;
     for (uint32_t number = shared->sides; number; number = side_at(finder, number)->next)
         if (!add_sharer(finder, side_at(finder, number), sharing))
             return false;
     line->sharer_count = sharing->sharers.count - line->first_sharer;
+    uint64_t by_totals =
+        false_possible(sharing->sharers.items + line->first_sharer, line->sharer_count);
+    line->possible = ZS_MAX(line->possible, by_totals);
+    line->kind = 2 * shared->true_possible >= line->possible ? ZS_SHARING_TRUE : ZS_SHARING_FALSE;
     return zs_vec_push(&sharing->lines, *line);
 }
 
@@ -409,6 +465,7 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
                  .stacks = &sharing->stacks,
                  .visit = visit,
                  .foresee = foresee,
+                 .forget = forget,
                  .context = &finder,
                  .budget = budget},
     };
@@ -416,11 +473,16 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
     zs_map_each (page, &finder.pages)
         free((void *)(uintptr_t)page->value);
     zs_map_free(&finder.pages);
+    zs_map_free(&finder.newest_pages);
     zs_vec_each (shared, &finder.shared)
         finder.out_of_memory |= status == ZS_OK && !add_line(&finder, shared, sharing);
     sharing->accesses = finder.accesses;
     sharing->instructions = finder.walk.instructions;
     zs_sharing_rank(sharing);
+    if (sharing->lines.count && !zs_sharing_came_back(sharing, sharing->lines.items))
+        zs_note(query->notes,
+                "no thread took the first line back, so it is contended only if its threads "
+                "can run at the same time");
     if (finder.unlisted)
         zs_note(query->notes,
                 "so many lines were shared that %s hand-overs of data, each of a line that "
@@ -432,10 +494,18 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
     return finder.out_of_memory ? zs_fail_memory(error) : status;
 }
 
+bool zs_sharing_came_back(const struct zs_sharing *sharing, const struct zs_shared_line *line)
+{
+    for (size_t i = 0; i < line->sharer_count; i++)
+        if (sharing->sharers.items[line->first_sharer + i].taken > 1)
+            return true;
+    return false;
+}
+
 /* On a busy machine threads seldom run at once, so the hand-overs alone would rank by chance. */
 static double involvement(const struct zs_sharer *sharer)
 {
-    return (double)(sharer->taken + sharer->lost + 1) * (double)(sharer->reads + sharer->writes);
+    return (double)(sharer->taken + sharer->lost + 1) * (double)accesses_of(sharer);
 }
 
 static double contention(const struct zs_shared_line *line)

@@ -55,6 +55,12 @@ class Traces(Case):
             [line] = self.lines_of(self.sharing(layout, rounds=20000), "counters")
             self.assertEqual(line["kind"], kind)
 
+    def test_a_third_thread_between_two_does_not_hide_them(self):
+        result = self.sharing("adjacent", "apart", rounds=20000)
+        line = result["lines"][0]
+        self.assertEqual((line["object"][:9], line["kind"], line["possible_handoffs"]), ("counters+", "false", 40000))
+        self.assertIn("only if its threads can run at the same time", " ".join(result["notes"]))
+
     def test_a_heap_block_is_named_by_its_allocation(self):
         result = self.sharing("heap", "turns")
         [line] = self.lines_of(result, "make_tallies")

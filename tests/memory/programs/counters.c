@@ -1,5 +1,6 @@
-/* counters LAYOUT ROUNDS [turns]: two threads count, in memory that LAYOUT says how to share. With
- * `turns` they alternate, so that the hand-overs are known. */
+/* counters LAYOUT ROUNDS [turns|apart]: two threads count, in memory that LAYOUT says how to share.
+ * With `turns` they alternate, so that the hand-overs are known. With `apart` one follows the
+ * other, and the main thread looks at the line in between. */
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -58,12 +59,15 @@ int main(int argc, char **argv)
     sem_init(&turns[1], 0, 0);
     pthread_t threads[2];
     struct job jobs[2];
+    int apart = argc > 3 && strcmp(argv[3], "apart") == 0, in_turns = argc > 3 && !apart;
     for (size_t i = 0; i < 2; i++) {
-        jobs[i] = (struct job){first + i * gap, atol(argv[2]), argc > 3 ? &turns[i] : NULL,
-                               argc > 3 ? &turns[!i] : NULL};
+        jobs[i] = (struct job){first + i * gap, atol(argv[2]), in_turns ? &turns[i] : NULL,
+                               in_turns ? &turns[!i] : NULL};
         pthread_create(&threads[i], NULL, count, &jobs[i]);
+        if (apart && pthread_join(threads[i], NULL) == 0 && i == 0)
+            bump(first + 2);
     }
-    for (size_t i = 0; i < 2; i++)
+    for (size_t i = 0; i < 2 && !apart; i++)
         pthread_join(threads[i], NULL);
     return 0;
 }
