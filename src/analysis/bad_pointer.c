@@ -9,7 +9,9 @@
 
 /* rbp may point anywhere. Further than this from rsp, it is not taken to point at a frame. */
 #define FRAME_REACH (UINT64_C(8) << 20)
-enum { ADDRESS_BITS = 47 };
+/* This far from a likely base, the index is the first suspect. */
+#define WILD_OFFSET (UINT64_C(64) << 20)
+enum { ADDRESS_BITS = 47, LOWEST_ADDRESS = 1 << 16 };
 
 /* An instruction, or a write by the kernel. */
 struct step {
@@ -156,11 +158,10 @@ static void aim_at_read(struct trail *trail, const struct step *step)
 }
 
 /* The register that was put in the slot which step `*at` reads, if that is all that happened. */
-static uint8_t spilled_register(const struct trail *trail, size_t *at,
-                                const struct zs_operands *load)
+static uint8_t spilled_register(const struct trail *trail, size_t *at)
 {
     uint64_t slot = trail->steps.items[*at].read, sp = trail->crash->gprs[ZS_RSP];
-    if (!load->in_frame || ZS_MIN(slot - sp, sp - slot) > FRAME_REACH)
+    if (ZS_MIN(slot - sp, sp - slot) > FRAME_REACH)
         return ZS_NO_REGISTER;
     const struct step *write = last_write(trail, at, slot);
     if (!write || write->written != slot)
@@ -180,7 +181,7 @@ static void follow_register(struct trail *trail, size_t at, uint8_t reg)
         reg = operands.from;
         if (operands.movement == ZS_MOVES_LOAD) {
             aim_at_read(trail, step);
-            reg = spilled_register(trail, &at, &operands);
+            reg = spilled_register(trail, &at);
         }
     }
 }
@@ -193,9 +194,14 @@ static void follow_branch(struct trail *trail)
     uint8_t reg = operands.from;
     if (operands.movement == ZS_MOVES_LOAD) {
         aim_at_read(trail, &trail->steps.items[at]);
-        reg = spilled_register(trail, &at, &operands);
+        reg = spilled_register(trail, &at);
     }
     follow_register(trail, at, reg);
+}
+
+bool zs_may_be_address(uint64_t value)
+{
+    return value >= LOWEST_ADDRESS && value >> ADDRESS_BITS == 0;
 }
 
 static uint64_t address_of(const struct zs_trace_crash *crash,
@@ -214,6 +220,15 @@ static uint64_t unlikelihood(const struct zs_trace_crash *crash,
     if (!crash->has_fault_address)
         return address >> ADDRESS_BITS == 0;
     return ZS_MIN(address - crash->fault_address, crash->fault_address - address);
+}
+
+static bool has_wild_index(const struct zs_trace_crash *crash,
+                           const struct zs_memory_operand *memory)
+{
+    if (memory->base == ZS_NO_REGISTER || memory->index == ZS_NO_REGISTER || memory->scale < 2)
+        return false;
+    uint64_t offset = crash->gprs[memory->index] * memory->scale;
+    return zs_may_be_address(crash->gprs[memory->base]) && ZS_MIN(offset, -offset) >= WILD_OFFSET;
 }
 
 static void follow_instruction(struct trail *trail)
@@ -244,7 +259,10 @@ static void follow_instruction(struct trail *trail)
     }
     if (!operands.memory_count)
         return;
-    follow_register(trail, trail->steps.count, memory->base);
+    if (has_wild_index(crash, memory))
+        follow_register(trail, trail->steps.count, memory->index);
+    if (!trail->target->has_read)
+        follow_register(trail, trail->steps.count, memory->base);
     if (!trail->target->has_read && memory->base != ZS_RSP)
         follow_register(trail, trail->steps.count, memory->index);
 }

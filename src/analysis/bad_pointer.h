@@ -20,4 +20,6 @@ int zs_bad_pointer_follow(const struct zs_recording *recording, const struct zs_
                           struct zs_history_target *target, enum zs_pointer_origin *origin,
                           struct zs_error *error);
 
+bool zs_may_be_address(uint64_t value);
+
 #endif

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "analysis/memory_facts.h"
+#include "base/prefix.h"
 #include "base/util.h"
 
 /* A stretch of known things with more rows than this is folded. */
@@ -167,12 +168,27 @@ static void account_for(struct historian *historian, const struct zs_history_row
         history->last_free = *row;
 }
 
+/* A thread that ends hands the blocks that it had cached to free() once more. */
+static bool is_thread_cleanup(const struct zs_program *program, const struct zs_touch *touch)
+{
+    bool only_libc = touch->moment.thread != 0 && touch->tracker->frames.count > 0;
+    zs_vec_each (frame, &touch->tracker->frames) {
+        if (strcmp(zs_program_function(program, frame->function)->symbol,
+                   "__libc_thread_freeres") == 0)
+            return true;
+        only_libc &= zs_starts_with(zs_program_module_name(program, frame->function), "libc.so");
+    }
+    return only_libc;
+}
+
 static void take_touch(struct historian *historian, const struct zs_touch *touch)
 {
     struct zs_objects *objects = &historian->walk.objects;
     if (historian->changes != objects->changes || !historian->object.bounds.end)
         historian->object = zs_objects_find(objects, touch->space, historian->start);
     historian->changes = objects->changes;
+    if (historian->object.freed && is_thread_cleanup(historian->walk.recording->program, touch))
+        return;
     struct zs_history_row row = {
         .action = touch->action,
         .space = touch->space,

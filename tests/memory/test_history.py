@@ -210,6 +210,25 @@ class Crashes(Stories):
             crash = self.json("report", self.story(name, "-fno-stack-protector", status=SEGV), "--view", "crash")
             self.assertEqual(crash["last_writer"]["place"], f"stories.c:{line_of('stories.c', comment)}")
 
+    def test_a_wild_index_and_a_wild_argument_of_printf(self):
+        for name, comment in (("wild_index", "set"), ("wild_text", "text")):
+            crash = self.json("report", self.story(name, status=SEGV), "--view", "crash")
+            self.assertEqual(crash["last_writer"]["place"], f"stories.c:{line_of('stories.c', comment)}")
+
+    def test_a_good_pointer_to_memory_that_has_gone(self):
+        crash = self.json("report", self.story("unmapped", status=SEGV), "--view", "crash")
+        self.assertRegex(crash["pointee_free"]["stack"], ";unmapped;drop;(__libc_|c)?free$")
+
+    def test_the_end_of_a_thread_frees_nothing_twice(self):
+        for flags in (), ("-static",):
+            rows = self.rows(self.story("freed_by_thread", *flags), self.printed["block"])
+            self.assertEqual([("drop" in row["stack"]) for row in rows if row["action"] == "free"], [True])
+            self.assertFalse(any(row["after_free"] for row in rows))
+
+    def test_a_signal_after_the_trace_is_not_placed_at_its_end(self):
+        trace = self.trace(program("stories.c"), "unmapped", options=["--stop-at", "drop"], status=SEGV)
+        self.assertIn("came after tracing had ended", str(self.json("report", trace, "--view", "crash")["reasons"]))
+
     def test_a_double_free_shows_the_first(self):
         result = self.history(self.story("freed_twice", status=ABORT), "crash")
         self.assertEqual(result["pointer"]["origin"], "freed")

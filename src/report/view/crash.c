@@ -209,11 +209,19 @@ static bool is_in_last_frame(const struct scene *scene)
                zs_program_function_at(scene->program, scene->module, scene->address);
 }
 
+/* Every signal but SIGKILL leaves a record, unless the program had been let go. */
+static bool came_after_trace(const struct scene *scene)
+{
+    return scene->recording->info->crash_count == 0 && scene->crash.signal != SIGKILL;
+}
+
 static void show_stack(const struct scene *scene)
 {
     const struct zs_crash_steps *stack = &scene->story.stack;
-    zs_result_aside(scene->result, "stack", "Call stack, innermost first", columns,
-                    ZS_COUNT(columns));
+    zs_result_aside(scene->result, "stack",
+                    came_after_trace(scene) ? "Where the trace ends, innermost first"
+                                            : "Call stack, innermost first",
+                    columns, ZS_COUNT(columns));
     size_t next = 0;
     if (scene->crash.has_registers) {
         struct zs_crash_step step = {.period = 1, .repeats = 1};
@@ -332,6 +340,9 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
     ZS_TRY(zs_recording_find_crash(scene.recording, request->query.thread, &scene.crash, error));
     ZS_TRY(zs_recording_find_fault(scene.recording, &scene.crash, &scene.fault, error));
     locate(&scene);
+    if (came_after_trace(&scene))
+        zs_result_incomplete(scene.result, "the signal came after tracing had ended, so the stack "
+                                           "and the branches are not those of the crash");
     ZS_TRY(zs_recording_check_function(scene.recording, error));
     size_t rows = request->top
                       ? request->top
@@ -356,6 +367,6 @@ int zs_view_crash(const struct zs_traces *traces, struct zs_request *request,
         suggest_views(&scene, request);
     }
     zs_crash_story_free(&scene.story);
-    zs_history_free(&scene.pointer.history);
+    zs_pointer_history_free(&scene.pointer);
     return status;
 }

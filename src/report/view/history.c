@@ -87,9 +87,22 @@ int zs_pointer_history_build(const struct zs_recording *recording, const struct 
                              struct zs_error *error)
 {
     struct zs_history_target target;
-    pointer->history = (struct zs_history){0};
+    *pointer = (struct zs_pointer_history){0};
     ZS_TRY(zs_bad_pointer_follow(recording, fault, &target, &pointer->origin, error));
-    return zs_history_build(recording, query, &target, &pointer->history, error);
+    ZS_TRY(zs_history_build(recording, query, &target, &pointer->history, error));
+    const struct zs_trace_crash *signal = &fault->signal;
+    if (pointer->origin != ZS_POINTER_LOADED || !signal->has_fault_address ||
+        !zs_may_be_address(signal->fault_address))
+        return ZS_OK;
+    target = (struct zs_history_target){
+        .space = target.space, .address = signal->fault_address, .size = 1};
+    return zs_history_build(recording, query, &target, &pointer->pointee, error);
+}
+
+void zs_pointer_history_free(struct zs_pointer_history *pointer)
+{
+    zs_history_free(&pointer->history);
+    zs_history_free(&pointer->pointee);
 }
 
 void zs_pointer_history_show(struct zs_pointer_history *pointer,
@@ -115,6 +128,9 @@ void zs_pointer_history_show(struct zs_pointer_history *pointer,
         show_event(history, recording, &history->read, "load", "Loaded by", result);
     show_event(history, recording, &history->last_write, "last_writer", "Last writer", result);
     show_event(history, recording, &history->last_free, "last_free", "Last freed by", result);
+    if (pointer->pointee.read.object.freed)
+        show_event(&pointer->pointee, recording, &pointer->pointee.last_free, "pointee_free",
+                   "What it points to was freed by", result);
 }
 
 void zs_pointer_history_suggest(const struct zs_request *request)
@@ -233,7 +249,8 @@ static int refuse_untouched(const struct zs_history *history, const struct zs_re
     else
         zs_error_advise(
             error,
-            "addresses change from run to run; `--view memory --by object` lists this run's");
+            "addresses change from run to run, and `--view memory --by object` lists this run's; "
+            "the kernel's writes are known for common calls only");
     return ZS_ERR_NOT_FOUND;
 }
 
@@ -275,6 +292,6 @@ int zs_view_history(const struct zs_traces *traces, struct zs_request *request,
         status = refuse_untouched(&pointer.history, request, error);
     if (status == ZS_OK)
         show(&pointer, strcmp(request->address, "crash") == 0, traces->all, request);
-    zs_history_free(&pointer.history);
+    zs_pointer_history_free(&pointer);
     return status;
 }

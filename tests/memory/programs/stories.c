@@ -231,6 +231,39 @@ static void freed_twice(void)
     drop();
 }
 
+static void *drop_in_thread(void *unused)
+{
+    drop();
+    return unused;
+}
+
+static void freed_by_thread(void)
+{
+    kept = malloc(40);
+    touch("block", kept);
+    beside(drop_in_thread, NULL);
+}
+
+static void unmapped(void)
+{
+    kept = malloc(1 << 22);
+    drop();
+    value = ((volatile char *)kept)[PAGE];
+}
+
+static void wild_index(void)
+{
+    kept = input;
+    set(1L << 40);
+    value = ((long *)kept)[value];
+}
+
+static void wild_text(void)
+{
+    kept = (void *)0x10; /* text */
+    printf("%s %d\n", (char *)kept, flag);
+}
+
 static void wild_call(void)
 {
     callback = (void (*)(void))0x1000; /* wild */
@@ -284,12 +317,22 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } stories[] = {{"names", names},         {"neighbours", neighbours},
-                   {"mutexed", mutexed},     {"spinlocked", spinlocked},
-                   {"raced", raced},         {"repeats", repeats},
-                   {"receive", receive},     {"freed_twice", freed_twice},
-                   {"wild_call", wild_call}, {"smashed", smashed},
-                   {"scattered", scattered}, {"without_counter", without_counter},
+    } stories[] = {{"names", names},
+                   {"neighbours", neighbours},
+                   {"mutexed", mutexed},
+                   {"spinlocked", spinlocked},
+                   {"raced", raced},
+                   {"repeats", repeats},
+                   {"receive", receive},
+                   {"freed_twice", freed_twice},
+                   {"freed_by_thread", freed_by_thread},
+                   {"unmapped", unmapped},
+                   {"wild_index", wild_index},
+                   {"wild_text", wild_text},
+                   {"wild_call", wild_call},
+                   {"smashed", smashed},
+                   {"scattered", scattered},
+                   {"without_counter", without_counter},
                    {"waits", waits}};
     for (size_t i = 0; argc == 2 && i < sizeof stories / sizeof *stories; i++)
         if (strcmp(argv[1], stories[i].name) == 0)
