@@ -332,13 +332,14 @@ static void take_batch(struct walker *walker, const struct zs_data_batch *batch)
     for (size_t i = 0; i < batch->steps.count && !walk->objects.out_of_memory; i++) {
         const struct zs_data_step *step = &batch->steps.items[i];
         __builtin_prefetch(step + ZS_STEPS_AHEAD);
-        if (step->kind < ZS_STEP_TURN)
+        bool has_turn = walker->space && walker->call;
+        if (step->kind < ZS_STEP_TURN && has_turn)
             take_deed(walker, step);
         else if (step->kind == ZS_STEP_TURN)
             take_turn(walker, step);
-        else if (step->kind == ZS_STEP_GAP)
+        else if (step->kind == ZS_STEP_GAP && has_turn)
             walker->call->probe = ZS_PROBE_NONE;
-        else
+        else if (step->kind >= ZS_STEP_ENTER)
             take_frame(walker, step);
     }
     walk->instructions = batch->shared_instructions;
@@ -350,7 +351,6 @@ static int take_batches(struct walker *walker, struct zs_error *error)
     const struct zs_progress *progress = &walk->query->progress;
     struct zs_data_steps *steps;
     ZS_TRY(zs_data_steps_open(walk->recording, walk->query->notes, walk->budget, &steps, error));
-    walker->call = &walker->threads[0].call; /* until the first turn */
     const struct zs_data_batch *batch;
     uint64_t shown = 0;
     int status = ZS_OK;

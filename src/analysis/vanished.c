@@ -89,7 +89,7 @@ static const char *open_string(struct scanner *scanner, const char *at, const ch
     const char *hashes = at;
     while (hashes > line && hashes[-1] == '#')
         hashes--;
-    char prefix = hashes > line ? hashes[-1] : '\0';
+    int prefix = hashes > line ? hashes[-1] : '\0';
     scanner->is_raw = *at == '`' || prefix == 'R' || prefix == 'r';
     if (prefix == 'R' && *at == '"')
         snprintf(scanner->closer, sizeof scanner->closer, ")%.*s\"",
