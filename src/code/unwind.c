@@ -1,7 +1,10 @@
 #include "code/unwind.h"
 
 #include <dwarf.h>
+#include <stddef.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
 
 #include "base/map.h"
 #include "base/util.h"
@@ -172,6 +175,36 @@ static bool may_follow_call(const struct zs_image *image, uint64_t address)
     return false;
 }
 
+/* What a signal handler returns to: rt_sigreturn, by either encoding of its number. */
+static bool ends_handler(const struct zs_image *image, uint64_t address)
+{
+    static const uint8_t wide[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05},
+                         narrow[] = {0xb8, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
+    size_t size;
+    const uint8_t *bytes = zs_image_bytes_at(image, address, &size);
+    return bytes && ((size >= sizeof wide && memcmp(bytes, wide, sizeof wide) == 0) ||
+                     (size >= sizeof narrow && memcmp(bytes, narrow, sizeof narrow) == 0));
+}
+
+/* For a C library that does not describe that code, as musl does not. rsp is at the context. */
+static const struct zs_unwind_rule *new_signal_rule(void)
+{
+    static const uint8_t slots[ZS_DWARF_REGISTERS] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    const int64_t first = offsetof(ucontext_t, uc_mcontext.gregs);
+    struct zs_unwind_rule *rule =
+        calloc(1, sizeof *rule + ZS_DWARF_REGISTERS * sizeof *rule->saved);
+    if (!rule)
+        return NULL;
+    rule->is_signal = rule->is_planted = true;
+    rule->cfa.number = ZS_DWARF_RSP;
+    for (; rule->count < ZS_DWARF_REGISTERS; rule->count++)
+        rule->saved[rule->count] = (struct place){
+            .number = rule->count, .offset = first + slots[rule->count] * (int64_t)WORD};
+    return rule;
+}
+
 static bool is_among(const struct zs_symbol *symbol, const char *const *names)
 {
     for (; symbol && *names; names++)
@@ -221,7 +254,9 @@ static const struct zs_unwind_rule *make_rule(struct zs_unwind_table *table, uin
     /* The bottom of a coroutine's stack holds the address of code that ends it. That is not
      * described, and neither is the loader's entry. */
     const struct zs_unwind_rule *rule;
-    if (is_return && !is_signal && !may_follow_call(table->image, address))
+    if (!is_signal && ends_handler(table->image, address))
+        rule = new_signal_rule();
+    else if (is_return && !is_signal && !may_follow_call(table->image, address))
         rule = &planted_root_rule;
     else if (frame)
         rule = new_rule(frame);
@@ -268,6 +303,15 @@ static bool restore(const struct place *place, const struct zs_unwind_frame *fra
     return zs_unwind_read(frame, where, value);
 }
 
+/* A frame on another stack is outside the copy too, but no larger copy would hold it. */
+static bool outgrows_copy(const struct zs_unwind_rule *rule, const struct zs_unwind_frame *frame,
+                          uint64_t cfa)
+{
+    return !zs_unwind_rule_is_assumed(rule) &&
+           frame->registers[ZS_DWARF_RSP] - frame->stack_start <= frame->stack_size &&
+           cfa > frame->stack_start + frame->stack_size;
+}
+
 enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
                                      struct zs_unwind_frame *frame)
 {
@@ -284,8 +328,7 @@ enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
             caller.known |= UINT32_C(1) << place->number;
     }
     if (!(caller.known >> ZS_DWARF_PC & 1))
-        return cfa > frame->stack_start + frame->stack_size ? ZS_UNWIND_BEYOND_COPY
-                                                            : ZS_UNWIND_LOST;
+        return outgrows_copy(rule, frame, cfa) ? ZS_UNWIND_BEYOND_COPY : ZS_UNWIND_LOST;
     if (cfa == sp && caller.registers[ZS_DWARF_PC] == frame->registers[ZS_DWARF_PC])
         return ZS_UNWIND_LOST;
     *frame = caller;
@@ -295,6 +338,16 @@ enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
 bool zs_unwind_rule_is_root(const struct zs_unwind_rule *rule)
 {
     return rule->is_root;
+}
+
+bool zs_unwind_rule_is_signal(const struct zs_unwind_rule *rule)
+{
+    return rule->is_signal;
+}
+
+bool zs_unwind_rule_is_assumed(const struct zs_unwind_rule *rule)
+{
+    return rule == &frame_pointer_rule;
 }
 
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule)

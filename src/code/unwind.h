@@ -33,6 +33,9 @@ enum zs_unwind_result zs_unwind_step(const struct zs_unwind_rule *rule,
                                      struct zs_unwind_frame *frame);
 
 bool zs_unwind_rule_is_root(const struct zs_unwind_rule *rule);
+bool zs_unwind_rule_is_signal(const struct zs_unwind_rule *rule);
+/* Whether it takes rbp for a frame pointer, for want of a description. */
+bool zs_unwind_rule_is_assumed(const struct zs_unwind_rule *rule);
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule);
 /* Whether no call pushed this return address, so that the byte before it is other code. */
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule);

@@ -113,19 +113,50 @@ static int look_up(const struct walk *walk, uint64_t address, bool is_return,
     return ZS_OK;
 }
 
+static bool is_marker(const struct zs_sample *sample, size_t index)
+{
+    return zs_sample_frame(sample, index) == (uint64_t)PERF_CONTEXT_USER;
+}
+
+/* Any pointer to code looks like the return address that is planted below a coroutine. */
+static bool is_planted_root(const struct zs_unwind_rule *rule)
+{
+    return zs_unwind_rule_is_root(rule) && zs_unwind_rule_is_planted(rule);
+}
+
+/* Looks up an address of the user's part of a chain. Returns whether what led to it bears out that
+ * it is a planted root, if it looks like one; or a status. */
+static int look_up_frame(const struct walk *walk, const struct zs_sample *sample, size_t index,
+                         struct zs_unwinder_code **code)
+{
+    size_t first = walk->first_user + 1;
+    bool is_return = index > first, is_marked = is_marker(sample, index - 1);
+    ZS_TRY(look_up(walk, zs_sample_frame(sample, index), is_return, code));
+    if (!is_return || (!is_marked && !is_planted_root((*code)->rule)))
+        return true;
+    size_t callee = index - 1 - is_marked;
+    ZS_TRY(look_up(walk, zs_sample_frame(sample, callee), callee > first, code));
+    const struct zs_unwind_rule *rule = (*code)->rule;
+    ZS_TRY(look_up(walk, zs_sample_frame(sample, index), !zs_unwind_rule_is_signal(rule), code));
+    return is_marked ||
+           (zs_unwind_rule_has_frame_pointer(rule) && !zs_unwind_rule_is_assumed(rule));
+}
+
 /* A walk of frame pointers may go on into numbers that are no addresses of code. */
 static int judge(const struct walk *walk, const struct zs_sample *sample)
 {
+    if (walk->first_user < sample->chain_count && is_marker(sample, sample->chain_count - 1))
+        return ZS_CHAIN_ROOT;
     for (size_t i = sample->chain_count; i-- > walk->first_user + 1;) {
-        uint64_t address = zs_sample_frame(sample, i);
         struct zs_unwinder_code *code;
-        if (address >= (uint64_t)PERF_CONTEXT_MAX)
+        if (zs_sample_frame(sample, i) >= (uint64_t)PERF_CONTEXT_MAX)
             continue;
-        ZS_TRY(look_up(walk, address, i > walk->first_user + 1, &code));
+        int is_credible = look_up_frame(walk, sample, i, &code);
+        ZS_TRY(is_credible);
         if (code->may_be_startup && zs_unwind_table_is_startup(code->table, code->address))
             code->end = ZS_CHAIN_ROOT;
         code->may_be_startup = false;
-        if (code->is_mapped)
+        if (code->is_mapped && is_credible)
             return code->end;
     }
     return walk->first_user + 1 < sample->chain_count ? ZS_CHAIN_BROKEN : ZS_CHAIN_ROOT;
@@ -216,25 +247,26 @@ static int unwind(const struct walk *walk, struct zs_unwind_frame *frame)
     struct zs_unwinder *unwinder = walk->unwinder;
     uint64_t first_pointer = frame->registers[ZS_DWARF_RBP];
     int result = ZS_UNWIND_INTERRUPTED;
+    bool was_assumed = false;
     for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
         struct zs_unwinder_code *code;
         bool is_return = result == ZS_UNWIND_CALLER;
         ZS_TRY(look_up(walk, frame->registers[ZS_DWARF_PC], is_return, &code));
+        if (was_assumed && (!code->is_mapped || is_planted_root(code->rule)))
+            return ZS_UNWIND_LOST;
         if (depth && !code->is_mapped)
-            return frame->registers[ZS_DWARF_PC] ? ZS_UNWIND_LOST : ZS_UNWIND_ROOT;
+            return frame->registers[ZS_DWARF_PC] || !is_return ? ZS_UNWIND_LOST : ZS_UNWIND_ROOT;
         if (!is_return || zs_unwind_rule_is_planted(code->rule))
             append(unwinder, (uint64_t)PERF_CONTEXT_USER);
         append(unwinder, frame->registers[ZS_DWARF_PC]);
         bool has_frame_pointer = zs_unwind_rule_has_frame_pointer(code->rule);
-        bool is_described = code->table;
+        was_assumed = zs_unwind_rule_is_assumed(code->rule);
         result = step(walk, code, frame);
         if (result == ZS_UNWIND_CALLER || result == ZS_UNWIND_INTERRUPTED)
             continue;
         if (result < 0 || !has_frame_pointer)
             return result;
-        /* Where rbp is no frame pointer after all, it points anywhere. */
-        bool goes_on = append_kernels_walk(walk, frame, first_pointer);
-        return goes_on || !is_described ? ZS_UNWIND_LOST : result;
+        return append_kernels_walk(walk, frame, first_pointer) ? ZS_UNWIND_LOST : result;
     }
     return ZS_UNWIND_BEYOND_COPY;
 }
@@ -245,15 +277,14 @@ int zs_unwinder_complete(struct zs_unwinder *unwinder, const struct perf_event_a
     if (!unwinder->cache && !(unwinder->cache = calloc(1 << CACHE_BITS, sizeof *unwinder->cache)))
         return zs_fail_memory(error);
     struct walk walk = {unwinder, process, sample, 0, error};
-    while (walk.first_user < sample->chain_count &&
-           zs_sample_frame(sample, walk.first_user) != (uint64_t)PERF_CONTEXT_USER)
+    while (walk.first_user < sample->chain_count && !is_marker(sample, walk.first_user))
         walk.first_user++;
     struct zs_unwind_frame frame;
     if (!load_frame(attr, sample, &frame))
         return judge(&walk, sample);
 
     unwinder->chain.count = 0;
-    if (!zs_vec_reserve(&unwinder->chain, sample->chain_count + 2 * MAX_FRAMES))
+    if (!zs_vec_reserve(&unwinder->chain, sample->chain_count + 2 * MAX_FRAMES + 1))
         return zs_fail_memory(error);
     for (size_t i = 0; i < walk.first_user; i++)
         append(unwinder, zs_sample_frame(sample, i));
@@ -262,6 +293,10 @@ int zs_unwinder_complete(struct zs_unwinder *unwinder, const struct perf_event_a
     sample->chain = (const uint8_t *)unwinder->chain.items;
     sample->chain_count = (uint32_t)unwinder->chain.count;
     int end = result == ZS_UNWIND_ROOT ? ZS_CHAIN_ROOT : judge(&walk, sample);
+    if (end == ZS_CHAIN_ROOT) {
+        append(unwinder, (uint64_t)PERF_CONTEXT_USER);
+        sample->chain_count++;
+    }
     return end == ZS_CHAIN_BROKEN && result == ZS_UNWIND_BEYOND_COPY ? ZS_CHAIN_BEYOND_COPY : end;
 }
 
@@ -288,7 +323,8 @@ bool zs_chain_ends_warn(const struct zs_chain_ends *ends, bool were_unwound,
         [ZS_CHAIN_NO_FILE] = "most end in a file that is missing or has changed; give a copy with "
                              "--symfs DIR",
         [ZS_CHAIN_BROKEN] = "most end in code that has neither unwind tables nor frame pointers, "
-                            "or are deeper than the copy of the stack; build with "
+                            "or are deeper than the copy of the stack, or go on in another stack, "
+                            "as from a handler on a sigaltstack; build with "
                             "-fno-omit-frame-pointer, or use `zenscope trace`",
     };
     uint64_t total = ends->counts[ZS_CHAIN_ROOT];

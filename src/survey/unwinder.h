@@ -26,7 +26,8 @@ struct zs_unwinder {
 };
 
 /* If the sample has a copy of the stack, replaces the user's part of its chain with what that
- * shows, until the next call. Returns an enum zs_chain_end, or a status. */
+ * shows, until the next call. One that is whole then ends in a marker, which tells later readers
+ * so. Returns an enum zs_chain_end, or a status. */
 int zs_unwinder_complete(struct zs_unwinder *unwinder, const struct perf_event_attr *attr,
                          uint32_t process, struct zs_sample *sample, struct zs_error *error);
 void zs_unwinder_free(struct zs_unwinder *unwinder);

@@ -12,6 +12,7 @@ STACKS = {"sort": r"^_start;.*;main;sort;.*qsort.*;compare;spin$",
           "realigned": r"^_start;.*;main;realigned;spin$",
           "thread": r"^[^;]+;[^;]+;worker;spin$",
           "signal": r"^_start;.*;main;interrupted;.*raise.*;handler;spin$",
+          "restorer": r"^_start;.*;main;interrupted_as_in_musl;.*raise.*;handler;spin$",
           "coroutine": r"^[^;]+;coroutine;spin$"}
 
 
@@ -95,6 +96,16 @@ class Unwinding(surveys.Case):
         self.sample(*TIMER, "-g", "--", callers("-fno-omit-frame-pointer", "-O0"), "deep")
         self.check_spin(";main;descend;spin$")
         self.assertNotIn(SHORT, self.notes("report", "perf.data"))
+
+    def test_a_cut_stack_does_not_pass_for_whole(self):
+        for way in ("sigaltstack", "zero", "pointer"):
+            with self.subTest(way):
+                made = self.sample(*TIMER, "-g", "--", callers(), way)
+                self.check_spin("^call_with_rbp;spin$|;handler;spin$")
+                self.assertRegex("".join(made["notes"]), SHORT + ".*neither unwind tables")
+                self.assertIn(SHORT, self.notes("report", "perf.data"))
+        self.sample(*TIMER, "--call-graph", "fp", "--", callers("-fno-omit-frame-pointer", "-O0"), "pointer")
+        self.assertIn(SHORT, self.notes("report", "perf.data"))
 
     def test_a_function_that_only_calls_points_to_its_callees(self):
         self.sample(*TIMER, "-g", "--", callers(), "realigned")

@@ -2,10 +2,13 @@
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noipa))
 #define NO_TAIL_CALL __asm__ volatile("")
@@ -61,6 +64,39 @@ KEPT static void interrupted(void)
     NO_TAIL_CALL;
 }
 
+KEPT static void interrupted_elsewhere(void)
+{
+    static char stack[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+    NO_TAIL_CALL;
+}
+
+/* Neither has an unwind table. The first calls `function` with `data` in rbp. */
+void call_with_rbp(void (*function)(void), const uintptr_t *data);
+void restorer(void);
+__asm__(".text\n"
+        ".fill 128, 1, 0x90\n"
+        "call_with_rbp: push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret\n"
+        ".fill 8, 1, 0x90\n"
+        "restorer: mov $15, %rax; syscall\n");
+
+KEPT static void misuse_rbp(uintptr_t second)
+{
+    const uintptr_t data[2] = {0, second};
+    call_with_rbp(spin, data);
+}
+
+KEPT static void interrupted_as_in_musl(void)
+{
+    enum { HAS_RESTORER = 0x04000000 };
+    const uintptr_t action[4] = {(uintptr_t)handler, HAS_RESTORER, (uintptr_t)restorer};
+    syscall(SYS_rt_sigaction, SIGUSR1, action, NULL, sizeof *action);
+    raise(SIGUSR1);
+    NO_TAIL_CALL;
+}
+
 KEPT static void coroutine(void)
 {
     spin();
@@ -108,6 +144,14 @@ int main(int count, char **words)
         pthread_join(thread, NULL);
     else if (strcmp(way, "signal") == 0)
         interrupted();
+    else if (strcmp(way, "sigaltstack") == 0)
+        interrupted_elsewhere();
+    else if (strcmp(way, "restorer") == 0)
+        interrupted_as_in_musl();
+    else if (strcmp(way, "zero") == 0)
+        misuse_rbp(0);
+    else if (strcmp(way, "pointer") == 0)
+        misuse_rbp((uintptr_t)restorer - 1);
     else if (strcmp(way, "coroutine") == 0)
         run_coroutine();
     else if (strcmp(way, "deep") == 0)
