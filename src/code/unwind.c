@@ -237,7 +237,10 @@ static const struct zs_unwind_rule *make_go_rule(struct zs_image *image, uint64_
     const struct zs_symbol *symbol = zs_image_symbol_at(image, address);
     if (is_among(symbol, roots))
         return &root_rule;
-    return is_among(symbol, switchers) ? &frame_pointer_rule : new_go_rule(frame_size);
+    /* It copies its frame to the goroutine's stack, where that does not lead back to C. */
+    bool is_callback = frame_size > 0 && symbol && zs_name_is(symbol->name, "runtime.cgocallback");
+    return is_callback || is_among(symbol, switchers) ? &frame_pointer_rule
+                                                      : new_go_rule(frame_size);
 }
 
 static const struct zs_unwind_rule *make_rule(struct zs_unwind_table *table, uint64_t address,
@@ -353,6 +356,11 @@ bool zs_unwind_rule_is_assumed(const struct zs_unwind_rule *rule)
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule)
 {
     return rule->has_frame_pointer;
+}
+
+bool zs_unwind_rule_omits_frame_pointer(const struct zs_unwind_rule *rule)
+{
+    return !rule->has_frame_pointer && !rule->cfa.ops;
 }
 
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule)

@@ -37,6 +37,8 @@ bool zs_unwind_rule_is_signal(const struct zs_unwind_rule *rule);
 /* Whether it takes rbp for a frame pointer, for want of a description. */
 bool zs_unwind_rule_is_assumed(const struct zs_unwind_rule *rule);
 bool zs_unwind_rule_has_frame_pointer(const struct zs_unwind_rule *rule);
+/* Not the opposite: a frame that an expression describes, as a realigned one, may keep rbp too. */
+bool zs_unwind_rule_omits_frame_pointer(const struct zs_unwind_rule *rule);
 /* Whether no call pushed this return address, so that the byte before it is other code. */
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule);
 

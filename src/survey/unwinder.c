@@ -192,17 +192,25 @@ static void append(struct zs_unwinder *unwinder, uint64_t entry)
 }
 
 /* The kernel's own walk of frame pointers is not bound to the copy. If it came through the frame at
- * which unwinding stopped, it knows the rest. */
-static bool append_kernels_walk(const struct walk *walk, const struct zs_unwind_frame *frame,
-                                uint64_t first_pointer)
+ * which unwinding stopped, it knows the rest, up to a function that keeps no frame pointer. Returns
+ * whether it added any, or a status. */
+static int append_kernels_walk(const struct walk *walk, const struct zs_unwind_frame *frame,
+                               uint64_t first_pointer)
 {
     size_t at = walk->first_user + 2;
     for (uint64_t pointer = first_pointer; pointer != frame->registers[ZS_DWARF_RBP]; at++)
         if (at >= walk->sample->chain_count || !zs_unwind_read(frame, pointer, &pointer))
             return false;
     size_t before = walk->unwinder->chain.count;
-    for (; at < walk->sample->chain_count; at++)
+    for (; at < walk->sample->chain_count; at++) {
+        struct zs_unwinder_code *code;
+        ZS_TRY(look_up(walk, zs_sample_frame(walk->sample, at), true, &code));
+        if (!code->is_mapped)
+            break;
         append(walk->unwinder, zs_sample_frame(walk->sample, at));
+        if (zs_unwind_rule_omits_frame_pointer(code->rule))
+            break;
+    }
     return walk->unwinder->chain.count > before;
 }
 
@@ -266,7 +274,9 @@ static int unwind(const struct walk *walk, struct zs_unwind_frame *frame)
             continue;
         if (result < 0 || !has_frame_pointer)
             return result;
-        return append_kernels_walk(walk, frame, first_pointer) ? ZS_UNWIND_LOST : result;
+        int goes_on = append_kernels_walk(walk, frame, first_pointer);
+        ZS_TRY(goes_on);
+        return goes_on ? ZS_UNWIND_LOST : result;
     }
     return ZS_UNWIND_BEYOND_COPY;
 }
@@ -322,10 +332,11 @@ bool zs_chain_ends_warn(const struct zs_chain_ends *ends, bool were_unwound,
                                "JVM keeps with -XX:+PreserveFramePointer",
         [ZS_CHAIN_NO_FILE] = "most end in a file that is missing or has changed; give a copy with "
                              "--symfs DIR",
-        [ZS_CHAIN_BROKEN] = "most end in code that has neither unwind tables nor frame pointers, "
-                            "or are deeper than the copy of the stack, or go on in another stack, "
-                            "as from a handler on a sigaltstack; build with "
-                            "-fno-omit-frame-pointer, or use `zenscope trace`",
+        [ZS_CHAIN_BROKEN] =
+            "most end in code that has neither unwind tables nor frame pointers, "
+            "are deeper than the copy of the stack, or go on in another stack, as between Go and C "
+            "or from a sigaltstack; build with -fno-omit-frame-pointer (for cgo, in CGO_CFLAGS), "
+            "or use `zenscope trace`",
     };
     uint64_t total = ends->counts[ZS_CHAIN_ROOT];
     size_t most = ZS_CHAIN_BROKEN;

@@ -1,6 +1,7 @@
 """Call stacks of code without frame pointers, against the program's structure and perf."""
 
 import collections
+import os
 import re
 
 import harness
@@ -106,6 +107,19 @@ class Unwinding(surveys.Case):
                 self.assertIn(SHORT, self.notes("report", "perf.data"))
         self.sample(*TIMER, "--call-graph", "fp", "--", callers("-fno-omit-frame-pointer", "-O0"), "pointer")
         self.assertIn(SHORT, self.notes("report", "perf.data"))
+
+    def test_go_that_c_calls_has_its_callers_or_a_note(self):
+        for flags in ("-fno-omit-frame-pointer", "-fomit-frame-pointer"):
+            with self.subTest(flags):
+                self.run_command(self.need("go"), "build", "-o", "callback", harness.ROOT / "tests/survey/programs/callback.go",
+                                 env={**os.environ, "GOCACHE": str(harness.BUILD / "go-cache"), "CGO_ENABLED": "1",
+                                      "CGO_CFLAGS": f"-O2 {flags}", "GOFLAGS": ""})
+                made = self.sample(*TIMER, "-g", "--", "./callback")
+                whole = flags == "-fno-omit-frame-pointer"
+                stack, _ = self.stacks().most_common(1)[0]
+                self.assertRegex(stack, (r"^runtime.goexit.*;main.main;.*;relay;" if whole else "^") + "called;crosscall2;.*;main.spin$")
+                self.assertEqual(SHORT in "".join(made["notes"]), not whole)
+                self.assertEqual("CGO_CFLAGS" in self.notes("report", "perf.data"), not whole)
 
     def test_a_function_that_only_calls_points_to_its_callees(self):
         self.sample(*TIMER, "-g", "--", callers(), "realigned")
