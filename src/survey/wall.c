@@ -23,7 +23,12 @@ struct zs_wall_thread {
     ZS_VEC(uint64_t) chain; /* of its latest sample */
     uint8_t end;            /* enum zs_chain_end */
     uint16_t mode;
-    uint64_t owed_ns; /* for which it has been seen running since */
+    int64_t owed_ns;   /* of running that has no sample yet; negative if the timer is ahead */
+    uint64_t timed_ns; /* of running that the timer has seen since then */
+    /* From the last tick that found it waiting: how long it had been runnable by then, or 0 if that
+     * is not known; and the time since that counts as running, or as neither so far. */
+    uint64_t runnable_ns, credited_ns, unsure_ns;
+    bool was_waiting;
     /* Its schedstat when it was found waiting at `chain`, which holds until that changes. */
     char progress[PROGRESS_SIZE];
     bool is_settled; /* the mappings of that moment had all arrived */
@@ -104,16 +109,28 @@ static int keep_chain(struct zs_wall_thread *thread, const struct zs_sample *sam
     return ZS_OK;
 }
 
+static uint64_t due(const struct zs_wall_thread *thread)
+{
+    return (uint64_t)ZS_MAX(thread->owed_ns, (int64_t)thread->timed_ns);
+}
+
 static int pay(struct zs_wall *wall, struct zs_wall_thread *thread, struct zs_error *error)
 {
-    uint64_t ns = thread->owed_ns;
-    thread->owed_ns = 0;
+    uint64_t ns = due(thread);
+    thread->owed_ns -= (int64_t)ns;
+    thread->timed_ns = 0;
     if (!has_chain(thread)) {
         wall->stackless_ns += ns;
         return ZS_OK;
     }
     wall->running_ns += ns;
     return ns ? emit(wall, thread, ns, error) : ZS_OK;
+}
+
+static int pay_last(struct zs_wall *wall, struct zs_wall_thread *thread, struct zs_error *error)
+{
+    thread->owed_ns += (int64_t)thread->unsure_ns;
+    return pay(wall, thread, error);
 }
 
 static int add_new_threads(struct zs_wall *wall, struct zs_error *error)
@@ -148,7 +165,8 @@ int zs_wall_take(void *context, const struct zs_record *record, struct zs_error 
     struct zs_wall_thread *thread = &wall->threads.items[*index - 1];
     thread->progress[0] = '\0';
     ZS_TRY(keep_chain(thread, &sample, zs_record_mode(record), wall->dumps->latest_end, error));
-    return pay(wall, thread, error);
+    thread->timed_ns += wall->period;
+    return due(thread) < tick_length(wall) ? ZS_OK : pay(wall, thread, error);
 }
 
 enum sighting { RUNNING, WAITING, UNREADABLE, GONE };
@@ -207,7 +225,7 @@ static int sight(struct zs_wall *wall, struct zs_wall_thread *thread, struct zs_
 static int remove_thread(struct zs_wall *wall, struct zs_wall_thread *thread,
                          struct zs_error *error)
 {
-    ZS_TRY(pay(wall, thread, error));
+    ZS_TRY(pay_last(wall, thread, error));
     zs_vec_free(&thread->chain);
     zs_map_remove(&wall->thread_of_tid, thread->tid);
     *thread = wall->threads.items[--wall->threads.count];
@@ -217,17 +235,52 @@ static int remove_thread(struct zs_wall *wall, struct zs_wall_thread *thread,
     return ZS_OK;
 }
 
+/* The kernel's figures lag while a thread runs, so when it woke shows only once it waits again. */
+static void count_running(struct zs_wall_thread *thread, uint64_t ns)
+{
+    if (thread->was_waiting && thread->runnable_ns) {
+        thread->unsure_ns += ns;
+    } else {
+        thread->owed_ns += (int64_t)ns;
+        thread->credited_ns += ns;
+    }
+    thread->was_waiting = false;
+}
+
+/* A tick that shares a core with a thread tends to come just after that has run. So the interval
+ * is divided by the kernel's figures, or for want of those by the timer's samples. */
+static int count_waiting(struct zs_wall *wall, struct zs_wall_thread *thread, uint64_t ns,
+                         struct zs_error *error)
+{
+    char *rest;
+    uint64_t runnable = strtoull(thread->progress, &rest, 10);
+    runnable += strtoull(rest, NULL, 10);
+    int64_t missed = runnable && thread->runnable_ns
+                         ? (int64_t)(runnable - thread->runnable_ns - thread->credited_ns)
+                         : -thread->owed_ns;
+    ns += thread->unsure_ns;
+    uint64_t ran = ZS_MIN((uint64_t)ZS_MAX(missed, 0), ns), waited = ns - ran;
+    thread->owed_ns += (int64_t)ran;
+    thread->runnable_ns = runnable;
+    thread->credited_ns = 0;
+    thread->was_waiting = true;
+    thread->unsure_ns = waited < tick_length(wall) / 2 ? waited : 0;
+    if (thread->unsure_ns)
+        return ZS_OK;
+    wall->waiting_ns += waited;
+    return waited ? emit(wall, thread, waited, error) : ZS_OK;
+}
+
 static int visit(struct zs_wall *wall, struct zs_wall_thread *thread, uint64_t ns,
                  struct zs_error *error)
 {
     int sighting = sight(wall, thread, error);
     switch (sighting) {
     case RUNNING:
-        thread->owed_ns += ns;
+        count_running(thread, ns);
         return ZS_OK;
     case WAITING:
-        wall->waiting_ns += ns;
-        return emit(wall, thread, ns, error);
+        return count_waiting(wall, thread, ns, error);
     case UNREADABLE:
         wall->unreadable_ns += ns;
         return ZS_OK;
@@ -262,7 +315,7 @@ int zs_wall_tick(struct zs_wall *wall, struct zs_error *error)
 int zs_wall_finish(struct zs_wall *wall, struct zs_error *error)
 {
     zs_vec_each (thread, &wall->threads)
-        ZS_TRY(pay(wall, thread, error));
+        ZS_TRY(pay_last(wall, thread, error));
     return ZS_OK;
 }
 

@@ -1,8 +1,8 @@
 /* Samples by the wall clock: of every thread at every tick, whether it runs or waits.
  *
  * No thread is stopped, and nothing needs privilege. /proc tells where a waiting thread is, and its
- * stack holds still meanwhile. The ticks at which a thread runs, or waits for a CPU, go to its next
- * sample of the timer; those samples are not stored themselves. */
+ * stack holds still meanwhile. The time for which a thread runs, or waits for a CPU, goes to its
+ * samples of the timer; those are not stored themselves. */
 #ifndef ZS_SURVEY_WALL_H
 #define ZS_SURVEY_WALL_H
 

@@ -43,6 +43,10 @@ class Wall(surveys.Case):
     def test_frames_that_only_rbp_leads_out_of(self):
         self.check_times(waits("-O0"))
 
+    def test_computing_that_no_tick_sees(self):
+        self.sample("--wall", "-F", "200", "--", harness.compile_program("tests/survey/programs/unseen.c"))
+        self.assertGreater(self.times()["burst"], int(self.output) / 2)
+
     def test_perf_reads_the_file(self):
         self.sample("--wall", "-F", "100", "--", waits())
         self.assertEqual(self.perf_counts("perf.data", "sym")["epoll_wait"], self.shares("perf.data")["epoll_wait"])
