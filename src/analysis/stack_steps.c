@@ -1,7 +1,9 @@
 /* What a walk of the stacks needs to know of each function and instruction, worked out once. */
 #include <string.h>
+#include <xxhash.h>
 
 #include "analysis/stacks_private.h"
+#include "base/map.h"
 #include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
@@ -9,21 +11,36 @@
 /* With or without the suffix of its ABI. */
 #define PREEMPTION "runtime.asyncPreempt"
 
-static void join_cold_parts(struct zs_stacks *stacks, uint32_t count)
+static uint64_t key_of_whole(const struct zs_function *function)
+{
+    return XXH3_64bits_withSeed(function->symbol, zs_name_length_of_whole(function->symbol),
+                                function->module);
+}
+
+/* Each block may be a part, so there can be more of those than of functions. False when out of
+ * memory. */
+static bool join_cold_parts(struct zs_stacks *stacks, uint32_t count)
 {
     const struct zs_program *program = stacks->recording->program;
-    for (uint32_t part = 0; part < count; part++) {
-        const struct zs_function *cold = zs_program_function(program, part);
-        if (!zs_name_is_cold_part(cold->symbol))
+    struct zs_map wholes = {0};
+    bool fits = true;
+    for (uint32_t i = 0; fits && i < count; i++) {
+        const struct zs_function *function = zs_program_function(program, i);
+        if (zs_name_is_cold_part(function->symbol))
             continue;
-        size_t length = (size_t)(strstr(cold->symbol, ".cold") - cold->symbol);
-        for (uint32_t whole = 0; whole < count; whole++) {
-            const struct zs_function *hot = zs_program_function(program, whole);
-            if (hot->module == cold->module && strncmp(hot->symbol, cold->symbol, length) == 0 &&
-                !hot->symbol[length])
-                stacks->functions[part].owner = whole;
-        }
+        uint64_t *whole = zs_map_insert(&wholes, key_of_whole(function));
+        fits = whole;
+        if (whole)
+            *whole = i;
     }
+    for (uint32_t i = 0; i < count; i++) {
+        const struct zs_function *function = zs_program_function(program, i);
+        const uint64_t *whole = zs_map_find(&wholes, key_of_whole(function));
+        if (whole && zs_name_is_cold_part(function->symbol))
+            stacks->functions[i].owner = (uint32_t)*whole;
+    }
+    zs_map_free(&wholes);
+    return fits;
 }
 
 static bool is_glue(const char *name)
@@ -33,7 +50,7 @@ static bool is_glue(const char *name)
     return zs_starts_with_any(name, prefixes, ZS_COUNT(prefixes)) || zs_name_is_plt_stub(name);
 }
 
-static void describe_functions(struct zs_stacks *stacks, uint32_t count)
+static bool describe_functions(struct zs_stacks *stacks, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         const char *name = zs_program_function(stacks->recording->program, i)->symbol;
@@ -45,7 +62,7 @@ static void describe_functions(struct zs_stacks *stacks, uint32_t count)
             .is_made_up = zs_name_is_made_up(name),
         };
     }
-    join_cold_parts(stacks, count);
+    return join_cold_parts(stacks, count);
 }
 
 static void describe_steps(struct zs_stacks *stacks)
@@ -80,11 +97,11 @@ struct zs_stacks *zs_stacks_new(const struct zs_recording *recording)
     stacks->functions = calloc(count, sizeof *stacks->functions);
     stacks->steps = calloc((size_t)recording->info->insn_count + 1, sizeof *stacks->steps);
     stacks->switches = zs_switches_new(recording);
-    if (!stacks->functions || !stacks->steps || !stacks->switches) {
+    if (!stacks->functions || !stacks->steps || !stacks->switches ||
+        !describe_functions(stacks, count)) {
         zs_stacks_delete(stacks);
         return NULL;
     }
-    describe_functions(stacks, count);
     describe_steps(stacks);
     return stacks;
 }

@@ -6,7 +6,13 @@
 #include "code/image_private.h"
 #include "code/names.h"
 
-static void match_table(const struct zs_symtab *table, const char *pattern,
+/* Go's main.cold and main.eh are functions in their own right. */
+static bool is_part(struct zs_image *image, const struct zs_symbol *symbol)
+{
+    return zs_name_is_cold_part(symbol->name) && zs_go_frame_size(image, symbol->address) < 0;
+}
+
+static void match_table(struct zs_image *image, const struct zs_symtab *table, const char *pattern,
                         void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
     const struct zs_symbol *last = NULL;
@@ -16,7 +22,7 @@ static void match_table(const struct zs_symtab *table, const char *pattern,
         if ((last && last->address == symbol->address) ||
             (is_inner_label ? strcmp(pattern, symbol->name) != 0
                             : !zs_name_matches(pattern, symbol->name)) ||
-            zs_name_is_cold_part(symbol->name) || zs_name_is_plt_stub(symbol->name))
+            is_part(image, symbol) || zs_name_is_plt_stub(symbol->name))
             continue;
         visit(context, symbol);
         last = symbol;
@@ -26,9 +32,9 @@ static void match_table(const struct zs_symtab *table, const char *pattern,
 void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context)
 {
-    match_table(zs_image_functions(image), pattern, visit, context);
+    match_table(image, zs_image_functions(image), pattern, visit, context);
     if (zs_name_is_made_up(pattern))
-        match_table(zs_image_inferred_functions(image), pattern, visit, context);
+        match_table(image, zs_image_inferred_functions(image), pattern, visit, context);
 }
 
 const struct zs_symbol *zs_match_alias(const struct zs_symtab *table, const struct zs_symbol *best,

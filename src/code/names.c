@@ -34,10 +34,18 @@ bool zs_name_is_made_up(const char *symbol)
            !symbol[prefix + strspn(symbol + prefix, "0123456789abcdef")];
 }
 
+size_t zs_name_length_of_whole(const char *symbol)
+{
+    for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++)
+        if (strcmp(dot, ".cold") == 0 || zs_starts_with(dot, ".cold.") ||
+            zs_starts_with(dot, ".__part.") || strcmp(dot, ".eh") == 0)
+            return (size_t)(dot - symbol);
+    return strlen(symbol);
+}
+
 bool zs_name_is_cold_part(const char *symbol)
 {
-    const char *suffix = strstr(symbol, ".cold");
-    return suffix && strchr(".", suffix[strlen(".cold")]);
+    return symbol[zs_name_length_of_whole(symbol)];
 }
 
 static char *demangle(const char *symbol, int options)
@@ -143,10 +151,11 @@ static char *demangle_plainly(const char *symbol, int options)
 static size_t length_without_clone_suffix(const char *symbol)
 {
     static const char *const suffixes[] = {
-        "[0-9]*",     "cold",        "cold.*",  "part.*",        "isra.*",   "constprop.*",
-        "lto_priv.*", "localalias*", "llvm.*",  "specialized.*", "__uniq.*", "clone.*",
-        "argprom*",   "_omp_fn.*",   "default", "default.*",     "resolver", "avx*",
-        "sse[0-9]*",  "arch_*",      NULL};
+        "[0-9]*",      "cold",       "cold.*",      "part.*",    "isra.*",
+        "constprop.*", "lto_priv.*", "localalias*", "llvm.*",    "specialized.*",
+        "__uniq.*",    "clone.*",    "argprom*",    "_omp_fn.*", "default",
+        "default.*",   "resolver",   "avx*",        "sse[0-9]*", "arch_*",
+        "__part.*",    "eh",         NULL};
     for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++)
         for (const char *const *suffix = suffixes; *suffix; suffix++)
             if (fnmatch(*suffix, dot + 1, 0) == 0)

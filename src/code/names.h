@@ -25,8 +25,10 @@ bool zs_name_matches(const char *pattern, const char *symbol);
 /* Offers the bare name of `symbol` as a near match. */
 void zs_name_offer(struct zs_near *near, const char *symbol);
 
-/* The part of a function that the compiler moved out of line. */
+/* A part of a function that the compiler moved out of line: .cold, or clang's .__part.N and .eh. */
 bool zs_name_is_cold_part(const char *symbol);
+/* How much of the name of such a part is that of its function; of any other name, all. */
+size_t zs_name_length_of_whole(const char *symbol);
 bool zs_name_is_plt_stub(const char *symbol);
 /* The name that code/image.h makes up for a function that has none. */
 bool zs_name_is_made_up(const char *symbol);

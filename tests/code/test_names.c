@@ -49,6 +49,9 @@ static void matches_as_people_write(void **state)
     } cases[] = {
         {"parse", "parse.constprop.0.isra.0", true},
         {"parse", "parse.cold", true},
+        {"parse", "parse.__part.12", true},
+        {"parse", "parse.eh", true},
+        {"ns::get", "_ZN2ns3getEPc.__part.1", true},
         {"parse", "parser", false},
         {"parse", "parse@plt", false},
         {"main", "main.main", false},

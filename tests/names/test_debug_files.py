@@ -61,6 +61,13 @@ class Shipped(Lines):
         part.unlink()
         self.assertIn(f"{part.name}, is missing", self.line_notes("moved/split"))
 
+    def test_blocks_in_sections_of_their_own(self):
+        self.build("clang", "-fbasic-block-sections=all", STIR, "-o", "parts")
+        recording = self.record("trace", "--", "./parts", 9)
+        whole = sum(cost for name, cost in self.costs(recording).items() if name.split(".")[0] == "hot")
+        self.assertEqual(self.costs(recording, "--function", "hot").total(), whole)
+        self.assertNotIn("__part", self.zenscope("report", recording, "--format", "folded").stdout)
+
     def test_a_dwarf_package(self):
         self.build("gcc", "-gdwarf-4", "-gsplit-dwarf", STIR, "-o", "split")
         self.build("gcc", STIR, "-o", "plain")
