@@ -46,6 +46,10 @@ static const struct zs_unwind_rule frame_pointer_rule = {
 static const struct zs_unwind_rule root_rule = {.is_root = true};
 static const struct zs_unwind_rule planted_root_rule = {.is_root = true, .is_planted = true};
 
+static const char *const go_roots[] = {
+    "runtime.goexit",    "runtime.mstart", "runtime.rt0_go",   "runtime.mcall",
+    "runtime.morestack", "runtime.clone",  "runtime.sigtramp", NULL};
+
 struct zs_unwind_table *zs_unwind_table_new(struct zs_image *image)
 {
     struct zs_unwind_table *table = calloc(1, sizeof *table);
@@ -229,13 +233,10 @@ static const struct zs_unwind_rule *new_go_rule(int32_t frame_size)
 static const struct zs_unwind_rule *make_go_rule(struct zs_image *image, uint64_t address,
                                                  int32_t frame_size)
 {
-    static const char *const roots[] = {
-        "runtime.goexit",    "runtime.mstart", "runtime.rt0_go",   "runtime.mcall",
-        "runtime.morestack", "runtime.clone",  "runtime.sigtramp", NULL};
     static const char *const switchers[] = {"runtime.systemstack", "runtime.asmcgocall",
                                             "runtime.nanotime1", "time.now", NULL};
     const struct zs_symbol *symbol = zs_image_symbol_at(image, address);
-    if (is_among(symbol, roots))
+    if (is_among(symbol, go_roots))
         return &root_rule;
     /* It copies its frame to the goroutine's stack, where that does not lead back to C. */
     bool is_callback = frame_size > 0 && symbol && zs_name_is(symbol->name, "runtime.cgocallback");
@@ -432,4 +433,12 @@ bool zs_unwind_table_is_startup(struct zs_unwind_table *table, uint64_t address)
     if (function && never_returns(table->image, function))
         zs_image_match(table->image, "pthread_create", note_match, &is_c_library);
     return is_c_library;
+}
+
+bool zs_unwind_is_named_as_root(const struct zs_symbol *function)
+{
+    static const char *const names[] = {
+        "_start",       "__libc_start_call_main", "main", "clone", "clone3",
+        "start_thread", "__start_context",        NULL};
+    return is_among(function, names) || is_among(function, go_roots);
 }

@@ -48,5 +48,7 @@ uint64_t zs_unwind_table_least_frame(struct zs_unwind_table *table, uint64_t add
 /* Whether this return address is in the C library's caller of main or of a thread's function. A
  * walk of frame pointers gets no further, and misses nothing of the program. */
 bool zs_unwind_table_is_startup(struct zs_unwind_table *table, uint64_t address);
+/* Whether a chain that ends in this function, which may be NULL, is whole by its name alone. */
+bool zs_unwind_is_named_as_root(const struct zs_symbol *function);
 
 #endif

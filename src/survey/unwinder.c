@@ -70,6 +70,15 @@ static int open_module(const struct walk *walk, uint32_t index, uint64_t address
     return ZS_OK;
 }
 
+/* The recorder stores the names of a file that has gone. */
+static enum zs_chain_end end_without_file(const struct zs_code_source *source, uint64_t offset)
+{
+    return source &&
+                   zs_unwind_is_named_as_root(zs_symtab_find(&source->names, offset + source->bias))
+               ? ZS_CHAIN_ROOT
+               : ZS_CHAIN_NO_FILE;
+}
+
 static int describe(const struct walk *walk, uint64_t address, bool is_return,
                     struct zs_unwinder_code *code)
 {
@@ -84,7 +93,7 @@ static int describe(const struct walk *walk, uint64_t address, bool is_return,
         if (places->modules.items[extent->module].origin == ZS_ORIGIN_ANONYMOUS)
             code->end = ZS_CHAIN_GENERATED;
         else if (!module->image)
-            code->end = ZS_CHAIN_NO_FILE;
+            code->end = end_without_file(places->modules.items[extent->module].source, offset);
         else if (zs_image_address_of_offset(module->image, offset, &code->address))
             code->table = module->table;
         code->address += is_return;
@@ -142,11 +151,13 @@ static int look_up_frame(const struct walk *walk, const struct zs_sample *sample
            (zs_unwind_rule_has_frame_pointer(rule) && !zs_unwind_rule_is_assumed(rule));
 }
 
-/* A walk of frame pointers may go on into numbers that are no addresses of code. */
+/* A walk of frame pointers may go on into numbers that are no addresses of code. A last frame whose
+ * file is missing does not matter if the one before it is a root. */
 static int judge(const struct walk *walk, const struct zs_sample *sample)
 {
     if (walk->first_user < sample->chain_count && is_marker(sample, sample->chain_count - 1))
         return ZS_CHAIN_ROOT;
+    bool lacks_file = false;
     for (size_t i = sample->chain_count; i-- > walk->first_user + 1;) {
         struct zs_unwinder_code *code;
         if (zs_sample_frame(sample, i) >= (uint64_t)PERF_CONTEXT_MAX)
@@ -156,9 +167,16 @@ static int judge(const struct walk *walk, const struct zs_sample *sample)
         if (code->may_be_startup && zs_unwind_table_is_startup(code->table, code->address))
             code->end = ZS_CHAIN_ROOT;
         code->may_be_startup = false;
-        if (code->is_mapped && is_credible)
+        if (!code->is_mapped || !is_credible)
+            continue;
+        if (lacks_file)
+            return code->end == ZS_CHAIN_ROOT ? ZS_CHAIN_ROOT : ZS_CHAIN_NO_FILE;
+        if (code->end != ZS_CHAIN_NO_FILE)
             return code->end;
+        lacks_file = true;
     }
+    if (lacks_file)
+        return ZS_CHAIN_NO_FILE;
     return walk->first_user + 1 < sample->chain_count ? ZS_CHAIN_BROKEN : ZS_CHAIN_ROOT;
 }
 
@@ -347,11 +365,12 @@ bool zs_chain_ends_warn(const struct zs_chain_ends *ends, bool were_unwound,
     uint64_t short_ones = total - ends->counts[ZS_CHAIN_ROOT];
     if (short_ones * 100 <= total * TOLERATED_PERCENT)
         return false;
+    const char *verb = most == ZS_CHAIN_NO_FILE ? "may be" : "are";
     snprintf(text, ZS_CHAIN_WARNING_SIZE,
-             "%.0f%% of the call stacks %s reach a root, so callers are missing and inclusive "
-             "figures are too low: %s",
+             "%.0f%% of the call stacks %s reach a root, so callers %s missing and inclusive "
+             "figures %s too low: %s",
              100.0 * (double)short_ones / (double)total,
-             most == ZS_CHAIN_NO_FILE ? "may not" : "do not",
+             most == ZS_CHAIN_NO_FILE ? "may not" : "do not", verb, verb,
              most == ZS_CHAIN_BROKEN && !were_unwound
                  ? "they follow frame pointers, which this code does not keep; record with "
                    "`zenscope sample -g`, which needs none"

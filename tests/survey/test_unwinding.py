@@ -3,6 +3,7 @@
 import collections
 import os
 import re
+import shutil
 
 import harness
 import surveys
@@ -89,6 +90,14 @@ class Unwinding(surveys.Case):
         for way in ("thread", "deep"):
             self.sample(*TIMER, "--call-graph", "fp", "--", callers("-fno-omit-frame-pointer", "-O0"), way)
             self.assertNotIn(SHORT, self.notes("report", "perf.data"))
+
+    def test_whole_stacks_stay_whole_without_the_program(self):
+        for method, flags, script in (("dwarf", ["-s"], "./app sort"), ("fp", ["-fno-omit-frame-pointer", "-O0"], "./app deep; rm app")):
+            with self.subTest(method):
+                shutil.copy(callers("-static", *flags), self.dir / "app")
+                self.sample(*TIMER, "--call-graph", method, "--", "sh", "-c", script)
+                (self.dir / "app").unlink(missing_ok=True)
+                self.assertNotIn("may not reach a root", self.notes("report", "perf.data", "--view", "calls"))
 
     def test_a_stack_deeper_than_its_copy(self):
         made = self.sample(*TIMER, "-g", "--", callers(), "deep")
