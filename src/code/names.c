@@ -281,6 +281,22 @@ static bool matches_generated(const char *pattern, const char *symbol)
     return false;
 }
 
+/* Go puts type arguments in brackets, and its own table has an ellipsis for them. */
+static bool matches_generic(const char *pattern, const char *symbol)
+{
+    if (!strchr(symbol, '['))
+        return false;
+    char *wanted = strdup(pattern), *name = strdup(symbol);
+    if (wanted)
+        remove_all(wanted, "[" ELLIPSIS "]", "]");
+    if (name)
+        replace_groups(name, '[', ']', "");
+    bool matches = wanted && name && strcmp(wanted, name) == 0;
+    free(wanted);
+    free(name);
+    return matches;
+}
+
 bool zs_name_matches(const char *pattern, const char *symbol)
 {
     if (strcmp(pattern, symbol) == 0)
@@ -290,7 +306,7 @@ bool zs_name_matches(const char *pattern, const char *symbol)
     if (!is_mangled(symbol) || is_mangled(pattern))
         return matches_spelling(pattern, strdup(symbol)) ||
                matches_spelling(pattern, strndup(symbol, length_without_clone_suffix(symbol))) ||
-               matches_generated(pattern, symbol);
+               matches_generated(pattern, symbol) || matches_generic(pattern, symbol);
     if (strchr(pattern, '(') &&
         (matches_spelling(pattern, zs_name_demangle(symbol)) ||
          matches_spelling(pattern, demangle(symbol, DMGL_PARAMS | DMGL_ANSI)) ||
