@@ -21,17 +21,19 @@ static struct zs_symtab *table_for(struct zs_image *image, unsigned type, const 
     }
 }
 
-static void add_symbol(struct zs_image *image, struct zs_symtab *table, Elf *elf, size_t names,
-                       const GElf_Sym *entry)
+static bool is_defined(const GElf_Sym *entry)
+{
+    return entry->st_shndx != SHN_UNDEF && entry->st_shndx < SHN_LORESERVE;
+}
+
+static void add_symbol(struct zs_image *image, struct zs_symtab *table, Elf *elf,
+                       const GElf_Shdr *section, const char *name, const GElf_Sym *entry)
 {
     unsigned type = GELF_ST_TYPE(entry->st_info);
-    GElf_Shdr section;
-    if (entry->st_shndx == SHN_UNDEF || entry->st_shndx >= SHN_LORESERVE ||
-        !gelf_getshdr(elf_getscn(elf, entry->st_shndx), &section) ||
-        table_for(image, type, &section) != table)
+    if (table_for(image, type, section) != table)
         return;
     struct zs_symbol symbol = {
-        .name = elf_strptr(elf, names, entry->st_name),
+        .name = name,
         .address = entry->st_value,
         .size = entry->st_size,
         .is_ifunc = type == STT_GNU_IFUNC,
@@ -42,13 +44,13 @@ static void add_symbol(struct zs_image *image, struct zs_symtab *table, Elf *elf
     /* Compilers leave markers and local labels that start with a dot. */
     if (!symbol.name || !symbol.name[0] || (symbol.is_label && symbol.name[0] == '.'))
         return;
-    uint64_t into = symbol.address - section.sh_addr;
+    uint64_t into = symbol.address - section->sh_addr;
     /* mold names its PLT stubs, but in its own way and not all of them. */
     if (table == &image->functions &&
-        (into >= section.sh_size || zs_elf_section_is_plt(elf, &section)))
+        (into >= section->sh_size || zs_elf_section_is_plt(elf, section)))
         return;
     if (symbol.is_unsized)
-        symbol.size = section.sh_size - into;
+        symbol.size = section->sh_size - into;
     const char *version = strchr(symbol.name + 1, '@');
     if (version)
         symbol.name =
@@ -60,12 +62,101 @@ static void add_symbol(struct zs_image *image, struct zs_symtab *table, Elf *elf
 static bool read_section(struct zs_image *image, struct zs_symtab *table, Elf *elf,
                          const char *name)
 {
-    GElf_Shdr header;
+    GElf_Shdr header, section;
     Elf_Data *data = elf_getdata(zs_elf_section(elf, name, &header), NULL);
     GElf_Sym entry;
     for (int i = 0; data && gelf_getsym(data, i, &entry); i++)
-        add_symbol(image, table, elf, header.sh_link, &entry);
+        if (is_defined(&entry) && gelf_getshdr(elf_getscn(elf, entry.st_shndx), &section))
+            add_symbol(image, table, elf, &section, elf_strptr(elf, header.sh_link, entry.st_name),
+                       &entry);
     return data;
+}
+
+/* Zero beyond the file. */
+static uint32_t word_at(const struct zs_image *image, uint64_t address)
+{
+    size_t size;
+    uint32_t word = 0;
+    const uint8_t *bytes = zs_image_bytes_at(image, address, &size);
+    if (bytes && size >= sizeof word)
+        memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* What the dynamic segment has for `tag`, or 0. */
+static uint64_t dynamic_value(const struct zs_image *image, int64_t tag)
+{
+    struct zs_segment segment;
+    size_t size = 0;
+    const uint8_t *bytes = zs_image_segment(image, PT_DYNAMIC, &segment)
+                               ? zs_image_bytes_at(image, segment.address, &size)
+                               : NULL;
+    Elf64_Dyn entry;
+    for (size_t at = 0; bytes && at + sizeof entry <= size; at += sizeof entry) {
+        memcpy(&entry, bytes + at, sizeof entry);
+        if (entry.d_tag == DT_NULL)
+            break;
+        if (entry.d_tag == tag)
+            return entry.d_un.d_val;
+    }
+    return 0;
+}
+
+/* Only a hash table tells. GNU's has a header, a filter, buckets, and a word for each symbol from
+ * `first` on, which is odd at the end of a bucket's chain. */
+static uint64_t count_dynamic_symbols(const struct zs_image *image, uint64_t most)
+{
+    const uint64_t word = sizeof(uint32_t);
+    uint64_t plain = dynamic_value(image, DT_HASH), gnu = dynamic_value(image, DT_GNU_HASH);
+    if (plain || !gnu)
+        return plain ? ZS_MIN(word_at(image, plain + word), most) : 0;
+    uint64_t bucket_count = word_at(image, gnu), first = word_at(image, gnu + word);
+    uint64_t buckets = gnu + 4 * word + word_at(image, gnu + 2 * word) * sizeof(uint64_t);
+    uint64_t last = 0;
+    size_t size;
+    if (!zs_image_bytes_at(image, buckets, &size) || bucket_count > size / word)
+        return 0;
+    for (uint64_t i = 0; i < bucket_count; i++)
+        last = ZS_MAX(last, word_at(image, buckets + i * word));
+    if (last < first)
+        return 0;
+    while (last < most && !(word_at(image, buckets + (bucket_count + last - first) * word) & 1))
+        last++;
+    return ZS_MIN(last + 1, most);
+}
+
+/* Segments stand in for the sections that a file does not list. */
+static GElf_Shdr section_around(const struct zs_image *image, uint64_t address)
+{
+    zs_vec_each (segment, &image->segments)
+        if (address - segment->p_vaddr < segment->p_memsz)
+            return (GElf_Shdr){.sh_flags =
+                                   SHF_ALLOC | (segment->p_flags & PF_X ? SHF_EXECINSTR : 0),
+                               .sh_addr = segment->p_vaddr,
+                               .sh_size = segment->p_memsz};
+    return (GElf_Shdr){0};
+}
+
+/* Finds the exported symbols as the loader does, which needs no section headers. */
+static void read_dynamic_segment(struct zs_image *image, struct zs_symtab *table)
+{
+    uint64_t entries_at = dynamic_value(image, DT_SYMTAB),
+             names_at = dynamic_value(image, DT_STRTAB);
+    size_t size, names_size;
+    const uint8_t *entries = zs_image_bytes_at(image, entries_at, &size);
+    const char *names = (const char *)zs_image_bytes_at(image, names_at, &names_size);
+    if (!entries_at || !names_at || !entries || !names || gelf_getclass(image->elf) != ELFCLASS64)
+        return;
+    GElf_Sym entry;
+    uint64_t count = count_dynamic_symbols(image, size / sizeof entry);
+    for (uint64_t i = 0; i < count; i++) {
+        memcpy(&entry, entries + i * sizeof entry, sizeof entry);
+        GElf_Shdr section = section_around(image, entry.st_value);
+        /* A label without a size would claim the rest of the segment. */
+        if (is_defined(&entry) && entry.st_size && entry.st_name < names_size &&
+            memchr(names + entry.st_name, 0, names_size - entry.st_name))
+            add_symbol(image, table, NULL, &section, names + entry.st_name, &entry);
+    }
 }
 
 /* False if all that there is to read is what the file exports. */
@@ -75,7 +166,8 @@ static bool read_symbols(struct zs_image *image, struct zs_symtab *table)
         read_section(image, table, zs_image_debug_file(image), ".symtab"))
         return true;
     /* MiniDebugInfo leaves out what is exported. */
-    read_section(image, table, image->elf, ".dynsym");
+    if (!read_section(image, table, image->elf, ".dynsym"))
+        read_dynamic_segment(image, table);
     return read_section(image, table, zs_image_mini_debug_file(image), ".symtab");
 }
 

@@ -61,6 +61,20 @@ class Shipped(Lines):
         part.unlink()
         self.assertIn(f"{part.name}, is missing", self.line_notes("moved/split"))
 
+    def test_exported_names_without_section_headers(self):
+        for style in ("gnu", "sysv"):
+            with self.subTest(style):
+                self.build("gcc", STIR, "-Dstatic=", "-fgnu89-inline", "-rdynamic", f"-Wl,--hash-style={style}", "-o", "app")
+                before = self.costs(self.record("trace", "--", "./app", 9), "--module", "app")
+                with open(self.dir / "app", "r+b") as file:
+                    for offset, size in ((0x28, 8), (0x3c, 4)):  # e_shoff; e_shnum and e_shstrndx
+                        file.seek(offset)
+                        file.write(bytes(size))
+                after = self.costs(self.record("trace", "--", "./app", 9), "--module", "app")
+                for name in ("_start", "main", "hot"):
+                    self.assertEqual(after[name], before[name])
+                    self.assertGreater(after[name], 0)
+
     def test_blocks_in_sections_of_their_own(self):
         self.build("clang", "-fbasic-block-sections=all", STIR, "-o", "parts")
         recording = self.record("trace", "--", "./parts", 9)
