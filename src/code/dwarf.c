@@ -158,7 +158,17 @@ void zs_dwarf_explain_skeleton(struct zs_image *image, Dwarf_Die *skeleton)
     const char *name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_dwo_name, &attribute));
     if (!name)
         name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_GNU_dwo_name, &attribute));
-    if (name && !image->problem)
+    if (!name || image->problem)
+        return;
+    const char *suffix = strrchr(name, '.');
+    if (suffix && strcmp(suffix, ".o") == 0)
+        image->problem =
+            zs_intern_format(&image->texts,
+                             "its split debug information was left in object files, such as %s, "
+                             "where elfutils does not read it, so inlined functions are not shown; "
+                             "build with -gsplit-dwarf in place of -gsplit-dwarf=single",
+                             name);
+    else
         image->problem = zs_intern_format(&image->texts,
                                           "its split debug information, such as %s, is missing or "
                                           "of another build, so inlined functions are not shown",

@@ -82,6 +82,11 @@ class Shipped(Lines):
         self.assertEqual(self.costs(recording, "--function", "hot").total(), whole)
         self.assertNotIn("__part", self.zenscope("report", recording, "--format", "folded").stdout)
 
+    def test_split_dwarf_in_the_object_file(self):
+        self.build("clang", "-gsplit-dwarf=single", "-c", STIR, "-o", "stir.o")
+        self.build("clang", "stir.o", "-o", "single")
+        self.assertIn("object files, such as stir.o, where elfutils does not read it", self.line_notes("single"))
+
     def test_a_dwarf_package(self):
         self.build("gcc", "-gdwarf-4", "-gsplit-dwarf", STIR, "-o", "split")
         self.build("gcc", STIR, "-o", "plain")
