@@ -369,6 +369,12 @@ bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule)
     return rule->is_planted;
 }
 
+bool zs_unwind_table_changes_stack(struct zs_unwind_table *table, uint64_t address)
+{
+    return zs_go_frame_size(table->image, address - 1) >= 0 &&
+           zs_unwind_rule_is_assumed(zs_unwind_table_find(table, address, true));
+}
+
 /* By how much an instruction of a prologue lowers rsp. */
 static uint64_t bytes_reserved(const struct zs_insn *insn)
 {

@@ -42,6 +42,9 @@ bool zs_unwind_rule_omits_frame_pointer(const struct zs_unwind_rule *rule);
 /* Whether no call pushed this return address, so that the byte before it is other code. */
 bool zs_unwind_rule_is_planted(const struct zs_unwind_rule *rule);
 
+/* Whether this return address is in a part of Go's runtime that calls on another stack. */
+bool zs_unwind_table_changes_stack(struct zs_unwind_table *table, uint64_t address);
+
 /* For a function with a frame pointer: at least how far rsp is below that, after its prologue. */
 uint64_t zs_unwind_table_least_frame(struct zs_unwind_table *table, uint64_t address);
 

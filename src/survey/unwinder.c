@@ -260,7 +260,8 @@ static int step(const struct walk *walk, struct zs_unwinder_code *code,
     const struct zs_unwind_rule *rule = code->rule;
     enum zs_unwind_result result = zs_unwind_step(rule, frame);
     if (result != ZS_UNWIND_LOST || frame->known >> ZS_DWARF_RBP & 1 || !code->table ||
-        !zs_unwind_rule_has_frame_pointer(rule))
+        !zs_unwind_rule_has_frame_pointer(rule) ||
+        zs_unwind_table_changes_stack(code->table, code->address))
         return (int)result;
     ZS_TRY(find_frame_pointer(walk, code, frame));
     return (int)zs_unwind_step(rule, frame);

@@ -129,6 +129,10 @@ class Unwinding(surveys.Case):
                 self.assertRegex(stack, (r"^runtime.goexit.*;main.main;.*;relay;" if whole else "^") + "called;crosscall2;.*;main.spin$")
                 self.assertEqual(SHORT in "".join(made["notes"]), not whole)
                 self.assertEqual("CGO_CFLAGS" in self.notes("report", "perf.data"), not whole)
+                self.sample("--wall", "--", "./callback")
+                for stack in self.stacks():
+                    if ";relay;usleep" in stack:
+                        self.assertRegex(stack, r"^runtime\.asmcgocall|;main\.main;")
 
     def test_a_function_that_only_calls_points_to_its_callees(self):
         self.sample(*TIMER, "-g", "--", callers(), "realigned")

@@ -1,9 +1,10 @@
-// Go calls C, which calls Go, which spins.
+// Go calls C, which sleeps and then calls Go, which spins.
 package main
 
 /*
+#include <unistd.h>
 extern long called(long);
-static __attribute__((noipa, unused)) long relay(long rounds) { return called(rounds) + 1; }
+static __attribute__((noipa, unused)) long relay(long rounds) { return usleep(50000) + called(rounds); }
 */
 import "C"
 
