@@ -72,7 +72,7 @@ struct zs_task {
 
     bool awaits_exec;    /* it is still our own code, about to run the command */
     bool releasing;      /* to be let go at its next stop */
-    bool held;           /* kept at a system call's entry until others have been let go */
+    bool held;           /* kept at a system call or a fault until others have been let go */
     bool waits_on_child; /* in vfork, where nothing can stop it */
     bool expects_trap;   /* a SIGTRAP of ours may be on its way */
     bool owed_interrupt;
@@ -262,6 +262,8 @@ void zs_timing_stamp(struct zs_task *task);
 /* syscalls.c: system calls made in place. */
 void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *registers);
 void zs_syscall_exit(struct zs_task *task, const struct user_regs_struct *registers);
+/* Keeps a stopped task as it is until those that are being released have gone. */
+void zs_task_hold(struct zs_task *task);
 void zs_syscall_resume_held(struct zs_session *session);
 /* The flags of the clone, fork or vfork that the task is in. */
 uint64_t zs_syscall_clone_flags(const struct zs_task *task,

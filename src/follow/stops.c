@@ -293,10 +293,10 @@ static void handle_stop(struct zs_task *task, enum zs_stop stop)
 
     switch (stop) {
     case ZS_STOP_SIGNAL:
-        if (ours)
-            proceed(task, &registers);
-        else
+        if (!ours)
             deliver(task, &registers, &info);
+        else if (!task->held)
+            proceed(task, &registers);
         break;
     case ZS_STOP_SYSCALL:
         if (state != ZS_TASK_IN_SYSCALL) {

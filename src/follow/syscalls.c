@@ -108,25 +108,32 @@ static bool clear_the_way(struct zs_task *task)
     return cause != NULL;
 }
 
+void zs_task_hold(struct zs_task *task)
+{
+    task->held = true;
+    task->session->held_tasks++;
+}
+
 void zs_syscall_enter(struct zs_task *task, const struct user_regs_struct *registers)
 {
     zs_timer_throttle_end(task);
     task->before = *registers;
     task->state = ZS_TASK_IN_SYSCALL;
     zs_timing_enter_syscall(task);
-    if ((task->space && clear_the_way(task)) || task->releasing) {
-        task->held = true;
-        task->session->held_tasks++;
-    } else {
+    if ((task->space && clear_the_way(task)) || task->releasing)
+        zs_task_hold(task);
+    else
         zs_tracee_request(task->tid, PTRACE_SYSCALL, 0);
-    }
 }
 
 static void resume_held(struct zs_task *task)
 {
     task->held = false;
     task->session->held_tasks--;
-    zs_tracee_request(task->tid, PTRACE_SYSCALL, 0);
+    if (task->state == ZS_TASK_IN_SYSCALL)
+        zs_tracee_request(task->tid, PTRACE_SYSCALL, 0);
+    else
+        zs_task_bounce(task, 0);
 }
 
 /* Whether a task is still to be released, and will get there without our help. */
@@ -144,7 +151,7 @@ void zs_syscall_resume_held(struct zs_session *session)
         return;
     zs_vec_each (at, &session->tasks) {
         struct zs_task *task = *at;
-        if (!task->held || !task->releasing)
+        if (!task->held || !task->releasing || task->state != ZS_TASK_IN_SYSCALL)
             continue;
         /* Skip the call and back up to it, so that it is made after the release. */
         struct user_regs_struct registers = task->before;

@@ -1,5 +1,7 @@
 """A program's limits and address space stay its own, and a limit that ends tracing is named."""
 
+import resource
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -22,6 +24,15 @@ class Limits(Case):
                      "breaks_up_to_its_limit"):
             with self.subTest(case=case):
                 self.assert_let_go("ulimit -v", program("limits.c"), case)
+
+    def test_a_stack_that_grows_up_to_that_limit(self):
+        if resource.getrlimit(resource.RLIMIT_STACK)[1] != resource.RLIM_INFINITY:
+            self.skipTest("the stack has a hard limit")
+        for case in ("grows_its_stack_up_to_its_limit", "grows_its_stack_among_threads"):
+            with self.subTest(case=case):
+                self.assert_let_go("ulimit -v", program("limits.c"), case)
+        self.trace(program("limits.c"), "overflows_its_stack", status=128 + signal.SIGSEGV)
+        self.assert_complete()
 
     def test_a_limit_that_does_not_bite_costs_nothing(self):
         self.assert_followed(program("limits.c"), "stays_under_its_limit")

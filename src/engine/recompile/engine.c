@@ -230,6 +230,13 @@ static bool halt(struct zs_task *task, struct user_regs_struct *registers, sigin
     zs_tracee_set_registers(task->tid, registers);
     if (!signal)
         return false;
+    const char *limit = zs_limits_vet_fault(task, signal);
+    if (limit) {
+        /* The instruction runs again once our memory is gone, which is with the last thread. */
+        zs_task_abandon(task, "unsupported", limit);
+        zs_task_hold(task);
+        return true;
+    }
     fix_signal_address(task, signal, registers->rip);
     /* The program has set the trap flag, and the instruction that trapped was one of ours. */
     return signal->si_signo == SIGTRAP && signal->si_code == TRAP_TRACE &&

@@ -1,6 +1,7 @@
 #include "engine/recompile/limits.h"
 
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -122,4 +123,28 @@ const char *zs_limits_vet_stack(struct zs_task *task)
         return NULL;
     uint64_t limit = zs_tracee_limit(task->pid, RLIMIT_AS);
     return size_of_space(task) + stack_room(task) > limit ? cramped : NULL;
+}
+
+/* The first stack, if nothing lies between `address` and its start. */
+static const struct zs_mapping *stack_above(struct zs_memory *memory, uint64_t address)
+{
+    (void)zs_memory_refresh(memory, NULL);
+    zs_vec_each (mapping, &memory->mappings)
+        if (mapping->end > address)
+            return mapping->start > address && strcmp(mapping->path, "[stack]") == 0 ? mapping
+                                                                                     : NULL;
+    return NULL;
+}
+
+const char *zs_limits_vet_fault(struct zs_task *task, const siginfo_t *signal)
+{
+    if (!agent_of(task)->is_limited || signal->si_signo != SIGSEGV ||
+        signal->si_code != SEGV_MAPERR)
+        return NULL;
+    uint64_t page = zs_align_down((uint64_t)signal->si_addr, ZS_PAGE_SIZE);
+    const struct zs_mapping *stack = stack_above(&task->space->memory, page);
+    if (!stack || stack->end - page > zs_tracee_limit(task->pid, RLIMIT_STACK))
+        return NULL;
+    uint64_t native_size = size_of_space(task) - size_of_ours(task) + (stack->start - page);
+    return native_size <= zs_tracee_limit(task->pid, RLIMIT_AS) ? cramped : NULL;
 }

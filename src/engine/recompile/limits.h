@@ -11,5 +11,7 @@
 const char *zs_limits_vet_syscall(struct zs_task *task);
 /* Before a task runs: its stack must be able to grow, which takes no system call. */
 const char *zs_limits_vet_stack(struct zs_task *task);
+/* For a stack that outgrew that room, and would have grown further but for our memory. */
+const char *zs_limits_vet_fault(struct zs_task *task, const siginfo_t *signal);
 
 #endif

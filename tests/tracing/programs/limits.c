@@ -79,6 +79,37 @@ static void breaks_up_to_its_limit(void)
     REQUIRE(sbrk(280 * MIB) != (void *)-1);
 }
 
+static void grow_stack(size_t size)
+{
+    for (size_t grown = 0; grown < size; grown += MIB)
+        *(volatile char *)alloca(MIB) = 1;
+}
+
+static void grows_its_stack_up_to_its_limit(void)
+{
+    limit(RLIMIT_STACK, 1024 * MIB);
+    limit(RLIMIT_AS, 400 * MIB);
+    grow_stack(380 * MIB);
+}
+
+static void grows_its_stack_among_threads(void)
+{
+    pthread_attr_t attributes;
+    pthread_t id;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, MIB / 8);
+    for (int i = 0; i < 8; i++)
+        REQUIRE(pthread_create(&id, &attributes, sleeper, NULL) == 0);
+    grows_its_stack_up_to_its_limit();
+}
+
+static void overflows_its_stack(void)
+{
+    limit(RLIMIT_STACK, 16 * MIB);
+    limit(RLIMIT_AS, 400 * MIB);
+    grow_stack(32 * MIB);
+}
+
 /* A new thread and new code each need memory of the tracer's while the range is free. */
 static void takes_back_what_it_freed(void)
 {
@@ -144,4 +175,5 @@ static void keeps_forking(void)
 MAIN(CASE(locks_all), CASE(lowers_its_limit), CASE(stays_under_its_limit),
      CASE(maps_up_to_its_limit), CASE(remaps_up_to_its_limit), CASE(breaks_up_to_its_limit),
      CASE(takes_back_what_it_freed), CASE(forks_with_no_descriptor_left), CASE(has_many_children),
-     CASE(keeps_forking))
+     CASE(keeps_forking), CASE(grows_its_stack_up_to_its_limit),
+     CASE(grows_its_stack_among_threads), CASE(overflows_its_stack))
