@@ -59,6 +59,7 @@ static bool describe_functions(struct zs_stacks *stacks, uint32_t count)
             .is_glue = is_glue(name),
             .is_setjmp = strstr(name, "setjmp"),
             .is_injected = zs_starts_with(name, PREEMPTION) && name[strlen(PREEMPTION)] != '2',
+            .ends_thread = zs_name_is(name, "runtime.mstart0"),
             .is_made_up = zs_name_is_made_up(name),
         };
     }

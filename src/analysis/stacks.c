@@ -238,7 +238,8 @@ static int land_on_new_stack(struct zs_walker *walker, uint32_t id)
 {
     zs_walker_pop_to(walker, 0, walker->is_fresh ? ZS_LEAVE_RETURNED : ZS_LEAVE_UNWOUND);
     int status = enter_root(walker, id);
-    if (status != ZS_OK || is_entry(walker, id))
+    if (status != ZS_OK || is_entry(walker, id) ||
+        walker->functions[function_of(walker, id)].ends_thread)
         return status;
     top(walker)->may_have_callers = true;
     if (!walker->is_fresh || walker->switch_kind == ZS_SWITCH_RESUME)

@@ -11,6 +11,7 @@ struct zs_function_state {
     uint32_t armed;  /* how many of its frames have called setjmp */
     bool is_glue, is_setjmp, is_made_up, switches_stack;
     bool is_injected; /* a signal handler makes the interrupted code call it */
+    bool ends_thread; /* Go's scheduler jumps back into it when a locked goroutine has ended */
 };
 
 /* What the walk needs of an instruction, in one place because it is read for every run. */

@@ -185,13 +185,13 @@ class Goroutines(Case):
         environment = {**os.environ, "GOMAXPROCS": str(threads), "GODEBUG": "asyncpreemptoff=1" if options else ""}
         self.zenscope("trace", "-o", "t", "--", program, rounds, env=environment)
         stacks = self.stacks_of("main.work")
-        unit, left = divmod(sum(stacks.values()), self.EACH * (sum(self.CALLS.values()) + 4) + 2)
+        unit, left = divmod(sum(stacks.values()), self.EACH * (sum(self.CALLS.values()) + 4) + 4)
         self.assertEqual(left, 0)
         calls = collections.Counter()
         for stack, count in stacks.items():
             calls[re.sub(r"^main\.main\.func1\.1;(main\.main\.func2;)?", "", stack).replace("main.", "")] += count / unit
         self.assertEqual(calls, {"grower;descend": 4, "grower": 4, "parker": 20, "catcher;thrower": 4, "quitter": 4,
-                                 "preempted": 12, "bystander": 18})
+                                 "preempted": 12, "bystander": 20})
         for function in functions:
             expected = unit * self.EACH * self.CALLS[function]
             self.assertEqual(self.own("main.work", "t", "--function", function, "--callees"), expected, function)

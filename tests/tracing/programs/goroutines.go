@@ -112,4 +112,9 @@ func main() {
 	group.Wait()
 	start(bystander)
 	group.Wait()
+	// A goroutine that ends while locked takes its thread with it.
+	start(runtime.LockOSThread)
+	group.Wait()
+	start(runtime.LockOSThread)
+	group.Wait()
 }
