@@ -122,7 +122,11 @@ static int run_variant(struct trial *trial, size_t variant, bool shown, struct z
     if (run->gap.status != ZS_OK && !trial->has_gap)
         zs_result_incomplete(trial->result, "%s", run->gap.message);
     trial->has_gap |= run->gap.status != ZS_OK;
-    if (run->unfinished)
+    if (run->other_stacks.is_go)
+        zs_result_incomplete(trial->result, "%s", run->other_stacks.text);
+    else if (run->other_stacks.text[0])
+        zs_result_note(trial->result, "%s", run->other_stacks.text);
+    if (run->unfinished && !run->other_stacks.is_go)
         zs_result_note(trial->result, "Some calls did not return, so their time runs to the end of "
                                       "the thread or the next use of their stack.");
     if (zs_rerun_ran_dry(&trial->rerun))

@@ -93,6 +93,8 @@ static const char *objection(const struct zs_modelled_run *run, const struct zs_
 {
     if (zs_interrupted)
         return "the run was interrupted";
+    if (native->other_stacks.is_go)
+        return "a native run cannot tell a Go function's time from that of other goroutines";
     if (native->too_short)
         return "the function's calls are too short to time; choose one that calls it in a loop";
     if (zs_rerun_ran_dry(&run->rerun))
@@ -123,6 +125,8 @@ static void add_run(struct zs_modelled_run *run, struct timing *timing)
         time_once(run, timing->stop_cost, &native, &hertz, &run->untimed) == ZS_OK
             ? objection(run, &native)
             : run->untimed.message;
+    if (!run->modelled.timed.why_not && native.other_stacks.text[0])
+        zs_result_note(run->call->result, "%s", native.other_stacks.text);
     timing->cpu += native.cpu_seconds;
     timing->kernel += native.kernel_seconds;
     if (native.cpu_seconds * hertz < timing->best_cycles) {

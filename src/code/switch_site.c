@@ -291,6 +291,35 @@ enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
     return past.stored_frame || past.stored ? ZS_SWITCH_SWAP : ZS_SWITCH_JUMP;
 }
 
+bool zs_image_makes_contexts(const struct zs_image *image)
+{
+    bool names_one = false;
+    if (zs_elf_file_is_overwritten(&image->file))
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        GElf_Shdr header;
+        GElf_Sym symbol;
+        if (!gelf_getshdr(section, &header) ||
+            (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+            continue;
+        Elf_Data *data = elf_getdata(section, NULL);
+        for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+            const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+            if (!name || (strcmp(name, "makecontext") != 0 && strcmp(name, "make_fcontext") != 0))
+                continue;
+            if (header.sh_type == SHT_DYNSYM)
+                return symbol.st_shndx == SHN_UNDEF;
+            names_one = true;
+        }
+    }
+    return names_one;
+}
+
+bool zs_image_is_go_at(struct zs_image *image, uint64_t address)
+{
+    return !zs_elf_file_is_overwritten(&image->file) && zs_go_frame_size(image, address) >= 0;
+}
+
 /* A function's first and last loads of rsp, and its instruction before a call of mcall. */
 struct findings {
     uint64_t first_load, last_load, before_mcall;

@@ -50,6 +50,11 @@ bool zs_switch_is_epilogue(const struct zs_insn *insn);
 enum zs_switch_kind zs_switch_classify_epilogue(const struct zs_insn *insn,
                                                 const struct zs_code_reader *code);
 
+/* Whether it uses makecontext or Boost.Context, and does not just offer them to others. */
+bool zs_image_makes_contexts(const struct zs_image *image);
+/* Whether the code at `address` is Go, and not C that was linked with it. */
+bool zs_image_is_go_at(struct zs_image *image, uint64_t address);
+
 /* Where an image has Go's runtime, as objdump shows it; or all 0. */
 struct zs_go_runtime {
     struct zs_image *image;

@@ -267,7 +267,9 @@ void zs_measurement_explain(const struct zs_measure_options *options,
         say(context, true, calls->gap.message);
     if (calls->twin[0])
         say(context, false, calls->twin);
-    if (calls->unwound) {
+    if (calls->other_stacks.text[0])
+        say(context, calls->other_stacks.is_go, calls->other_stacks.text);
+    if (calls->unwound && !calls->other_stacks.is_go) {
         snprintf(text, sizeof text,
                  "%" PRIu64 " of %" PRIu64 " calls ended by longjmp or an exception. That shows "
                  "only at the caller's next call, so their counts run on until then.",

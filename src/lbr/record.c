@@ -105,6 +105,8 @@ static int record(struct recorder *recorder, struct zs_record_result *result,
         zs_writer_truncate(recording->writer, "not_followed", "%s", watched.gap.message);
     else if (watched.calls == 0)
         zs_writer_truncate(recording->writer, "killed", "the program ended before tracing began");
+    if (watched.other_stacks.is_go)
+        zs_writer_truncate(recording->writer, "stacks", "%s", watched.other_stacks.text);
     if (!recording->budget)
         zs_writer_truncate(recording->writer, "limit",
                            "the limit of %" PRIu64 " instructions was reached", target->limit);

@@ -156,6 +156,7 @@ static int time_function(const struct zs_native_options *options, struct zs_nati
         .calls = watcher.calls,
         .unfinished = result.unwound + result.cut,
         .gap = result.gap,
+        .other_stacks = result.other_stacks,
         .too_short = watcher.gave_up || too_short(&watcher, stops),
     };
     return ZS_OK;

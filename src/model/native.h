@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "engine/native/call.h"
 #include "process/child.h"
 
 /* Seconds that stopping a thread at a call's two ends adds to that call. */
@@ -35,6 +36,7 @@ struct zs_native_run {
     uint64_t unfinished; /* calls that did not return, so that their end was seen late */
     struct zs_error gap; /* unless its status is ZS_OK: a process whose later calls were missed */
     bool too_short;      /* the calls are so short that the stops swamp them */
+    struct zs_other_stacks other_stacks;
 };
 
 /* A call must last this many times as long as its stops. */

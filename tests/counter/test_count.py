@@ -120,7 +120,22 @@ class Function(KernelCase):
                 with self.subTest(function=function, mode=mode):
                     result = self.check(function, mode, calls)
                     self.assertFalse(result["truncated"])
-                    self.assertNotIn("longjmp", " ".join(result["notes"]))
+                    self.assertNotRegex(" ".join(result["notes"]), "longjmp|switches stacks")
+
+    def test_coroutines_are_told_of(self):
+        for flags, function, words in ((["-DSWAPCONTEXT"], "drive", "can make coroutines"),
+                                       (["-DSWAPCONTEXT", "-static"], "drive", "can make coroutines"),
+                                       (["-DMOV"], "light_step", "other than its thread's own")):
+            with self.subTest(flags=flags):
+                program = harness.compile_program("tests/tracing/programs/coroutines.c", *flags)
+                notes = self.count("--function", function, "--", program)["notes"]
+                self.assertRegex(" ".join(notes), words + ".*--exact")
+
+    def test_a_function_in_go_is_incomplete(self):
+        self.build_go("tests/tracing/programs/goroutines.go", "go")
+        result = self.count("--function", "main.grower", "--", "./go", 10)
+        self.assertRegex(" ".join(result["reasons"]), "goroutines.*--exact")
+        self.assertNotIn("longjmp", " ".join(result["notes"]))
 
     def test_recursion_is_not_stopped(self):
         self.assertEqual(self.check("touch", "recurse", 3)["stops"], 3)

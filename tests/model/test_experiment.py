@@ -31,6 +31,11 @@ class Experiment(Case):
                          any(v["verdict"] in ["faster", "slower"] for v in result["variants"]))
         self.assertFalse(result["output_differs"])
 
+    def test_a_function_in_go_is_incomplete(self):
+        self.build_go("tests/model/programs/sleeper.go", "go")
+        result = self.experiment("x=a,b", "--function", "main.nap", "--", "./go", "{x}")
+        self.assertRegex(" ".join(result["reasons"]), "goroutines.*--exact")
+
     def test_values_stay_text(self):
         result = self.experiment(r"x=a\,b, $(false) {x};,", "--", "echo", "<{x}|{x}>")
         values = ["a,b", "$(false) {x};", ""]

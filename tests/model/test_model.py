@@ -123,6 +123,12 @@ class Topdown(ModelCase):
         self.assertEqual((result["model_error_percent"], result["confidence"]), (None, "unknown"))
         self.assertIn("too short to time", " ".join(result["notes"]))
 
+    def test_a_function_in_go_is_not_timed(self):
+        self.build_go("tests/model/programs/sleeper.go", "go")
+        result = self.topdown("--function", "main.nap", "--", "./go")
+        self.assertIsNone(result["model_error_percent"])
+        self.assertIn("other goroutines", " ".join(result["notes"]))
+
     def test_a_second_run_that_differs_is_not_compared(self):
         result = self.topdown("--", "mkdir", "once")
         self.assertIsNone(result["model_error_percent"])

@@ -55,6 +55,12 @@ struct zs_watch_options {
     void *context;
 };
 
+/* Why the calls may hold the work of other goroutines or coroutines. A result must say so. */
+struct zs_other_stacks {
+    bool is_go;     /* then calls may be missed too, and how they ended is not known */
+    char text[320]; /* empty if nothing suggests it */
+};
+
 struct zs_watch_result {
     bool ended;            /* the target has ended, which a launched one always has */
     int wait_status;       /* if so, how */
@@ -64,6 +70,7 @@ struct zs_watch_result {
     uint64_t extra_stops;  /* inside calls, beyond the one that ends each */
     struct zs_error gap; /* unless its status is ZS_OK: a process that was let go early, and why */
     char twin[ZS_TWIN_TEXT]; /* says that the function shares its code with another; or empty */
+    struct zs_other_stacks other_stacks;
 };
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "engine/native/entries.h"
+#include "engine/native/other_stacks.h"
 #include "engine/native/slot.h"
 #include "engine/native/trap.h"
 
@@ -94,8 +95,10 @@ static bool tell(struct zs_task *task,
 
 static void enter(struct zs_task *task, const struct user_regs_struct *registers, bool is_resolver)
 {
-    const struct zs_native *native = task->session->engine_state;
+    struct zs_native *native = task->session->engine_state;
     struct thread *thread = task->engine_state;
+    if (task->session->modules.function && !native->has_met_other_stack)
+        native->has_met_other_stack = !zs_task_is_on_own_stack(task, registers);
     thread->resolver = is_resolver ? registers->rip : 0;
     if (!is_resolver && !tell(task, native->options->enter))
         return;

@@ -10,6 +10,7 @@ struct zs_native {
     const struct zs_watch_options *options;
     struct zs_watch_result result;
     bool is_glob;
+    bool has_met_other_stack; /* a call began on one that is not its thread's own */
 };
 
 /* Makes it the session's engine, to stop at `function` or, if that is NULL, at each thread's ends.

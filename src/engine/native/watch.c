@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/native/engine.h"
+#include "engine/native/other_stacks.h"
 
 int zs_watch(const struct zs_watch_options *options, struct zs_watch_result *result,
              struct zs_error *error)
@@ -23,6 +24,8 @@ int zs_watch(const struct zs_watch_options *options, struct zs_watch_result *res
     result->wait_status = session.result.wait_status;
     result->gap = session.gap;
     memcpy(result->twin, session.modules.twin, sizeof result->twin);
+    if (options->function)
+        result->other_stacks = zs_other_stacks_judge(&session.modules, native.has_met_other_stack);
     if (status == ZS_OK && session.status != ZS_OK)
         status = zs_fail_with(error, &session.error);
     if (status == ZS_OK && options->function && result->calls == 0)
