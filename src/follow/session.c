@@ -175,7 +175,9 @@ bool zs_task_enter_space(struct zs_task *task, struct zs_space *space)
     struct zs_error error;
     leave_space(task, NULL);
     if (!space && create_space(task, &space, &error) != ZS_OK) {
-        if (task->session->has_run)
+        if (task->session->has_run && zs_tracee_is_undumpable(task->tid))
+            zs_task_abandon(task, "unreadable", ZS_CAUSE_UNDUMPABLE);
+        else if (task->session->has_run)
             zs_task_abandon_for(task, "unreadable", "could not be followed", &error);
         else
             zs_session_fail(task->session, &error);

@@ -17,6 +17,7 @@
 #include "process/inject.h"
 
 #define ZS_NO_THREAD UINT32_MAX
+#define ZS_CAUSE_UNDUMPABLE "is not dumpable (PR_SET_DUMPABLE), so that only root may inspect it"
 
 struct zs_space {
     struct zs_session *session;

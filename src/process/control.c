@@ -236,6 +236,15 @@ uint64_t zs_tracee_limit(pid_t pid, int resource)
     return end == value ? RLIM_INFINITY : limit;
 }
 
+bool zs_tracee_is_undumpable(pid_t tid)
+{
+    FILE *file = open_proc(tid, "mem");
+    if (!file)
+        return errno == EACCES;
+    fclose(file);
+    return false;
+}
+
 bool zs_tracee_is_capable(pid_t tid, unsigned capability)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, tid};

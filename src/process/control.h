@@ -73,6 +73,8 @@ bool zs_tracing_denies_privilege(const char *path);
 long zs_tracee_status(pid_t tid, const char *key);
 /* The soft limit on a resource, or RLIM_INFINITY. */
 uint64_t zs_tracee_limit(pid_t pid, int resource);
+/* Whether this user has lost access to it, as after prctl(PR_SET_DUMPABLE, 0). */
+bool zs_tracee_is_undumpable(pid_t tid);
 /* Whether it has this capability where limits are concerned: in the initial user namespace. */
 bool zs_tracee_is_capable(pid_t tid, unsigned capability);
 /* The initial program break, or 0. */

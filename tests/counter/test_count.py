@@ -192,6 +192,22 @@ class Function(KernelCase):
             self.assertTrue(result.stdout.startswith("65533\n"), result.stdout)
             self.assertIn("privileged program", result.stdout + result.stderr)
 
+    def test_a_process_that_becomes_undumpable_keeps_what_was_counted(self):
+        for source, name in ((self.program, "calls"), (harness.ZENSCOPE, "zenscope")):
+            shutil.copy(source, self.dir / name)
+        self.dir.chmod(0o755)
+        user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+        count = ("./zenscope", "count", "-e", "page-faults", "--format", "json", "-o", "-")
+        if self.run_command(*count, "--", "true", status=None, **user).returncode:
+            self.skipTest("an ordinary user may not count here")
+        command = ("--", "./calls", "undumpable")
+        result = json.loads(self.run_command(*count, "--function", "touch", *command, **user).stdout)
+        self.assertEqual(result["calls"], 1)
+        self.assertGreaterEqual(result["counters"][0]["value"], PAGES)
+        self.assertIn("not dumpable", " ".join(result["reasons"]))
+        refusal = self.run_command(*count, "--function", "fenced", *command, status=125, **user)
+        self.assertIn("not dumpable", refusal.stderr)
+
     def test_an_attached_process_runs_on_afterwards(self):
         scope = Path("/proc/sys/kernel/yama/ptrace_scope")
         if os.geteuid() and scope.exists() and int(scope.read_text()):

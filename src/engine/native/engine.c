@@ -81,6 +81,20 @@ static int prepare(struct zs_task *task, struct zs_injector *injector, struct zs
     return ZS_OK;
 }
 
+/* The kernel opens no more counters on such a process. What was counted before is kept. */
+static void give_up_on_undumpable(struct zs_task *task)
+{
+    const struct zs_native *native = task->session->engine_state;
+    if (native->has_entered) {
+        zs_task_abandon(task, "unreadable", ZS_CAUSE_UNDUMPABLE);
+        return;
+    }
+    struct zs_error error;
+    zs_error_set(&error, ZS_ERR_PERMISSION, "process %d " ZS_CAUSE_UNDUMPABLE, task->pid);
+    zs_error_advise(&error, "run zenscope as root, or use `count --exact --function`");
+    zs_session_fail(task->session, &error);
+}
+
 static bool tell(struct zs_task *task,
                  int (*hook)(void *context, struct zs_watch_call *call, struct zs_error *error))
 {
@@ -89,7 +103,10 @@ static bool tell(struct zs_task *task,
     struct zs_error error;
     if (thread->resolver || hook(native->options->context, &thread->call, &error) == ZS_OK)
         return true;
-    zs_session_fail(task->session, &error);
+    if (error.status == ZS_ERR_PERMISSION && zs_tracee_is_undumpable(task->tid))
+        give_up_on_undumpable(task);
+    else
+        zs_session_fail(task->session, &error);
     return false;
 }
 
@@ -102,6 +119,7 @@ static void enter(struct zs_task *task, const struct user_regs_struct *registers
     thread->resolver = is_resolver ? registers->rip : 0;
     if (!is_resolver && !tell(task, native->options->enter))
         return;
+    native->has_entered |= !is_resolver;
     thread->inside = true;
     thread->slot = zs_slot_at(task, registers->rsp);
     thread->entered_ns = 0;

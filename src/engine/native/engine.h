@@ -9,7 +9,7 @@
 struct zs_native {
     const struct zs_watch_options *options;
     struct zs_watch_result result;
-    bool is_glob;
+    bool is_glob, has_entered;
     bool has_met_other_stack; /* a call began on one that is not its thread's own */
 };
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -178,6 +179,13 @@ static int wait_while_a_child_exits(void)
     return epoll_wait(epoll_create1(0), &event, 1, 200);
 }
 
+static void hide_after_a_call(void)
+{
+    touch(0, RETURN);
+    prctl(PR_SET_DUMPABLE, 0);
+    in_threads(three_calls, NULL, 1);
+}
+
 static void *until_finished(void *argument)
 {
     while (!finished) {
@@ -229,6 +237,8 @@ int main(int argc, char **argv)
         exit(three_calls(NULL) != NULL);
     else if (strcmp(mode, "run") == 0 && !three_calls(NULL))
         return execv(argv[2], argv + 2);
+    else if (strcmp(mode, "undumpable") == 0)
+        hide_after_a_call();
     else if (strcmp(mode, "serve") == 0)
         serve();
     return 0;
