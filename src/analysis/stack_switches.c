@@ -90,8 +90,8 @@ static void note_doubts(const struct zs_switches *switches)
         note_doubt(recording, "goroutines or coroutines",
                    recording->info->version == 1
                        ? "a trace of version 1 does not record changes of stack; record again"
-                       : "they were suspended before the trace began, share one stack, or switch "
-                         "in a way that it does not show");
+                       : "they were suspended before the trace began or before their process was "
+                         "forked, share one stack, or switch in a way that it does not show");
 }
 
 void zs_switches_delete(struct zs_switches *switches)

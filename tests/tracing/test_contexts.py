@@ -159,6 +159,10 @@ class Oddities(Case):
                 self.assertRegex(str(self.json("report", "f")["reasons"]), "cannot be followed")
                 self.zenscope("diff", "f", "f", "--fail-over", "1", status=3)
 
+    def test_what_was_suspended_before_a_fork_is_said(self):
+        self.zenscope("trace", "-o", "t", *self.command("forks"))
+        self.assertIn("process was forked", self.zenscope("report", "t", "--format", "folded").stderr)
+
     def test_signals_and_threads_that_fall_anywhere_in_a_switch(self):
         calls = 3 * 20000
         self.zenscope("trace", "-o", "t", *self.command("storm"))

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noipa))
 #define NO_TAIL_CALL __asm__ volatile("")
@@ -185,6 +187,20 @@ KEPT static void storm(void)
         pthread_join(threads[i], NULL);
 }
 
+KEPT static void sleeper(void)
+{
+    for (;;)
+        sharer();
+}
+
+KEPT static void forks(void)
+{
+    swap(&driver, prepare(stacks[0], sleeper));
+    if (fork() == 0)
+        swap(&driver, sharers[0]);
+    wait(NULL);
+}
+
 int main(int count, char **words)
 {
 #define CASE(name)                                                                                 \
@@ -197,5 +213,6 @@ int main(int count, char **words)
     CASE(greenlet);
     CASE(share);
     CASE(storm);
+    CASE(forks);
     return 0;
 }
