@@ -13,8 +13,8 @@ enum { STEPS_BETWEEN_UPDATES = 1 << 20, ADDRESS_ALIGNMENT_LIMIT = 256 };
 
 /* What to know of an instruction besides its key. */
 struct traits {
-    bool skipped; /* by the filters */
-    bool divides;
+    bool skipped;       /* by the filters */
+    uint8_t blind;      /* enum zs_blind_kind */
     uint16_t alignment; /* to which it rounds a pointer */
 };
 
@@ -53,7 +53,7 @@ struct comparer {
     struct zs_joins joins;
     struct zs_divergence here; /* the place that has been reached */
     struct footing footing;
-    struct zs_map places, divisions; /* indices in the comparison, plus one */
+    struct zs_map places, blind_spots; /* indices in the comparison, plus one */
     bool out_of_memory;
     struct zs_lockstep *comparison;
     struct zs_error *error;
@@ -76,7 +76,9 @@ static void describe(const struct comparer *comparer, struct side *side, uint32_
     if (comparer->addresses && !traits->skipped) {
         uint64_t unit = zs_disasm_alignment(bytes, length);
         traits->alignment = unit <= ADDRESS_ALIGNMENT_LIMIT ? (uint16_t)unit : 0;
-        traits->divides = zs_disasm_divides(bytes, length);
+        traits->blind = zs_disasm_divides(bytes, length)      ? ZS_BLIND_DIVISION
+                        : zs_disasm_moves_line(bytes, length) ? ZS_BLIND_PREFETCH
+                                                              : ZS_BLIND_NONE;
     }
     side->keys[id] = zs_recording_code_key(recording, id);
 }
@@ -131,17 +133,18 @@ static int start_thread(struct comparer *comparer, struct side *side, uint32_t t
                            comparer->error);
 }
 
-static void count_division(struct comparer *comparer, const struct side *side)
+static void count_blind_spot(struct comparer *comparer, const struct side *side)
 {
     struct zs_lockstep *comparison = comparer->comparison;
-    struct zs_division division = {(uint32_t)(side - comparer->sides), side->run.first, 0};
-    uint64_t *index = zs_map_insert(&comparer->divisions, side->keys[division.id]);
-    if (index && !*index && zs_vec_push(&comparison->divisions, division))
-        *index = comparison->divisions.count;
+    struct zs_blind_spot spot = {side->traits[side->run.first].blind,
+                                 (uint32_t)(side - comparer->sides), side->run.first, 0};
+    uint64_t *index = zs_map_insert(&comparer->blind_spots, side->keys[spot.id]);
+    if (index && !*index && zs_vec_push(&comparison->blind_spots, spot))
+        *index = comparison->blind_spots.count;
     if (!index || !*index)
         comparer->out_of_memory = true;
-    else if (comparison->divisions.items[*index - 1].side == division.side)
-        comparison->divisions.items[*index - 1].count++;
+    else if (comparison->blind_spots.items[*index - 1].side == spot.side)
+        comparison->blind_spots.items[*index - 1].count++;
 }
 
 static void consume(struct side *side, uint32_t count)
@@ -281,8 +284,8 @@ static void compare_accesses(struct comparer *comparer)
                   first->keys[here->ids[0]], zs_tracker_stack(&first->tracker));
     const struct traits *traits = &first->traits[here->ids[0]];
     comparer->layout.alignment = ZS_MAX(comparer->layout.alignment, traits->alignment);
-    if (traits->divides)
-        count_division(comparer, first);
+    if (traits->blind)
+        count_blind_spot(comparer, first);
 }
 
 static bool paths_agree(const struct comparer *comparer)
@@ -329,8 +332,8 @@ static void step_together(struct comparer *comparer)
 
 static int pass_over(struct comparer *comparer, struct side *side)
 {
-    if (side->traits[side->run.first].divides)
-        count_division(comparer, side);
+    if (side->traits[side->run.first].blind)
+        count_blind_spot(comparer, side);
     comparer->comparison->passed_over++;
     consume(side, 1);
     return settle(comparer, side);
@@ -499,7 +502,7 @@ int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *que
         free(side->traits);
     }
     zs_map_free(&comparer.places);
-    zs_map_free(&comparer.divisions);
+    zs_map_free(&comparer.blind_spots);
     zs_joins_free(&comparer.joins);
     zs_layout_free(&comparer.layout);
     return status;
@@ -508,6 +511,6 @@ int zs_traces_compare(const struct zs_traces *traces, const struct zs_query *que
 void zs_lockstep_free(struct zs_lockstep *comparison)
 {
     zs_vec_free(&comparison->places);
-    zs_vec_free(&comparison->divisions);
+    zs_vec_free(&comparison->blind_spots);
     zs_stack_table_free(&comparison->stacks);
 }

@@ -29,14 +29,18 @@ struct zs_divergence {
     struct zs_access accesses[2]; /* of size 0 where there is none */
 };
 
-struct zs_division {
+/* Instructions that can leak what a trace does not hold. */
+enum zs_blind_kind { ZS_BLIND_NONE, ZS_BLIND_DIVISION, ZS_BLIND_PREFETCH };
+
+struct zs_blind_spot {
+    enum zs_blind_kind kind;
     uint32_t side, id;
     uint64_t count;
 };
 
 struct zs_lockstep {
-    ZS_VEC(struct zs_divergence) places;  /* in order of thread and time */
-    ZS_VEC(struct zs_division) divisions; /* those that ran, with ZS_SAME_ADDRESSES */
+    ZS_VEC(struct zs_divergence) places;      /* in order of thread and time */
+    ZS_VEC(struct zs_blind_spot) blind_spots; /* those that ran, with ZS_SAME_ADDRESSES */
     struct zs_stack_table stacks;
     uint64_t instructions; /* compared */
     uint64_t passed_over;  /* in both traces, while their paths were apart */

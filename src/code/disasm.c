@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/util.h"
+
 struct decoded {
     ZydisDecodedInstruction insn;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -101,6 +103,20 @@ bool zs_disasm_divides(const uint8_t *bytes, size_t size)
         return false;
     const char *name = ZydisMnemonicGetString(decoded.insn.mnemonic);
     return strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt"));
+}
+
+bool zs_disasm_moves_line(const uint8_t *bytes, size_t size)
+{
+    static const char *const stems[] = {"prefetch", "gatherpf", "scatterpf",
+                                        "clflush",  "clwb",     "cldemote"};
+    struct decoded decoded;
+    if (!decode(bytes, size, &decoded))
+        return false;
+    const char *name = ZydisMnemonicGetString(decoded.insn.mnemonic);
+    for (size_t i = 0; i < ZS_COUNT(stems); i++)
+        if (strstr(name, stems[i]))
+            return true;
+    return false;
 }
 
 bool zs_disasm_switches_stack(const uint8_t *bytes, size_t size)

@@ -27,5 +27,7 @@ uint64_t zs_disasm_alignment(const uint8_t *bytes, size_t size);
 
 /* A division or a square root, whose time depends on its operands. */
 bool zs_disasm_divides(const uint8_t *bytes, size_t size);
+/* A prefetch or a flush, which moves a line in the caches with no data access. */
+bool zs_disasm_moves_line(const uint8_t *bytes, size_t size);
 
 #endif

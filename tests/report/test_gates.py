@@ -254,6 +254,12 @@ class ConstantTime(Case):
         by_path = self.json("diff", *traces, "--same", "path", status=GATE)
         self.assertEqual((by_path["first_divergence"]["stack"], len(by_path["divergences"])), ("check;several", 1))
 
+    def test_prefetches_and_flushes_are_listed(self):
+        diff = self.json("diff", *self.pair("p"), "--same", "addresses")
+        self.assertEqual([row["instruction"].split()[0] for row in diff["prefetches"]], ["prefetcht0", "clflush"])
+        self.assertIn("prefetch or cache flush ran at 2", " ".join(diff["notes"]))
+        self.assertNotIn("divisions", diff)
+
     def test_an_environment_is_noted_only_if_it_differs(self):
         binary, options = program("secrets.c"), ["--memory", "--function", "check"]
         traces = [self.trace(binary, "e", secret, options=options, env={"KEY": key})

@@ -6,11 +6,20 @@
 #include "report/view/diff.h"
 #include "report/view/stack_value.h"
 
-enum { TEXT_SIZE = 256, PLACES_FOR_PEOPLE = 20, DIVISIONS_FOR_PEOPLE = 5 };
+enum { TEXT_SIZE = 256, PLACES_FOR_PEOPLE = 20, BLIND_SPOTS_FOR_PEOPLE = 5 };
 
 static const char *const kind_names[ZS_DIVERGENCE_KINDS] = {[ZS_DIVERGENCE_BYTE] = "byte",
                                                             [ZS_DIVERGENCE_LINE] = "cache line",
                                                             [ZS_DIVERGENCE_PATH] = "path"};
+
+static const struct blind_words {
+    const char *key, *title, *what, *risk;
+} blind_words[] = {
+    [ZS_BLIND_DIVISION] = {"divisions", "Divisions", "a division or square root",
+                           "its time can depend on its operands"},
+    [ZS_BLIND_PREFETCH] = {"prefetches", "Prefetches and flushes", "a prefetch or cache flush",
+                           "the cache can give away its address"},
+};
 
 struct spot {
     const struct zs_recording *recording;
@@ -238,27 +247,28 @@ static void show_places(struct zs_lockstep *comparison, const struct zs_traces *
     zs_result_close(request->result);
 }
 
-static void show_divisions(const struct zs_lockstep *comparison, const struct zs_traces *traces,
-                           const struct zs_request *request)
+static void show_blind_spots(const struct zs_lockstep *comparison, enum zs_blind_kind kind,
+                             const struct zs_traces *traces, const struct zs_request *request)
 {
     static const struct zs_column columns[] = {{"count", "times"},    {"module", ZS_HIDDEN},
                                                {"address", NULL},     {"place", "line"},
                                                {"instruction", NULL}, {"function", NULL}};
     struct zs_program *program = traces->program;
-    size_t count = comparison->divisions.count;
+    const struct blind_words *words = &blind_words[kind];
+    size_t count = 0, shown = 0, limit = zs_request_row_limit(request, BLIND_SPOTS_FOR_PEOPLE);
+    zs_vec_each (blind, &comparison->blind_spots)
+        count += blind->kind == kind;
     if (!count)
         return;
-    zs_result_note(request->result,
-                   "a division or square root ran at %zu place(s); its time can depend on its "
-                   "operands, which a trace does not hold",
-                   count);
-    zs_result_aside(request->result, "divisions", "Divisions", columns, ZS_COUNT(columns));
-    for (size_t i = 0; i < ZS_MIN(count, zs_request_row_limit(request, DIVISIONS_FOR_PEOPLE));
-         i++) {
-        const struct zs_division *division = &comparison->divisions.items[i];
-        struct spot spot = spot_at(&traces->all[division->side], division->id);
+    zs_result_note(request->result, "%s ran at %zu place(s); %s, which a trace does not hold",
+                   words->what, count, words->risk);
+    zs_result_aside(request->result, words->key, words->title, columns, ZS_COUNT(columns));
+    zs_vec_each (blind, &comparison->blind_spots) {
+        if (blind->kind != kind || shown++ >= limit)
+            continue;
+        struct spot spot = spot_at(&traces->all[blind->side], blind->id);
         char text[ZS_DISASM_SIZE];
-        zs_result_row(request->result, zs_count(division->count),
+        zs_result_row(request->result, zs_count(blind->count),
                       zs_text(zs_program_module(program, spot.module)->name),
                       zs_address(spot.address), zs_text(where(&spot)),
                       zs_text(zs_recording_disassemble(spot.recording, spot.id, text)),
@@ -289,5 +299,6 @@ void zs_lockstep_show(struct zs_lockstep *comparison, const struct zs_traces *tr
     }
     if (differ || !zs_result_for_people(result))
         show_places(comparison, traces, request);
-    show_divisions(comparison, traces, request);
+    show_blind_spots(comparison, ZS_BLIND_DIVISION, traces, request);
+    show_blind_spots(comparison, ZS_BLIND_PREFETCH, traces, request);
 }

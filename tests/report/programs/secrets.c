@@ -79,6 +79,10 @@ APART void check(char mode, const char *text)
     sink += mode == 'e' && getenv("ABSENT");
     if (mode == 'a')
         several(secret);
+    if (mode == 'p') {
+        __builtin_prefetch((const void *)&global[secret * PAGE]);
+        __builtin_ia32_clflush((const void *)&global[secret * PAGE]);
+    }
     if (mode != 'b')
         return;
     /* Both arms run once, so the counts are equal and only their order tells. */
