@@ -260,6 +260,11 @@ class ConstantTime(Case):
         self.assertIn("prefetch or cache flush ran at 2", " ".join(diff["notes"]))
         self.assertNotIn("divisions", diff)
 
+    def test_a_difference_inside_an_allocator_points_to_aslr(self):
+        for mode, noted in (("l", True), ("h", False)):
+            notes = self.json("diff", *self.pair(mode), "--same", "addresses", status=GATE)["notes"]
+            self.assertEqual("setarch -R" in " ".join(notes), noted)
+
     def test_an_environment_is_noted_only_if_it_differs(self):
         binary, options = program("secrets.c"), ["--memory", "--function", "check"]
         traces = [self.trace(binary, "e", secret, options=options, env={"KEY": key})

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "analysis/memory_facts.h"
+#include "base/prefix.h"
 #include "base/util.h"
+#include "code/allocator.h"
 #include "report/view/diff.h"
 #include "report/view/stack_value.h"
 
@@ -204,6 +206,33 @@ static void show_first(struct zs_lockstep *comparison, const struct zs_traces *t
             "GOEXPERIMENT=norandomizedheapbase64");
 }
 
+/* Go's has a note of its own. */
+static bool is_in_allocator(const struct zs_stack_table *stacks, struct zs_program *program,
+                            uint32_t stack)
+{
+    for (; stack != ZS_EMPTY_STACK; stack = zs_stack_top(stacks, stack)->caller) {
+        const char *name =
+            zs_program_function(program, zs_stack_top(stacks, stack)->function)->symbol;
+        if (zs_name_is_allocator(name) && !zs_starts_with(name, "runtime."))
+            return true;
+    }
+    return false;
+}
+
+static void note_allocators(const struct zs_lockstep *comparison, struct zs_program *program,
+                            struct zs_result *result)
+{
+    size_t count = 0;
+    zs_vec_each (place, &comparison->places)
+        count += is_in_allocator(&comparison->stacks, program, place->stack);
+    if (count)
+        zs_result_note(result,
+                       "%zu place(s) differ inside an allocator. Where it aligns to more than a "
+                       "page, ASLR can cause that and move the block too; to rule it out, record "
+                       "both runs with `setarch -R zenscope trace`",
+                       count);
+}
+
 static void show_counts(const struct zs_lockstep *comparison, struct zs_result *result)
 {
     uint64_t counts[ZS_DIVERGENCE_KINDS] = {0};
@@ -294,6 +323,7 @@ void zs_lockstep_show(struct zs_lockstep *comparison, const struct zs_traces *tr
     if (differ) {
         show_first(comparison, traces, request);
         show_counts(comparison, result);
+        note_allocators(comparison, traces->program, result);
     } else {
         zs_result_fact(result, "first_divergence", ZS_HIDDEN, zs_null());
     }

@@ -79,6 +79,8 @@ APART void check(char mode, const char *text)
     sink += mode == 'e' && getenv("ABSENT");
     if (mode == 'a')
         several(secret);
+    if (mode == 'l')
+        heap = malloc((size_t)(secret + 1) * PAGE);
     if (mode == 'p') {
         __builtin_prefetch((const void *)&global[secret * PAGE]);
         __builtin_ia32_clflush((const void *)&global[secret * PAGE]);
