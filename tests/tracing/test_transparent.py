@@ -56,6 +56,9 @@ class Programs(Case):
         summary = self.assert_transparent(program("generated.c"), "execute_only_alias")
         self.assertIn("cannot read", summary["reasons"][0])
 
+    def test_our_comparison_of_code_raises_no_signal(self):
+        self.assert_transparent(program("generated.c"), "cut_short")
+
     def test_obstacles_truncate_and_do_no_harm(self):
         causes = {"uses_gs": "GS segment", "far_return": "far transfer", "steps_itself": "trap flag",
                   "critical_section": "rseq", "filters_calls": "filters", "debugs_a_child": "trace it",

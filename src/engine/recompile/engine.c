@@ -218,11 +218,26 @@ static void fix_signal_address(struct zs_task *task, siginfo_t *signal, uint64_t
     }
 }
 
+/* The program may be able to run code that we cannot read, or may never have reached it. */
+static const char *vet_comparison(struct zs_code_cache *cache, const siginfo_t *signal,
+                                  uint64_t rip)
+{
+    if (!signal || signal->si_code <= 0 ||
+        (signal->si_signo != SIGSEGV && signal->si_signo != SIGBUS))
+        return NULL;
+    const struct zs_arena *arena = zs_code_cache_arena_at(cache, rip);
+    struct zs_mark mark;
+    bool compares =
+        arena && zs_arena_state_at(arena, rip, &mark) && (mark.flags & ZS_MARK_FLAGS_IN_AX);
+    return compares ? "has code that can change and that it cannot read" : NULL;
+}
+
 static bool halt(struct zs_task *task, struct user_regs_struct *registers, siginfo_t *signal)
 {
     struct zs_code_cache *cache = task->space->engine_state;
     struct zs_buffer *buffer = task->engine_state;
     bool has_put_events = registers->rip == zs_agent_label(&cache->agent, zs_runtime_events_put);
+    const char *cause = vet_comparison(cache, signal, registers->rip);
     if (!zs_recover(cache, buffer, registers))
         zs_record_filter_report_damage(task);
     zs_stamps_halt(task, &buffer->block, has_put_events, registers);
@@ -230,10 +245,10 @@ static bool halt(struct zs_task *task, struct user_regs_struct *registers, sigin
     zs_tracee_set_registers(task->tid, registers);
     if (!signal)
         return false;
-    const char *limit = zs_limits_vet_fault(task, signal);
-    if (limit) {
+    cause = cause ? cause : zs_limits_vet_fault(task, signal);
+    if (cause) {
         /* The instruction runs again once our memory is gone, which is with the last thread. */
-        zs_task_abandon(task, "unsupported", limit);
+        zs_task_abandon(task, "unsupported", cause);
         zs_task_hold(task);
         return true;
     }

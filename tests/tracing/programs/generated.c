@@ -21,6 +21,8 @@ __asm__(
     "checks_alignment: pushf; orl $0x40000, (%rsp); popf; mov %edi, %eax; pushf; mov (%rsp), %edx;"
     "andl $~0x40000, (%rsp); popf; and $0x40000, %edx; add %edx, %eax; ret\n"
     "checks_alignment_end:\n"
+    "leaves_early: mov $1, %eax; test %edi, %edi; jns 1f; ret; 1: inc %eax; ret\n"
+    "leaves_early_end:\n"
     ".balign 4096\n"
     ".type in_text, @function\n"
     "in_text: mov $1, %eax; ret\n"
@@ -28,6 +30,7 @@ __asm__(
 extern const char constant[], constant_end[], patches_next[], patches_next_end[],
     patches_by_stack[], patches_by_stack_end[];
 extern const char checks_alignment[], checks_alignment_end[];
+extern const char leaves_early[], leaves_early_end[];
 extern char in_text[];
 
 static char *map(void *at, size_t size, int protection, int fd, int flags)
@@ -164,6 +167,21 @@ static void execute_only_alias(void)
     call(code, 0);
 }
 
+/* The file loses the page that a hot path goes on to, and the last call leaves before it. */
+static void cut_short(void)
+{
+    enum { TAIL = 3, HOT = 2000000 };
+    int fd = memfd_create("code", 0);
+    REQUIRE(ftruncate(fd, 2 * PAGE) == 0);
+    size_t size = leaves_early_end - leaves_early;
+    char *code = map(NULL, 2 * PAGE, RW | PROT_EXEC, fd, MAP_SHARED) + PAGE - (size - TAIL);
+    memcpy(code, leaves_early, size);
+    for (int i = 0; i < HOT; i++)
+        ((int (*)(int))code)(i);
+    REQUIRE(ftruncate(fd, PAGE) == 0);
+    call(code, -1);
+}
+
 static void through_proc(void)
 {
     call(in_text, 0);
@@ -179,4 +197,4 @@ static void through_proc_then_exec(void)
 
 MAIN(CASE(directly), CASE(by_read), CASE(second_mapping), CASE(remapped), CASE(patched_text),
      CASE(straddling), CASE(far_from_everything), CASE(with_alignment_check), CASE(loses_execute),
-     CASE(execute_only_alias), CASE(through_proc), CASE(through_proc_then_exec))
+     CASE(execute_only_alias), CASE(cut_short), CASE(through_proc), CASE(through_proc_then_exec))
