@@ -236,6 +236,21 @@ class Page(recordings.Case):
             self.assert_readable()
         self.assertRegex(page.texts(".chosen dd")[0], r"^[\d.]+ m?s ")
 
+    def test_stretches_between_suspensions_are_not_called_calls(self):
+        self.build_go("tests/time/programs/overlap.go", "overlap")
+        self.trace("./overlap", options=())
+        page = self.open()
+        self.find("main.handle")
+        self.assertRegex(page.texts(".slowest .about")[0], "^Not whole calls: main.handle")
+
+    def test_a_selection_of_slow_calls_says_so(self):
+        self.trace_server("--function", "handle", "--slower-than", "100ms")
+        self.assertRegex(self.open().texts(".claim")[0], r"^only the slow calls were kept: \d of 3,000")
+
+    def test_waits_have_units(self):
+        self.trace_server()
+        self.assertRegex(self.open("--view", "waits").ask("facts()")["in system calls"], r"^[\d.]+ m?s$")
+
     def test_the_timeline_zooms_from_the_whole_run_to_one_call(self):
         self.trace_server()
         page = self.open()

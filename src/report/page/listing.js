@@ -43,6 +43,7 @@ class Listing {
   show(chosen) {
     let fn = this.chosen = chosen;
     for (let steps = 0; fn.inlined && fn.callers.length && steps < 100; steps++) fn = fn.callers[0].fn;
+    if (fn.inlined && this.profile.listings.length === 1) [fn] = this.profile.functions;
     this.about.replaceChildren(visible(fitName(fn.name, 60)));
     this.about.title = visible(fn.full_name ?? fn.name);
     const listing = this.profile.listings[fn.index];
@@ -67,6 +68,7 @@ class Listing {
 
   remarks(fn) {
     const { unit, listings } = this.profile;
+    if (fn.inlined) return ["This function was inlined. Its code is in the functions that hold it."];
     if (!this.code) {
       return [!fn.own ? `This function has no ${unit} of its own here.`
         : `The page holds the ${spell(listings.length)} costliest functions. ` +

@@ -53,6 +53,11 @@ function subjectOf({ page_subject: subject, page_invocation: line, evidence }) {
   return subject && evidence !== "sampled" ? subject : target(subject) ?? subject ?? target(line);
 }
 
+function claimOf({ evidence, page_slowest: slowest }) {
+  return slowest?.kept_calls == null ? CLAIMS[evidence]
+    : `only the slow calls were kept: ${spell(slowest.kept_calls)} of ${spell(slowest.calls)}`;
+}
+
 function drawHeader(data) {
   const line = data.page_invocation ?? "";
   const title = visible(subjectOf(data) || data.page_title);
@@ -62,14 +67,17 @@ function drawHeader(data) {
   document.getElementById("evidence").append(el("span",
     el("strong", data.page_title), el(`span.badge.${data.evidence}`, data.evidence),
     data.truncated ? el("span.badge.warn", "incomplete") : el("span.badge.good", "complete"),
-    !data.truncated && el("span.claim", CLAIMS[data.evidence])));
+    !data.truncated && el("span.claim", claimOf(data))));
   const cpu = typeof data.cpu === "string" ? ` Recorded on ${data.cpu}.` : "";
   document.getElementById("footer").append(visible(`Made by zenscope ${data.page_version}.${cpu}`));
 }
 
+// Threads that ran nothing may still have waited.
 function drawProfile(data) {
-  return data.page_profile.functions.rows.length ? new Profile(data).nodes
-    : el("p.card.hint", `There are no ${labelOf(data.page_profile.unit)} to show.`);
+  if (data.page_profile.functions.rows.length) return new Profile(data).nodes;
+  const timeline = data.page_timeline && new Timeline(data.page_timeline, new Map(), () => {});
+  return [el("p.card.hint", timeline ? "Nothing ran. --view waits shows where the threads waited."
+    : "There is nothing to show."), timeline?.node];
 }
 
 function drawNotes(notes) {

@@ -11,6 +11,7 @@
 struct kind {
     enum zs_activity activity;
     uint32_t what;
+    bool suspends; /* so that its slices are not whole calls */
 };
 
 struct packer {
@@ -39,10 +40,13 @@ static uint64_t kind_of(struct packer *packer, const struct zs_timeline_slice *s
     uint64_t *number =
         zs_map_insert(&packer->numbers, (uint64_t)slice->activity << 32 | slice->what);
     if (number && !*number &&
-        zs_vec_push(&packer->kinds, (struct kind){slice->activity, slice->what}))
+        zs_vec_push(&packer->kinds, (struct kind){slice->activity, slice->what, false}))
         *number = packer->kinds.count;
     packer->out_of_memory |= !number || !*number;
-    return packer->out_of_memory ? 0 : *number - 1;
+    if (packer->out_of_memory)
+        return 0;
+    packer->kinds.items[*number - 1].suspends |= slice->leaving == ZS_LEAVE_SUSPENDED;
+    return *number - 1;
 }
 
 static void add_threads(struct packer *packer, const struct zs_timeline *timeline,
@@ -77,8 +81,11 @@ static void add_kinds(const struct packer *packer, struct zs_program *program,
                                                       [ZS_PREEMPTED] = "preempted",
                                                       [ZS_STOPPED] = "preempted",
                                                       [ZS_PAUSED] = "tracer"};
-    static const struct zs_column columns[] = {
-        {.key = "activity"}, {.key = "id"}, {.key = "name"}, {.key = "module"}};
+    static const struct zs_column columns[] = {{.key = "activity"},
+                                               {.key = "id"},
+                                               {.key = "name"},
+                                               {.key = "module"},
+                                               {.key = "suspends"}};
     zs_result_table(result, "kinds", NULL, columns, ZS_COUNT(columns));
     zs_vec_each (kind, &packer->kinds) {
         char text[ZS_ACTIVITY_NAME_SIZE];
@@ -86,13 +93,14 @@ static void add_kinds(const struct packer *packer, struct zs_program *program,
             uint32_t module = zs_program_function(program, kind->what)->module;
             const char *full = zs_program_full_name(program, kind->what);
             char *folded = zs_name_fold(full);
-            zs_result_row(result, zs_text("call"), zs_count(kind->what),
-                          zs_text(folded ? folded : full),
-                          zs_text(zs_program_module(program, module)->name));
+            zs_result_row(
+                result, zs_text("call"), zs_count(kind->what), zs_text(folded ? folded : full),
+                zs_text(zs_program_module(program, module)->name), zs_count(kind->suspends));
             free(folded);
         } else {
             zs_result_row(result, zs_text(styles[kind->activity]), zs_null(),
-                          zs_text(zs_activity_name(kind->activity, kind->what, text)), zs_null());
+                          zs_text(zs_activity_name(kind->activity, kind->what, text)), zs_null(),
+                          zs_null());
         }
     }
     zs_result_close(result);

@@ -142,11 +142,12 @@ class Timeline {
         "double-click or Enter zooms to a call.");
       return;
     }
-    const { name, activity, module } = this.kinds[slice.kind];
+    const { name, activity, module, suspends } = this.kinds[slice.kind];
     const paused = activity === "call" ? pausedWithin(slice.track, slice.start, slice.end) : 0;
     this.status.replaceChildren(el("span", el("strong", duration(slice.end - slice.start)), " ",
       el("span.code", name), module && ` in ${module}`, activity === "syscall" && " (system call)",
       ` \u00b7 thread ${slice.track.thread}, at ${duration(slice.start, 7)}`,
+      suspends > 0 && " \u00b7 a stretch of a call that may be suspended",
       paused > 0 && ` \u00b7 ${duration(paused)} of it is the tracer's`));
   }
 

@@ -1,6 +1,7 @@
 #include "report/render/render.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -157,6 +158,16 @@ static bool is_hidden(struct zs_result *result, const char *name)
     return zs_result_part(result)->hidden || (name && !*name);
 }
 
+/* Machines get nanoseconds as counts, and the unit from the key. */
+static void show_headline(struct zs_result *result, const char *key, const char *label,
+                          struct zs_value value)
+{
+    if (value.kind == ZS_VALUE_COUNT && key && fnmatch("*_ns", key, 0) == 0 &&
+        !strstr(label, " ns"))
+        value = zs_seconds((double)value.count / 1e9);
+    result->renderer->headline(result, label, &value);
+}
+
 void zs_result_fact(struct zs_result *result, const char *key, const char *label,
                     struct zs_value value)
 {
@@ -165,7 +176,7 @@ void zs_result_fact(struct zs_result *result, const char *key, const char *label
         return;
     label = label_of(key, label, buffer, sizeof buffer);
     if (result->renderer->headline && result->depth == 0 && label && *label)
-        result->renderer->headline(result, label, &value);
+        show_headline(result, key, label, value);
     const char *name = name_for_readers(result, key, label, buffer, sizeof buffer);
     if (is_hidden(result, name) || !result->renderer->fact)
         return;
