@@ -2,11 +2,13 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "analysis/program_private.h"
 #include "analysis/stacks_private.h"
 #include "base/map.h"
 #include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
+#include "code/switch_site.h"
 
 /* With or without the suffix of its ABI. */
 #define PREEMPTION "runtime.asyncPreempt"
@@ -17,11 +19,20 @@ static uint64_t key_of_whole(const struct zs_function *function)
                                 function->module);
 }
 
+/* Go's main.cold is a function in its own right. */
+static bool is_part(struct zs_program *program, const struct zs_function *function)
+{
+    if (!zs_name_is_cold_part(function->symbol))
+        return false;
+    struct zs_image *image = zs_program_image_quietly(program, function->module);
+    return !image || !zs_image_is_go_at(image, function->address);
+}
+
 /* Each block may be a part, so there can be more of those than of functions. False when out of
  * memory. */
 static bool join_cold_parts(struct zs_stacks *stacks, uint32_t count)
 {
-    const struct zs_program *program = stacks->recording->program;
+    struct zs_program *program = stacks->recording->program;
     struct zs_map wholes = {0};
     bool fits = true;
     for (uint32_t i = 0; fits && i < count; i++) {
@@ -36,7 +47,7 @@ static bool join_cold_parts(struct zs_stacks *stacks, uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         const struct zs_function *function = zs_program_function(program, i);
         const uint64_t *whole = zs_map_find(&wholes, key_of_whole(function));
-        if (whole && zs_name_is_cold_part(function->symbol))
+        if (whole && is_part(program, function))
             stacks->functions[i].owner = (uint32_t)*whole;
     }
     zs_map_free(&wholes);

@@ -297,9 +297,18 @@ static bool matches_generic(const char *pattern, const char *symbol)
     return matches;
 }
 
+/* As the runtime's map spells it. */
+static bool matches_with_tier(const char *pattern, const char *symbol)
+{
+    char *copy = strchr(symbol, ':') && strchr(pattern, ':') ? strdup(pattern) : NULL;
+    bool matches = copy && strcmp(zs_name_drop_tier(copy), symbol) == 0;
+    free(copy);
+    return matches;
+}
+
 bool zs_name_matches(const char *pattern, const char *symbol)
 {
-    if (strcmp(pattern, symbol) == 0)
+    if (strcmp(pattern, symbol) == 0 || matches_with_tier(pattern, symbol))
         return true;
     if (!might_match(pattern, symbol))
         return false;

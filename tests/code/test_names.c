@@ -64,6 +64,8 @@ static void matches_as_people_write(void **state)
         {"main.gen", "main.gen[go.shape.int_0].func1", false},
         {"main.gen[int]", "main.gen[string]", false},
         {"fib", "JS:fib /a.js:1:13", true},
+        {"JS:~fib /a.js:1:13", "JS:fib /a.js:1:13", true},
+        {"LazyCompile:*fib /a.js:1", "JS:fib /a.js:1", true},
         {"fib", "JS:fibre /fib.js:1:13", false},
         {"size", "JS:get size /a.js:1:13", true},
         {"fib", "py::Maths.fib:/a.py", true},
