@@ -83,15 +83,26 @@ static const char *skip_string(struct scanner *scanner, const char *at)
     return at + length;
 }
 
-/* Those of Go, C++ and Rust are raw if they begin with `, R" and r" or #". */
+static bool follows_word(const char *at, const char *line, const char *const *words)
+{
+    const char *start = at;
+    while (start > line && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+        start--;
+    return is_among(start, (size_t)(at - start), words);
+}
+
+/* Go, C++ and Rust have raw ones: `text`, R"x(text)x" and r#"text"#. */
 static const char *open_string(struct scanner *scanner, const char *at, const char *line)
 {
+    static const char *const of_cxx[] = {"R", "LR", "uR", "UR", "u8R", NULL};
+    static const char *const of_rust[] = {"r", "br", "cr", NULL};
     const char *hashes = at;
     while (hashes > line && hashes[-1] == '#')
         hashes--;
-    int prefix = hashes > line ? hashes[-1] : '\0';
-    scanner->is_raw = *at == '`' || prefix == 'R' || prefix == 'r';
-    if (prefix == 'R' && *at == '"')
+    bool has_delimiter = *at == '"' && follows_word(at, line, of_cxx);
+    scanner->is_raw = *at == '`' || has_delimiter || follows_word(hashes, line, of_rust);
+    hashes = scanner->is_raw ? hashes : at;
+    if (has_delimiter)
         snprintf(scanner->closer, sizeof scanner->closer, ")%.*s\"",
                  (int)ZS_MIN(strcspn(at + 1, "("), (size_t)LONGEST_DELIMITER), at + 1);
     else
@@ -183,6 +194,9 @@ static bool goes_on(const struct statement *statement, char next)
 static void scan_line(struct scanner *scanner, const struct zs_source_line *line, size_t number)
 {
     struct statement *statement = &scanner->statement;
+    /* What #if leaves out may be prose. */
+    if (zs_starts_with(line->text, "#endif") || zs_starts_with(line->text, "#el"))
+        scanner->closer[0] = '\0';
     bool in_string = scanner->closer[0];
     statement->has_code |= in_string && line->has_code;
     const char *at =

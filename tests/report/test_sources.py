@@ -151,12 +151,24 @@ class Coverage(Case):
             self.assertIn(warning, str(self.cover(self.trace("./a.out", ROUNDS), "--source", "tally.c")["notes"]))
 
     def test_text_in_a_string_is_no_statement(self):
-        (self.dir / "raw.cc").write_text('int puts(const char *) asm("puts");\nint main() {\n'
-                                         '  puts(R"x(\n)" ); hidden = 1;\nagain();\n)x");\n'
-                                         "  int unused = '\\'' + '\"';\n  return 0;\n}\n")
-        self.run_command("g++", "-g", "-O2", "raw.cc")
+        (self.dir / "raw.cc").write_text(r"""#define PTR "x"
+int puts(const char *) asm("puts");
+int main() {
+  puts(R"x(
+)" ); hidden = 1;
+again();
+)x");
+  puts(PTR"\n");
+#if 0
+  a 5" disk
+#endif
+  int unused = '\'' + '"';
+  return 0;
+}
+""")
+        self.run_command("g++", "-g", "-O2", "-w", "raw.cc")
         report = self.cover(self.trace("./a.out"), "--source", "raw.cc")
-        self.assertEqual({row["line"] for row in report["optimised_away_lines"]} - {8}, {7})
+        self.assertEqual({row["line"] for row in report["optimised_away_lines"]} - {13}, {12})
 
     def test_a_rust_file_without_its_standard_library(self):
         source = OWN / "src/main.rs"
