@@ -16,6 +16,8 @@ enum {
     MANY_ACCESSES = 64,
     /* Until this many, only its first hand-over has: naming a site is dear. */
     MANY_HANDOFFS = 8,
+    /* From this many on, the hand-overs to threads that came back decide a line's kind alone. */
+    MANY_POSSIBLE = 1024,
 };
 
 #define NOBODY 0
@@ -40,7 +42,7 @@ struct tenure {
     uint64_t stale_bytes;                     /* those of them that were written only long ago */
     uint64_t accesses, writes, needs; /* the last: accesses that needed bytes other than those */
     uint64_t rival_accesses, rival_writes; /* in the tenure that it ended */
-    bool counts, is_true;
+    bool counts, is_true, is_return;       /* the last: the thread has taken the line before */
 };
 
 struct side {
@@ -58,6 +60,7 @@ struct side {
 struct shared {
     struct zs_shared_line line;
     uint64_t true_possible;
+    uint64_t on_return, true_on_return; /* of the possible hand-overs */
     uint32_t sides, latest,
         writer; /* indices plus one: the first, and the last to touch and write */
     uint64_t lately_written;
@@ -198,7 +201,10 @@ static void end_tenure(struct shared *shared, const struct tenure *tenure)
     shared->line.handoffs++;
     shared->line.true_handoffs += tenure->is_true;
     shared->line.possible += possible;
-    shared->true_possible += ZS_MIN(possible, 2 * tenure->needs + tenure->is_true);
+    uint64_t true_possible = ZS_MIN(possible, 2 * tenure->needs + tenure->is_true);
+    shared->true_possible += true_possible;
+    shared->on_return += tenure->is_return ? possible : 0;
+    shared->true_on_return += tenure->is_return ? true_possible : 0;
 }
 
 static void hand_over(struct finder *finder, struct shared *shared, struct side *taker,
@@ -214,6 +220,7 @@ static void hand_over(struct finder *finder, struct shared *shared, struct side 
         .rival_accesses = loser->tenure.accesses,
         .rival_writes = loser->tenure.writes,
         .counts = zs_data_walk_keeps(&finder->walk, touch),
+        .is_return = taker->sharer.taken > 0,
     };
     taker->version = shared->version;
     if (!taker->tenure.counts)
@@ -439,7 +446,10 @@ static bool add_line(const struct finder *finder, struct shared *shared, struct 
     uint64_t by_totals =
         false_possible(sharing->sharers.items + line->first_sharer, line->sharer_count);
     line->possible = ZS_MAX(line->possible, by_totals);
-    line->kind = 2 * shared->true_possible >= line->possible ? ZS_SHARING_TRUE : ZS_SHARING_FALSE;
+    bool is_true = shared->on_return >= MANY_POSSIBLE
+                       ? 2 * shared->true_on_return >= shared->on_return
+                       : 2 * shared->true_possible >= line->possible;
+    line->kind = is_true ? ZS_SHARING_TRUE : ZS_SHARING_FALSE;
     return zs_vec_push(&sharing->lines, *line);
 }
 
