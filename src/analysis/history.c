@@ -5,6 +5,7 @@
 #include "analysis/memory_facts.h"
 #include "base/prefix.h"
 #include "base/util.h"
+#include "code/names.h"
 
 /* A stretch of known things with more rows than this is folded. */
 enum { LONGEST_UNFOLDED = 24 };
@@ -168,17 +169,29 @@ static void account_for(struct historian *historian, const struct zs_history_row
         history->last_free = *row;
 }
 
-/* A thread that ends hands the blocks that it had cached to free() once more. */
-static bool is_thread_cleanup(const struct zs_program *program, const struct zs_touch *touch)
+static bool has_crashed(const struct zs_trace_info *info, uint32_t thread)
 {
-    bool only_libc = touch->moment.thread != 0 && touch->tracker->frames.count > 0;
-    zs_vec_each (frame, &touch->tracker->frames) {
-        if (strcmp(zs_program_function(program, frame->function)->symbol,
-                   "__libc_thread_freeres") == 0)
+    for (size_t i = 0; i < info->crash_count; i++)
+        if (info->crashes[i].thread == thread)
             return true;
-        only_libc &= zs_starts_with(zs_program_module_name(program, frame->function), "libc.so");
+    return false;
+}
+
+/* A thread that ends hands the blocks that it had cached to free() once more. Where the C library
+ * has no names, that looks like the destructor of a key, which aborts if it frees twice. */
+static bool is_thread_cleanup(const struct zs_recording *recording, const struct zs_touch *touch)
+{
+    bool only_libc = true, lacks_names = false;
+    zs_vec_each (frame, &touch->tracker->frames) {
+        const char *name = zs_program_function(recording->program, frame->function)->symbol;
+        if (strcmp(name, "__libc_thread_freeres") == 0)
+            return true;
+        lacks_names |= zs_name_is_made_up(name);
+        only_libc &=
+            zs_starts_with(zs_program_module_name(recording->program, frame->function), "libc.so");
     }
-    return only_libc;
+    return only_libc && lacks_names && touch->moment.thread != 0 &&
+           !has_crashed(recording->info, touch->moment.thread);
 }
 
 static void take_touch(struct historian *historian, const struct zs_touch *touch)
@@ -187,7 +200,7 @@ static void take_touch(struct historian *historian, const struct zs_touch *touch
     if (historian->changes != objects->changes || !historian->object.bounds.end)
         historian->object = zs_objects_find(objects, touch->space, historian->start);
     historian->changes = objects->changes;
-    if (historian->object.freed && is_thread_cleanup(historian->walk.recording->program, touch))
+    if (historian->object.freed && is_thread_cleanup(historian->walk.recording, touch))
         return;
     struct zs_history_row row = {
         .action = touch->action,

@@ -230,9 +230,10 @@ class Crashes(Stories):
         self.assertIn("came after tracing had ended", str(self.json("report", trace, "--view", "crash")["reasons"]))
 
     def test_a_double_free_shows_the_first(self):
-        result = self.history(self.story("freed_twice", status=ABORT), "crash")
-        self.assertEqual(result["pointer"]["origin"], "freed")
-        self.assertEqual([row["after_free"] for row in result["history"] if row["action"] == "free"], [False, True])
+        for name in "freed_twice", "freed_by_key":
+            result = self.history(self.story(name, status=ABORT), "crash")
+            self.assertEqual(result["pointer"]["origin"], "freed")
+            self.assertEqual([row["after_free"] for row in result["history"] if row["action"] == "free"], [False, True])
 
 
 class Stacks(Case):

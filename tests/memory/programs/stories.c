@@ -244,11 +244,24 @@ static void freed_by_thread(void)
     beside(drop_in_thread, NULL);
 }
 
+static void *drop_under_key(void *unused)
+{
+    pthread_key_t key;
+    pthread_key_create(&key, free);
+    pthread_setspecific(key, kept = malloc(40));
+    return drop_in_thread(unused);
+}
+
+static void freed_by_key(void)
+{
+    beside(drop_under_key, NULL);
+}
+
 static void unmapped(void)
 {
     kept = malloc(1 << 22);
     drop();
-    value = ((volatile char *)kept)[PAGE];
+    value = ((volatile unsigned char *)kept)[PAGE];
 }
 
 static void wild_index(void)
@@ -326,6 +339,7 @@ int main(int argc, char **argv)
                    {"receive", receive},
                    {"freed_twice", freed_twice},
                    {"freed_by_thread", freed_by_thread},
+                   {"freed_by_key", freed_by_key},
                    {"unmapped", unmapped},
                    {"wild_index", wild_index},
                    {"wild_text", wild_text},
