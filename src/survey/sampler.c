@@ -449,6 +449,12 @@ static int finish_wall(struct zs_sampler *sampler, struct zs_error *error)
             zs_plan_warn(&sampler->plan, error,
                          "%.3f s of threads that ended before the timer sampled them are left out",
                          (double)wall->stackless_ns / 1e9));
+    if (wall->crowded_ns > wall->elapsed_ns / 4)
+        ZS_TRY(zs_plan_warn(
+            &sampler->plan, error,
+            "zenscope had to wait for a CPU in %.0f%% of the run, so a wait of about a "
+            "tick or less may count under a neighbouring one",
+            100.0 * (double)wall->crowded_ns / (double)wall->elapsed_ns));
     struct zs_backfill backfill = backfill_of(sampler);
     uint64_t missed = wall->unreadable_ns / wall->period;
     return missed ? zs_backfill_loss(&backfill, sampler->taps.all.items[0].id, 0, error) : ZS_OK;

@@ -12,6 +12,8 @@
 enum {
     NS_PER_MS = 1000000,
     VISIT_NS = 100000, /* a tick lasts at least this long for each thread */
+    LATE_ONE_IN = 20,  /* of the recent time, spent waiting for a CPU, makes the ticks crowded */
+    RECENT_TICKS = 16,
     MAX_SAMPLES_AT_ONCE = 64,
     STACK_COPY = 60 << 10,
     STATE_SIZE = 256,
@@ -236,9 +238,9 @@ static int remove_thread(struct zs_wall *wall, struct zs_wall_thread *thread,
 }
 
 /* The kernel's figures lag while a thread runs, so when it woke shows only once it waits again. */
-static void count_running(struct zs_wall_thread *thread, uint64_t ns)
+static void count_running(const struct zs_wall *wall, struct zs_wall_thread *thread, uint64_t ns)
 {
-    if (thread->was_waiting && thread->runnable_ns) {
+    if (wall->is_crowded && thread->was_waiting && thread->runnable_ns) {
         thread->unsure_ns += ns;
     } else {
         thread->owed_ns += (int64_t)ns;
@@ -247,7 +249,7 @@ static void count_running(struct zs_wall_thread *thread, uint64_t ns)
     thread->was_waiting = false;
 }
 
-/* A tick that shares a core with a thread tends to come just after that has run. So the interval
+/* A tick that shares a core with a thread tends to come just after that has run. Then the interval
  * is divided by the kernel's figures, or for want of those by the timer's samples. */
 static int count_waiting(struct zs_wall *wall, struct zs_wall_thread *thread, uint64_t ns,
                          struct zs_error *error)
@@ -258,13 +260,14 @@ static int count_waiting(struct zs_wall *wall, struct zs_wall_thread *thread, ui
     int64_t missed = runnable && thread->runnable_ns
                          ? (int64_t)(runnable - thread->runnable_ns - thread->credited_ns)
                          : -thread->owed_ns;
+    missed = wall->is_crowded ? missed : 0;
     ns += thread->unsure_ns;
     uint64_t ran = ZS_MIN((uint64_t)ZS_MAX(missed, 0), ns), waited = ns - ran;
     thread->owed_ns += (int64_t)ran;
     thread->runnable_ns = runnable;
     thread->credited_ns = 0;
     thread->was_waiting = true;
-    thread->unsure_ns = waited < tick_length(wall) / 2 ? waited : 0;
+    thread->unsure_ns = wall->is_crowded && waited < tick_length(wall) / 2 ? waited : 0;
     if (thread->unsure_ns)
         return ZS_OK;
     wall->waiting_ns += waited;
@@ -277,7 +280,7 @@ static int visit(struct zs_wall *wall, struct zs_wall_thread *thread, uint64_t n
     int sighting = sight(wall, thread, error);
     switch (sighting) {
     case RUNNING:
-        count_running(thread, ns);
+        count_running(wall, thread, ns);
         return ZS_OK;
     case WAITING:
         return count_waiting(wall, thread, ns, error);
@@ -297,6 +300,22 @@ int zs_wall_timeout_ms(const struct zs_wall *wall)
     return wall->next_tick > now ? (int)((wall->next_tick - now + NS_PER_MS - 1) / NS_PER_MS) : 0;
 }
 
+/* A tick that comes when it is due is a fair sample. One that waits for a CPU is not. */
+static void judge_crowding(struct zs_wall *wall, uint64_t ns)
+{
+    char text[PROGRESS_SIZE], *rest;
+    zs_sysfs_text(text, sizeof text, "/proc/thread-self/schedstat");
+    bool is_known = strtoull(text, &rest, 10) > 0;
+    uint64_t delay = strtoull(rest, NULL, 10);
+    wall->recent_delay_ns +=
+        (ns ? delay - wall->delay_ns : 0) - wall->recent_delay_ns / RECENT_TICKS;
+    wall->delay_ns = delay;
+    wall->is_crowded =
+        !is_known || wall->recent_delay_ns * LATE_ONE_IN > RECENT_TICKS * tick_length(wall);
+    wall->crowded_ns += wall->is_crowded && is_known ? ns : 0;
+    wall->elapsed_ns += ns;
+}
+
 int zs_wall_tick(struct zs_wall *wall, struct zs_error *error)
 {
     uint64_t now = zs_now_ns();
@@ -305,6 +324,7 @@ int zs_wall_tick(struct zs_wall *wall, struct zs_error *error)
     uint64_t ns = wall->last_tick ? now - wall->last_tick : 0;
     ZS_TRY(zs_stack_dumps_flush(wall->dumps, error));
     ZS_TRY(add_new_threads(wall, error));
+    judge_crowding(wall, ns);
     wall->last_tick = now;
     wall->next_tick = now + tick_length(wall);
     for (size_t i = ns ? wall->threads.count : 0; i-- > 0;)

@@ -23,14 +23,17 @@ struct zs_wall {
     void *context;
 
     uint64_t running_ns, waiting_ns;
-    uint64_t unreadable_ns; /* of threads whose state this user may not see */
-    uint64_t stackless_ns;  /* of threads that ran, but never long enough for the timer */
+    uint64_t unreadable_ns;          /* of threads whose state this user may not see */
+    uint64_t stackless_ns;           /* of threads that ran, but never long enough for the timer */
+    uint64_t elapsed_ns, crowded_ns; /* the second: while the ticks had to wait for a CPU */
     struct zs_chain_ends ends;
 
     ZS_VEC(struct zs_wall_thread) threads;
     struct zs_map thread_of_tid;
     size_t threads_seen; /* of the places' */
     uint64_t last_tick, next_tick;
+    uint64_t delay_ns, recent_delay_ns; /* our own waits for a CPU: all, and a fading sum */
+    bool is_crowded;
     uint8_t room[ZS_RECORD_MAX_SIZE];
 };
 

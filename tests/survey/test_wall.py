@@ -37,7 +37,9 @@ class Wall(surveys.Case):
         self.check_times(waits())
         self.assertNotIn("main", self.times("--thread", "1"))
         first = self.csv("report", "perf.data", "--wall", "--view", "functions", "--thread", "0")[0]
-        self.assertEqual((first["function"], int(first["wall_ns"])), ("epoll_wait", self.times()["epoll_wait"]))
+        self.assertEqual(first["function"], "epoll_wait")
+        # The timer may also catch the kernel at work under it.
+        self.assertTrue(0.8 <= int(first["wall_ns"]) / self.times()["epoll_wait"] <= 1)
         self.assertEqual(self.shares("perf.data", "--thread", "0").most_common(1)[0][0], "epoll_wait")
 
     def test_frames_that_only_rbp_leads_out_of(self):
