@@ -84,7 +84,7 @@ class Unwinding(surveys.Case):
             self.assertRegex(self.notes("report", "perf.data", "--view", view), SHORT + ".*sample -g")
         self.assertIn(SHORT, self.zenscope("report", "perf.data", "--format", "html").stdout)
         self.assertIn(SHORT, self.zenscope("report", "perf.data", "--format", "folded").stderr)
-        self.assertIn(SHORT, self.zenscope("report", "perf.data", "--function", "sort", "--callees", status=1).stderr)
+        self.assertIn(SHORT, self.zenscope("report", "perf.data", "--function", "worker", "--callees", status=1).stderr)
 
     def test_whole_chains_of_frame_pointers_get_no_note(self):
         for way in ("thread", "deep"):
