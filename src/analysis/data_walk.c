@@ -275,17 +275,17 @@ static void take_turn(struct walker *walker, const struct zs_data_step *step)
 static void take_frame(struct walker *walker, const struct zs_data_step *step)
 {
     struct zs_tracker *tracker = &walker->threads[step->frame.thread].tracker;
-    if (step->kind == ZS_STEP_END)
-        leave_space(walker, step->frame.thread);
-    if (step->kind == ZS_STEP_ENTER)
+    if (step->kind == ZS_STEP_ENTER) {
         zs_tracker_enter(tracker, &(struct zs_frame){.function = step->frame.function,
                                                      .site = step->frame.site,
                                                      .kind = step->detail,
                                                      .context = step->frame.context});
-    else if (step->kind == ZS_STEP_LEAVE)
+    } else if (step->kind == ZS_STEP_LEAVE) {
         zs_tracker_leave(tracker, step->detail);
-    else
+    } else {
+        leave_space(walker, step->frame.thread);
         zs_tracker_close(tracker);
+    }
 }
 
 static void take_deed(struct walker *walker, const struct zs_data_step *step)

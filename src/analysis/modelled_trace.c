@@ -30,10 +30,8 @@ static bool rate(const struct zs_sharing *sharing, const struct zs_shared_line *
                  struct zs_contended_line *rated)
 {
     double accesses = 0;
-    for (size_t i = 0; i < line->sharer_count; i++) {
-        const struct zs_sharer *sharer = &sharing->sharers.items[line->first_sharer + i];
-        accesses += (double)(sharer->reads + sharer->writes);
-    }
+    for (size_t i = 0; i < line->sharer_count; i++)
+        accesses += (double)zs_sharer_accesses(&sharing->sharers.items[line->first_sharer + i]);
     rated->atomic_chance = (double)line->possible / accesses;
     rated->chance =
         line->kind == ZS_SHARING_FALSE ? rated->atomic_chance : (double)line->handoffs / accesses;

@@ -191,12 +191,19 @@ static uint32_t side_of(struct finder *finder, struct shared *shared, uint32_t t
     return shared->sides;
 }
 
+/* Had two threads taken turns, each write of one could have met an access of the other. */
+static uint64_t possible_between(uint64_t accesses, uint64_t writes, uint64_t rival_accesses,
+                                 uint64_t rival_writes)
+{
+    return ZS_MIN(accesses, rival_writes) + ZS_MIN(writes, rival_accesses);
+}
+
 static void end_tenure(struct shared *shared, const struct tenure *tenure)
 {
     if (!tenure->counts)
         return;
-    uint64_t possible = ZS_MIN(tenure->accesses, tenure->rival_writes) +
-                        ZS_MIN(tenure->writes, tenure->rival_accesses);
+    uint64_t possible = possible_between(tenure->accesses, tenure->writes, tenure->rival_accesses,
+                                         tenure->rival_writes);
     possible = ZS_MAX(possible, 1);
     shared->line.handoffs++;
     shared->line.true_handoffs += tenure->is_true;
@@ -260,7 +267,7 @@ static void touch_shared(struct finder *finder, struct shared *shared, const str
     else if (writes && shared->latest != number)
         hand_over(finder, shared, side, side_at(finder, shared->latest), touch);
     count_access(side, writes, bytes);
-    uint64_t accesses = side->sharer.reads + side->sharer.writes;
+    uint64_t accesses = zs_sharer_accesses(&side->sharer);
     if (!side->address || (accesses >= MANY_ACCESSES && is_power_of_two(accesses)))
         vote(finder, side, touch, shared->line.address);
     side->moment = touch->moment;
@@ -408,11 +415,6 @@ static bool add_sharer(const struct finder *finder, const struct side *side,
     return sharer.object && zs_vec_push(&sharing->sharers, sharer);
 }
 
-static uint64_t accesses_of(const struct zs_sharer *sharer)
-{
-    return sharer->reads + sharer->writes;
-}
-
 /* A third thread that comes between two long tenures hides them from each other. So this goes by
  * the totals of the two busiest threads, if neither ever needs the other's bytes. */
 static uint64_t false_possible(const struct zs_sharer *sharers, size_t count)
@@ -420,14 +422,18 @@ static uint64_t false_possible(const struct zs_sharer *sharers, size_t count)
     static const struct zs_sharer nobody;
     const struct zs_sharer *a = &nobody, *b = &nobody;
     for (const struct zs_sharer *next = sharers; next < sharers + count; next++) {
-        if (next->taken + next->lost == 0 || accesses_of(next) <= accesses_of(b))
+        if (next->taken + next->lost == 0)
             continue;
-        b = accesses_of(next) > accesses_of(a) ? a : next;
-        a = b == next ? a : next;
+        if (zs_sharer_accesses(next) > zs_sharer_accesses(a)) {
+            b = a;
+            a = next;
+        } else if (zs_sharer_accesses(next) > zs_sharer_accesses(b)) {
+            b = next;
+        }
     }
     if (a->written_bytes & (b->read_bytes | b->written_bytes) || b->written_bytes & a->read_bytes)
         return 0;
-    return ZS_MIN(accesses_of(a), b->writes) + ZS_MIN(a->writes, accesses_of(b));
+    return possible_between(zs_sharer_accesses(a), a->writes, zs_sharer_accesses(b), b->writes);
 }
 
 /* The kind goes by the hand-overs that were possible, so that it depends little on this run. */
@@ -515,7 +521,7 @@ bool zs_sharing_came_back(const struct zs_sharing *sharing, const struct zs_shar
 /* On a busy machine threads seldom run at once, so the hand-overs alone would rank by chance. */
 static double involvement(const struct zs_sharer *sharer)
 {
-    return (double)(sharer->taken + sharer->lost + 1) * (double)accesses_of(sharer);
+    return (double)(sharer->taken + sharer->lost + 1) * (double)zs_sharer_accesses(sharer);
 }
 
 static double contention(const struct zs_shared_line *line)

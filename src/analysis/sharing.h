@@ -55,6 +55,12 @@ int zs_sharing_find(const struct zs_recording *recording, const struct zs_query 
                     uint64_t budget, struct zs_sharing *sharing, struct zs_error *error);
 /* Sorts the lines and their sharers, and sums the hand-overs. */
 void zs_sharing_rank(struct zs_sharing *sharing);
+
+static inline uint64_t zs_sharer_accesses(const struct zs_sharer *sharer)
+{
+    return sharer->reads + sharer->writes;
+}
+
 /* Whether any thread took the line more than once. */
 bool zs_sharing_came_back(const struct zs_sharing *sharing, const struct zs_shared_line *line);
 void zs_sharing_free(struct zs_sharing *sharing);

@@ -8,7 +8,6 @@
 #include "base/prefix.h"
 #include "base/util.h"
 #include "code/names.h"
-#include "code/switch_site.h"
 
 /* With or without the suffix of its ABI. */
 #define PREEMPTION "runtime.asyncPreempt"
@@ -17,15 +16,6 @@ static uint64_t key_of_whole(const struct zs_function *function)
 {
     return XXH3_64bits_withSeed(function->symbol, zs_name_length_of_whole(function->symbol),
                                 function->module);
-}
-
-/* Go's main.cold is a function in its own right. */
-static bool is_part(struct zs_program *program, const struct zs_function *function)
-{
-    if (!zs_name_is_cold_part(function->symbol))
-        return false;
-    struct zs_image *image = zs_program_image_quietly(program, function->module);
-    return !image || !zs_image_is_go_at(image, function->address);
 }
 
 /* Each block may be a part, so there can be more of those than of functions. False when out of
@@ -46,8 +36,11 @@ static bool join_cold_parts(struct zs_stacks *stacks, uint32_t count)
     }
     for (uint32_t i = 0; i < count; i++) {
         const struct zs_function *function = zs_program_function(program, i);
+        if (!zs_name_is_cold_part(function->symbol))
+            continue;
         const uint64_t *whole = zs_map_find(&wholes, key_of_whole(function));
-        if (whole && is_part(program, function))
+        if (whole && zs_image_is_part(zs_program_image_quietly(program, function->module),
+                                      function->symbol, function->address))
             stacks->functions[i].owner = (uint32_t)*whole;
     }
     zs_map_free(&wholes);

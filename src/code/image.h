@@ -114,6 +114,8 @@ void zs_image_each_function(struct zs_image *image,
  * stubs are not entries. */
 void zs_image_match(struct zs_image *image, const char *pattern,
                     void (*visit)(void *context, const struct zs_symbol *symbol), void *context);
+/* Whether the code of that name was moved out of another function. `image` may be NULL. */
+bool zs_image_is_part(struct zs_image *image, const char *name, uint64_t address);
 
 /* Among the names of `best`, which is in `table`, the first that `pattern` names, or NULL. */
 const struct zs_symbol *zs_match_alias(const struct zs_symtab *table, const struct zs_symbol *best,

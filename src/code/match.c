@@ -5,11 +5,12 @@
 #include "base/near.h"
 #include "code/image_private.h"
 #include "code/names.h"
+#include "code/switch_site.h"
 
 /* Go's main.cold and main.eh are functions in their own right. */
-static bool is_part(struct zs_image *image, const struct zs_symbol *symbol)
+bool zs_image_is_part(struct zs_image *image, const char *name, uint64_t address)
 {
-    return zs_name_is_cold_part(symbol->name) && zs_go_frame_size(image, symbol->address) < 0;
+    return zs_name_is_cold_part(name) && !(image && zs_image_is_go_at(image, address));
 }
 
 static void match_table(struct zs_image *image, const struct zs_symtab *table, const char *pattern,
@@ -22,7 +23,8 @@ static void match_table(struct zs_image *image, const struct zs_symtab *table, c
         if ((last && last->address == symbol->address) ||
             (is_inner_label ? strcmp(pattern, symbol->name) != 0
                             : !zs_name_matches(pattern, symbol->name)) ||
-            is_part(image, symbol) || zs_name_is_plt_stub(symbol->name))
+            zs_image_is_part(image, symbol->name, symbol->address) ||
+            zs_name_is_plt_stub(symbol->name))
             continue;
         visit(context, symbol);
         last = symbol;

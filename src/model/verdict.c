@@ -68,6 +68,14 @@ static void fill_slots(const struct zs_model *model, const struct zs_machine *ma
                 zs_model_slots(&model->total, bucket) / (model->cycles * machine->width);
 }
 
+/* A cause that makes up over half of a bucket brings its own experiment. */
+static void offer_experiment(struct zs_slots *slots, enum zs_bucket bucket, double percent,
+                             const char *experiment)
+{
+    if (percent > 100 * slots->share[bucket] / 2)
+        slots->experiments[bucket] = experiment;
+}
+
 static void doubt_threads(const struct zs_model *model, const struct zs_machine *machine,
                           const struct zs_timed *timed, enum zs_confidence *confidence,
                           struct zs_slots *slots)
@@ -75,10 +83,9 @@ static void doubt_threads(const struct zs_model *model, const struct zs_machine 
     if (!model->contention)
         return;
     double percent = zs_model_sharing_percent(model, machine);
-    if (percent > 100 * slots->share[ZS_BUCKET_MEMORY] / 2)
-        slots->experiments[ZS_BUCKET_MEMORY] =
-            "Give each thread's data a cache line of its own, and keep the "
-            "instruction count. The memory share should fall.";
+    offer_experiment(slots, ZS_BUCKET_MEMORY, percent,
+                     "Give each thread's data a cache line of its own, and keep the "
+                     "instruction count. The memory share should fall.");
     if (doubt(confidence, percent, sharing_share))
         zs_slots_note(
             slots,
@@ -104,10 +111,10 @@ static void doubt_spinning(const struct zs_model *model, enum zs_confidence *con
         if (model->sites[id].op.slots && model->sites[id].op.class == ZS_CLASS_PAUSE)
             spinning += zs_model_all_slots(&model->sites[id].counts);
     double percent = 100 * spinning / zs_model_all_slots(&model->total);
-    if (percent > 100 * slots->share[ZS_BUCKET_CORE] / 2)
-        slots->experiments[ZS_BUCKET_CORE] =
-            "Have threads sleep while they wait, or choose the work with --function. The core "
-            "share should fall.";
+    offer_experiment(
+        slots, ZS_BUCKET_CORE, percent,
+        "Have threads sleep while they wait, or choose the work with --function. The core "
+        "share should fall.");
     if (doubt(confidence, percent, spinning_share))
         zs_slots_note(
             slots,

@@ -203,8 +203,7 @@ static void show_first(struct zs_lockstep *comparison, const struct zs_traces *t
             result,
             "Go places stacks and objects by chance, which shows as a difference; record with "
             "GOGC=off GOMAXPROCS=1 GODEBUG=asyncpreemptoff=1 on an idle machine, and build Go 1.26 "
-            "or later with "
-            "GOEXPERIMENT=norandomizedheapbase64");
+            "or later with GOEXPERIMENT=norandomizedheapbase64");
 }
 
 /* Go's has a note of its own. */
